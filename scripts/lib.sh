@@ -1,0 +1,91 @@
+# shellcheck shell=bash
+# Functions shared by the scripts. Source this file from the root of the checkout.
+
+BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libevent-dev libcurl4-openssl-dev libjson-c-dev
+    libssl-dev)
+CACHE_DIR=${XDG_CACHE_HOME:-$HOME/.cache}/token-issuer-proxy
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        have sudo || die "sudo is not installed; run this as root: $*"
+        sudo "$@"
+    fi
+}
+
+# install_packages PACKAGE...: installs those of the Debian packages that are missing.
+install_packages() {
+    if ! have dpkg-query; then
+        say "not Debian or Ubuntu; assuming that the equivalents of these are installed: $*"
+        return
+    fi
+    local package missing=()
+    for package; do
+        dpkg-query --show --showformat '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}"
+}
+
+# conda_tool PROGRAM [PACKAGE]: puts PROGRAM on PATH, from conda-forge if it is not there already.
+# Fails if that cannot be done, and leaves it to the caller whether that is fatal.
+conda_tool() {
+    local program=$1 package=${2:-$1}
+    local prefix=$CACHE_DIR/$package
+    have "$program" && return
+    if [[ ! -x $prefix/bin/$program ]]; then
+        if ! have micromamba; then
+            say "$program is not on PATH, and there is no micromamba to fetch it from conda-forge"
+            return 1
+        fi
+        say "installing $package from conda-forge into $prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+            "$package" >&2 || return
+    fi
+    # Last, so that a package's own dependencies never shadow the system's programs.
+    export PATH=$PATH:$prefix/bin
+}
+
+# optional_tool PROGRAM [PACKAGE]: like conda_tool, but only CI insists on the program.
+optional_tool() {
+    conda_tool "$@" && return
+    [[ ${CI:-} != true ]] || die "CI=true, so $1 is required"
+    say "SKIPPING everything that needs $1"
+}
+
+# build DIRECTORY [MESON_OPTION...]: configures the directory on first use, then compiles.
+build() {
+    local directory=$1
+    shift
+    [[ -f $directory/build.ninja ]] || meson setup "$directory" "$@" >&2
+    ninja -C "$directory" >&2
+}
+
+# Builds build/release/token-issuer-proxy.
+build_release() {
+    install_packages "${BUILD_PACKAGES[@]}"
+    build build/release --buildtype=release
+}
+
+# Builds build/test/token-issuer-proxy and the unit tests, under ASan and UBSan.
+build_sanitized() {
+    install_packages "${BUILD_PACKAGES[@]}" check
+    build build/test -Db_sanitize=address,undefined -Db_lundef=false -Dwerror=true -Dtests=true
+}
