@@ -33,8 +33,8 @@ class PrivateNetwork:
 
         (directory / "resolv.conf").write_text("nameserver 127.0.0.1\noptions timeout:30 attempts:5\n")
         (directory / "nsswitch.conf").write_text("hosts: dns\n")
-        script = 'set -e; for f in resolv.conf nsswitch.conf; do mount --bind "$0/$f" /etc/$f; done; exec "$@"'
-        self.wrapper = [shutil.which("unshare"), "--mount", "/bin/sh", "-c", script, str(directory)]
+        script = 'for f in resolv nsswitch; do mount --bind "$0/$f.conf" /etc/$f.conf; done; exec "$@"'
+        self.wrapper = [shutil.which("unshare"), "--mount", "/bin/sh", "-ec", script, str(directory)]
 
         self.dns_outcome = NO_ERROR
         self.dns_queries = 0
