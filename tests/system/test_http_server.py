@@ -1,0 +1,205 @@
+"""Routing, framing and the connection guard, including what evhttp gets wrong by itself."""
+
+import contextlib
+import select
+import socket
+
+import pytest
+
+from harness.client import encode_request
+from harness.proxy import DISCOVERY_ROUTE, JWKS_ROUTE, KEYS_ROUTE, MINT
+from harness.standin import Gate
+from harness.support import wait_for
+
+KIB = 1024
+LIVEZ = encode_request("GET", "/livez")
+POST = f"POST {KEYS_ROUTE} HTTP/1.1\r\nHost: 127.0.0.1\r\n".encode()
+
+
+@pytest.fixture
+def proxy(key_proxy):
+    return key_proxy().ready()
+
+
+def readable(*connections):
+    poller = select.poll()
+    for connection in connections:
+        poller.register(connection.socket, select.POLLIN)
+    return len(poller.poll(0))
+
+
+def test_paths_are_exact(proxy):
+    for target in ["/", "/livez/", "/LIVEZ", "/%6civez", "/livez%00x", "//x/livez", "/x/../livez", "/livezz"]:
+        assert proxy.get(target).refusal[0] == 404, target
+    for target in [KEYS_ROUTE + "/", "/v1/admin//keys", "/v1/admin/%6beys"]:
+        assert proxy.request("POST", target).refusal[0] == 404, target
+
+
+def test_other_methods_get_405_with_allow(proxy):
+    for method in ["GET", "PUT", "DELETE", "PATCH", "OPTIONS", "TRACE"]:
+        reply = proxy.request(method, KEYS_ROUTE)
+        assert (reply.refusal[0], reply.headers["Allow"]) == (405, "POST"), method
+    assert proxy.request("HEAD", KEYS_ROUTE).status == 405
+    reply = proxy.request("POST", "/livez")
+    assert (reply.refusal[0], reply.headers["Allow"]) == (405, "GET, HEAD")
+    assert not proxy.logs(decision="issued")
+
+
+def test_head_has_the_length_of_get_and_no_body(proxy):
+    with proxy.connect() as caller:
+        for route in ["/livez", "/healthz", "/readyz", JWKS_ROUTE, DISCOVERY_ROUTE, "/nothing"]:
+            head, get = caller.request("HEAD", route), caller.request("GET", route)
+            assert (head.status, int(head.headers["Content-Length"])) == (get.status, len(get.body))
+
+
+def test_reply_to_connect_ends_the_connection(proxy):
+    with proxy.connect() as caller:
+        caller.send(encode_request("CONNECT", proxy.address()) + MINT)
+        assert caller.rest().startswith(b"HTTP/1.1 40")
+    assert not proxy.logs(decision="issued")
+
+
+def test_pipelined_requests_are_answered_in_order(plugin_proxy, plugin):
+    gate = plugin.on_sign = Gate(plugin.sign)
+    with plugin_proxy().ready().connect() as caller:
+        caller.send(MINT + LIVEZ)
+        gate.wait_held()
+        caller.send(MINT)
+        gate.open()
+        assert caller.receive().token
+        assert caller.receive().text == "OK"
+        assert caller.receive().token
+
+
+def test_http_1_0(proxy):
+    with proxy.connect() as caller:
+        assert caller.send(b"GET /livez HTTP/1.0\r\n\r\n").rest().endswith(b"\r\n\r\nOK")
+
+
+def test_chunked_body(proxy):
+    with proxy.connect() as caller:
+        caller.send(POST + b'Transfer-Encoding: chunked\r\n\r\n7\r\n{"ttl":\r\n5\r\n"1m"}\r\n0\r\n\r\n')
+        claims = proxy.verify(caller.receive().token)
+    assert claims["exp"] - claims["iat"] == 60
+
+
+def test_expect_100_continue(proxy):
+    with proxy.connect() as caller:
+        caller.send(POST + b"Expect: 100-continue\r\nContent-Length: 2\r\n\r\n")
+        assert caller.receive().status == 100
+        assert caller.send(b"{}").receive().token
+
+
+AMBIGUOUS = {
+    "HEAD with a body": b"HEAD /livez HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(MINT),
+    "two lengths": POST + b"Content-Length: 0\r\nContent-Length: %d\r\n\r\n" % len(MINT),
+    "space before the colon": POST + b"Content-Length : %d\r\n\r\n" % len(MINT),
+    "length and chunks": POST + b"Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+    "gzip": POST + b"Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
+    "two credentials": POST + b"Authorization: Bearer a\r\nAuthorization: Bearer b\r\n\r\n",
+    "not HTTP": b"\x16\x03\x01 garbage\r\n\r\n",
+}
+
+
+@pytest.mark.parametrize("request_", AMBIGUOUS)
+def test_ambiguous_request_gets_400_and_what_follows_does_not_run(proxy, request_):
+    with proxy.connect() as caller:
+        received = caller.send(AMBIGUOUS[request_] + MINT).rest()
+    assert received.startswith(b"HTTP/1.1 400")
+    assert received.count(b"HTTP/1.1 ") == 1
+    assert not proxy.logs(decision="issued")
+
+
+def test_header_limit(proxy):
+    assert proxy.mint(headers={"X-Padding": "x" * 31 * KIB}).token
+    assert proxy.mint(headers={"X-Padding": "x" * 32 * KIB}).status in (400, 431)
+    assert proxy.mint(headers={f"X-{n}": "x" * KIB for n in range(32)}).status in (400, 431)
+
+
+def test_body_limit(proxy):
+    assert proxy.mint("{}".ljust(64 * KIB), {"X-Padding": "x" * 31 * KIB}).token
+    assert proxy.mint(headers={"Content-Length": 64 * KIB + 1, "Expect": "100-continue"}).status == 413
+    assert proxy.mint("{}".ljust(64 * KIB + 1)).status == 413
+
+
+@pytest.mark.parametrize("start, filler", [
+    (b"GET /", b"x"),
+    (POST, b"X: y\r\n"),
+    (POST + b"Transfer-Encoding: chunked\r\n\r\n", b"0"),
+    (POST + b"Transfer-Encoding: chunked\r\n\r\n", b"1\r\n \r\n"),
+    (b"", LIVEZ),
+], ids=["target", "headers", "chunk size", "chunks", "pipelining without reading"])
+def test_endless_input_is_cut_off(proxy, start, filler):
+    block = filler * (64 * KIB // len(filler))
+    with proxy.connect() as caller, pytest.raises(ConnectionError):
+        caller.send(start)
+        # More than the kernel's buffers hold, less than the limit for all connections together.
+        for _ in range(12 * KIB * KIB // len(block)):
+            caller.send(block)
+    assert proxy.mint().token
+
+
+def test_input_buffered_over_all_connections_is_bounded(proxy, own):
+    """400 unfinished bodies of 63 KiB are 24.6 MiB, so at least 139 must go to stay within 16 MiB."""
+    callers = [own(proxy.connect()) for _ in range(400)]
+    for caller in callers:
+        with contextlib.suppress(ConnectionError):
+            caller.send(POST + b"Content-Length: 65536\r\n\r\n" + b" " * 63 * KIB)
+    wait_for(lambda: readable(*callers) >= 139, "connections to be dropped")
+    assert readable(*callers) < 400, "they were dropped by the request deadline, not for their size"
+    assert proxy.probe("/livez").status == 200
+
+    for caller in callers:
+        caller.close()
+    proxy.wait_until(lambda: proxy.mint("{}".ljust(63 * KIB)).status == 200, "the memory to be released")
+
+
+def test_request_deadline_ends_slow_senders_but_not_busy_connections(proxy, own):
+    busy = own(proxy.connect())
+    silent = own(proxy.connect())
+    slow_headers = own(proxy.connect()).send(POST + b"X: ")
+    slow_body = own(proxy.connect()).send(POST + b"Content-Length: 60000\r\n\r\n")
+
+    def all_ended():
+        assert busy.request("GET", "/livez").status == 200
+        for caller in (slow_headers, slow_body):
+            with contextlib.suppress(ConnectionError):
+                caller.send(b"x")
+        return readable(silent, slow_headers, slow_body) == 3
+
+    wait_for(all_ended, "the slow senders to be dropped")
+    assert busy.request("GET", "/livez").status == 200
+    assert not proxy.logs(decision="issued")
+
+
+def test_half_closed_caller_gets_its_reply(plugin_proxy, plugin):
+    gate = plugin.on_sign = Gate(plugin.sign)
+    with plugin_proxy().ready().connect() as caller:
+        caller.send(MINT)
+        gate.wait_held()
+        caller.socket.shutdown(socket.SHUT_WR)
+        gate.open()
+        assert caller.receive().token
+
+
+@pytest.mark.parametrize("leaving", ["close", "reset", "flood"])
+@pytest.mark.parametrize("stage", ["metadata", "mint", "failing mint"])
+def test_callers_that_hang_up_leave_nothing_behind(plugin_proxy, plugin, metadata, stage, leaving):
+    """What matters most here is the sanitizers' verdict when the proxy stops."""
+    if stage == "metadata":
+        gate = metadata.behaviour = Gate(metadata.behaviour)
+    else:
+        gate = plugin.on_sign = Gate(plugin.sign if stage == "mint" else lambda call: call.reply(500))
+    proxy = plugin_proxy()
+    callers = [proxy.connect().send(MINT) for _ in range(8)]
+    gate.wait_held(1 if stage == "metadata" else 8)
+    assert proxy.probe("/livez").status == 200
+    for caller in callers:
+        if leaving == "flood":
+            caller.socket.setblocking(False)
+            caller.socket.send(LIVEZ * 10_000)
+        caller.close() if leaving == "close" else caller.reset()
+    gate.open()
+    proxy.wait_until(lambda: sum("decision" in line for line in proxy.logs()) >= 8, "the audit lines")
+    plugin.on_sign = plugin.sign
+    assert proxy.mint().token
