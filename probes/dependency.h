@@ -1,0 +1,116 @@
+/* The state machine of one thing that may start late or fail. It does no I/O and reads no clock: the owner
+ * passes the time in, makes the attempts, and calls dependency_advance() at dependency_next_event(). */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+#include "probes/backoff.h"
+
+#define DEPENDENCY_NEVER INT64_MAX
+enum { DEPENDENCY_MAX_WAITERS = 512, DEPENDENCY_ERROR_SIZE = 768 };
+
+enum dependency_state {
+    DEPENDENCY_WAITING,
+    DEPENDENCY_TRYING,
+    DEPENDENCY_READY,
+    DEPENDENCY_STALE, /* succeeded before, fails now */
+    DEPENDENCY_FAILED,
+};
+
+enum outcome {
+    OUTCOME_OK,
+    OUTCOME_TRANSIENT,
+    OUTCOME_MENDABLE, /* looks like a mistake, but can be mended while we run */
+    OUTCOME_PERMANENT,
+    OUTCOME_COUNT,
+};
+
+struct attempt_result {
+    enum outcome outcome;
+    const char *error;      /* on failure; copied */
+    int64_t retry_after_ms; /* on failure; 0 if the peer named no time */
+    int64_t refresh_ms;     /* on success; 0 for the policy's */
+};
+
+struct dependency_policy {
+    struct backoff backoff;
+    int64_t refresh_ms; /* from a success to the next attempt */
+    int64_t grace_ms;   /* how long it stays usable once it fails */
+
+    /* These three apply until the first success. */
+    unsigned max_attempts; /* 0 for no limit */
+    bool permanent_is_fatal;
+    bool on_demand; /* no timer: waiters force attempts, spaced by the backoff */
+
+    int64_t force_interval_ms;   /* between forced attempts while unusable */
+    int64_t refetch_interval_ms; /* between forced attempts while usable */
+    bool defer_forced;           /* a waiter that comes too soon waits for its turn */
+};
+
+struct dependency_waiter {
+    void (*wake)(void *arg); /* the attempt ended or the deadline passed; look at the dependency to tell */
+    void *arg;
+    int64_t deadline;
+    TAILQ_ENTRY(dependency_waiter) link;
+};
+
+struct dependency_hooks {
+    void (*start_attempt)(void *arg); /* leads to one dependency_finish(), perhaps before it returns */
+    void (*recorded)(void *arg, const struct attempt_result *result, enum dependency_state before);
+    uint32_t (*random)(void);
+    void *arg;
+};
+
+/* Others may read the fields; only the functions below write them. */
+struct dependency {
+    struct dependency_policy policy;
+    struct dependency_hooks hooks;
+
+    bool resolved; /* has succeeded at least once */
+    bool failing;
+    bool failed;
+    bool stopped;
+    bool in_flight;
+    bool forced; /* the attempt in flight, or the last one */
+
+    unsigned attempts;        /* ever started */
+    unsigned failures;        /* timer attempts in a row */
+    unsigned forced_failures; /* forced attempts in a row */
+    int64_t next_attempt;
+    int64_t next_force;
+    int64_t next_refetch;
+    int64_t hold_until; /* Retry-After */
+    int64_t failing_since;
+    char error[DEPENDENCY_ERROR_SIZE]; /* empty unless failing */
+
+    TAILQ_HEAD(dependency_waiters, dependency_waiter) waiters; /* earliest deadline first */
+    unsigned waiter_count;
+};
+
+/* The first attempt is due at once. */
+void dependency_init(struct dependency *dependency, const struct dependency_policy *policy,
+                     const struct dependency_hooks *hooks, int64_t now);
+
+/* Wakes the waiters whose time is up and starts an attempt if one is due. */
+void dependency_advance(struct dependency *dependency, int64_t now);
+int64_t dependency_next_event(const struct dependency *dependency, int64_t now);
+
+/* Ends the attempt in flight and wakes every waiter. */
+void dependency_finish(struct dependency *dependency, const struct attempt_result *result, int64_t now);
+
+/* Takes note of how real use went, between attempts. It never ends in DEPENDENCY_FAILED. */
+void dependency_observe(struct dependency *dependency, const struct attempt_result *result, int64_t now);
+
+/* Joins the attempt in flight, or asks for one if the policy allows. After true the waiter is woken exactly
+ * once, never from inside this call, and must live until then. */
+bool dependency_await(struct dependency *dependency, struct dependency_waiter *waiter, int64_t now);
+
+/* Wakes every waiter and takes no more. A result that arrives later is ignored. */
+void dependency_stop(struct dependency *dependency);
+
+bool dependency_usable(const struct dependency *dependency, int64_t now);
+enum dependency_state dependency_state(const struct dependency *dependency);
+const char *dependency_state_name(enum dependency_state state);
+const char *outcome_name(enum outcome outcome);
