@@ -1,0 +1,62 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_TOKEN_SIZE = 32 * 1024, CHUNK_SIZE = 4096 };
+
+/* Returns what is wrong, or NULL. */
+static const char *read_open_file(int fd, size_t max_size, struct text *out)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return "it is not a regular file";
+    for (ssize_t got = 1; got > 0 && out->length <= max_size;) {
+        size_t before = out->length;
+        got = read(fd, text_extend(out, CHUNK_SIZE), CHUNK_SIZE);
+        if (got < 0)
+            return strerror(errno);
+        text_truncate(out, before + (size_t)got);
+    }
+    if (strlen(text_string(out)) != out->length)
+        return "it is binary or UTF-16; save it as UTF-8 text";
+    return NULL;
+}
+
+bool file_read(const char *path, size_t max_size, struct text *out, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not stop the loop */
+    int open_error = fd < 0 ? errno : 0;
+    const char *problem = fd < 0 ? strerror(open_error) : read_open_file(fd, max_size, out);
+    if (fd >= 0)
+        close(fd);
+    if (problem) {
+        error_set(error, "cannot read %s: %s", path, problem);
+    } else if (out->length > max_size) {
+        error_set(error, "%s is larger than the limit of %zu KiB", path, max_size / 1024);
+    } else {
+        text_drop_byte_order_mark(out);
+        return true;
+    }
+    text_free(out);
+    errno = open_error;
+    return false;
+}
+
+bool file_read_token(const char *path, struct text *out, struct error *error)
+{
+    if (!file_read(path, MAX_TOKEN_SIZE, out, error))
+        return false;
+    text_trim(out);
+    if (is_visible_word(text_string(out)))
+        return true;
+    if (out->length == 0)
+        error_set(error, "the token file %s is empty", path);
+    else
+        error_set(error, "the token file %s must hold the bare token on one line, and nothing else", path);
+    errno = out->length == 0 ? ENODATA : EINVAL;
+    text_free(out);
+    return false;
+}

@@ -1,0 +1,67 @@
+#include "base/memory.h"
+
+#include <malloc.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void *must_have(void *pointer)
+{
+    if (!pointer) {
+        (void)fputs("token-issuer-proxy: out of memory\n", stderr);
+        abort();
+    }
+    return pointer;
+}
+
+void *memory_new(size_t count, size_t size)
+{
+    return must_have(calloc(count ? count : 1, size));
+}
+
+void *memory_resize(void *pointer, size_t size)
+{
+    size_t held = pointer ? malloc_usable_size(pointer) : 0;
+    void *moved = must_have(malloc(size ? size : 1));
+    if (pointer)
+        memcpy(moved, pointer, held < size ? held : size);
+    memory_free(pointer);
+    return moved;
+}
+
+void *memory_grow(void *array, size_t count, size_t size)
+{
+    bool full = (count & (count - 1)) == 0; /* the capacity is the next power of two */
+    return full ? memory_resize(array, (count ? count * 2 : 1) * size) : array;
+}
+
+void memory_free(void *pointer)
+{
+    if (!pointer)
+        return;
+    explicit_bzero(pointer, malloc_usable_size(pointer));
+    free(pointer);
+}
+
+char *string_copy(const char *string)
+{
+    return string ? must_have(strdup(string)) : NULL;
+}
+
+char *string_format(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *string = NULL;
+    int length = vasprintf(&string, format, arguments);
+    va_end(arguments);
+    return must_have(length < 0 ? NULL : string);
+}
+
+void string_release(char **string)
+{
+    memory_free(*string);
+    *string = NULL;
+}

@@ -1,0 +1,28 @@
+/* Allocation that cannot fail (the process aborts instead) and frees that wipe. */
+#pragma once
+
+#include <stddef.h>
+
+#define MUST_CHECK __attribute__((warn_unused_result))
+#define CLEANUP(function) __attribute__((cleanup(function)))
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Returns `pointer`, or aborts if it is NULL. For library calls that fail only for lack of memory. */
+__attribute__((returns_nonnull)) void *must_have(void *pointer);
+
+/* Zeroed. */
+__attribute__((returns_nonnull)) void *memory_new(size_t count, size_t size);
+
+/* realloc() and free() that leave no copy behind. They take any pointer from malloc(), or NULL. */
+__attribute__((returns_nonnull)) void *memory_resize(void *pointer, size_t size);
+void memory_free(void *pointer);
+
+/* Makes room for one more element in an array that holds `count` and only ever grew through this call. */
+__attribute__((returns_nonnull)) void *memory_grow(void *array, size_t count, size_t size);
+
+/* NULL for NULL. */
+char *string_copy(const char *string);
+__attribute__((returns_nonnull)) PRINTF_LIKE(1) char *string_format(const char *format, ...);
+void string_release(char **string);
+#define OWNED_STRING CLEANUP(string_release) char *

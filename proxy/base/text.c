@@ -1,0 +1,94 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { FIRST_CAPACITY = 1000 }; /* a token fits, and glibc serves this size from its fastest cache */
+
+void text_free(struct text *text)
+{
+    memory_free(text->data);
+    *text = (struct text){ 0 };
+}
+
+const char *text_string(const struct text *text)
+{
+    return text->data ? text->data : "";
+}
+
+char *text_extend(struct text *text, size_t count)
+{
+    size_t needed = text->length + count + 1;
+    if (!text->data || needed > text->capacity) {
+        size_t doubled = text->data ? text->capacity * 2 : FIRST_CAPACITY;
+        text->capacity = needed > doubled ? needed : doubled;
+        text->data = memory_resize(text->data, text->capacity);
+    }
+    char *added = text->data + text->length;
+    text->length += count;
+    text->data[text->length] = '\0';
+    return added;
+}
+
+void text_truncate(struct text *text, size_t length)
+{
+    if (length >= text->length)
+        return;
+    explicit_bzero(text->data + length, text->length - length);
+    text->length = length;
+}
+
+static void drop_front(struct text *text, size_t count)
+{
+    if (count == 0)
+        return;
+    memmove(text->data, text->data + count, text->length - count);
+    text_truncate(text, text->length - count);
+}
+
+void text_drop_byte_order_mark(struct text *text)
+{
+    if (starts_with(text_string(text), "\ufeff"))
+        drop_front(text, strlen("\ufeff"));
+}
+
+void text_trim(struct text *text)
+{
+    size_t end = text->length;
+    while (end > 0 && isspace((unsigned char)text->data[end - 1]))
+        end--;
+    text_truncate(text, end);
+    drop_front(text, strspn(text_string(text), " \t\r\n\v\f"));
+}
+
+bool is_visible_word(const char *string)
+{
+    const char *at = string;
+    while (isgraph((unsigned char)*at))
+        at++;
+    return at > string && !*at;
+}
+
+void text_add_bytes(struct text *text, const void *bytes, size_t count)
+{
+    char *added = text_extend(text, count);
+    if (count > 0)
+        memcpy(added, bytes, count);
+}
+
+void text_add_integer(struct text *text, int64_t number)
+{
+    text_add_format(text, "%lld", (long long)number);
+}
+
+void text_add_format(struct text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *formatted = NULL;
+    int length = vasprintf(&formatted, format, arguments);
+    va_end(arguments);
+    text_add_bytes(text, must_have(length < 0 ? NULL : formatted), (size_t)length);
+    memory_free(formatted);
+}

@@ -1,0 +1,25 @@
+/* Notices that files changed, by looking at them twice a second. Unlike inotify, that follows the symlinks
+ * which Kubernetes swaps, on any filesystem. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "base/error.h"
+
+struct watcher;
+struct watch;
+
+/* Returns false, leaving what was loaded before in use, if the new file is bad. It may add and free other
+ * watches, but not its own. */
+typedef bool watch_reload(void *arg, struct error *error);
+
+struct watcher *watcher_new(struct event_base *base);
+void watcher_free(struct watcher *watcher); /* after its watches */
+void watcher_reload_all(struct watcher *watcher);
+
+/* How many files have contents that were refused. */
+unsigned watcher_count_rejected(const struct watcher *watcher);
+
+/* Create the watch before the first read, so that no change falls between. */
+struct watch *watch_new(struct watcher *watcher, const char *path, watch_reload *reload, void *arg);
+void watch_free(struct watch *watch);

@@ -1,0 +1,12 @@
+/* Unpadded base64url (RFC 7515 section 2). OpenSSL's decoder refuses it, and accepts what it should not. */
+#pragma once
+
+#include "base/text.h"
+
+void base64url_encode(const void *bytes, size_t count, struct text *out);
+
+/* Appends to `out`. Accepts only what base64url_encode() writes, so a value has one spelling. */
+MUST_CHECK bool base64url_decode(const char *encoded, size_t length, struct text *out);
+
+/* Also accepts padding and the standard alphabet, for public keys as providers and Vault write them. */
+MUST_CHECK bool base64_decode_any(const char *encoded, struct text *out);

@@ -1,0 +1,102 @@
+#include "jose/jwt.h"
+
+#include "jose/jws_verify.h"
+
+enum {
+    MAX_HEADER_VALUES = 100,
+    MAX_CLAIM_VALUES = 5000,
+    MAX_KEYS_TRIED = 16, /* bounds what a token without a kid can cost */
+};
+
+void jwt_free(struct jwt *jwt)
+{
+    jws_free(&jwt->jws);
+    json_release(&jwt->header);
+    json_release(&jwt->claims);
+}
+
+static bool read_header(struct jwt *jwt, struct error *error)
+{
+    jwt->header =
+        json_parse_object(&jwt->jws.header, &(struct json_rules){ .max_values = MAX_HEADER_VALUES }, error);
+    if (!jwt->header)
+        return fail(error, "the token's header is not valid JSON (%s)", error->text);
+    const char *name = json_string_member(jwt->header, "alg");
+    jwt->algorithm = algorithm_named(name);
+    if (!jwt->algorithm)
+        return fail(error,
+                    "the token's algorithm \"%.20s\" is not accepted; use RS, PS or ES 256 to 512, or EdDSA",
+                    name ? name : "");
+    if (json_has(jwt->header, "crit")) /* RFC 7515 section 4.1.11; we know no extension */
+        return fail(error, "the token's header has a \"crit\" extension that we do not know");
+    jwt->kid = json_string_member(jwt->header, "kid");
+    return jwt->kid || !json_member(jwt->header, "kid") || fail(error, "the token's \"kid\" is not a string");
+}
+
+bool jwt_parse(const char *token, struct jwt *out, struct error *error)
+{
+    if (!jws_parse(token, &out->jws, error) || !read_header(out, error))
+        return false;
+    out->claims =
+        json_parse_object(&out->jws.payload, &(struct json_rules){ .max_values = MAX_CLAIM_VALUES }, error);
+    if (!out->claims)
+        return fail(error, "the token's claims are not valid JSON (%s)", error->text);
+    out->issuer = json_string_member(out->claims, "iss");
+    return out->issuer || fail(error, "the token names no issuer in \"iss\"");
+}
+
+enum signature_check jwt_check_signature(const struct jwt *jwt, const struct jwks *keys, struct error *error)
+{
+    /* A kid that names a key rules out the others. Otherwise those are tried that it does not contradict. */
+    bool named = jwt->kid && jwks_find(keys, jwt->kid);
+    unsigned tried = 0;
+    for (const struct jwk *key = keys->keys; key < keys->keys + keys->count && tried < MAX_KEYS_TRIED;
+         key++) {
+        bool candidate = named ? same_string(key->kid, jwt->kid) : !jwt->kid || !key->kid;
+        if (!candidate || !jwk_fits(key, jwt->algorithm))
+            continue;
+        tried++;
+        if (jws_verify(key, jwt->algorithm, &jwt->jws.signed_part, &jwt->jws.signature))
+            return SIGNATURE_GOOD;
+    }
+    if (tried > 0)
+        error_set(error, "the token's signature is wrong");
+    else if (named)
+        error_set(error, "the token's algorithm %s does not fit the key that it names", jwt->algorithm->name);
+    else
+        error_set(error, "the issuer publishes no %s key with the token's kid \"%.64s\"",
+                  jwt->algorithm->name, jwt->kid ? jwt->kid : "");
+    return named ? SIGNATURE_BAD : SIGNATURE_KEY_UNKNOWN;
+}
+
+/* RFC 7519 section 4.1.3: one string, or a list of them. */
+static bool is_meant_for(json_object *audience, const struct strings *accepted)
+{
+    OWNED_STRINGS named = { 0 };
+    if (json_string(audience))
+        strings_add(&named, json_string(audience));
+    else if (!json_strings(audience, &named))
+        return false;
+    for (size_t i = 0; i < named.count; i++)
+        if (strings_contain(accepted, named.items[i]))
+            return true;
+    return false;
+}
+
+bool jwt_check_claims(struct jwt *jwt, const struct strings *audiences, int64_t now, struct error *error)
+{
+    if (!is_meant_for(json_member(jwt->claims, "aud"), audiences))
+        return fail(error, "the token's audience (\"aud\") is not one that this service accepts");
+    if (!json_seconds(json_member(jwt->claims, "exp"), &jwt->expires_at))
+        return fail(error, "the token needs an expiry, as a number in \"exp\"");
+    if (now - JWT_LEEWAY_S >= jwt->expires_at) /* section 4.1.4: the second that it names is too late */
+        return fail(error, "the token has expired; get a new one");
+    int64_t not_before = 0;
+    if (json_has(jwt->claims, "nbf") && !json_seconds(json_member(jwt->claims, "nbf"), &not_before))
+        return fail(error, "the token's \"nbf\" is not a number");
+    if (now + JWT_LEEWAY_S < not_before)
+        return fail(error, "the token is not valid yet (\"nbf\"); check the clocks");
+    jwt->subject = json_string_member(jwt->claims, "sub");
+    return (jwt->subject && *jwt->subject) ||
+           fail(error, "the token needs a subject, as a string in \"sub\"");
+}
