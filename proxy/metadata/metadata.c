@@ -1,0 +1,139 @@
+#include "metadata/metadata.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "net/document.h"
+
+#define EXAMPLE_SERVICE "{\"service_id\":\"dev-service\",\"audience_service_ids\":[\"dev-service\"]}"
+
+struct metadata {
+    struct metadata_options options;
+    struct driver *driver;
+    struct fetcher *fetcher;
+    struct document_fetch job;
+    struct watch *watch;
+    struct service service;
+};
+
+static bool accept_document(struct metadata *metadata, json_object *document, const char *source,
+                            struct error *error)
+{
+    /* The list's order changes with each start of api-keys, so the first choice is kept by its id. */
+    struct service_choice choice = metadata->options.choice;
+    bool first = !metadata->service.id;
+    if (!first)
+        choice.wanted = metadata->service.id;
+    struct service service;
+    if (!service_select(document, &choice, &service, error))
+        return fail(error, "%s: %s", source, error->text);
+    if (first)
+        LOG(service.guessed ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
+            service.guessed ? "took the first of several services; set SERVICE_METADATA_SELECT"
+                            : "service selected",
+            LOG_STRING("service_id", service.id), LOG_STRING("service_name", service.name));
+    service_free(&metadata->service);
+    metadata->service = service;
+    return true;
+}
+
+static void on_document(const struct document *document, void *arg)
+{
+    struct metadata *metadata = arg;
+    struct error error;
+    struct attempt_result result = document->result;
+    if (document->json && !accept_document(metadata, document->json, metadata->job.url.shown, &error))
+        result = (struct attempt_result){ .outcome = OUTCOME_PERMANENT, .error = error.text };
+    driver_finish(metadata->driver, &result);
+}
+
+static enum outcome read_file(struct metadata *metadata, struct error *error)
+{
+    const char *path = metadata->options.file;
+    OWNED_TEXT text = { 0 };
+    if (!path)
+        text_add(&text, EXAMPLE_SERVICE);
+    else if (!file_read(path, FILE_MAX_SIZE, &text, error))
+        return errno == ENOENT ? OUTCOME_TRANSIENT : OUTCOME_PERMANENT; /* another container may write it */
+    if (text.length == 0) {
+        error_set(error, "%s is empty", path);
+        return OUTCOME_TRANSIENT;
+    }
+    const char *source = path ? path : "the built-in metadata";
+    OWNED_JSON document = json_parse_object(&text, NULL, error);
+    if (!document)
+        error_set(error, "%s is not valid JSON: %s", source, error->text);
+    return document && accept_document(metadata, document, source, error) ? OUTCOME_OK : OUTCOME_PERMANENT;
+}
+
+static void attempt(void *arg)
+{
+    struct metadata *metadata = arg;
+    if (metadata->options.url) {
+        struct document_request request = { .url = metadata->options.url,
+                                            .accept = "application/json",
+                                            .deadline = clock_monotonic_ms() + ATTEMPT_TIMEOUT_MS };
+        document_get(&metadata->job, metadata->fetcher, &request, on_document, metadata);
+        return;
+    }
+    struct error error;
+    enum outcome outcome = read_file(metadata, &error);
+    driver_finish(metadata->driver, &(struct attempt_result){ .outcome = outcome, .error = error.text });
+}
+
+static bool on_file_changed(void *arg, struct error *error)
+{
+    struct metadata *metadata = arg;
+    if (read_file(metadata, error) != OUTCOME_OK)
+        return false;
+    driver_observe(metadata->driver, &(struct attempt_result){ .outcome = OUTCOME_OK });
+    return true;
+}
+
+struct metadata *metadata_new(struct supervisor *supervisor, const struct metadata_options *options,
+                              struct error *error)
+{
+    struct fetcher_options fetcher_options = { .tls.ca_file = options->ca_file };
+    struct fetcher *fetcher = NULL;
+    if (options->url && !(fetcher = fetcher_new(supervisor, &fetcher_options, error)))
+        return NULL;
+    struct metadata *metadata = memory_new(1, sizeof *metadata);
+    metadata->options = *options;
+    metadata->fetcher = fetcher;
+    if (options->file)
+        metadata->watch = watch_new(supervisor->watcher, options->file, on_file_changed, metadata);
+    struct driver_options driver_options = {
+        .kind = KIND_METADATA,
+        .name = "metadata",
+        .gates_readiness = true,
+        .policy = policy_for_metadata(options->backoff, options->refresh_ms),
+        .attempt = attempt,
+        .arg = metadata,
+    };
+    metadata->driver = driver_new(supervisor, &driver_options);
+    return metadata;
+}
+
+void metadata_free(struct metadata *metadata)
+{
+    if (!metadata)
+        return;
+    driver_free(metadata->driver);
+    document_cancel(&metadata->job);
+    fetcher_free(metadata->fetcher);
+    watch_free(metadata->watch);
+    service_free(&metadata->service);
+    memory_free(metadata);
+}
+
+struct driver *metadata_driver(const struct metadata *metadata)
+{
+    return metadata->driver;
+}
+
+const struct service *metadata_service(const struct metadata *metadata)
+{
+    return metadata->service.id ? &metadata->service : NULL;
+}

@@ -1,0 +1,26 @@
+/* The service that we issue tokens for, as a dependency: fetched, selected, and kept through failures. */
+#pragma once
+
+#include "metadata/service.h"
+#include "net/driver.h"
+
+/* The strings must outlast the metadata. */
+struct metadata_options {
+    const char *url; /* or `file`, or with neither a built-in example */
+    const char *file;
+    const char *ca_file;
+    struct service_choice choice;
+    struct backoff backoff;
+    int64_t refresh_ms;
+};
+
+struct metadata;
+
+struct metadata *metadata_new(struct supervisor *supervisor, const struct metadata_options *options,
+                              struct error *error);
+void metadata_free(struct metadata *metadata);
+
+struct driver *metadata_driver(const struct metadata *metadata);
+
+/* NULL until the first success, and never after. Valid until control returns to the loop. */
+const struct service *metadata_service(const struct metadata *metadata);

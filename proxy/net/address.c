@@ -1,0 +1,105 @@
+#include "net/address.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+static struct address ipv4(uint32_t host, in_port_t port)
+{
+    return (struct address){ .v4 = { .sin_family = AF_INET, .sin_port = port, .sin_addr = { htonl(host) } } };
+}
+
+static bool parse_host(char *host, in_port_t port, struct address *out)
+{
+    size_t length = strlen(host);
+    if (length == 0 || host[0] == '[') {
+        *out = (struct address){ .v6 = { .sin6_family = AF_INET6, .sin6_port = port } };
+        if (length == 0 || host[length - 1] != ']')
+            return length == 0;
+        host[length - 1] = '\0';
+        return inet_pton(AF_INET6, host + 1, &out->v6.sin6_addr) == 1;
+    }
+    *out = ipv4(INADDR_LOOPBACK, port);
+    return strcasecmp(host, "localhost") == 0 || inet_pton(AF_INET, host, &out->v4.sin_addr) == 1;
+}
+
+bool address_parse(const char *text, struct address *out, struct error *error)
+{
+    const char *colon = strrchr(text, ':');
+    const char *digits = colon ? colon + 1 : "";
+    unsigned long port = strtoul(digits, NULL, 10);
+    if (!*digits || digits[strspn(digits, "0123456789")] || port > UINT16_MAX)
+        return fail(error, "it must end in a colon and a port up to 65535, as in :8080 or 127.0.0.1:8080");
+    OWNED_STRING host = must_have(strndup(text, (size_t)(colon - text)));
+    return parse_host(host, htons((uint16_t)port), out) ||
+           fail(error,
+                "the host must be an IP address or left out, as in 127.0.0.1:8080, [::1]:8080 or :8080");
+}
+
+struct address_text address_format(const struct address *address)
+{
+    bool v6 = address->any.sa_family == AF_INET6;
+    char host[INET6_ADDRSTRLEN] = "";
+    inet_ntop(address->any.sa_family, v6 ? (const void *)&address->v6.sin6_addr : &address->v4.sin_addr, host,
+              sizeof host);
+    struct address_text out;
+    (void)snprintf(out.text, sizeof out.text, v6 ? "[%s]:%u" : "%s:%u", host,
+                   ntohs(v6 ? address->v6.sin6_port : address->v4.sin_port));
+    return out;
+}
+
+bool address_is_loopback(const struct address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+    return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+static bool is_dual_stack(const struct address *address)
+{
+    return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
+struct address address_for_local_client(const struct address *address)
+{
+    if (is_dual_stack(address))
+        return ipv4(INADDR_LOOPBACK, address->v6.sin6_port);
+    if (address->any.sa_family == AF_INET && address->v4.sin_addr.s_addr == INADDR_ANY)
+        return ipv4(INADDR_LOOPBACK, address->v4.sin_port);
+    return *address;
+}
+
+static bool set_option(int fd, int level, int name, int value)
+{
+    return setsockopt(fd, level, name, &value, sizeof value) == 0;
+}
+
+int address_listen(struct address *address, struct error *error)
+{
+    const int type = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
+    int fd = socket(address->any.sa_family, type, 0);
+    if (fd < 0 && errno == EAFNOSUPPORT && is_dual_stack(address)) {
+        *address = ipv4(INADDR_ANY, address->v6.sin6_port);
+        fd = socket(AF_INET, type, 0);
+    }
+    bool v6 = address->any.sa_family == AF_INET6;
+    socklen_t size = v6 ? sizeof address->v6 : sizeof address->v4;
+    /* Connections inherit TCP_NODELAY; without it a reply in two segments waits 40 ms. */
+    if (fd >= 0 && set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
+        set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
+        (!v6 || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) && bind(fd, &address->any, size) == 0 &&
+        listen(fd, SOMAXCONN) == 0 && getsockname(fd, &address->any, &size) == 0)
+        return fd;
+    const char *cause = strerror(errno);
+    error_set(error, "cannot listen on %s: %s; choose another address or port", address_format(address).text,
+              cause);
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}

@@ -1,0 +1,31 @@
+/* Where to listen. */
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "base/error.h"
+
+struct address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    };
+};
+
+struct address_text {
+    char text[INET6_ADDRSTRLEN + sizeof "[]:65535"];
+};
+
+/* ":8080" (IPv4 and IPv6), "127.0.0.1:8080", "[::1]:8080" or "localhost:8080". No other name is looked up,
+ * since who may ask depends on the address. */
+MUST_CHECK bool address_parse(const char *text, struct address *out, struct error *error);
+struct address_text address_format(const struct address *address);
+bool address_is_loopback(const struct address *address);
+
+/* Where a client on this machine reaches a listener on `address`. */
+struct address address_for_local_client(const struct address *address);
+
+/* Returns a listening socket and sets `address` to what it is bound to, or returns -1. */
+int address_listen(struct address *address, struct error *error);

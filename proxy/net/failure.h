@@ -1,0 +1,16 @@
+/* Which failures are worth waiting out, and which are mistakes. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "base/error.h"
+#include "probes/dependency.h"
+
+enum outcome outcome_of_status(long status);
+
+/* For a transfer that ended in `code`, not CURLE_OK. `detail` is its error buffer. */
+enum outcome outcome_of_transfer(CURLcode code, const char *detail, long proxy_status);
+
+/* What an operator can do about it, starting with "; ", or "". */
+const char *cure_for_transfer(CURLcode code, const char *detail);
+const char *cure_for_status(long status);

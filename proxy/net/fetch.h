@@ -1,0 +1,60 @@
+/* One HTTP exchange, without blocking. Redirects are for the caller to judge. */
+#pragma once
+
+#include "base/json.h"
+#include "net/driver.h"
+#include "net/tls_files.h"
+#include "net/url.h"
+
+enum { FETCH_MAX_BODY = 1024 * 1024 };
+
+struct fetcher_options {
+    struct tls_paths tls;    /* without a CA, the system's roots */
+    const char *server_name; /* verify this name instead of the URL's host */
+    const char *unix_socket; /* connect here instead of to the URL's host */
+    bool skip_verify;
+};
+
+/* A pool of connections that share their TLS settings. */
+struct fetcher;
+
+struct fetcher *fetcher_new(struct supervisor *supervisor, const struct fetcher_options *options,
+                            struct error *error);
+void fetcher_free(struct fetcher *fetcher); /* after its fetches have ended or been cancelled */
+
+/* No later fetch reuses a connection that is open now. */
+void fetcher_drop_connections(struct fetcher *fetcher);
+
+/* Borrowed only until fetch_start() returns, but for `url`, which must outlive the fetch. */
+struct fetch_request {
+    const struct url *url;
+    const char *method;            /* NULL for GET */
+    const struct strings *headers; /* whole lines, without control characters */
+    const char *body;
+    int64_t timeout_ms;
+};
+
+struct fetch_result {
+    enum outcome outcome; /* OUTCOME_OK only for status 200 */
+    struct error error;   /* names the URL */
+    long status;          /* 0 if no whole reply came */
+    struct text body;
+    bool too_large;
+    bool length_known;    /* else the body ended with the connection, and may be cut short */
+    const char *location; /* of a redirect, made absolute */
+    int64_t retry_after_ms;
+    int64_t max_age_ms; /* from Cache-Control; -1 if it says nothing */
+    const struct url *url;
+};
+
+/* Called once, from the loop. The result is borrowed, and the fetch is over. */
+typedef void fetch_done(struct fetch_result *result, void *arg);
+
+struct fetch;
+
+struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *request, fetch_done *done,
+                          void *arg);
+void fetch_cancel(struct fetch *fetch); /* takes NULL; `done` is not called */
+
+/* Parses the body. If it is not a JSON object, returns NULL and makes the result a failure. */
+json_object *fetch_result_json(struct fetch_result *result);

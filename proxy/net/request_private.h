@@ -1,0 +1,15 @@
+/* What server.c and request.c share. */
+#pragma once
+
+#include "net/guard.h"
+#include "net/request.h"
+
+struct request {
+    struct evhttp_request *http;
+    struct connection *connection;
+    const bool *end_keep_alive; /* the server's, read when replying */
+    bool busy;
+};
+
+/* Why the request could mean two things to two parsers, or NULL. */
+const char *request_ambiguity(const struct request *request);

@@ -1,0 +1,114 @@
+#include "net/url.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <curl/curl.h>
+#include <strings.h>
+
+#include "base/string_list.h"
+
+static char *get_part(CURLU *parsed, CURLUPart part)
+{
+    char *value = NULL;
+    curl_url_get(parsed, part, &value, part == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
+    char *copy = string_copy(value ? value : "");
+    curl_free(value);
+    return copy;
+}
+
+static bool is_loopback_host(const char *host)
+{
+    struct in_addr address;
+    if (inet_pton(AF_INET, host, &address) == 1)
+        return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
+    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
+}
+
+bool url_parse(const char *text, struct url *out, struct error *error)
+{
+    if (strncasecmp(text, "http://", 7) != 0 && strncasecmp(text, "https://", 8) != 0)
+        return fail(error, "the URL must start with http:// or https://");
+    CURLU *parsed = must_have(curl_url());
+    CURLUcode code = curl_url_set(parsed, CURLUPART_URL, text, 0);
+    if (code == CURLUE_OK) {
+        *out = (struct url){ .text = string_copy(text),
+                             .host = get_part(parsed, CURLUPART_HOST),
+                             .port = get_part(parsed, CURLUPART_PORT),
+                             .https = text[4] != ':' };
+        out->loopback = is_loopback_host(out->host);
+        static const CURLUPart hidden[] = { CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY,
+                                            CURLUPART_FRAGMENT };
+        for (size_t i = 0; i < COUNT_OF(hidden); i++)
+            curl_url_set(parsed, hidden[i], NULL, 0);
+        out->shown = get_part(parsed, CURLUPART_URL);
+    }
+    curl_url_cleanup(parsed);
+    return code == CURLUE_OK || fail(error, "the URL is malformed: %s", curl_url_strerror(code));
+}
+
+void url_free(struct url *url)
+{
+    memory_free(url->text);
+    memory_free(url->shown);
+    memory_free(url->host);
+    memory_free(url->port);
+    *url = (struct url){ 0 };
+}
+
+struct url url_below(const struct url *base, const char *path)
+{
+    return (struct url){ .text = url_join(base->text, path),
+                         .shown = url_join(base->shown, path),
+                         .host = string_copy(base->host),
+                         .port = string_copy(base->port),
+                         .https = base->https,
+                         .loopback = base->loopback };
+}
+
+char *url_with_host(const struct url *url, const char *host)
+{
+    CURLU *parsed = must_have(curl_url());
+    bool ok = curl_url_set(parsed, CURLUPART_URL, url->text, 0) == CURLUE_OK &&
+              curl_url_set(parsed, CURLUPART_HOST, host, 0) == CURLUE_OK;
+    char *text = ok ? get_part(parsed, CURLUPART_URL) : string_copy(""); /* which no fetch accepts */
+    curl_url_cleanup(parsed);
+    return text;
+}
+
+char *url_join(const char *base, const char *path)
+{
+    size_t length = strlen(base);
+    while (length > 0 && base[length - 1] == '/')
+        length--;
+    char *joined = memory_new(length + strlen(path) + 2, 1);
+    char *end = mempcpy(joined, base, length);
+    for (path += strspn(path, "/"); *path; path += strspn(path, "/")) {
+        if (end > joined)
+            *end++ = '/';
+        while (*path && *path != '/')
+            *end++ = *path++;
+    }
+    return joined;
+}
+
+bool is_plain_path(const char *path)
+{
+    for (const char *at = path; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("/-_.@:+=~", *at))
+            return false;
+    OWNED_STRINGS segments = { 0 };
+    strings_add_split(&segments, path, "/");
+    return segments.count > 0 && !strings_contain(&segments, ".") && !strings_contain(&segments, "..");
+}
+
+bool is_plain_name(const char *name)
+{
+    return !strchr(name, '/') && is_plain_path(name);
+}
+
+bool url_is_bare(const char *text)
+{
+    const char *authority = strstr(text, "://");
+    authority = authority ? authority + strlen("://") : text;
+    return !strpbrk(text, "?#") && authority[strcspn(authority, "@/")] != '@';
+}

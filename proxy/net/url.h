@@ -1,0 +1,33 @@
+#pragma once
+
+#include "base/error.h"
+
+/* An absolute http or https URL. It starts zeroed. */
+struct url {
+    char *text;
+    char *shown; /* without user, password and query: for logs and replies */
+    char *host;  /* an IPv6 address keeps its brackets */
+    char *port;
+    bool https;
+    bool loopback;
+};
+
+#define OWNED_URL CLEANUP(url_free) struct url
+
+/* The error never repeats `text`, which may hold a password. */
+MUST_CHECK bool url_parse(const char *text, struct url *out, struct error *error);
+void url_free(struct url *url);
+
+/* `base`, which has no query, with a plain path added. */
+struct url url_below(const struct url *base, const char *path);
+
+/* Both return a new string. */
+char *url_with_host(const struct url *url, const char *host);
+char *url_join(const char *base, const char *path); /* one slash between, and none doubled in `path` */
+
+/* True for a path whose segments need no escaping and cannot climb: letters, digits and -_.@:+=~ only. */
+bool is_plain_path(const char *path);
+bool is_plain_name(const char *name); /* one such segment */
+
+/* True for a URL without a user, a query or a fragment. */
+bool url_is_bare(const char *text);
