@@ -1,0 +1,94 @@
+#include "sign/key_signer.h"
+
+#include <openssl/ec.h>
+
+#include "base/log.h"
+#include "base/pem.h"
+#include "jose/jws_sign.h"
+
+struct key_signer {
+    struct signer signer;
+    const char *path;
+    struct watch *watch;
+    struct jws_signer *current;
+};
+
+static bool use_keys(struct key_signer *self, const struct pem_contents *pem, struct error *error)
+{
+    if (pem->key_count == 0 || !pem->is_private[0])
+        return fail(error, "the first key must be a private key; make one with "
+                           "`openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256`");
+    OWNED_JWKS keys = { 0 };
+    for (size_t i = 0; i < pem->key_count; i++) {
+        struct jwk jwk;
+        if (!jwk_from_key(pem->keys[i], &jwk, error))
+            return fail(error, "key %zu is %s", i + 1, error->text);
+        if (jwks_find(&keys, jwk.kid))
+            jwk_free(&jwk);
+        else
+            jwks_add(&keys, jwk);
+    }
+    struct jws_signer *first = jws_signer_new(&keys.keys[0], error);
+    if (!first)
+        return false;
+    jws_signer_free(self->current);
+    self->current = first;
+    LOG(LOG_LEVEL_INFO, "signing key loaded", LOG_STRING("kid", keys.keys[0].kid),
+        LOG_STRING("alg", keys.keys[0].algorithm->name), LOG_NUMBER("published", keys.count));
+    signer_publish(&self->signer, &keys);
+    return true;
+}
+
+static bool load(void *arg, struct error *error)
+{
+    struct key_signer *self = arg;
+    OWNED_PEM pem = { 0 };
+    if (!self->path) {
+        pem = (struct pem_contents){ .keys = { must_have(EVP_EC_gen("P-256")) },
+                                     .is_private = { true },
+                                     .key_count = 1 };
+        return use_keys(self, &pem, error);
+    }
+    return pem_read_file(self->path, &pem, error) &&
+           (use_keys(self, &pem, error) || fail(error, "%s: %s", self->path, error->text));
+}
+
+static void check(void *arg)
+{
+    struct signer *signer = arg;
+    driver_finish(signer->driver, &(struct attempt_result){ .outcome = OUTCOME_OK }); /* the key is in hand */
+}
+
+static void mint_token(struct signer *signer, const struct mint *mint)
+{
+    struct key_signer *self = (struct key_signer *)signer;
+    OWNED_TEXT claims = { 0 };
+    OWNED_TEXT token = { 0 };
+    claims_write(&mint->claims, &claims);
+    if (jws_sign(self->current, &claims, &token))
+        mint_succeed(mint, token.data);
+    else
+        mint_fail(mint, MINT_BAD_ANSWER, "OpenSSL could not sign with the key");
+}
+
+static void destroy(struct signer *signer)
+{
+    struct key_signer *self = (struct key_signer *)signer;
+    watch_free(self->watch);
+    jws_signer_free(self->current);
+}
+
+struct signer *key_signer_new(struct supervisor *supervisor, const char *path,
+                              const struct signer_timing *timing, struct error *error)
+{
+    struct key_signer *self = memory_new(1, sizeof *self);
+    self->signer = (struct signer){ .kind = SIGNER_KEY, .mint = mint_token, .destroy = destroy };
+    self->path = path;
+    self->watch = path ? watch_new(supervisor->watcher, path, load, self) : NULL;
+    if (!load(self, error)) {
+        signer_free(&self->signer);
+        return NULL;
+    }
+    signer_start(&self->signer, supervisor, timing, check);
+    return &self->signer;
+}

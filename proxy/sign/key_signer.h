@@ -1,0 +1,8 @@
+/* Signs with the first key of a PEM file, and publishes them all. */
+#pragma once
+
+#include "sign/signer.h"
+
+/* Without a `path`, which must outlast the signer, it makes a throwaway key. */
+struct signer *key_signer_new(struct supervisor *supervisor, const char *path,
+                              const struct signer_timing *timing, struct error *error);

@@ -1,0 +1,30 @@
+/* The versions of a Transit key, and which of them may sign. No I/O. */
+#pragma once
+
+#include "base/json.h"
+#include "jose/jwks.h"
+
+struct transit_version {
+    int64_t number;
+    int64_t created_at;
+    char *public_key; /* as Vault wrote it */
+    struct jwk jwk;
+};
+
+/* It starts zeroed. */
+struct transit_key {
+    struct transit_version *versions; /* oldest first */
+    size_t count;
+    int64_t oldest_allowed; /* min_encryption_version */
+};
+
+/* Reads the `data` of GET transit/keys/NAME over `key`, which is left alone on failure. */
+MUST_CHECK bool transit_key_update(struct transit_key *key, json_object *data, struct error *error);
+void transit_key_free(struct transit_key *key);
+
+void transit_key_public_set(const struct transit_key *key, struct jwks *out);
+
+/* The newest version that is at least `settle_s` old, so that every replica and verifier has had time to
+ * learn of it; failing that, the oldest that Vault still signs with. NULL if there is none. */
+const struct transit_version *transit_key_signing_version(const struct transit_key *key, int64_t now,
+                                                          int64_t settle_s);

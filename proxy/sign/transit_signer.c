@@ -1,0 +1,253 @@
+#include "sign/transit_signer.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "sign/transit_batch.h"
+
+enum {
+    SETTLE_S = SIGNER_CHECK_INTERVAL_MS / 1000 + JWKS_MAX_AGE_S,
+    MAX_QUEUED = 512,
+    MAX_CALLS = 4,
+    LINGER_MS = 50, /* how long the queue waits behind a slow call before it goes beside it */
+};
+
+/* One caller's token, from the request until it is signed. */
+struct item {
+    struct transit_signer *signer;
+    const struct mint *mint;
+    int64_t deadline;
+    char *failed_kid; /* the key that already failed it, and why */
+    struct error failure;
+    struct dependency_waiter waiter;
+    TAILQ_ENTRY(item) link;
+};
+
+struct sign_call {
+    struct transit_signer *signer;
+    struct transit_batch batch;
+    struct item *items[TRANSIT_BATCH_MAX];
+};
+
+struct transit_signer {
+    struct signer signer;
+    struct vault *vault;
+    char *key_path;
+    char *sign_path;
+    struct transit_key key;
+    int64_t version_in_use;
+    TAILQ_HEAD(, item) queue;
+    unsigned queued;
+    unsigned calls;
+    struct event *linger;
+};
+
+static void send_queue(struct transit_signer *self);
+
+static const struct transit_version *signing_version(const struct transit_signer *self)
+{
+    return transit_key_signing_version(&self->key, clock_unix_seconds(), SETTLE_S);
+}
+
+static void item_free(struct item *item)
+{
+    memory_free(item->failed_kid);
+    memory_free(item);
+}
+
+static void item_fail(struct item *item, enum mint_status status, const char *error)
+{
+    mint_fail(item->mint, status, error);
+    item_free(item);
+}
+
+static void enqueue(void *arg)
+{
+    struct item *item = arg;
+    struct transit_signer *self = item->signer;
+    const struct transit_version *version = signing_version(self);
+    if (!version) {
+        item_fail(item, MINT_UNAVAILABLE, driver_cause(self->signer.driver));
+    } else if (same_string(item->failed_kid, version->jwk.kid)) {
+        struct attempt_result result = { .outcome = OUTCOME_MENDABLE, .error = item->failure.text };
+        driver_observe(self->signer.driver, &result);
+        item_fail(item, MINT_BAD_ANSWER, item->failure.text);
+    } else if (self->queued == MAX_QUEUED) {
+        item_fail(item, MINT_UNAVAILABLE, "too many requests are queued for Vault");
+    } else {
+        TAILQ_INSERT_TAIL(&self->queue, item, link);
+        self->queued++;
+        struct timeval linger = timeval_of_ms(LINGER_MS);
+        if (self->calls == 0 || self->queued >= TRANSIT_BATCH_MAX)
+            send_queue(self);
+        else if (self->queued == 1)
+            event_add(self->linger, &linger);
+    }
+}
+
+static void enqueue_after_reading_key(struct item *item)
+{
+    item->waiter = (struct dependency_waiter){ .wake = enqueue, .arg = item, .deadline = item->deadline };
+    if (!driver_await(item->signer->signer.driver, &item->waiter))
+        enqueue(item);
+}
+
+static void complete_item(struct sign_call *call, size_t index, const struct vault_reply *reply)
+{
+    struct item *item = call->items[index];
+    if (reply->problem != VAULT_FINE) {
+        bool answered = reply->problem == VAULT_REJECTED || reply->problem == VAULT_GARBLED;
+        item_fail(item, answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE, reply->error.text);
+    } else if (transit_batch_complete(&call->batch, index, reply->json, &item->failure)) {
+        driver_observe(call->signer->signer.driver, &(struct attempt_result){ .outcome = OUTCOME_OK });
+        mint_succeed(item->mint, call->batch.tokens[index].data);
+        item_free(item);
+    } else if (item->failed_kid) {
+        item_fail(item, MINT_BAD_ANSWER, item->failure.text);
+    } else { /* the version may have been retired under us */
+        item->failed_kid = string_copy(call->batch.jwk.kid);
+        enqueue_after_reading_key(item);
+    }
+}
+
+static void on_signed(const struct vault_reply *reply, void *arg)
+{
+    struct sign_call *call = arg;
+    struct transit_signer *self = call->signer;
+    if (reply->problem != VAULT_FINE) {
+        struct attempt_result result = vault_reply_result(reply);
+        driver_observe(self->signer.driver, &result);
+    }
+    self->calls--;
+    send_queue(self); /* first, so that Vault works while we reply */
+    for (size_t i = 0; i < call->batch.count; i++)
+        complete_item(call, i, reply);
+    transit_batch_free(&call->batch);
+    memory_free(call);
+}
+
+static void send_batch(struct transit_signer *self)
+{
+    const struct transit_version *version = signing_version(self);
+    if (version->number != self->version_in_use)
+        LOG(LOG_LEVEL_INFO, "signing with a Transit key version", LOG_NUMBER("version", version->number),
+            LOG_STRING("kid", version->jwk.kid));
+    self->version_in_use = version->number;
+
+    struct sign_call *call = memory_new(1, sizeof *call);
+    call->signer = self;
+    transit_batch_begin(&call->batch, version);
+    int64_t deadline = INT64_MAX;
+    for (; self->queued > 0 && call->batch.count < TRANSIT_BATCH_MAX; self->queued--) {
+        struct item *item = TAILQ_FIRST(&self->queue);
+        TAILQ_REMOVE(&self->queue, item, link);
+        call->items[call->batch.count] = item;
+        transit_batch_add(&call->batch, &item->mint->claims);
+        deadline = item->deadline < deadline ? item->deadline : deadline;
+    }
+    self->calls++;
+    struct vault_request request = { "POST", self->sign_path, transit_batch_body(&call->batch), deadline };
+    vault_call(self->vault, &request, on_signed, call);
+}
+
+static void send_queue(struct transit_signer *self)
+{
+    event_del(self->linger);
+    while (self->queued > 0 && self->calls < MAX_CALLS)
+        send_batch(self);
+}
+
+static void on_lingered(evutil_socket_t fd, short events, void *self)
+{
+    (void)fd, (void)events;
+    send_queue(self);
+}
+
+static void mint_token(struct signer *signer, const struct mint *mint)
+{
+    struct item *item = memory_new(1, sizeof *item);
+    item->signer = (struct transit_signer *)signer;
+    item->mint = mint;
+    item->deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS;
+    if (item->signer->key.count > 0)
+        enqueue(item);
+    else
+        enqueue_after_reading_key(item);
+}
+
+static void on_capabilities(const struct vault_reply *reply, const struct strings *denied, void *arg)
+{
+    struct transit_signer *self = arg;
+    struct attempt_result result = vault_reply_result(reply);
+    struct error error;
+    if (denied->count > 0) {
+        vault_explain_denial(self->sign_path, &error);
+        result = (struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text };
+    }
+    driver_finish(self->signer.driver, &result);
+}
+
+static void on_key_read(const struct vault_reply *reply, void *arg)
+{
+    struct transit_signer *self = arg;
+    struct driver *driver = self->signer.driver;
+    struct attempt_result result = vault_reply_result(reply);
+    struct error error;
+    if (reply->json && !transit_key_update(&self->key, json_member(reply->json, "data"), &error)) {
+        error_set(&error, "the Transit key %s cannot sign tokens: %s", self->key_path, error.text);
+        result = (struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text };
+    }
+    if (result.outcome != OUTCOME_OK) {
+        driver_finish(driver, &result);
+        return;
+    }
+    struct jwks published = { 0 };
+    transit_key_public_set(&self->key, &published);
+    signer_publish(&self->signer, &published);
+
+    /* Leave to read is not leave to sign. */
+    OWNED_STRINGS paths = { 0 };
+    strings_add(&paths, self->sign_path);
+    vault_ask_capabilities(self->vault, &paths, clock_monotonic_ms() + MINT_TIMEOUT_MS, on_capabilities,
+                           self);
+}
+
+static void check(void *arg)
+{
+    struct transit_signer *self = arg;
+    struct vault_request request = { .path = self->key_path,
+                                     .deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS };
+    vault_call(self->vault, &request, on_key_read, self);
+}
+
+static void destroy(struct signer *signer)
+{
+    struct transit_signer *self = (struct transit_signer *)signer;
+    vault_free(self->vault); /* each call that fails sends, and so fails, what was queued behind it */
+    event_free(self->linger);
+    transit_key_free(&self->key);
+    memory_free(self->key_path);
+    memory_free(self->sign_path);
+}
+
+static char *path_for(const struct transit_options *options, const char *action)
+{
+    OWNED_STRING path = string_format("%s/%s/%s", options->mount, action, options->key);
+    return url_join("", path);
+}
+
+struct signer *transit_signer_new(struct supervisor *supervisor, const struct transit_options *options,
+                                  struct error *error)
+{
+    struct vault *vault = vault_new(supervisor, &options->vault, error);
+    if (!vault)
+        return NULL;
+    struct transit_signer *self = memory_new(1, sizeof *self);
+    self->signer = (struct signer){ .kind = SIGNER_TRANSIT, .mint = mint_token, .destroy = destroy };
+    self->vault = vault;
+    self->key_path = path_for(options, "keys");
+    self->sign_path = path_for(options, "sign");
+    self->linger = must_have(evtimer_new(supervisor->base, on_lingered, self));
+    TAILQ_INIT(&self->queue);
+    signer_start(&self->signer, supervisor, &options->timing, check);
+    return &self->signer;
+}

@@ -1,0 +1,15 @@
+/* Signs with Vault's Transit engine, so that the private key never leaves Vault. */
+#pragma once
+
+#include "sign/signer.h"
+#include "sign/vault.h"
+
+struct transit_options {
+    const char *mount;
+    const char *key;
+    struct vault_options vault;
+    struct signer_timing timing;
+};
+
+struct signer *transit_signer_new(struct supervisor *supervisor, const struct transit_options *options,
+                                  struct error *error);

@@ -1,0 +1,176 @@
+/* Vault's Kubernetes and JWT auth methods, which log in alike. One attempt is a renewal or a login. */
+#include "base/clock.h"
+#include "base/json_write.h"
+#include "base/log.h"
+#include "sign/vault_token.h"
+
+enum {
+    CALL_TIMEOUT_MS = 5000,
+    /* Only a new token gets the policies that were added to its role, but each login leaves a token behind.
+     */
+    RELOGIN_ON_DENIAL_MS = 10000,
+    MAX_LEASE_S = 365 * 24 * 3600,
+};
+
+struct login {
+    struct vault_token source;
+    struct vault_http *http;
+    struct vault_login_options options;
+    struct text token;
+    bool renewable;
+    int64_t first_lease_ms;
+    int64_t logged_in_at;
+    int64_t asked_at; /* a lease is counted from before we asked for it */
+    int64_t expires_at;
+};
+
+static int64_t lease_of(const struct vault_reply *reply)
+{
+    int64_t seconds = 0;
+    if (!json_integer(json_member(json_member(reply->json, "auth"), "lease_duration"), &seconds) ||
+        seconds < 0)
+        return -1;
+    return (seconds < MAX_LEASE_S ? seconds : MAX_LEASE_S) * 1000;
+}
+
+static void finish_with_lease(struct login *self, int64_t lease_ms)
+{
+    self->expires_at = lease_ms > 0 ? self->asked_at + lease_ms : DEPENDENCY_NEVER;
+    struct attempt_result result = { .refresh_ms = lease_ms > 0 ? lease_ms / 2 : DEPENDENCY_NEVER };
+    driver_finish(self->source.driver, &result);
+}
+
+static void finish_with_failure(struct login *self, const struct vault_reply *reply)
+{
+    struct attempt_result result = vault_reply_result(reply);
+    driver_finish(self->source.driver, &result);
+}
+
+static void on_login(const struct vault_reply *reply, void *arg)
+{
+    struct login *self = arg;
+    json_object *auth = json_member(reply->json, "auth");
+    const char *token = json_string_member(auth, "client_token");
+    int64_t lease_ms = lease_of(reply);
+    if (token && is_visible_word(token) && lease_ms >= 0) {
+        text_free(&self->token);
+        text_add(&self->token, token);
+        self->renewable = json_is_true(json_member(auth, "renewable"));
+        self->first_lease_ms = lease_ms;
+        self->logged_in_at = clock_monotonic_ms();
+        LOG(LOG_LEVEL_INFO, "logged in to Vault", LOG_STRING("role", self->options.role),
+            LOG_STRING("lease", duration_format(lease_ms).text));
+        finish_with_lease(self, lease_ms);
+        return;
+    }
+    struct vault_reply failure = *reply;
+    if (reply->problem == VAULT_FINE) {
+        failure.outcome = OUTCOME_MENDABLE;
+        error_set(&failure.error, "Vault's login reply has no token or no lease; check VAULT_AUTH_MOUNT");
+    } else if (reply->outcome == OUTCOME_MENDABLE && reply->status >= 400) {
+        error_set(
+            &failure.error,
+            "Vault refused the login as role %s at auth/%s (HTTP %ld, %s); check VAULT_AUTH_MOUNT, and that "
+            "VAULT_AUTH_ROLE exists and is bound to our service account and audience",
+            self->options.role, self->options.mount, reply->status, reply->said);
+    }
+    finish_with_failure(self, &failure);
+}
+
+static void post(struct login *self, const char *path, const char *body, const char *token, vault_done *done)
+{
+    self->asked_at = clock_monotonic_ms();
+    struct vault_request request = { "POST", path, body, self->asked_at + CALL_TIMEOUT_MS };
+    vault_http_send(self->http, &request, token, done, self);
+}
+
+static void log_in(struct login *self)
+{
+    OWNED_TEXT jwt = { 0 };
+    struct vault_reply why;
+    if (!vault_read_credential(self->options.jwt_file, &jwt, &why)) { /* afresh: the kubelet rotates it */
+        error_set(&why.error, "cannot log in to Vault: %s; check VAULT_AUTH_JWT_FILE", why.error.text);
+        finish_with_failure(self, &why);
+        return;
+    }
+    OWNED_TEXT body = { 0 };
+    text_add(&body, "{");
+    json_write_member(&body, "role", self->options.role);
+    json_write_member(&body, "jwt", jwt.data);
+    text_add(&body, "}");
+    OWNED_STRING path = string_format("auth/%s/login", self->options.mount);
+    post(self, path, body.data, NULL, on_login);
+}
+
+static void on_renewal(const struct vault_reply *reply, void *arg)
+{
+    struct login *self = arg;
+    int64_t lease_ms = lease_of(reply);
+    if (reply->outcome == OUTCOME_TRANSIENT) {
+        finish_with_failure(self, reply);
+    } else if (lease_ms >= self->first_lease_ms && self->token.length > 0) {
+        finish_with_lease(self, lease_ms);
+    } else { /* refused, or shortened because the token nears its maximum lifetime */
+        self->renewable = false;
+        log_in(self);
+    }
+}
+
+static bool has_token(const struct login *self)
+{
+    return self->token.length > 0 && clock_monotonic_ms() < self->expires_at;
+}
+
+static void attempt(void *arg)
+{
+    struct login *self = arg;
+    if (has_token(self) && self->renewable)
+        post(self, "auth/token/renew-self", "{}", self->token.data, on_renewal);
+    else
+        log_in(self);
+}
+
+static const char *get(struct vault_token *source, struct vault_reply *why)
+{
+    struct login *self = (struct login *)source;
+    if (has_token(self))
+        return self->token.data;
+    /* Transient whatever the cause: the login's own machine has judged and logged it. */
+    *why = (struct vault_reply){ .problem = VAULT_UNAVAILABLE, .outcome = OUTCOME_TRANSIENT };
+    error_set(&why->error, "not logged in: %s", driver_cause(source->driver));
+    return NULL;
+}
+
+static bool refused(struct vault_token *source, const char *token, bool dead)
+{
+    struct login *self = (struct login *)source;
+    if (!same_string(token, self->token.data))
+        return true; /* it has been replaced since */
+    if (!dead && clock_monotonic_ms() - self->logged_in_at < RELOGIN_ON_DENIAL_MS)
+        return false;
+    text_free(&self->token);
+    return true;
+}
+
+static void free_source(struct vault_token *source)
+{
+    struct login *self = (struct login *)source;
+    driver_free(source->driver);
+    text_free(&self->token);
+    memory_free(self);
+}
+
+struct vault_token *vault_login_new(struct supervisor *supervisor, struct vault_http *http,
+                                    const struct vault_login_options *options)
+{
+    struct login *self = memory_new(1, sizeof *self);
+    self->http = http;
+    self->options = *options;
+    struct driver_options driver_options = { .kind = KIND_SIGNER,
+                                             .name = "vault-login",
+                                             .policy = policy_for_signer(options->backoff, 0),
+                                             .attempt = attempt,
+                                             .arg = self };
+    self->source = (struct vault_token){ get, refused, free_source, driver_new(supervisor, &driver_options) };
+    return &self->source;
+}

@@ -1,0 +1,34 @@
+/* Where our Vault token comes from: an agent's file, or a login of our own. */
+#pragma once
+
+#include "sign/vault_http.h"
+
+/* The first member of each source's own struct. */
+struct vault_token {
+    /* The token, valid until control returns to the loop; or NULL, with the reason in `why`. */
+    const char *(*get)(struct vault_token *source, struct vault_reply *why);
+
+    /* Vault refused `token`, as dead or only by policy. True if there is a point in asking again. */
+    bool (*refused)(struct vault_token *source, const char *token, bool dead);
+
+    void (*free)(struct vault_token *source);
+
+    struct driver *driver; /* to wait on for a token; NULL for a file */
+};
+
+/* `path` must outlast the source. */
+struct vault_token *vault_token_file_new(struct watcher *watcher, const char *path);
+
+/* The strings must outlast the source. */
+struct vault_login_options {
+    const char *role;
+    const char *mount;
+    const char *jwt_file;
+    struct backoff backoff;
+};
+
+struct vault_token *vault_login_new(struct supervisor *supervisor, struct vault_http *http,
+                                    const struct vault_login_options *options);
+
+/* Reads a credential; if there is none, `why` says whether to wait or to mend something. */
+MUST_CHECK bool vault_read_credential(const char *path, struct text *out, struct vault_reply *why);
