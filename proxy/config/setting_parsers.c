@@ -1,0 +1,172 @@
+#include "config/setting_parsers.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/pem.h"
+#include "base/utf8.h"
+#include "jose/claims.h"
+#include "net/address.h"
+#include "net/url.h"
+
+/* All parsers share one signature, whether or not they have a number to give. */
+// NOLINTBEGIN(readability-non-const-parameter)
+
+bool parse_text(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    return utf8_is_printable(text) || fail(error, "it must be one line of UTF-8 text");
+}
+
+bool parse_word(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    return is_visible_word(text) || fail(error, "\"%.80s\" must be ASCII without spaces", text);
+}
+
+bool parse_pem(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    OWNED_PEM contents = { 0 };
+    return pem_parse(text, &contents, error);
+}
+
+bool parse_readable_file(const char *text, int64_t *number, struct error *error)
+{
+    if (strstr(text, "-----BEGIN")) /* the message below would repeat it */
+        return fail(error, "it must be the path of a file, not its contents");
+    OWNED_TEXT contents = { 0 };
+    return parse_text(text, number, error) && file_read(text, FILE_MAX_SIZE, &contents, error);
+}
+
+bool parse_scopes(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    OWNED_STRINGS scopes = { 0 };
+    strings_add_split(&scopes, text, SCOPE_SEPARATORS);
+    for (size_t i = 0; i < scopes.count; i++)
+        if (!is_scope_token(scopes.items[i]))
+            return fail(error, "%.80s is not a scope; write ASCII names without quotes, as in read,write",
+                        scopes.items[i]);
+    return scopes.count > 0 || fail(error, "it names no scope");
+}
+
+bool parse_vault_path(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    return is_plain_path(text) ||
+           fail(error, "\"%.80s\" is not a Vault path; use letters, digits, - _ . and slashes", text);
+}
+
+bool parse_vault_name(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    return is_plain_name(text) || fail(error, "\"%.80s\" is not a name; use letters, digits and - _ .", text);
+}
+
+bool parse_address(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    struct address address;
+    return address_parse(text, &address, error) || fail(error, "\"%.80s\": %s", text, error->text);
+}
+
+bool parse_url(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    OWNED_URL url = { 0 };
+    return url_parse(text, &url, error);
+}
+
+bool parse_base_url(const char *text, int64_t *number, struct error *error)
+{
+    return parse_url(text, number, error) &&
+           (url_is_bare(text) || fail(error, "the URL may not have a user, a query or a fragment"));
+}
+
+bool parse_vault_address(const char *text, int64_t *number, struct error *error)
+{
+    if (starts_with(text, "unix:///"))
+        return true;
+    return parse_url(text, number, error) &&
+           (!strpbrk(text, "?#") || fail(error, "the URL may not have a query or a fragment"));
+}
+
+// NOLINTEND(readability-non-const-parameter)
+
+bool parse_delay(const char *text, int64_t *number, struct error *error)
+{
+    return duration_parse(text, number) ||
+           fail(error, "\"%.80s\" is not a duration; give a unit, as in 500ms, 10s or 1h30m", text);
+}
+
+bool parse_period(const char *text, int64_t *number, struct error *error)
+{
+    return parse_delay(text, number, error) && (*number > 0 || fail(error, "it must be longer than zero"));
+}
+
+bool parse_lifetime(const char *text, int64_t *number, struct error *error)
+{
+    return parse_delay(text, number, error) && (*number >= 1000 || fail(error, "it must be at least 1s"));
+}
+
+static bool parse_count(const char *text, int64_t least, int64_t *number, struct error *error)
+{
+    enum { MOST = 1000000 };
+    *number = strtoll(text, NULL, 10);
+    return (!text[strspn(text, "0123456789")] && *number >= least && *number <= MOST) ||
+           fail(error, "\"%.80s\" is not a whole number from %d to %d", text, (int)least, MOST);
+}
+
+bool parse_rate(const char *text, int64_t *number, struct error *error)
+{
+    return parse_count(text, 0, number, error);
+}
+
+bool parse_connection_limit(const char *text, int64_t *number, struct error *error)
+{
+    return parse_count(text, 1, number, error);
+}
+
+/* The position of `text` among the NULL-terminated `words`, in any letter case, or -1. */
+static int64_t position_of(const char *text, const char *const *words)
+{
+    for (int64_t i = 0; words[i]; i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return i;
+    return -1;
+}
+
+bool parse_boolean(const char *text, int64_t *number, struct error *error)
+{
+    static const char *const pairs[] = {
+        "false", "true", "0", "1", "f", "t", "no", "yes", "off", "on", NULL
+    };
+    int64_t position = position_of(text, pairs);
+    *number = position % 2 == 1;
+    return position >= 0 || fail(error, "\"%.80s\" is neither true nor false", text);
+}
+
+bool parse_debug(const char *text, int64_t *number, struct error *error)
+{
+    (void)error; /* other programs share this name, and give it values of their own */
+    *number = strcasecmp(text, "true") == 0;
+    return true;
+}
+
+bool parse_log_level(const char *text, int64_t *number, struct error *error)
+{
+    static const char *const levels[] = { "debug", "info", "warn", "error", NULL };
+    *number = strcasecmp(text, "warning") == 0 ? LOG_LEVEL_WARN : position_of(text, levels);
+    return *number >= 0 || fail(error, "\"%.80s\" is not one of debug, info, warn and error", text);
+}
+
+bool parse_log_format(const char *text, int64_t *number, struct error *error)
+{
+    static const char *const formats[] = { [LOG_FORMAT_JSON] = "json", [LOG_FORMAT_TEXT] = "text", NULL };
+    *number = position_of(text, formats);
+    return *number >= 0 || fail(error, "\"%.80s\" is neither json nor text", text);
+}

@@ -1,0 +1,15 @@
+/* The kinds of value that a setting can have. */
+#pragma once
+
+#include "config/settings.h"
+
+setting_parser parse_text, parse_word, parse_pem, parse_readable_file, parse_scopes, parse_vault_path,
+    parse_vault_name, parse_address, parse_url, parse_base_url, parse_vault_address;
+
+/* To milliseconds. A period must be above zero, and a lifetime is at least a second. */
+setting_parser parse_delay, parse_period, parse_lifetime;
+
+setting_parser parse_rate, parse_connection_limit, parse_boolean, parse_debug, parse_log_level,
+    parse_log_format;
+
+#define SCOPE_SEPARATORS ", \t\r\n"

@@ -1,0 +1,126 @@
+#include "config/settings.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "config/setting_parsers.h"
+
+#define VAULT_PREFIX "VAULT_"
+
+static char *flag_of(const struct setting *setting)
+{
+    char *flag = string_format("--%s", setting->name);
+    for (char *at = flag; *at; at++)
+        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
+    return flag;
+}
+
+static enum setting_id find_flag(const char *argument)
+{
+    enum setting_id id = 0;
+    for (; id < SETTING_COUNT; id++) {
+        OWNED_STRING flag = flag_of(&setting_table[id]);
+        if (starts_with(argument, flag) && strcspn(argument, "=") == strlen(flag))
+            break;
+    }
+    return id;
+}
+
+void settings_add_mistake(struct settings *settings, const char *name, const char *format, ...)
+{
+    struct error mistake;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(mistake.text, sizeof mistake.text, format, arguments);
+    va_end(arguments);
+    error_set(&mistake, "%s: %s", name, mistake.text);
+    strings_add(&settings->mistakes, mistake.text);
+}
+
+/* Blank means unset. */
+static void take(struct setting_value *value, const char *typed)
+{
+    OWNED_TEXT text = { 0 };
+    text_add(&text, typed ? typed : "");
+    text_drop_byte_order_mark(&text);
+    text_trim(&text);
+    memory_free(value->text);
+    value->given = text.length > 0;
+    value->text = value->given ? string_copy(text.data) : NULL;
+}
+
+static void read_environment(struct settings *settings)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        const char *name = setting_table[id].name;
+        if (starts_with(name, VAULT_PREFIX)) {
+            OWNED_STRING twin = string_format("BAO_%s", name + strlen(VAULT_PREFIX));
+            take(&settings->values[id], getenv(twin));
+        }
+        if (!settings->values[id].given)
+            take(&settings->values[id], getenv(name));
+    }
+}
+
+/* Returns how many arguments it took. */
+static size_t read_flag(struct settings *settings, enum setting_id id, char *const *arguments)
+{
+    const char *equals = strchr(arguments[0], '=');
+    if (equals) {
+        take(&settings->values[id], equals + 1);
+    } else if (arguments[1] && !(starts_with(arguments[1], "--") && arguments[1][2] != '-')) {
+        take(&settings->values[id], arguments[1]);
+        return 2;
+    } else if (setting_table[id].parse == parse_boolean || setting_table[id].parse == parse_debug) {
+        take(&settings->values[id], "true");
+    } else {
+        settings_add_mistake(settings, setting_table[id].name, "%s needs a value", arguments[0]);
+    }
+    return 1;
+}
+
+void settings_read(struct settings *settings, char *const *arguments, struct strings *rest)
+{
+    read_environment(settings);
+    while (*arguments) {
+        enum setting_id id = find_flag(*arguments);
+        if (id < SETTING_COUNT) {
+            arguments += read_flag(settings, id, arguments);
+        } else if (same_string(*arguments, "--dev")) {
+            settings->dev = true;
+            arguments++;
+        } else {
+            strings_add(rest, *arguments++);
+        }
+    }
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        struct setting_value *value = &settings->values[id];
+        if (!value->given)
+            value->text = string_copy(
+                settings->dev && id == SETTING_LISTEN_ADDR ? "127.0.0.1:8080" : setting_table[id].fallback);
+        struct error error;
+        value->invalid = value->text && !setting_table[id].parse(value->text, &value->number, &error);
+        if (value->invalid)
+            settings_add_mistake(settings, setting_table[id].name, "%s", error.text);
+    }
+}
+
+void settings_free(struct settings *settings)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        memory_free(settings->values[id].text);
+    strings_free(&settings->mistakes);
+}
+
+void settings_write_help(FILE *out)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        const struct setting *setting = &setting_table[id];
+        OWNED_STRING flag = flag_of(setting);
+        (void)fprintf(out, "  %s, %s", flag, setting->name);
+        if (setting->fallback)
+            (void)fprintf(out, " (default %s)", setting->fallback);
+        (void)fprintf(out, "\n      %s\n", setting->help);
+    }
+}

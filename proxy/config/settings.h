@@ -1,0 +1,99 @@
+/* The table of settings, and their values from the command line and the environment. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/string_list.h"
+
+enum setting_id {
+    SETTING_LISTEN_ADDR,
+    SETTING_PROBE_ADDR,
+    SETTING_TLS_CERT_FILE,
+    SETTING_TLS_KEY_FILE,
+    SETTING_TLS_CLIENT_CA_FILE,
+    SETTING_MAX_CONNECTIONS,
+    SETTING_TRUST_FILE,
+    SETTING_ALLOW_ANONYMOUS,
+    SETTING_RATE_LIMIT,
+    SETTING_SERVICE_METADATA_URL,
+    SETTING_SERVICE_METADATA_FILE,
+    SETTING_SERVICE_METADATA_CA_FILE,
+    SETTING_SERVICE_METADATA_SELECT,
+    SETTING_SERVICE_METADATA_REFRESH,
+    SETTING_SIGNING_KEY_FILE,
+    SETTING_TRANSIT_KEY,
+    SETTING_TRANSIT_MOUNT,
+    SETTING_SIGN_PATH,
+    SETTING_ROLE,
+    SETTING_SIGNER_GRACE,
+    SETTING_TOKEN_ISSUER,
+    SETTING_TOKEN_SUBJECT,
+    SETTING_TOKEN_SCOPES,
+    SETTING_TOKEN_TTL,
+    SETTING_VAULT_ADDR,
+    SETTING_VAULT_TOKEN_FILE,
+    SETTING_VAULT_AUTH_ROLE,
+    SETTING_VAULT_AUTH_MOUNT,
+    SETTING_VAULT_AUTH_JWT_FILE,
+    SETTING_VAULT_NAMESPACE,
+    SETTING_VAULT_CACERT,
+    SETTING_VAULT_CACERT_BYTES,
+    SETTING_VAULT_CAPATH,
+    SETTING_VAULT_CLIENT_CERT,
+    SETTING_VAULT_CLIENT_KEY,
+    SETTING_VAULT_TLS_SERVER_NAME,
+    SETTING_VAULT_SKIP_VERIFY,
+    SETTING_RETRY_INITIAL,
+    SETTING_RETRY_MAX,
+    SETTING_ISSUER_RETRY_INITIAL,
+    SETTING_ISSUER_RETRY_MAX,
+    SETTING_STARTUP_TIMEOUT,
+    SETTING_SHUTDOWN_DELAY,
+    SETTING_SHUTDOWN_TIMEOUT,
+    SETTING_LOG_LEVEL,
+    SETTING_LOG_FORMAT,
+    SETTING_DEBUG,
+    SETTING_COUNT,
+};
+
+/* Checks `text`, and gives its meaning as a number where it has one. */
+typedef bool setting_parser(const char *text, int64_t *number, struct error *error);
+
+struct setting {
+    const char *name;
+    const char *fallback; /* the default; NULL for none */
+    setting_parser *parse;
+    const char *help;
+};
+
+extern const struct setting setting_table[SETTING_COUNT];
+
+struct setting_value {
+    char *text; /* trimmed; the default if not given; else NULL */
+    int64_t number;
+    bool given;
+    bool invalid;
+};
+
+/* It starts zeroed. */
+struct settings {
+    struct setting_value values[SETTING_COUNT];
+    bool dev;
+    struct strings mistakes; /* each starts with the name of a setting or flag */
+};
+
+/* Reads the flags in the NULL-terminated `arguments`, then the environment. What is not a setting's flag is
+ * added to `rest`, in order. */
+void settings_read(struct settings *settings, char *const *arguments, struct strings *rest);
+void settings_free(struct settings *settings);
+
+PRINTF_LIKE(3)
+void settings_add_mistake(struct settings *settings, const char *name, const char *format, ...);
+void settings_write_help(FILE *out);
+
+/* clang-format off */
+#define SETTING_TEXT(settings, id) ((const char *)(settings)->values[SETTING_##id].text)
+#define SETTING_NUMBER(settings, id) ((settings)->values[SETTING_##id].number)
+#define SETTING_GIVEN(settings, id) ((settings)->values[SETTING_##id].given)
+/* clang-format on */

@@ -1,0 +1,8 @@
+/* Reads the trust file. */
+#pragma once
+
+#include "trust/policy.h"
+
+/* Returns the policy, or NULL after adding every mistake, each with its place. With `plugin` the rules
+ * choose Vault roles; without it they choose claims. */
+struct trust_policy *trust_file_parse(const struct text *text, bool plugin, struct strings *mistakes);

@@ -1,0 +1,151 @@
+#include "config/validate.h"
+
+#include "net/address.h"
+
+static bool given(const struct settings *settings, enum setting_id id)
+{
+    return settings->values[id].given;
+}
+
+static void blame(struct settings *settings, enum setting_id id, const char *why)
+{
+    settings_add_mistake(settings, setting_table[id].name, "%s", why);
+}
+
+static void require(struct settings *settings, enum setting_id id, enum setting_id needed)
+{
+    if (given(settings, id) && !given(settings, needed))
+        settings_add_mistake(settings, setting_table[needed].name, "it is missing, and %s needs it",
+                             setting_table[id].name);
+}
+
+static void exclude(struct settings *settings, enum setting_id id, enum setting_id other, const char *why)
+{
+    if (given(settings, id) && given(settings, other))
+        settings_add_mistake(settings, setting_table[id].name, "it cannot be set with %s: %s",
+                             setting_table[other].name, why);
+}
+
+enum signer_kind settings_signer(const struct settings *settings)
+{
+    if (SETTING_GIVEN(settings, SIGN_PATH))
+        return SIGNER_PLUGIN;
+    return SETTING_GIVEN(settings, TRANSIT_KEY) ? SIGNER_TRANSIT : SIGNER_KEY;
+}
+
+/* By the bound address, never the peer's: a service mesh makes strangers look local. */
+bool settings_listen_on_loopback(const struct settings *settings)
+{
+    struct address address;
+    struct error error;
+    return address_parse(SETTING_TEXT(settings, LISTEN_ADDR), &address, &error) &&
+           address_is_loopback(&address);
+}
+
+bool settings_admit_anonymous(const struct settings *settings)
+{
+    if (SETTING_GIVEN(settings, ALLOW_ANONYMOUS))
+        return SETTING_NUMBER(settings, ALLOW_ANONYMOUS);
+    if (SETTING_GIVEN(settings, TRUST_FILE))
+        return false;
+    /* NVCF's CLI, which the plugin serves, has no way to send a credential. */
+    return settings_listen_on_loopback(settings) || SETTING_GIVEN(settings, TLS_CLIENT_CA_FILE) ||
+           settings_signer(settings) == SIGNER_PLUGIN;
+}
+
+static void check_callers(struct settings *settings)
+{
+    if (settings->values[SETTING_ALLOW_ANONYMOUS].invalid || settings->values[SETTING_LISTEN_ADDR].invalid)
+        return;
+    bool anonymous = settings_admit_anonymous(settings);
+    enum setting_id grant = settings_signer(settings) == SIGNER_PLUGIN ? SETTING_ROLE : SETTING_TOKEN_SCOPES;
+    if (SETTING_GIVEN(settings, TRUST_FILE)) {
+        if (anonymous && !given(settings, grant))
+            blame(settings, grant,
+                  "with TRUST_FILE and ALLOW_ANONYMOUS=true any caller can drop its token, so spell out here "
+                  "what an anonymous caller gets");
+    } else if (!anonymous && SETTING_GIVEN(settings, ALLOW_ANONYMOUS)) {
+        blame(settings, SETTING_ALLOW_ANONYMOUS, "it is false, so nobody could get a token; set TRUST_FILE");
+    } else if (!anonymous) {
+        blame(settings, SETTING_ALLOW_ANONYMOUS,
+              "anyone who can reach LISTEN_ADDR would get an admin token; set TRUST_FILE or "
+              "TLS_CLIENT_CA_FILE, "
+              "listen on 127.0.0.1, or accept that with ALLOW_ANONYMOUS=true");
+    }
+}
+
+static void check_listeners(struct settings *settings)
+{
+    require(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_KEY_FILE);
+    require(settings, SETTING_TLS_KEY_FILE, SETTING_TLS_CERT_FILE);
+    require(settings, SETTING_TLS_CLIENT_CA_FILE, SETTING_TLS_CERT_FILE);
+}
+
+static void check_metadata(struct settings *settings)
+{
+    exclude(settings, SETTING_SERVICE_METADATA_FILE, SETTING_SERVICE_METADATA_URL, "choose one source");
+    exclude(settings, SETTING_SERVICE_METADATA_CA_FILE, SETTING_SERVICE_METADATA_FILE, "a file needs no CA");
+    if (!settings->dev && !SETTING_GIVEN(settings, SERVICE_METADATA_URL) &&
+        !SETTING_GIVEN(settings, SERVICE_METADATA_FILE))
+        blame(settings, SETTING_SERVICE_METADATA_URL,
+              "it is missing; set it or SERVICE_METADATA_FILE, or try --dev");
+}
+
+static void check_signer(struct settings *settings)
+{
+    exclude(settings, SETTING_SIGNING_KEY_FILE, SETTING_SIGN_PATH, "choose one signer");
+    exclude(settings, SETTING_SIGNING_KEY_FILE, SETTING_TRANSIT_KEY, "choose one signer");
+    exclude(settings, SETTING_TRANSIT_KEY, SETTING_SIGN_PATH, "choose one signer");
+    if (!settings->dev && settings_signer(settings) == SIGNER_KEY &&
+        !SETTING_GIVEN(settings, SIGNING_KEY_FILE))
+        blame(settings, SETTING_SIGNING_KEY_FILE,
+              "no signer is set; set this, TRANSIT_KEY or SIGN_PATH, or try --dev");
+    if (!settings->dev) {
+        require(settings, SETTING_SIGNING_KEY_FILE, SETTING_TOKEN_ISSUER);
+        require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
+    }
+    /* Ignoring these would hand out a wider token than the operator believes. */
+    static const enum setting_id claims[] = { SETTING_TOKEN_SUBJECT, SETTING_TOKEN_SCOPES,
+                                              SETTING_TOKEN_TTL };
+    for (size_t i = 0; i < COUNT_OF(claims); i++)
+        exclude(settings, claims[i], SETTING_SIGN_PATH,
+                "the plugin's role decides that, so choose it with ROLE");
+}
+
+static void check_vault(struct settings *settings)
+{
+    if (settings_signer(settings) == SIGNER_KEY) {
+        if (SETTING_GIVEN(settings, VAULT_AUTH_ROLE))
+            blame(settings, SETTING_VAULT_AUTH_ROLE,
+                  "only the Vault signers log in; set TRANSIT_KEY or SIGN_PATH");
+        return;
+    }
+    require(settings, SETTING_SIGN_PATH, SETTING_VAULT_ADDR);
+    require(settings, SETTING_TRANSIT_KEY, SETTING_VAULT_ADDR);
+    require(settings, SETTING_VAULT_CLIENT_CERT, SETTING_VAULT_CLIENT_KEY);
+    require(settings, SETTING_VAULT_CLIENT_KEY, SETTING_VAULT_CLIENT_CERT);
+    require(settings, SETTING_VAULT_AUTH_MOUNT, SETTING_VAULT_AUTH_ROLE);
+    require(settings, SETTING_VAULT_AUTH_JWT_FILE, SETTING_VAULT_AUTH_ROLE);
+    exclude(settings, SETTING_VAULT_TOKEN_FILE, SETTING_VAULT_AUTH_ROLE, "read an agent's token, or log in");
+}
+
+/* A first delay that was left at its default simply gives way to a lower cap. */
+static void check_backoff(struct settings *settings, enum setting_id initial, enum setting_id max)
+{
+    const struct setting_value *values = settings->values;
+    if (values[initial].given && !values[initial].invalid && !values[max].invalid &&
+        values[initial].number > values[max].number)
+        settings_add_mistake(settings, setting_table[initial].name, "it is longer than %s (%s); raise that",
+                             setting_table[max].name, values[max].text);
+}
+
+void settings_validate(struct settings *settings)
+{
+    check_listeners(settings);
+    check_callers(settings);
+    check_metadata(settings);
+    check_signer(settings);
+    check_vault(settings);
+    check_backoff(settings, SETTING_RETRY_INITIAL, SETTING_RETRY_MAX);
+    check_backoff(settings, SETTING_ISSUER_RETRY_INITIAL, SETTING_ISSUER_RETRY_MAX);
+}

@@ -1,0 +1,15 @@
+/* What the settings mean together. */
+#pragma once
+
+#include "config/settings.h"
+#include "sign/signer.h"
+
+/* Adds a mistake for each setting that is missing, or that contradicts another. */
+void settings_validate(struct settings *settings);
+
+enum signer_kind settings_signer(const struct settings *settings);
+
+/* Whether a caller who shows no token gets one. */
+bool settings_admit_anonymous(const struct settings *settings);
+
+bool settings_listen_on_loopback(const struct settings *settings);

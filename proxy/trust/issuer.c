@@ -1,0 +1,165 @@
+#include "trust/issuer.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "jose/jwks_parse.h"
+#include "net/document.h"
+
+enum { MIN_REFRESH_MS = 60 * 1000, DEFAULT_REFRESH_MS = 5 * 60 * 1000, MAX_REFRESH_MS = 60 * 60 * 1000 };
+
+/* The Kubernetes API server answers 406 unless each route's own type is among them. */
+#define ACCEPT "application/json, application/jwk-set+json, */*;q=0.1"
+
+struct issuer {
+    struct issuer_source source;
+    struct driver *driver;
+    struct fetcher *own_fetcher;
+    struct fetcher *fetcher;
+    struct document_fetch job;
+    int64_t deadline;
+    char *discovered_jwks_url;
+    struct jwks keys;
+};
+
+static void finish_with_error(struct issuer *issuer, enum outcome outcome, const struct error *error)
+{
+    driver_finish(issuer->driver, &(struct attempt_result){ .outcome = outcome, .error = error->text });
+}
+
+static void get(struct issuer *issuer, const char *url, document_done *done)
+{
+    const char *token_file = issuer->source.bearer_token_file;
+    OWNED_TEXT token = { 0 };
+    struct error error;
+    if (token_file && !file_read_token(token_file, &token, &error)) { /* afresh: the kubelet rotates it */
+        finish_with_error(issuer, errno == ENODATA ? OUTCOME_TRANSIENT : OUTCOME_MENDABLE, &error);
+        return;
+    }
+    struct document_request request = { .url = url,
+                                        .accept = ACCEPT,
+                                        .bearer_token = token.data,
+                                        .https_only = !issuer->source.allow_http,
+                                        .deadline = issuer->deadline };
+    document_get(&issuer->job, issuer->fetcher, &request, done, issuer);
+}
+
+int64_t issuer_refresh_delay(int64_t max_age_ms)
+{
+    if (max_age_ms < 0)
+        return DEFAULT_REFRESH_MS;
+    return max_age_ms < MIN_REFRESH_MS   ? MIN_REFRESH_MS
+           : max_age_ms > MAX_REFRESH_MS ? MAX_REFRESH_MS
+                                         : max_age_ms;
+}
+
+static void on_keys(const struct document *document, void *arg)
+{
+    struct issuer *issuer = arg;
+    OWNED_JWKS keys = { 0 };
+    struct error error;
+    if (!document->json) {
+        driver_finish(issuer->driver, &document->result);
+    } else if (!jwks_parse(document->json, &keys, &error)) {
+        error_set(&error, "the key set %s: %s; check the issuer's keys and jwks_url", issuer->job.url.shown,
+                  error.text);
+        finish_with_error(issuer, OUTCOME_PERMANENT, &error);
+    } else {
+        jwks_replace(&issuer->keys, &keys);
+        driver_finish(issuer->driver,
+                      &(struct attempt_result){ .refresh_ms = issuer_refresh_delay(document->max_age_ms) });
+    }
+}
+
+static void on_discovery(const struct document *document, void *arg)
+{
+    struct issuer *issuer = arg;
+    const char *named = json_string_member(document->json, "issuer");
+    const char *jwks_url = json_string_member(document->json, "jwks_uri");
+    struct error error;
+    if (!document->json) {
+        driver_finish(issuer->driver, &document->result);
+    } else if (!named || !jwks_url) {
+        error_set(&error, "%s lacks \"issuer\" or \"jwks_uri\"; check the url", issuer->job.url.shown);
+        finish_with_error(issuer, OUTCOME_PERMANENT, &error);
+    } else if (!same_string(named, issuer->source.url)) { /* OpenID Connect Discovery section 4.3 */
+        error_set(&error,
+                  "the trust file says \"%.250s\" but the discovery document says \"%.250s\"; they must "
+                  "match exactly",
+                  issuer->source.url, named);
+        finish_with_error(issuer, OUTCOME_PERMANENT, &error);
+    } else {
+        memory_free(issuer->discovered_jwks_url);
+        issuer->discovered_jwks_url = string_copy(jwks_url);
+        get(issuer, jwks_url, on_keys);
+    }
+}
+
+static void attempt(void *arg)
+{
+    struct issuer *issuer = arg;
+    const struct issuer_source *source = &issuer->source;
+    const struct dependency *machine = &issuer->driver->machine;
+    issuer->deadline = clock_monotonic_ms() + ATTEMPT_TIMEOUT_MS;
+    if (source->jwks_url) {
+        get(issuer, source->jwks_url, on_keys);
+    } else if (machine->forced && dependency_state(machine) == DEPENDENCY_READY) { /* an unknown kid */
+        get(issuer, issuer->discovered_jwks_url, on_keys);
+    } else {
+        OWNED_STRING usual = url_join(source->url, ".well-known/openid-configuration");
+        get(issuer, source->discovery_url ? source->discovery_url : usual, on_discovery);
+    }
+}
+
+struct issuer *issuer_new(struct supervisor *supervisor, const struct issuer_source *source,
+                          const struct issuer_options *options, struct error *error)
+{
+    struct fetcher_options fetcher_options = { .tls.ca_file = source->ca_file };
+    struct fetcher *own_fetcher = NULL;
+    if (source->ca_file && !(own_fetcher = fetcher_new(supervisor, &fetcher_options, error)))
+        return NULL;
+    struct issuer *issuer = memory_new(1, sizeof *issuer);
+    issuer->source = issuer_source_copy(source);
+    issuer->own_fetcher = own_fetcher;
+    issuer->fetcher = own_fetcher ? own_fetcher : options->public_fetcher;
+
+    bool required = source->resolve == RESOLVE_REQUIRED;
+    struct backoff backoff = required ? options->required_backoff : options->optional_backoff;
+    struct driver_options driver_options = { .kind = KIND_ISSUER,
+                                             .name = source->url,
+                                             .gates_readiness = required,
+                                             .policy = policy_for_issuer(source->resolve, backoff,
+                                                                         source->attempts),
+                                             .attempt = attempt,
+                                             .arg = issuer };
+    if (!options->may_end_process) {
+        driver_options.policy.max_attempts = 0;
+        driver_options.policy.permanent_is_fatal = false;
+    }
+    issuer->driver = driver_new(supervisor, &driver_options);
+    return issuer;
+}
+
+void issuer_free(struct issuer *issuer)
+{
+    if (!issuer)
+        return;
+    driver_free(issuer->driver);
+    document_cancel(&issuer->job);
+    fetcher_free(issuer->own_fetcher);
+    jwks_free(&issuer->keys);
+    memory_free(issuer->discovered_jwks_url);
+    issuer_source_free(&issuer->source);
+    memory_free(issuer);
+}
+
+struct driver *issuer_driver(const struct issuer *issuer)
+{
+    return issuer->driver;
+}
+
+const struct jwks *issuer_keys(const struct issuer *issuer)
+{
+    return driver_usable(issuer->driver) ? &issuer->keys : NULL;
+}

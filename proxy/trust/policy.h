@@ -1,0 +1,75 @@
+/* What the trust file says: whose tokens we believe, and what each caller gets. Plain data. */
+#pragma once
+
+#include "base/json.h"
+#include "probes/policies.h"
+
+/* How an issuer's keys are got. Two equal ones can share their state across a reload. */
+struct issuer_source {
+    char *url; /* the exact `iss` of its tokens; all other strings may be NULL */
+    char *discovery_url;
+    char *jwks_url;
+    char *ca_file;
+    char *bearer_token_file;
+    bool allow_http;
+    enum resolve_mode resolve;
+    unsigned attempts;
+};
+
+struct trusted_issuer {
+    struct issuer_source source;
+    struct strings audiences;
+    char *subject_prefix;  /* may be NULL */
+    struct issuer *issuer; /* set and owned by the `struct trust` that uses this policy */
+};
+
+/* The most that a caller may get. */
+struct grant {
+    struct strings scopes;
+    struct strings audiences; /* empty for the service's */
+    int64_t ttl_s;            /* 0 for the anonymous grant's */
+    char *role;               /* for the plugin signer, instead of all the above */
+};
+
+struct pattern {
+    char *text;
+    size_t head; /* the length before its first '*' */
+};
+
+struct condition {
+    size_t claim; /* in the policy's claim_names */
+    struct pattern *patterns;
+    size_t pattern_count;
+    bool accepts_true;
+    bool accepts_false;
+};
+
+struct rule {
+    const struct trusted_issuer *issuer;
+    struct condition *conditions;
+    size_t condition_count;
+    char *name;
+    struct grant grant;
+};
+
+struct trust_policy {
+    struct trusted_issuer *issuers;
+    size_t issuer_count;
+    struct rule *rules;
+    size_t rule_count;
+    struct strings claim_names; /* each once, so that a token's claim is looked up once for all rules */
+    json_object *claim_indexes;
+};
+
+/* With that many zeroed entries. */
+struct trust_policy *trust_policy_new(size_t issuer_count, size_t rule_count);
+void trust_policy_free(struct trust_policy *policy);
+
+size_t trust_policy_claim_index(struct trust_policy *policy, const char *name);
+struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *policy, const char *url);
+void condition_add_pattern(struct condition *condition, const char *text);
+void grant_free(struct grant *grant);
+
+struct issuer_source issuer_source_copy(const struct issuer_source *source);
+bool issuer_source_equal(const struct issuer_source *a, const struct issuer_source *b);
+void issuer_source_free(struct issuer_source *source);

@@ -1,0 +1,102 @@
+#include "trust/trust.h"
+
+#include "trust/rules.h"
+
+struct trust *trust_new(struct supervisor *supervisor, struct backoff required, struct backoff optional)
+{
+    struct error unused; /* with no files to load, it cannot fail */
+    struct fetcher *fetcher = must_have(fetcher_new(supervisor, &(struct fetcher_options){ 0 }, &unused));
+    struct trust *trust = memory_new(1, sizeof *trust);
+    *trust = (struct trust){ .supervisor = supervisor, .options = { required, optional, fetcher, true } };
+    return trust;
+}
+
+/* Frees `policy`, and those of its issuers that `kept` does not use. */
+static void retire(struct trust_policy *policy, const struct trust_policy *kept)
+{
+    for (size_t i = 0; policy && i < policy->issuer_count; i++) {
+        struct trusted_issuer *entry = &policy->issuers[i];
+        const struct trusted_issuer *twin = trust_policy_find_issuer(kept, entry->source.url);
+        if (!twin || twin->issuer != entry->issuer)
+            issuer_free(entry->issuer);
+    }
+    trust_policy_free(policy);
+}
+
+void trust_free(struct trust *trust)
+{
+    if (!trust)
+        return;
+    struct trust_policy *policy = trust->policy;
+    trust->policy = NULL;
+    retire(policy, NULL);
+    fetcher_free(trust->options.public_fetcher);
+    strings_free(&trust->roles);
+    memory_free(trust);
+}
+
+bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error *error)
+{
+    struct trust_policy *old = trust->policy;
+    for (size_t i = 0; i < policy->issuer_count; i++) {
+        struct trusted_issuer *entry = &policy->issuers[i];
+        const struct trusted_issuer *known = trust_policy_find_issuer(old, entry->source.url);
+        entry->issuer = known && issuer_source_equal(&known->source, &entry->source)
+                            ? known->issuer
+                            : issuer_new(trust->supervisor, &entry->source, &trust->options, error);
+        if (!entry->issuer) {
+            retire(policy, old);
+            return fail(error, "issuers[%zu].ca_file: %s", i, error->text);
+        }
+    }
+    strings_free(&trust->roles);
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const char *role = policy->rules[i].grant.role;
+        if (role && !strings_contain(&trust->roles, role))
+            strings_add(&trust->roles, role);
+    }
+    trust->options.may_end_process = false;
+    trust->policy = policy;
+    retire(old, policy); /* last: the requests that this wakes are judged by the new policy */
+    return true;
+}
+
+static enum verdict verify(const struct trusted_issuer *issuer, struct jwt *jwt, int64_t now,
+                           struct error *error)
+{
+    if (!issuer) {
+        error_set(error, "the token's issuer \"%.200s\" is not configured here", jwt->issuer);
+        return VERDICT_INVALID;
+    }
+    const struct jwks *keys = issuer_keys(issuer->issuer);
+    if (!keys) {
+        error_set(error, "the issuer %s is configured but not resolved yet; try again later",
+                  issuer->source.url);
+        return VERDICT_UNRESOLVED;
+    }
+    switch (jwt_check_signature(jwt, keys, error)) {
+    case SIGNATURE_KEY_UNKNOWN:
+        return VERDICT_KEY_UNKNOWN;
+    case SIGNATURE_GOOD:
+        if (jwt_check_claims(jwt, &issuer->audiences, now, error))
+            return VERDICT_NO_RULE;
+        break;
+    case SIGNATURE_BAD:
+        break;
+    }
+    return VERDICT_INVALID;
+}
+
+struct judgement trust_judge(const struct trust *trust, struct jwt *jwt, int64_t now, struct error *error)
+{
+    struct judgement judgement = { .issuer = trust_policy_find_issuer(trust->policy, jwt->issuer) };
+    judgement.verdict = verify(judgement.issuer, jwt, now, error);
+    if (judgement.verdict != VERDICT_NO_RULE)
+        return judgement;
+    judgement.rule = rules_match(trust->policy, judgement.issuer, jwt->claims);
+    if (judgement.rule)
+        judgement.verdict = VERDICT_GRANTED;
+    else
+        error_set(error, "the token is valid, but nothing is granted to this caller; ask the operator");
+    return judgement;
+}

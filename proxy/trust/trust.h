@@ -1,0 +1,36 @@
+/* The trust policy in force, with its issuers running. */
+#pragma once
+
+#include "jose/jwt.h"
+#include "trust/issuer.h"
+
+/* Others may read the fields. Nothing in `policy` may be kept once control returns to the loop. */
+struct trust {
+    struct supervisor *supervisor;
+    struct issuer_options options;
+    struct trust_policy *policy;
+    struct strings roles; /* those that the rules name */
+};
+
+struct trust *trust_new(struct supervisor *supervisor, struct backoff required, struct backoff optional);
+void trust_free(struct trust *trust);
+
+/* Takes `policy` whatever the result. Unchanged issuers keep their state; on failure nothing changes. */
+MUST_CHECK bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error *error);
+
+enum verdict {
+    VERDICT_GRANTED,
+    VERDICT_INVALID,
+    VERDICT_UNRESOLVED, /* a fetch may change these two */
+    VERDICT_KEY_UNKNOWN,
+    VERDICT_NO_RULE,
+};
+
+struct judgement {
+    enum verdict verdict;
+    const struct trusted_issuer *issuer; /* NULL if it is not configured */
+    const struct rule *rule;             /* NULL unless granted */
+};
+
+/* Judges a parsed token by the keys in hand. `error` says why not, and tells nothing of the rules. */
+struct judgement trust_judge(const struct trust *trust, struct jwt *jwt, int64_t now, struct error *error);
