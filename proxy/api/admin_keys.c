@@ -1,0 +1,114 @@
+/* POST /v1/admin/keys: the route, and the envelope, that NVCF's clients know. */
+#include <strings.h>
+
+#include "api/issuance.h"
+#include "base/clock.h"
+#include "base/json_write.h"
+
+enum { MAX_BODY_VALUES = 1000 };
+static const char *const narrowing_keys[] = { "scopes", "audiences", "ttl", NULL };
+
+/* RFC 6750 section 2.1. A header that we cannot use is refused, never taken for no header. */
+static bool read_bearer_token(const struct call *call, struct wish *wish, struct denial *denial)
+{
+    const char *header = call->api->trust ? request_header(call->request, "Authorization") : NULL;
+    if (!header)
+        return true;
+    size_t scheme = strlen("Bearer ");
+    if (strncasecmp(header, "Bearer ", scheme) == 0)
+        text_add(&wish->caller_token, header + scheme);
+    text_trim(&wish->caller_token);
+    return wish->caller_token.length > 0 ||
+           deny(denial, REFUSAL_INVALID_TOKEN,
+                "the Authorization header must be \"Bearer\", a space and a token");
+}
+
+static bool read_list(json_object *body, const char *key, struct strings *out, struct denial *denial)
+{
+    return !json_has(body, key) || (json_strings(json_member(body, key), out) && out->count > 0) ||
+           deny(denial, REFUSAL_BAD_REQUEST, "\"%s\" must be a list of at least one string, or be left out",
+                key);
+}
+
+static bool read_ttl(json_object *body, struct wish *wish, struct denial *denial)
+{
+    if (!json_has(body, "ttl"))
+        return true;
+    json_object *ttl = json_member(body, "ttl");
+    int64_t ms = 0;
+    bool valid = json_string(ttl) ? duration_parse(json_string(ttl), &ms) : json_integer(ttl, &wish->ttl_s);
+    wish->ttl_s += ms / 1000;
+    return (valid && wish->ttl_s > 0) ||
+           deny(denial, REFUSAL_BAD_REQUEST,
+                "\"ttl\" must be a duration such as \"15m\", or whole seconds, from 1 s up");
+}
+
+static bool read_wish(const struct call *call, struct wish *wish, struct denial *denial)
+{
+    if (!read_bearer_token(call, wish, denial))
+        return false;
+    OWNED_TEXT text = { 0 };
+    request_body(call->request, &text);
+    text_drop_byte_order_mark(&text);
+    text_trim(&text);
+    if (text.length == 0)
+        return true;
+    OWNED_JSON body =
+        json_parse_object(&text, &(struct json_rules){ .max_values = MAX_BODY_VALUES }, &denial->error);
+    if (!body)
+        return deny(denial, REFUSAL_BAD_REQUEST, "the body must be empty or a JSON object (%s)",
+                    denial->error.text);
+
+    if (call->api->signer->kind == SIGNER_PLUGIN) {
+        for (const char *const *key = narrowing_keys; *key; key++)
+            if (json_has(body, *key))
+                return deny(
+                    denial, REFUSAL_BAD_REQUEST,
+                    "the plugin signer cannot narrow a token, as its Vault role decides; leave out \"%s\"",
+                    *key);
+        return true;
+    }
+    const char *unknown = json_unknown_key(body, narrowing_keys);
+    if (unknown) /* a typo must never yield a wider token */
+        return deny(denial, REFUSAL_BAD_REQUEST,
+                    "unknown key \"%.80s\"; the keys are scopes, audiences and ttl", unknown);
+    return read_list(body, "scopes", &wish->scopes, denial) &&
+           read_list(body, "audiences", &wish->audiences, denial) && read_ttl(body, wish, denial);
+}
+
+static void write_time(struct text *body, const char *name, int64_t seconds)
+{
+    json_write_member(body, name, seconds ? timestamp_format(seconds).text : "");
+}
+
+/* Clients match this as text, so the order of keys and the lack of spaces are part of the contract. */
+static void write_envelope(const struct minted *minted, const struct wish *wish,
+                           const struct service *service, struct text *body)
+{
+    (void)wish;
+    const struct claims *claims = minted->claims;
+    const struct strings *audience_ids = service->has_audience_ids ? &service->audience_ids : NULL;
+    text_add(body, "{");
+    json_write_member(body, "id", minted->id);
+    json_write_member(body, "value", minted->token);
+    text_add(body, ",\"status\":\"ACTIVE\",\"owner_type\":\"SYSTEM\"");
+    json_write_member(body, "owner_id",
+                      claims->subject && *claims->subject ? claims->subject : "admin-issuer-proxy");
+    json_write_member(body, "issuer_service_id", service->id);
+    json_write_list_member(body, "audience_service_ids", audience_ids);
+    text_add(body, ",\"description\":\"Admin token\"");
+    write_time(body, "created_at", claims->issued_at);
+    write_time(body, "expires_at", claims->expires_at);
+    text_add(body, ",\"authorizations\":{\"policies\":[{");
+    json_write_member(body, "aud", service->id);
+    json_write_list_member(body, "auds", audience_ids);
+    text_add(
+        body,
+        ",\"product\":\"nv-cloud-functions\",\"resources\":[{\"id\":\"*\",\"type\":\"account-functions\"},"
+        "{\"id\":\"*\",\"type\":\"authorized-functions\"}]");
+    json_write_list_member(body, "scopes", claims->scopes);
+    text_add(body, "}]}}\n");
+}
+
+const struct token_dialect admin_keys_dialect = { ROUTE_ADMIN_KEYS, PATH_ADMIN_KEYS, read_wish,
+                                                  write_envelope };

@@ -1,0 +1,24 @@
+/* Who is asking, and what they may have. */
+#pragma once
+
+#include "api/api.h"
+
+/* It starts zeroed, and keeps what is known even of a caller who is refused, for the audit line. */
+struct caller {
+    struct jwt jwt;
+    bool verified;
+    char *name;        /* the `sub` that we give it; NULL unless verified or admitted as anonymous */
+    char *certificate; /* the subject of its client certificate, if any */
+    char *rule;
+};
+
+void caller_free(struct caller *caller);
+
+/* Returns the caller's grant, valid until control returns to the loop. Or returns NULL, and then sets
+ * `may_help` to the issuer whose next fetch could change the answer, if there is one. */
+const struct grant *caller_identify(struct caller *caller, const struct call *call, const struct text *token,
+                                    struct driver **may_help, struct denial *denial);
+
+/* Only a caller that was identified is charged, so nobody can spend another's share. */
+MUST_CHECK bool caller_within_rate(const struct caller *caller, const struct call *call,
+                                   struct denial *denial);

@@ -1,0 +1,88 @@
+#include "api/discovery.h"
+
+#include "base/clock.h"
+#include "base/json_write.h"
+#include "net/url.h"
+
+enum { KEY_READ_WAIT_MS = 1000 };
+
+/* Replies, and returns true, if there is nothing to publish. */
+static bool refuse_without_keys(const struct call *call)
+{
+    if (!call->api->closed && call->api->signer->kind == SIGNER_PLUGIN) {
+        call_reply_error(call, 404, "not_found",
+                         "the plugin signer's keys are published by Vault, at MOUNT/jwks");
+        return true;
+    }
+    if (!call->api->closed && call->api->signer->keys.count > 0)
+        return false;
+    request_add_reply_header(call->request, "Retry-After", "1");
+    call_reply_error(call, 503, "not_ready",
+                     "waiting for the signer's keys; try again, and see /readyz?verbose");
+    return true;
+}
+
+static void reply_cacheable(const struct call *call, const char *body)
+{
+    OWNED_STRING caching = string_format("public, max-age=%d", JWKS_MAX_AGE_S);
+    request_add_reply_header(call->request, "Cache-Control", caching);
+    call_reply(call, 200, CONTENT_JSON, body);
+}
+
+static void write_url(struct text *body, const char *name, const char *base, const char *path)
+{
+    OWNED_STRING url = url_join(base, path);
+    json_write_member(body, name, url);
+}
+
+void serve_discovery(const struct call *call)
+{
+    if (refuse_without_keys(call))
+        return;
+    const struct api *api = call->api;
+    OWNED_STRINGS algorithms = { 0 };
+    for (size_t i = 0; i < api->signer->keys.count; i++)
+        if (!strings_contain(&algorithms, api->signer->keys.keys[i].algorithm->name))
+            strings_add(&algorithms, api->signer->keys.keys[i].algorithm->name);
+    OWNED_TEXT body = { 0 };
+    text_add(&body, "{");
+    json_write_member(&body, "issuer", api->issuer);
+    write_url(&body, "jwks_uri", api->issuer, PATH_JWKS);
+    if (api->trust) {
+        write_url(&body, "token_endpoint", api->issuer, PATH_EXCHANGE);
+        text_add(&body, ",\"grant_types_supported\":[\"" GRANT_TYPE_EXCHANGE "\"]"
+                        ",\"token_endpoint_auth_methods_supported\":[\"none\"]");
+    }
+    text_add(&body, ",\"response_types_supported\":[\"id_token\"],\"subject_types_supported\":[\"public\"]");
+    json_write_list_member(&body, "id_token_signing_alg_values_supported", &algorithms);
+    text_add(&body, "}\n");
+    reply_cacheable(call, body.data);
+}
+
+struct jwks_call {
+    struct call call;
+    struct dependency_waiter waiter;
+};
+
+static void reply_with_keys(void *arg)
+{
+    struct jwks_call *pending = arg;
+    if (!refuse_without_keys(&pending->call))
+        reply_cacheable(&pending->call, pending->call.api->signer->keys_json.data);
+    memory_free(pending);
+}
+
+void serve_jwks(const struct call *call)
+{
+    struct jwks_call *pending = memory_new(1, sizeof *pending);
+    pending->call = *call;
+    pending->waiter = (struct dependency_waiter){ .wake = reply_with_keys,
+                                                  .arg = pending,
+                                                  .deadline = clock_monotonic_ms() + KEY_READ_WAIT_MS };
+    /* When a version is retired, another replica may sign with the next before our timer has read it. */
+    struct signer *signer = call->api->signer;
+    bool read_first = signer->kind == SIGNER_TRANSIT && !signer->driver->machine.failing &&
+                      !request_server_is_busy(call->request);
+    if (!read_first || !driver_await(signer->driver, &pending->waiter))
+        reply_with_keys(pending);
+}

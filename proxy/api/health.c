@@ -1,0 +1,117 @@
+#include "api/health.h"
+
+#include "base/clock.h"
+#include "base/json_write.h"
+#include "net/form.h"
+
+enum { CHECK_SHUTDOWN = KIND_ISSUER + 1 };
+
+bool health_assess(const struct api *api, struct health *health)
+{
+    static const char *const names[HEALTH_CHECK_COUNT] = { [KIND_METADATA] = "metadata",
+                                                           [KIND_SIGNER] = "signer",
+                                                           [KIND_ISSUER] = "issuers",
+                                                           [CHECK_SHUTDOWN] = "shutdown" };
+    for (size_t i = 0; i < HEALTH_CHECK_COUNT; i++)
+        health->checks[i] = (struct readiness_check){ .name = names[i] };
+    const struct driver *driver;
+    TAILQ_FOREACH(driver, &api->supervisor->drivers, link) {
+        if (!driver->gates_readiness || driver_usable(driver))
+            continue;
+        struct readiness_check *check = &health->checks[driver->kind];
+        struct error *cause = &health->causes[driver->kind];
+        if (driver->kind == KIND_ISSUER)
+            error_set(cause, "%s%s%s: %s", check->cause ? check->cause : "", check->cause ? "; " : "",
+                      driver->name, driver_cause(driver));
+        else
+            error_set(cause, "%s", driver_cause(driver));
+        check->cause = cause->text;
+    }
+    if (api->stopping)
+        health->checks[CHECK_SHUTDOWN].cause = "the proxy is stopping";
+    return readiness_passes(health->checks, HEALTH_CHECK_COUNT);
+}
+
+void health_write_awaited(const struct health *health, struct text *out)
+{
+    const char *separator = "";
+    for (size_t i = 0; i < HEALTH_CHECK_COUNT; i++) {
+        if (health->checks[i].cause) {
+            text_add_format(out, "%s%s: %s", separator, health->checks[i].name, health->checks[i].cause);
+            separator = "; ";
+        }
+    }
+}
+
+void serve_liveness(const struct call *call)
+{
+    call_reply(call, 200, CONTENT_TEXT, "OK");
+}
+
+/* A name that we do not know excludes nothing. */
+static void apply_exclusions(const struct form *query, struct health *health)
+{
+    OWNED_STRINGS values = { 0 };
+    OWNED_STRINGS names = { 0 };
+    form_values(query, "exclude", &values);
+    for (size_t i = 0; i < values.count; i++)
+        strings_add_split(&names, values.items[i], ", ");
+    for (size_t i = 0; i < HEALTH_CHECK_COUNT; i++)
+        health->checks[i].excluded = strings_contain(&names, health->checks[i].name);
+}
+
+void serve_readiness(const struct call *call)
+{
+    OWNED_FORM query = { 0 };
+    struct error error;
+    if (!form_parse(request_query(call->request), &query, &error)) {
+        call_reply_error(call, 400, "invalid_request", error.text);
+        return;
+    }
+    struct health health;
+    health_assess(call->api, &health);
+    apply_exclusions(&query, &health);
+
+    OWNED_STRING body = NULL;
+    size_t length = 0;
+    FILE *out = must_have(open_memstream(&body, &length));
+    (strings_contain(&query.names, "verbose") ? readiness_write_verbose : readiness_write_summary)(
+        out, health.checks, HEALTH_CHECK_COUNT);
+    (void)fclose(out);
+    call_reply(call, readiness_passes(health.checks, HEALTH_CHECK_COUNT) ? 200 : 503, CONTENT_TEXT, body);
+}
+
+static void write_dependency(const struct driver *driver, struct text *out)
+{
+    const struct dependency *machine = &driver->machine;
+    json_write_element(out);
+    text_add(out, "{");
+    json_write_member(out, "kind", dependency_kind_name(driver->kind));
+    json_write_member(out, "name", driver->name);
+    json_write_member(out, "state", dependency_state_name(dependency_state(machine)));
+    json_write_boolean_member(out, "usable", driver_usable(driver));
+    json_write_boolean_member(out, "gates_readiness", driver->gates_readiness);
+    json_write_integer_member(out, "attempts", machine->attempts);
+    json_write_member(out, "last_error", machine->failing ? machine->error : NULL);
+    bool timed = machine->next_attempt != DEPENDENCY_NEVER;
+    int64_t wait_ms = timed ? machine->next_attempt - clock_monotonic_ms() : 0;
+    struct time_text next = timestamp_format((clock_unix_ms() + wait_ms + 999) / 1000);
+    json_write_member(out, "next_attempt", timed ? next.text : NULL);
+    text_add(out, "}");
+}
+
+void serve_status(const struct call *call)
+{
+    struct health health;
+    OWNED_TEXT body = { 0 };
+    text_add(&body, "{");
+    json_write_boolean_member(&body, "ready", health_assess(call->api, &health));
+    json_write_member(&body, "version", VERSION);
+    json_write_member(&body, "signer", signer_kind_name(call->api->signer->kind));
+    text_add(&body, ",\"dependencies\":[");
+    const struct driver *driver;
+    TAILQ_FOREACH(driver, &call->api->supervisor->drivers, link)
+        write_dependency(driver, &body);
+    text_add(&body, "]}\n");
+    call_reply(call, 200, CONTENT_JSON, body.data);
+}

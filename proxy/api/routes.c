@@ -1,0 +1,95 @@
+#include "api/routes.h"
+
+#include "api/discovery.h"
+#include "api/exposition.h"
+#include "api/health.h"
+#include "api/issuance.h"
+
+enum placement {
+    ON_MAIN,
+    ON_BOTH,
+    ON_PROBES, /* or on the main listener, if it is the only one */
+};
+
+struct route {
+    const char *path;
+    bool post; /* else GET and HEAD */
+    enum placement placement;
+    void (*serve)(const struct call *call);
+};
+
+static void serve_admin_keys(const struct call *call)
+{
+    issuance_start(call, &admin_keys_dialect);
+}
+
+static void serve_exchange(const struct call *call)
+{
+    issuance_start(call, &exchange_dialect);
+}
+
+static void serve_metrics(const struct call *call);
+
+static const struct route routes[] = {
+    { PATH_ADMIN_KEYS, true, ON_MAIN, serve_admin_keys },
+    { PATH_EXCHANGE, true, ON_MAIN, serve_exchange },
+    { "/.well-known/openid-configuration", false, ON_MAIN, serve_discovery },
+    { PATH_JWKS, false, ON_MAIN, serve_jwks },
+    { "/livez", false, ON_BOTH, serve_liveness },
+    { "/healthz", false, ON_BOTH, serve_liveness },
+    { "/readyz", false, ON_BOTH, serve_readiness },
+    { "/statusz", false, ON_PROBES, serve_status },
+    { "/metrics", false, ON_PROBES, serve_metrics },
+};
+
+enum { NO_ROUTE = COUNT_OF(routes) };
+_Static_assert(NO_ROUTE + 1 == ROUTE_SLOTS, "each route is counted, and so is the lack of one");
+
+static void serve_metrics(const struct call *call)
+{
+    const char *names[ROUTE_SLOTS] = { [NO_ROUTE] = "other" };
+    for (size_t i = 0; i < NO_ROUTE; i++)
+        names[i] = routes[i].path;
+    OWNED_TEXT body = { 0 };
+    exposition_write(call->api, names, &body);
+    call_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", body.data);
+}
+
+static bool is_served(const struct route *route, const struct api *api, bool on_probe_listener)
+{
+    if (on_probe_listener)
+        return route->placement != ON_MAIN;
+    return route->placement != ON_PROBES || !api->servers[1];
+}
+
+static void handle(struct request *request, struct api *api, bool on_probe_listener)
+{
+    struct call call = { .api = api, .request = request };
+    while (call.route < NO_ROUTE && !(request_path_is(request, routes[call.route].path) &&
+                                      is_served(&routes[call.route], api, on_probe_listener)))
+        call.route++;
+    if (call.route == NO_ROUTE) {
+        call_reply_error(&call, 404, "not_found",
+                         "this listener has no such route; check the path and the port");
+        return;
+    }
+    const struct route *route = &routes[call.route];
+    if (api->closed) {
+        call_reply_error(&call, 503, "not_ready", "the proxy is stopping; try again");
+    } else if (route->post ? request_is_post(request) : request_is_get(request)) {
+        route->serve(&call);
+    } else {
+        request_add_reply_header(request, "Allow", route->post ? "POST" : "GET, HEAD");
+        call_reply_error(&call, 405, "method_not_allowed", route->post ? "use POST" : "use GET");
+    }
+}
+
+void routes_handle_main(struct request *request, void *api)
+{
+    handle(request, api, false);
+}
+
+void routes_handle_probes(struct request *request, void *api)
+{
+    handle(request, api, true);
+}

@@ -1,0 +1,21 @@
+/* What a caller asks for, and the token that this comes to under its grant. */
+#pragma once
+
+#include "api/refusal.h"
+#include "metadata/service.h"
+#include "trust/policy.h"
+
+/* It starts zeroed; what stays so is not narrowed. */
+struct wish {
+    struct text caller_token;
+    struct strings scopes;
+    struct strings audiences;
+    int64_t ttl_s;
+    bool wants_jwt_type; /* the same token under another name, in an exchange */
+};
+
+void wish_free(struct wish *wish);
+
+/* Refuses a wish for more than `grant`, and fills in from it what the wish leaves open. */
+MUST_CHECK bool wish_settle(struct wish *wish, const struct grant *grant, int64_t default_ttl_s,
+                            const struct service *service, struct denial *denial);

@@ -1,0 +1,224 @@
+#include "cli/assembly.h"
+
+#include "base/file.h"
+#include "base/log.h"
+#include "config/trust_file.h"
+#include "config/validate.h"
+#include "sign/key_signer.h"
+#include "sign/plugin_signer.h"
+#include "sign/transit_signer.h"
+
+static struct backoff usual_backoff(const struct settings *settings)
+{
+    return (struct backoff){ SETTING_NUMBER(settings, RETRY_INITIAL), SETTING_NUMBER(settings, RETRY_MAX) };
+}
+
+void assembly_begin(struct assembly *assembly, struct settings *settings)
+{
+    assembly->settings = settings;
+    supervisor_init(&assembly->supervisor);
+}
+
+static bool load_trust(struct assembly *assembly, struct strings *mistakes)
+{
+    OWNED_TEXT text = { 0 };
+    struct error error;
+    if (file_read(SETTING_TEXT(assembly->settings, TRUST_FILE), FILE_MAX_SIZE, &text, &error)) {
+        bool plugin = settings_signer(assembly->settings) == SIGNER_PLUGIN;
+        struct trust_policy *policy = trust_file_parse(&text, plugin, mistakes);
+        if (!policy)
+            return false;
+        if (trust_apply(assembly->trust, policy, &error))
+            return true;
+    }
+    strings_add(mistakes, error.text);
+    return false;
+}
+
+static bool reload_trust(void *arg, struct error *error)
+{
+    struct assembly *assembly = arg;
+    OWNED_STRINGS mistakes = { 0 };
+    if (load_trust(assembly, &mistakes)) {
+        supervisor_announce_change(&assembly->supervisor); /* an awaited issuer may be gone */
+        return true;
+    }
+    OWNED_TEXT joined = { 0 };
+    strings_join(&mistakes, " | ", &joined);
+    return fail(error, "%s", joined.data);
+}
+
+void assembly_add_trust(struct assembly *assembly)
+{
+    struct settings *settings = assembly->settings;
+    if (!SETTING_GIVEN(settings, TRUST_FILE) || settings->values[SETTING_TRUST_FILE].invalid)
+        return;
+    struct backoff slow = { SETTING_NUMBER(settings, ISSUER_RETRY_INITIAL),
+                            SETTING_NUMBER(settings, ISSUER_RETRY_MAX) };
+    assembly->trust = trust_new(&assembly->supervisor, usual_backoff(settings), slow);
+    assembly->trust_watch =
+        watch_new(assembly->supervisor.watcher, SETTING_TEXT(settings, TRUST_FILE), reload_trust, assembly);
+    OWNED_STRINGS mistakes = { 0 };
+    load_trust(assembly, &mistakes);
+    for (size_t i = 0; i < mistakes.count; i++)
+        settings_add_mistake(settings, "TRUST_FILE", "%s", mistakes.items[i]);
+}
+
+static void add_metadata(struct assembly *assembly)
+{
+    struct settings *settings = assembly->settings;
+    struct metadata_options options = {
+        .url = SETTING_TEXT(settings, SERVICE_METADATA_URL),
+        .file = SETTING_TEXT(settings, SERVICE_METADATA_FILE),
+        .ca_file = SETTING_TEXT(settings, SERVICE_METADATA_CA_FILE),
+        /* With the plugin the choice shows only in the envelope; elsewhere it is the token's audience. */
+        .choice = { SETTING_TEXT(settings, SERVICE_METADATA_SELECT),
+                    settings_signer(settings) == SIGNER_PLUGIN },
+        .backoff = usual_backoff(settings),
+        .refresh_ms = SETTING_NUMBER(settings, SERVICE_METADATA_REFRESH),
+    };
+    struct error error;
+    assembly->metadata = metadata_new(&assembly->supervisor, &options, &error);
+    if (!assembly->metadata)
+        settings_add_mistake(settings, "SERVICE_METADATA_CA_FILE", "%s", error.text);
+}
+
+static struct vault_options vault_options_of(const struct settings *settings)
+{
+    if (SETTING_NUMBER(settings, VAULT_SKIP_VERIFY))
+        log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
+                  NULL);
+    struct tls_paths tls = { .ca_file = SETTING_TEXT(settings, VAULT_CACERT),
+                             .ca_pem = SETTING_TEXT(settings, VAULT_CACERT_BYTES),
+                             .ca_directory = SETTING_TEXT(settings, VAULT_CAPATH),
+                             .certificate_file = SETTING_TEXT(settings, VAULT_CLIENT_CERT),
+                             .key_file = SETTING_TEXT(settings, VAULT_CLIENT_KEY) };
+    return (struct vault_options){
+        .http = { .address = SETTING_TEXT(settings, VAULT_ADDR),
+                  .namespace = SETTING_TEXT(settings, VAULT_NAMESPACE),
+                  .connection = { .tls = tls,
+                                  .server_name = SETTING_TEXT(settings, VAULT_TLS_SERVER_NAME),
+                                  .skip_verify = SETTING_NUMBER(settings, VAULT_SKIP_VERIFY) } },
+        .token_file = SETTING_TEXT(settings, VAULT_TOKEN_FILE),
+        .login = { .role = SETTING_TEXT(settings, VAULT_AUTH_ROLE),
+                   .mount = SETTING_TEXT(settings, VAULT_AUTH_MOUNT),
+                   .jwt_file = SETTING_TEXT(settings, VAULT_AUTH_JWT_FILE),
+                   .backoff = usual_backoff(settings) },
+    };
+}
+
+static struct signer *new_signer(struct assembly *assembly, struct error *error)
+{
+    const struct settings *settings = assembly->settings;
+    struct signer_timing timing = { usual_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE) };
+    enum signer_kind kind = settings_signer(settings);
+    if (kind == SIGNER_KEY)
+        return key_signer_new(&assembly->supervisor, SETTING_TEXT(settings, SIGNING_KEY_FILE), &timing,
+                              error);
+    if (kind == SIGNER_TRANSIT) {
+        struct transit_options options = { SETTING_TEXT(settings, TRANSIT_MOUNT),
+                                           SETTING_TEXT(settings, TRANSIT_KEY), vault_options_of(settings),
+                                           timing };
+        return transit_signer_new(&assembly->supervisor, &options, error);
+    }
+    struct plugin_options options = {
+        .sign_path = SETTING_TEXT(settings, SIGN_PATH),
+        .anonymous_role = settings_admit_anonymous(settings) ? SETTING_TEXT(settings, ROLE) : NULL,
+        .rule_roles = assembly->trust ? &assembly->trust->roles : NULL,
+        .vault = vault_options_of(settings),
+        .timing = timing,
+    };
+    return plugin_signer_new(&assembly->supervisor, &options, error);
+}
+
+static void add_signer(struct assembly *assembly)
+{
+    struct error error;
+    assembly->signer = new_signer(assembly, &error);
+    if (!assembly->signer)
+        settings_add_mistake(assembly->settings,
+                             settings_signer(assembly->settings) == SIGNER_KEY
+                                 ? "SIGNING_KEY_FILE"
+                                 : "VAULT_CACERT, VAULT_CAPATH, VAULT_CLIENT_CERT or VAULT_CLIENT_KEY",
+                             "%s", error.text);
+}
+
+struct tls_paths assembly_listener_tls(const struct settings *settings)
+{
+    return (struct tls_paths){ .ca_file = SETTING_TEXT(settings, TLS_CLIENT_CA_FILE),
+                               .certificate_file = SETTING_TEXT(settings, TLS_CERT_FILE),
+                               .key_file = SETTING_TEXT(settings, TLS_KEY_FILE) };
+}
+
+static void check_listener_tls(struct assembly *assembly)
+{
+    struct tls_paths paths = assembly_listener_tls(assembly->settings);
+    struct error error;
+    struct tls_files *files = tls_files_new(assembly->supervisor.watcher, &paths, &error);
+    if (!files)
+        settings_add_mistake(assembly->settings, "TLS_CERT_FILE, TLS_KEY_FILE or TLS_CLIENT_CA_FILE", "%s",
+                             error.text);
+    tls_files_free(files);
+}
+
+static bool has_mistake_in(const struct settings *settings, const char *name_start)
+{
+    for (size_t i = 0; i < settings->mistakes.count; i++)
+        if (starts_with(settings->mistakes.items[i], name_start))
+            return true;
+    return false;
+}
+
+/* Each part whose own settings are sound is built, so that one run reports the mistakes in every file. */
+void assembly_add_all(struct assembly *assembly)
+{
+    struct settings *settings = assembly->settings;
+    settings_validate(settings);
+    if (!has_mistake_in(settings, "TLS_"))
+        check_listener_tls(assembly);
+    if (!has_mistake_in(settings, "SERVICE_METADATA_"))
+        add_metadata(assembly);
+    assembly_add_trust(assembly);
+    if (!has_mistake_in(settings, "SIGNING_KEY_FILE") && !has_mistake_in(settings, "VAULT_"))
+        add_signer(assembly);
+}
+
+static void stop_when_all_tried(void *arg)
+{
+    struct supervisor *supervisor = arg;
+    bool all_tried = true;
+    struct driver *driver;
+    TAILQ_FOREACH(driver, &supervisor->drivers, link) {
+        if (driver->machine.resolved || driver->machine.failed)
+            driver_stop(driver);
+        all_tried = all_tried && driver->machine.stopped;
+    }
+    if (all_tried)
+        event_base_loopbreak(supervisor->base);
+}
+
+void assembly_try_once(struct assembly *assembly)
+{
+    assembly->supervisor.on_change = stop_when_all_tried;
+    assembly->supervisor.arg = &assembly->supervisor;
+    event_base_dispatch(assembly->supervisor.base);
+}
+
+void assembly_close(struct assembly *assembly)
+{
+    assembly->supervisor.on_change = NULL;
+    signer_free(assembly->signer);
+    watch_free(assembly->trust_watch);
+    trust_free(assembly->trust);
+    metadata_free(assembly->metadata);
+    assembly->signer = NULL;
+    assembly->trust_watch = NULL;
+    assembly->trust = NULL;
+    assembly->metadata = NULL;
+}
+
+void assembly_end(struct assembly *assembly)
+{
+    assembly_close(assembly);
+    supervisor_destroy(&assembly->supervisor);
+}

@@ -1,0 +1,52 @@
+#include "base/log.h"
+#include "cli/assembly.h"
+#include "cli/commands.h"
+
+static void describe_success(const struct assembly *assembly, const struct driver *driver, struct text *out)
+{
+    if (driver->kind == KIND_METADATA) {
+        text_add_format(out, "service %s", metadata_service(assembly->metadata)->id);
+    } else if (driver->kind == KIND_ISSUER) {
+        const struct trusted_issuer *entry = trust_policy_find_issuer(assembly->trust->policy, driver->name);
+        text_add_format(out, "usable keys: %zu", issuer_keys(entry->issuer)->count);
+    } else {
+        text_add(out,
+                 driver == assembly->signer->driver ? signer_kind_name(assembly->signer->kind) : "logged in");
+    }
+}
+
+static bool print_dependency(const struct assembly *assembly, const struct driver *driver)
+{
+    bool ok = driver->machine.resolved;
+    OWNED_TEXT detail = { 0 };
+    if (ok)
+        describe_success(assembly, driver, &detail);
+    else
+        text_add_format(&detail, "%s%s", driver_cause(driver),
+                        driver->outcomes[OUTCOME_TRANSIENT] ? "; check that it is up and reachable from here"
+                                                            : "");
+    struct error line;
+    error_set(&line, "[%c]%s%s %s: %s", ok ? '+' : '-', driver->kind == KIND_ISSUER ? "issuer " : "",
+              driver->name, ok ? "ok" : "failed", detail.data);
+    puts(line.text);
+    return ok;
+}
+
+enum exit_code command_check(struct settings *settings, const struct strings *arguments)
+{
+    log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
+    CLEANUP(assembly_end) struct assembly assembly = { 0 };
+    refuse_arguments(settings, arguments);
+    assembly_begin(&assembly, settings);
+    assembly.supervisor.single_attempt = true;
+    assembly_add_all(&assembly);
+    if (print_mistakes(settings))
+        return EXIT_BAD_SETTINGS;
+    puts("[+]settings ok");
+    assembly_try_once(&assembly);
+    bool ok = true;
+    const struct driver *driver;
+    TAILQ_FOREACH(driver, &assembly.supervisor.drivers, link)
+        ok = print_dependency(&assembly, driver) && ok;
+    return ok ? EXIT_CLEAN : EXIT_FAILED;
+}

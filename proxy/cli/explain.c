@@ -1,0 +1,151 @@
+#include <stdarg.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/json_write.h"
+#include "base/log.h"
+#include "cli/assembly.h"
+#include "cli/commands.h"
+#include "trust/rules.h"
+
+/* One line, in which a token's text cannot steer the terminal. */
+PRINTF_LIKE(1) static void say(const char *format, ...)
+{
+    struct error line;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line.text, sizeof line.text, format, arguments);
+    va_end(arguments);
+    error_set(&line, "%s", line.text);
+    puts(line.text);
+}
+
+static void say_list(const char *label, const struct strings *list)
+{
+    OWNED_TEXT joined = { 0 };
+    strings_join(list, " ", &joined);
+    printf("%s: %s\n", label, text_string(&joined));
+}
+
+static const char *shown(json_object *value)
+{
+    return value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE) : "absent";
+}
+
+static void read_token(struct text *token)
+{
+    size_t room = (size_t)2 * JWS_MAX_SIZE;
+    text_truncate(token, fread(text_extend(token, room), 1, room, stdin));
+    text_drop_byte_order_mark(token);
+    text_trim(token);
+}
+
+static void explain_mismatch(const struct trust_policy *policy, const struct rule *rule, json_object *claims)
+{
+    for (size_t i = 0; i < rule->condition_count; i++) {
+        const struct condition *condition = &rule->conditions[i];
+        const char *name = policy->claim_names.items[condition->claim];
+        json_object *value = claim_named(claims, name);
+        if (condition_holds(condition, value))
+            continue;
+        OWNED_TEXT wanted = { 0 };
+        for (size_t j = 0; j < condition->pattern_count; j++) {
+            json_write_string(&wanted, condition->patterns[j].text);
+            text_add(&wanted, " or ");
+        }
+        text_add(&wanted, condition->accepts_true ? "true or " : "");
+        text_add(&wanted, condition->accepts_false ? "false or " : "");
+        text_truncate(&wanted, wanted.length - strlen(" or "));
+        say("rule %s does not match: the claim %s is %.250s, and must be %s", rule->name, name, shown(value),
+            wanted.data);
+    }
+}
+
+static bool explain_grant(const struct settings *settings, const struct judgement *judgement,
+                          const struct jwt *jwt)
+{
+    const struct grant *grant = &judgement->rule->grant;
+    int64_t left_s = jwt->expires_at - clock_unix_seconds();
+    if (!grant->role && left_s <= 0) {
+        say("refused: rule %s matches, but the token has expired, with no time left to pass on",
+            judgement->rule->name);
+        return false;
+    }
+    say("granted by rule %s", judgement->rule->name);
+    if (grant->role) {
+        say("role: %s", grant->role);
+        return true;
+    }
+    const char *prefix = judgement->issuer->subject_prefix;
+    say("subject: %s%s", prefix ? prefix : "", jwt->subject);
+    say_list("scopes", &grant->scopes);
+    if (grant->audiences.count > 0)
+        say_list("audiences", &grant->audiences);
+    else
+        say("audiences: those of the service");
+    int64_t ttl_s = grant->ttl_s > 0 ? grant->ttl_s : SETTING_NUMBER(settings, TOKEN_TTL) / 1000;
+    say("ttl: %s", duration_format(1000 * (ttl_s < left_s ? ttl_s : left_s)).text);
+    return true;
+}
+
+static void explain_refusal(const struct trust_policy *policy, const struct judgement *judgement,
+                            const struct jwt *jwt, const struct error *error)
+{
+    say("refused: %s",
+        judgement->verdict == VERDICT_NO_RULE ? "the token is valid, but no rule matches" : error->text);
+    if (judgement->verdict == VERDICT_UNRESOLVED)
+        say("cause: %s", driver_cause(issuer_driver(judgement->issuer->issuer)));
+    for (size_t i = 0; !judgement->issuer && i < policy->issuer_count; i++)
+        say("configured issuer: %s", policy->issuers[i].source.url);
+    if (judgement->issuer && judgement->verdict == VERDICT_INVALID) {
+        say("the token has aud %.300s, exp %.40s and nbf %.40s; the time is %lld",
+            shown(json_member(jwt->claims, "aud")), shown(json_member(jwt->claims, "exp")),
+            shown(json_member(jwt->claims, "nbf")), (long long)clock_unix_seconds());
+        say_list("accepted audiences", &judgement->issuer->audiences);
+    }
+}
+
+enum exit_code command_explain(struct settings *settings, const struct strings *arguments)
+{
+    log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
+    CLEANUP(assembly_end) struct assembly assembly = { 0 };
+    refuse_arguments(settings, arguments);
+    if (!SETTING_GIVEN(settings, TRUST_FILE))
+        settings_add_mistake(settings, "TRUST_FILE", "it is missing, and explain needs it");
+    assembly_begin(&assembly, settings);
+    assembly.supervisor.single_attempt = true;
+    assembly_add_trust(&assembly);
+    if (print_mistakes(settings))
+        return EXIT_BAD_SETTINGS;
+
+    OWNED_TEXT token = { 0 };
+    read_token(&token);
+    const char *bare =
+        token.data + (strncasecmp(token.data, "Bearer ", strlen("Bearer ")) ? 0 : strlen("Bearer "));
+    OWNED_JWT jwt = { 0 };
+    struct error error;
+    if (!jwt_parse(bare, &jwt, &error)) {
+        say("refused: %s", error.text);
+        return EXIT_FAILED;
+    }
+    const struct trust_policy *policy = assembly.trust->policy;
+    struct driver *driver;
+    TAILQ_FOREACH(driver, &assembly.supervisor.drivers, link) {
+        if (!same_string(driver->name, jwt.issuer)) /* the others need not be asked */
+            driver_stop(driver);
+    }
+    if (trust_policy_find_issuer(policy, jwt.issuer))
+        assembly_try_once(&assembly);
+
+    policy = assembly.trust->policy; /* the file may have been reloaded meanwhile */
+    struct judgement judgement = trust_judge(assembly.trust, &jwt, clock_unix_seconds(), &error);
+    bool verified = judgement.verdict == VERDICT_GRANTED || judgement.verdict == VERDICT_NO_RULE;
+    for (const struct rule *rule = policy->rules;
+         verified && rule < policy->rules + policy->rule_count && rule != judgement.rule; rule++)
+        if (rule->issuer == judgement.issuer)
+            explain_mismatch(policy, rule, jwt.claims);
+    if (judgement.rule)
+        return explain_grant(settings, &judgement, &jwt) ? EXIT_CLEAN : EXIT_FAILED;
+    explain_refusal(policy, &judgement, &jwt, &error);
+    return EXIT_FAILED;
+}

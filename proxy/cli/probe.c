@@ -1,0 +1,61 @@
+#include "probes/probe.h"
+
+#include "cli/commands.h"
+#include "config/setting_parsers.h"
+#include "net/address.h"
+
+enum { DEFAULT_TIMEOUT_MS = 3000 };
+
+/* Returns the PATH or URL. */
+static const char *read_arguments(struct settings *settings, const struct strings *arguments,
+                                  struct probe_options *options)
+{
+    const char *target = NULL;
+    for (size_t i = 0; i < arguments->count; i++) {
+        const char *argument = arguments->items[i];
+        const char *timeout = NULL;
+        if (same_string(argument, "--wait"))
+            options->wait = true;
+        else if (same_string(argument, "--timeout"))
+            timeout = ++i < arguments->count ? arguments->items[i] : "";
+        else if (starts_with(argument, "--timeout="))
+            timeout = argument + strlen("--timeout=");
+        else if (!target && (argument[0] == '/' || starts_with(argument, "http")))
+            target = argument;
+        else
+            refuse_arguments(settings, &(struct strings){ arguments->items + i, 1 });
+        struct error error;
+        if (timeout && !parse_period(timeout, &options->timeout_ms, &error))
+            settings_add_mistake(settings, "--timeout", "%s", error.text);
+    }
+    if (!options->timeout_ms && !options->wait)
+        options->timeout_ms = DEFAULT_TIMEOUT_MS;
+    return target ? target : "/readyz";
+}
+
+static char *own_url(struct settings *settings, const char *path)
+{
+    enum setting_id id = SETTING_GIVEN(settings, PROBE_ADDR) ? SETTING_PROBE_ADDR : SETTING_LISTEN_ADDR;
+    struct address address;
+    struct error error;
+    if (!address_parse(settings->values[id].text, &address, &error)) {
+        settings_add_mistake(settings, setting_table[id].name, "%s", error.text);
+        return NULL;
+    }
+    address = address_for_local_client(&address);
+    bool tls = id == SETTING_LISTEN_ADDR && SETTING_GIVEN(settings, TLS_CERT_FILE);
+    return string_format("%s://%s%s", tls ? "https" : "http", address_format(&address).text, path);
+}
+
+enum exit_code command_probe(struct settings *settings, const struct strings *arguments)
+{
+    strings_free(&settings->mistakes); /* it may share the server's environment without its files */
+    struct probe_options options = { 0 };
+    const char *target = read_arguments(settings, arguments, &options);
+    options.own_listener = target[0] == '/';
+    OWNED_STRING url = options.own_listener ? own_url(settings, target) : string_copy(target);
+    if (print_mistakes(settings))
+        return EXIT_BAD_SETTINGS;
+    options.url = url;
+    return probe_run(&options, stdout) ? EXIT_CLEAN : EXIT_FAILED;
+}

@@ -1,0 +1,157 @@
+#include <sys/resource.h>
+
+#include "api/routes.h"
+#include "base/log.h"
+#include "cli/assembly.h"
+#include "cli/commands.h"
+#include "cli/lifecycle.h"
+#include "config/setting_parsers.h"
+#include "config/validate.h"
+
+enum { SPARE_DESCRIPTORS = 256 }; /* for fetches and files */
+
+static struct grant anonymous_grant_of(const struct settings *settings)
+{
+    struct grant grant = { .ttl_s = SETTING_NUMBER(settings, TOKEN_TTL) / 1000 };
+    strings_add_split(&grant.scopes, SETTING_TEXT(settings, TOKEN_SCOPES), SCOPE_SEPARATORS);
+    if (settings_signer(settings) == SIGNER_PLUGIN)
+        grant.role = string_copy(SETTING_TEXT(settings, ROLE));
+    return grant;
+}
+
+/* So that callers can never take the descriptors that fetches and reloads need. */
+static unsigned affordable_connections(const struct settings *settings)
+{
+    rlim_t wanted = (rlim_t)SETTING_NUMBER(settings, MAX_CONNECTIONS);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return (unsigned)wanted;
+    struct rlimit raised = { limit.rlim_max, limit.rlim_max };
+    rlim_t descriptors = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? limit.rlim_max : limit.rlim_cur;
+    rlim_t spare = descriptors / 2 < SPARE_DESCRIPTORS ? descriptors / 2 : SPARE_DESCRIPTORS;
+    rlim_t each = (descriptors - spare) / (SETTING_GIVEN(settings, PROBE_ADDR) ? 2 : 1);
+    if (each >= wanted)
+        return (unsigned)wanted;
+    LOG(LOG_LEVEL_WARN, "MAX_CONNECTIONS is lowered to fit the descriptor limit",
+        LOG_NUMBER("connections", each), LOG_NUMBER("descriptors", descriptors));
+    return (unsigned)each;
+}
+
+static struct server *listen_on(struct assembly *assembly, enum setting_id id, struct server_options options)
+{
+    struct settings *settings = assembly->settings;
+    struct error error;
+    struct server *server = NULL;
+    if (address_parse(settings->values[id].text, &options.address, &error))
+        server = server_new(assembly->supervisor.base, assembly->supervisor.watcher, &options, &error);
+    if (!server)
+        settings_add_mistake(settings, setting_table[id].name, "%s", error.text);
+    return server;
+}
+
+static void open_listeners(struct assembly *assembly, struct api *api)
+{
+    const struct settings *settings = assembly->settings;
+    unsigned limit = affordable_connections(settings);
+    api->servers[0] = listen_on(assembly, SETTING_LISTEN_ADDR,
+                                (struct server_options){ .name = "main",
+                                                         .max_connections = limit,
+                                                         .tls = assembly_listener_tls(settings),
+                                                         .handle = routes_handle_main,
+                                                         .arg = api });
+    if (SETTING_GIVEN(settings, PROBE_ADDR))
+        api->servers[1] = listen_on(
+            assembly, SETTING_PROBE_ADDR,
+            (struct server_options){
+                .name = "probe", .max_connections = limit, .handle = routes_handle_probes, .arg = api });
+}
+
+/* Only --dev and the plugin signer may leave TOKEN_ISSUER unset. */
+static char *issuer_of(const struct settings *settings, const struct server *server)
+{
+    if (SETTING_GIVEN(settings, TOKEN_ISSUER))
+        return string_copy(SETTING_TEXT(settings, TOKEN_ISSUER));
+    struct address local = address_for_local_client(server_address(server));
+    return string_format("%s://%s", SETTING_GIVEN(settings, TLS_CERT_FILE) ? "https" : "http",
+                         address_format(&local).text);
+}
+
+static void warn_of_openness(const struct settings *settings)
+{
+    if (settings->dev)
+        log_write(LOG_LEVEL_WARN, "--dev is on: not for production", NULL);
+    if (settings_admit_anonymous(settings) && !settings_listen_on_loopback(settings) &&
+        !SETTING_GIVEN(settings, TLS_CLIENT_CA_FILE))
+        log_write(LOG_LEVEL_WARN,
+                  "callers may be anonymous: anyone who can reach LISTEN_ADDR gets an admin token; "
+                  "restrict the network, or set TRUST_FILE and not ALLOW_ANONYMOUS",
+                  NULL);
+}
+
+static void serve(struct assembly *assembly, struct api *api, struct fatal *fatal)
+{
+    const struct settings *settings = assembly->settings;
+    CLEANUP(grant_free) struct grant anonymous_grant = anonymous_grant_of(settings);
+    OWNED_STRING issuer = issuer_of(settings, api->servers[0]);
+    int64_t rate = SETTING_NUMBER(settings, RATE_LIMIT);
+    api->supervisor = &assembly->supervisor;
+    api->metadata = assembly->metadata;
+    api->signer = assembly->signer;
+    api->trust = assembly->trust;
+    api->rate_limit = rate > 0 ? rate_limit_new(rate) : NULL;
+    api->issuer = issuer;
+    api->anonymous_subject = SETTING_TEXT(settings, TOKEN_SUBJECT);
+    api->anonymous_grant = &anonymous_grant;
+    api->admits_anonymous = settings_admit_anonymous(settings);
+    api->on_loopback = settings_listen_on_loopback(settings);
+    warn_of_openness(settings);
+
+    struct lifecycle_options options = { SETTING_NUMBER(settings, STARTUP_TIMEOUT),
+                                         SETTING_NUMBER(settings, SHUTDOWN_DELAY),
+                                         SETTING_NUMBER(settings, SHUTDOWN_TIMEOUT) };
+    lifecycle_run(api, &options, fatal);
+
+    /* Closing the dependencies answers what still waits on them, and the loop then writes those answers. */
+    api->closed = true;
+    for (size_t i = 0; i < LISTENER_COUNT && api->servers[i]; i++) {
+        server_end_keep_alive(api->servers[i]);
+        server_stop_listening(api->servers[i]);
+    }
+    assembly_close(assembly);
+    event_base_loop(assembly->supervisor.base, EVLOOP_NONBLOCK);
+    rate_limit_free(api->rate_limit);
+    api->anonymous_grant = NULL;
+}
+
+enum exit_code command_serve(struct settings *settings, const struct strings *arguments)
+{
+    lifecycle_hold_signals(true);
+    struct assembly assembly = { 0 };
+    struct api api = { 0 };
+    struct fatal fatal = { 0 };
+    refuse_arguments(settings, arguments);
+    assembly_begin(&assembly, settings);
+    assembly_add_all(&assembly);
+    if (settings->mistakes.count == 0)
+        open_listeners(&assembly, &api);
+    if (settings->mistakes.count == 0)
+        serve(&assembly, &api, &fatal);
+    for (size_t i = 0; i < LISTENER_COUNT; i++)
+        server_free(api.servers[i]);
+    assembly_end(&assembly);
+
+    /* The cause comes last, where `kubectl describe` shows it. */
+    for (size_t i = 0; i < settings->mistakes.count; i++)
+        LOG(LOG_LEVEL_ERROR, "bad setting", LOG_STRING("error", settings->mistakes.items[i]));
+    if (settings->mistakes.count > 0)
+        return EXIT_BAD_SETTINGS;
+    if (!fatal.message) {
+        log_write(LOG_LEVEL_INFO, "stopped", NULL);
+        return EXIT_CLEAN;
+    }
+    LOG(LOG_LEVEL_ERROR, fatal.message, LOG_STRING("dependency", fatal.dependency),
+        { .name = "attempt", .number = fatal.attempts, .is_number = fatal.attempts > 0 },
+        LOG_STRING("error", fatal.error.text));
+    memory_free(fatal.dependency);
+    return EXIT_FAILED;
+}
