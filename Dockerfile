@@ -1,0 +1,20 @@
+# Any Debian 12 or later. The last stage takes only libraries and CA roots from it.
+ARG BASE=debian:bookworm-slim
+
+FROM ${BASE} AS build
+RUN apt-get update -qq \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends ca-certificates \
+    gcc libc6-dev meson ninja-build pkg-config libevent-dev libcurl4-openssl-dev libjson-c-dev libssl-dev
+WORKDIR /src
+COPY . .
+RUN meson setup build --buildtype=release \
+ && ninja -C build \
+ && packaging/image-root build/token-issuer-proxy /image
+
+FROM scratch
+COPY --from=build /image /
+USER 1000:1000
+ENV PATH=/usr/bin
+EXPOSE 8080
+HEALTHCHECK --interval=10s --timeout=5s CMD ["/usr/bin/token-issuer-proxy", "probe"]
+ENTRYPOINT ["/usr/bin/token-issuer-proxy"]
