@@ -57,6 +57,8 @@ proxy = declare_dependency(
 
 binary = executable('token-issuer-proxy', 'proxy/main.c', dependencies: proxy, install: true)
 
+subdir('packaging')
+
 if get_option('tests')
   subdir('tests/unit')
 endif
