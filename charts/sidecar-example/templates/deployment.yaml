@@ -1,0 +1,35 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name }}
+spec:
+  selector:
+    matchLabels: {app: {{ quote .Release.Name }}}
+  template:
+    metadata:
+      labels: {app: {{ quote .Release.Name }}}
+      annotations: {{- include "token-issuer-sidecar.annotations" .Subcharts.tokenIssuer | nindent 8 }}
+    spec:
+      initContainers: {{- include "token-issuer-sidecar.initContainers" .Subcharts.tokenIssuer | nindent 8 }}
+      volumes: {{- include "token-issuer-sidecar.volumes" .Subcharts.tokenIssuer | nindent 8 }}
+      containers:
+        - name: application
+          image: {{ quote .Values.image }}
+          env:
+            - name: TOKEN_URL
+              value: {{ include "token-issuer-sidecar.url" .Subcharts.tokenIssuer }}/v1/admin/keys
+          command:
+            - sh
+            - -c
+            # Asks for a token when it starts, and for another after three seconds of draining.
+            - |
+              ask() { curl -sS -X POST -o /dev/null -w "$1: HTTP %{http_code}\n" "$TOKEN_URL"; }
+              trap 'sleep 3; ask draining; exit' TERM
+              ask starting
+              while sleep 1; do :; done
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 1000
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}

@@ -1,0 +1,57 @@
+{{/* The trust file, or nothing. */}}
+{{- define "token-issuer-proxy.trust" -}}
+{{- $issuers := .Values.callers.issuers }}
+{{- $ruleDefaults := dict }}
+{{- with .Values.callers.kubernetes }}
+{{- if .enabled }}
+  {{- $issuers = prepend $issuers (include "token-issuer-proxy.apiServer" . | fromYaml) }}
+  {{- $ruleDefaults = dict "issuer" .issuer }}
+{{- end }}
+{{- end }}
+{{- $rules := list }}
+{{- range .Values.callers.rules }}
+  {{- $rules = append $rules (merge (deepCopy .) $ruleDefaults) }}
+{{- end }}
+{{- if $rules }}{{ dict "issuers" $issuers "rules" $rules | toPrettyJson }}{{ end }}
+{{- end }}
+
+{{- define "token-issuer-proxy.apiServer" -}}
+url: {{ quote .issuer }}
+audiences: [{{ quote .audience }}]
+# The one address that every cluster's CA vouches for, whatever the issuer is called.
+jwks_url: https://kubernetes.default.svc/openid/v1/jwks
+ca_file: /run/token-issuer-api-server/ca.crt
+bearer_token_file: /run/token-issuer-api-server/token
+# So that a rollout sends no caller to a pod that cannot check its token yet.
+resolve: required
+attempts: 0
+{{- with .subjectPrefix }}
+subject_prefix: {{ quote . }}
+{{- end }}
+{{- end }}
+
+{{- define "token-issuer-proxy.checkCallers" -}}
+{{- with .Values }}
+{{- $hasIssuer := or .callers.kubernetes.enabled .callers.issuers }}
+{{- if not (or $hasIssuer .callers.rules .callers.allowAnonymous .tls.clientCASecretName) }}
+  {{- fail "Nobody could get a token: set callers.kubernetes.enabled=true and callers.rules, or callers.allowAnonymous=true to admit all who can reach the Service." }}
+{{- end }}
+{{- if and $hasIssuer (not .callers.rules) }}
+  {{- fail "No rule admits a caller: set callers.rules." }}
+{{- end }}
+{{- range .callers.rules }}
+  {{- if not (or $.Values.callers.kubernetes.enabled (and .issuer $hasIssuer)) }}
+    {{- fail "A rule has no issuer: set callers.kubernetes.enabled=true, or name one of callers.issuers in it." }}
+  {{- end }}
+{{- end }}
+{{- if and .callers.kubernetes.enabled .callers.issuers (not .callers.kubernetes.subjectPrefix) (not .signer.plugin.signPath) }}
+  {{- fail "Two issuers could name the same subject: set callers.kubernetes.subjectPrefix, and subject_prefix in the others." }}
+{{- end }}
+{{- if and .callers.rules .callers.allowAnonymous (not (or .token.scopes .signer.plugin.role)) }}
+  {{- fail "Any caller could drop its token for the anonymous grant: spell that out in token.scopes or signer.plugin.role." }}
+{{- end }}
+{{- if and .tls.clientCASecretName (not .tls.secretName) }}
+  {{- fail "Client certificates need TLS: set tls.secretName." }}
+{{- end }}
+{{- end }}
+{{- end }}

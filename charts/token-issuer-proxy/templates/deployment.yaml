@@ -1,0 +1,59 @@
+{{- $settings := include "token-issuer-proxy.settings" . | fromYaml }}
+{{- $volumes := include "token-issuer-proxy.volumes" . | fromYamlArray }}
+{{- $proxy := dict "root" . "settings" $settings "volumes" $volumes "probePort" 8081 "readiness" true }}
+{{- $container := include "token-issuer.container" $proxy }}
+{{- include "token-issuer-proxy.checkCallers" . }}
+{{- $annotations := include "token-issuer.agentAnnotations" . | fromYaml }}
+{{- if $annotations }}
+{{- /* Only its owner and group may read the agent's token file. */}}
+{{- $_ := set $annotations "vault.hashicorp.com/agent-run-as-same-user" "true" }}
+{{- end }}
+{{- with include "token-issuer-proxy.trust" . }}
+{{- /* Running pods would only log a mistake in a new file. A rollout makes `helm upgrade --wait` fail. */}}
+{{- $_ := set $annotations "checksum/trust" (sha256sum .) }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "token-issuer-proxy.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  progressDeadlineSeconds: {{ int .Values.progressDeadlineSeconds }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {{- include "token-issuer-proxy.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "token-issuer-proxy.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with mergeOverwrite $annotations .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "token-issuer-proxy.serviceAccount" . }}
+      automountServiceAccountToken: false
+      # A Service's name could otherwise turn into a variable that the proxy reads as a setting.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - {{ $container | indent 10 | trim }}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: probes, containerPort: 8081}
+      volumes: {{- include "token-issuer.volumes" $proxy | nindent 8 }}
+      topologySpreadConstraints:
+        {{- range .Values.spreadOver }}
+        - topologyKey: {{ quote . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "token-issuer-proxy.selector" $ | nindent 14 }}
+          # Pods that a rollout is about to remove must not count.
+          matchLabelKeys: [pod-template-hash]
+        {{- end }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}

@@ -1,0 +1,57 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ include "token-issuer-proxy.fullname" . }}-test
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "token-issuer-proxy.testSelector" . | nindent 4 }}
+  annotations:
+    helm.sh/hook: test
+    helm.sh/hook-delete-policy: before-hook-creation
+spec:
+  restartPolicy: Never
+  serviceAccountName: {{ .Values.tests.serviceAccountName | default "default" }}
+  automountServiceAccountToken: false
+  {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
+  {{- with get $.Values $field }}
+  {{ $field }}: {{- toYaml . | nindent 4 }}
+  {{- end }}
+  {{- end }}
+  containers:
+    - name: test
+      image: {{ quote .Values.tests.image }}
+      securityContext: {{- toYaml .Values.securityContext | nindent 8 }}
+      resources: {{- toYaml .Values.resources | nindent 8 }}
+      command:
+        - sh
+        - -c
+        # Prints a refusal, but never a token. The Service can lag a moment behind a pod that is just ready.
+        - |
+          {{- if .Values.tests.serviceAccountName }}
+          set -- -H "Authorization: Bearer $(cat /credentials/token)"
+          {{- end }}
+          {{- if .Values.tls.secretName }}
+          set -- "$@" --cacert /credentials/ca.crt
+          {{- end }}
+          {{- if .Values.tests.clientSecretName }}
+          set -- "$@" --cert /credentials/tls.crt --key /credentials/tls.key
+          {{- end }}
+          reply=$(curl -sS --max-time 10 --retry 5 --retry-connrefused "$@" -X POST \
+            {{ include "token-issuer-proxy.url" . }}/v1/admin/keys)
+          echo "$reply" | grep -q '"value":"ey' && echo "got a token" && exit
+          echo "no token: $reply"
+          echo "If callers need a credential, set tests.serviceAccountName or tests.clientSecretName."
+          exit 1
+      volumeMounts: [{name: credentials, mountPath: /credentials, readOnly: true}]
+  volumes:
+    - name: credentials
+      projected:
+        sources:
+          {{- if .Values.tests.serviceAccountName }}
+          - serviceAccountToken: {path: token, audience: {{ quote .Values.callers.kubernetes.audience }}}
+          {{- end }}
+          {{- with .Values.tls.secretName }}
+          - secret: {name: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
+          {{- end }}
+          {{- with .Values.tests.clientSecretName }}
+          - secret: {name: {{ quote . }}, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}
+          {{- end }}

@@ -1,0 +1,171 @@
+# An install needs metadata.url, one signer, and an answer under `callers`.
+# An empty value leaves the proxy's own default, which `token-issuer-proxy --help` shows.
+
+image:
+  # What scripts/image builds. Push it to your registry and name it here.
+  repository: localhost/token-issuer-proxy
+  # Empty means the chart's appVersion. May end in @sha256:...
+  tag: ""
+  pullPolicy: IfNotPresent
+
+metadata:
+  # The list of services, such as http://api-keys:8080/v1/services. It may come up after the proxy.
+  url: ""
+  # The name or id of the service that tokens are for.
+  select: ""
+
+# Set exactly one.
+signer:
+  key:
+    # A Secret of PEM private keys. The first signs and all are published.
+    secretName: ""
+    # The entry of that Secret.
+    secretKey: keys.pem
+  transit:
+    # The name of a key in Vault's Transit engine, and where that engine is mounted.
+    key: ""
+    mount: ""
+  plugin:
+    # The sign path of Vault's JWT secrets plugin, such as services/nvcf-api/jwt/sign.
+    signPath: ""
+    # The plugin's role.
+    role: ""
+
+# For a signer in Vault or OpenBao.
+vault:
+  # Such as https://vault.vault.svc:8200.
+  address: ""
+  # A Secret whose ca.crt verifies Vault's certificate. Empty means the public CAs.
+  caSecretName: ""
+  # The Vault namespace, where there are any.
+  namespace: ""
+  # The audience of the service-account token shown to Vault. Empty means the API server's.
+  audience: ""
+  login:
+    # Log in with the pod's service-account token and this role. Needs no agent.
+    role: ""
+    # Where the Kubernetes or JWT auth method is mounted, such as jwt.
+    mount: ""
+  agent:
+    # Or have the Vault Agent injector supply the Vault token, logging in with this role.
+    role: ""
+    # Where the agent logs in.
+    authPath: auth/kubernetes
+
+# What a token says. The plugin signer decides all of this in Vault instead.
+token:
+  # The `iss` claim: the URL at which verifiers reach the proxy. Empty means the Service's.
+  issuer: ""
+  # The subject, scopes and lifetime (such as 15m) of an anonymous caller's token.
+  subject: ""
+  scopes: []
+  ttl: ""
+
+callers:
+  # Give a token to anyone who can reach the Service.
+  allowAnonymous: false
+  kubernetes:
+    # Accept the service-account tokens of this cluster.
+    enabled: false
+    # The audience that callers must ask for in their projected token.
+    audience: token-issuer
+    # Managed clusters have another: see `kubectl get --raw /.well-known/openid-configuration`.
+    issuer: https://kubernetes.default.svc.cluster.local
+    # Goes before the caller's subject. Needed beside other issuers.
+    subjectPrefix: ""
+  # Other issuers, and the rules, as in the trust file. A rule that names no issuer is for this cluster.
+  issuers: []
+  rules: []
+
+tls:
+  # Serve https from a Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it.
+  secretName: ""
+  # Admit only callers with a certificate from the ca.crt of this Secret.
+  clientCASecretName: ""
+
+# debug, info, warn or error.
+logLevel: ""
+# Tokens a second for each caller, in each pod. 0 is no limit.
+rateLimit: 100
+# Open connections for each listener.
+maxConnections: 1024
+# Any other setting, as entries of the container's `env`.
+extraEnv: []
+# Volumes for the pod, and where the proxy's container mounts them.
+extraVolumes: []
+extraVolumeMounts: []
+
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+  limits: {memory: 64Mi}
+
+# Meets the Pod Security level "restricted". On OpenShift, set runAsUser and runAsGroup to null.
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 1000
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+
+# The timing of the probes. The readiness period is part of the budget in docs/kubernetes.md.
+livenessProbe: {periodSeconds: 10, timeoutSeconds: 3, failureThreshold: 3}
+readinessProbe: {periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 3}
+
+replicaCount: 2
+# How long a stopping pod keeps serving, so that every node and gateway has dropped it first.
+shutdownDelaySeconds: 5
+# After this long without a ready pod, Kubernetes calls the rollout failed. It restarts nothing.
+progressDeadlineSeconds: 900
+
+# Replace the app.kubernetes.io/name label, and the name of every resource.
+nameOverride: ""
+fullnameOverride: ""
+
+serviceAccount:
+  # Empty means the name of the other resources.
+  name: ""
+  annotations: {}
+
+# Passed to the pod as they are. An annotation here wins over the chart's own.
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Replicas are spread over each of these node labels where the cluster allows it.
+spreadOver: [kubernetes.io/hostname]
+
+podDisruptionBudget:
+  # Let a drain take one replica at a time.
+  enabled: false
+
+networkPolicy:
+  # Admit only the peers below and the pod of `helm test`. Outgoing traffic is left alone.
+  enabled: false
+  # NetworkPolicy peers that may ask for tokens and keys (port 8080).
+  from: []
+  # Peers that may read /metrics and /statusz (port 8081).
+  monitoringFrom: []
+
+httpRoute:
+  # Publish the proxy through a Gateway API gateway.
+  enabled: false
+  # The route is made in the gateway's namespace, with a ReferenceGrant here if that is another one.
+  gateway: {name: "", namespace: ""}
+  hostnames: []
+  # The path prefixes to publish. Add /.well-known for verifiers outside the cluster.
+  paths: [/v1/admin/keys]
+
+tests:
+  # For `helm test`: any image with sh, grep and curl.
+  image: curlimages/curl:8.11.1
+  # A service account in this namespace that one of callers.rules admits.
+  serviceAccountName: ""
+  # A Secret with the tls.crt and tls.key of a client, if tls.clientCASecretName is set.
+  clientSecretName: ""

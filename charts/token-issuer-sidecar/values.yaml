@@ -1,0 +1,101 @@
+# A pod needs metadata.url and one signer. Every container of the pod can then get a token.
+# An empty value leaves the proxy's own default, which `token-issuer-proxy --help` shows.
+
+# Tokens are served on 127.0.0.1 at this port.
+port: 8180
+# Probes, /statusz and /metrics are served on every address of the pod at this port.
+probePort: 8181
+# Start the application only once tokens can be issued.
+holdApplication: false
+# Take the pod out of its Services whenever tokens cannot be issued.
+gateReadiness: false
+
+image:
+  # What scripts/image builds. Push it to your registry and name it here.
+  repository: localhost/token-issuer-proxy
+  # Empty means the chart's appVersion. May end in @sha256:...
+  tag: ""
+  pullPolicy: IfNotPresent
+
+metadata:
+  # The list of services, such as http://api-keys:8080/v1/services. It may come up after the proxy.
+  url: ""
+  # The name or id of the service that tokens are for.
+  select: ""
+
+# Set exactly one.
+signer:
+  key:
+    # A Secret of PEM private keys. The first signs and all are published.
+    secretName: ""
+    # The entry of that Secret.
+    secretKey: keys.pem
+  transit:
+    # The name of a key in Vault's Transit engine, and where that engine is mounted.
+    key: ""
+    mount: ""
+  plugin:
+    # The sign path of Vault's JWT secrets plugin, such as services/nvcf-api/jwt/sign.
+    signPath: ""
+    # The plugin's role.
+    role: ""
+
+# For a signer in Vault or OpenBao.
+vault:
+  # Such as https://vault.vault.svc:8200.
+  address: ""
+  # A Secret whose ca.crt verifies Vault's certificate. Empty means the public CAs.
+  caSecretName: ""
+  # The Vault namespace, where there are any.
+  namespace: ""
+  # The audience of the service-account token shown to Vault. Empty means the API server's.
+  audience: ""
+  login:
+    # Log in with the pod's service-account token and this role. Needs no agent.
+    role: ""
+    # Where the Kubernetes or JWT auth method is mounted, such as jwt.
+    mount: ""
+  agent:
+    # Or have the Vault Agent injector supply the Vault token, logging in with this role.
+    role: ""
+    # Where the agent logs in.
+    authPath: auth/kubernetes
+
+# What a token says. The plugin signer decides all of this in Vault instead.
+token:
+  # The `iss` claim: the URL at which verifiers reach the proxy. Empty means its loopback URL.
+  issuer: ""
+  # The subject, scopes and lifetime (such as 15m) of an anonymous caller's token.
+  subject: ""
+  scopes: []
+  ttl: ""
+
+# debug, info, warn or error.
+logLevel: ""
+# Tokens a second for each caller, in each pod. 0 is no limit.
+rateLimit: 100
+# Open connections for each listener.
+maxConnections: 1024
+# Any other setting, as entries of the container's `env`.
+extraEnv: []
+# Volumes for the pod, and where the proxy's container mounts them.
+extraVolumes: []
+extraVolumeMounts: []
+
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+  limits: {memory: 64Mi}
+
+# Meets the Pod Security level "restricted". On OpenShift, set runAsUser and runAsGroup to null.
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 1000
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+
+# The timing of the probes. The readiness period is part of the budget in docs/kubernetes.md.
+livenessProbe: {periodSeconds: 10, timeoutSeconds: 3, failureThreshold: 3}
+readinessProbe: {periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 3}
