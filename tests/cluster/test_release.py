@@ -1,0 +1,55 @@
+"""The image, the manifests, and what the chart tells an operator to do."""
+
+import json
+import os
+import subprocess
+import tarfile
+
+import pytest
+import yaml
+
+from harness.nvcf import NVCF_ID
+from kube import CHART, RELEASE, run
+
+
+def test_image_is_small_and_holds_one_program():
+    with tarfile.open(os.environ["E2E_IMAGE_ARCHIVE"]) as archive:
+        (manifest,) = json.load(archive.extractfile("manifest.json"))
+        config = json.load(archive.extractfile(manifest["Config"]))["config"]
+        entries = [entry for layer in manifest["Layers"]
+                   for entry in tarfile.open(fileobj=archive.extractfile(layer))]
+    size = sum(entry.size for entry in entries)
+    print(f"image: {size / 1e6:.1f} MB")
+    assert size <= 30e6
+    assert config["User"] == "1000:1000"
+    assert config["Healthcheck"]["Test"] == ["CMD", *config["Entrypoint"], "probe"]
+    executable = [entry.name for entry in entries if entry.isfile() and entry.mode & 0o111]
+    assert [name for name in executable if ".so" not in name] == ["usr/bin/token-issuer-proxy"]
+    assert not [entry.name for entry in entries if entry.uid or entry.mode & 0o6022]
+    assert "etc/ssl/certs/ca-certificates.crt" in [entry.name for entry in entries]
+
+
+@pytest.mark.parametrize("file", sorted(CHART.glob("ci/*-values.yaml")), ids=lambda file: file.stem)
+def test_api_server_accepts_every_kind_that_it_knows(namespace, file):
+    known = run("kubectl", "api-versions").split()
+    rendered = yaml.safe_load_all(namespace.helm("template", RELEASE, CHART, "--values", file))
+    manifests = [each for each in rendered if each["apiVersion"] in known]
+    # With this flag a Deployment whose pods Pod Security would refuse is an error too.
+    run("kubectl", "label", "namespace", namespace.name, "pod-security.kubernetes.io/warn=restricted")
+    accepted = namespace.kubectl("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors",
+                                 "--filename=-", stdin=yaml.safe_dump_all(manifests))
+    assert len(accepted.splitlines()) == len(manifests) >= 4
+
+
+def test_notes_and_helm_test_get_a_token(namespace, values, tmp_path):
+    namespace.start_metadata()
+    notes = namespace.release("install", {**values, "replicaCount": 1}, "--wait")
+    assert namespace.follow_notes(notes, tmp_path)["issuer_service_id"] == NVCF_ID
+    assert "got a token" in namespace.helm("test", RELEASE, "--logs")
+
+    namespace.kubectl("scale", f"deployment/{RELEASE}", "--replicas=0")
+    namespace.kubectl("delete", "service", RELEASE)
+    namespace.stand_in(RELEASE, {"/v1/admin/keys": "{}"})
+    failed = subprocess.run(["helm", "--namespace", namespace.name, "test", RELEASE], capture_output=True)
+    assert failed.returncode
+    assert "no token" in namespace.kubectl("logs", f"{RELEASE}-test")
