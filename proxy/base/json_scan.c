@@ -114,8 +114,9 @@ static bool key_is_new(struct scanner *scanner)
     json_object **seen = &scanner->keys[scanner->depth];
     if (!*seen)
         *seen = must_have(json_object_new_object());
-    OWNED_STRING quoted =
-        must_have(strndup(scanner->last_string, (size_t)(scanner->at - scanner->last_string)));
+    size_t length = (size_t)(scanner->at - scanner->last_string);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): the text has parsed, so a key came first */
+    OWNED_STRING quoted = must_have(strndup(scanner->last_string, length));
     json_object *decoded = must_have(json_tokener_parse(quoted));
     const char *key = json_object_get_string(decoded);
     bool is_new = !json_object_object_get_ex(*seen, key, NULL) ||

@@ -114,6 +114,7 @@ def test_mistake_in_the_body_yields_no_token(wide_proxy):
         {"ttl": "soon"}, {"ttl": "0s"}, {"ttl": "-5m"}, {"ttl": True}, {"ttl": "9" * 30 + "h"},
         "[]", "null", "7", "{", "{}x", "{}\0", "{'ttl':\"5m\"}", "scopes=read", b'{"scopes":["\xff"]}',
         '{"scopes":["read"],"scopes":["read","write"]}', '{"ttl\\u0000x":"5m"}', "[" * 5000,
+        ":", "{:", "{1:2}", '{"a" "b":1}', '{"ttl"::1}', '{"a"1:2}', "}", "]:",
     ]:
         assert wide_proxy.mint(body).refusal == (400, "invalid_request"), body
     assert not wide_proxy.logs(decision="issued")

@@ -175,7 +175,7 @@ def test_check_passes_when_we_may_not_ask(plugin_proxy, plugin, reply):
 
 @pytest.mark.parametrize("attribute, broken, named, level", [
     ("on_check", answer(503, SEALED), "sealed", "WARN"),
-    ("on_check", answer(500, {"errors": ["no\n\tleader"]}), "leader", "WARN"),
+    ("on_check", answer(500, {"errors": ["storage\n\tfailed"]}), "storage", "WARN"),
     ("valid_tokens", set(), "token", "ERROR"),
     ("roles", {}, "policy", "ERROR"),
 ], ids=["sealed", "500", "dead token", "no policy"])

@@ -1,5 +1,7 @@
 """The probe routes, their own listener, and the `probe` subcommand."""
 
+import re
+
 import pytest
 
 from harness.client import Connection
@@ -59,7 +61,7 @@ def test_subcommand_exits_by_the_answer(key_proxy, metadata, launch):
     proxy = key_proxy()
     address = {"LISTEN_ADDR": proxy.address()}
     unready = launch("probe", **address).exits(1)
-    assert "metadata" in unready.stdout + unready.stderr
+    assert "metadata" in unready.stdout
     launch("probe", "/livez", **address).exits(0)
     launch("probe", "/readyz?exclude=metadata", **address).exits(0)
     launch("probe", "/nothing", **address).exits(1)
@@ -84,7 +86,7 @@ def test_subcommand_reaches_a_wildcard_listener(plugin_proxy, launch, address):
 
 
 def test_subcommand_fails_when_nothing_listens(launch, port):
-    assert launch("probe", LISTEN_ADDR=port.address).exits(1).stderr
+    assert re.search("refused|connect", launch("probe", LISTEN_ADDR=port.address).exits(1).stdout)
 
 
 @pytest.mark.parametrize("wait", [[], ["--wait"]], ids=["once", "wait"])
