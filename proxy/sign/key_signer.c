@@ -33,9 +33,10 @@ static bool use_keys(struct key_signer *self, const struct pem_contents *pem, st
         return false;
     jws_signer_free(self->current);
     self->current = first;
+    /* NOLINTBEGIN(clang-analyzer-core.NullDereference): the first key is never a duplicate */
     LOG(LOG_LEVEL_INFO, "signing key loaded", LOG_STRING("kid", keys.keys[0].kid),
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the first key is never a duplicate */
         LOG_STRING("alg", keys.keys[0].algorithm->name), LOG_NUMBER("published", keys.count));
+    /* NOLINTEND(clang-analyzer-core.NullDereference) */
     signer_publish(&self->signer, &keys);
     return true;
 }
