@@ -62,3 +62,6 @@ subdir('packaging')
 if get_option('tests')
   subdir('tests/unit')
 endif
+if get_option('tests') or get_option('fuzz')
+  subdir('tests/fuzz')
+endif

@@ -1,0 +1,14 @@
+support = files('fuzz.c')
+targets = []
+foreach name : ['base64url', 'form', 'json', 'jwk', 'jwt', 'trust_file', 'values', 'vault']
+  source = files('fuzz_' + name + '.c')
+  targets += source
+  if get_option('fuzz')
+    executable('fuzz_' + name, source, support, dependencies: proxy, link_args: '-fsanitize=fuzzer')
+  endif
+endforeach
+
+# Never built: it gives clang-tidy the compile commands where there is no libFuzzer.
+if not get_option('fuzz')
+  static_library('fuzz_targets', targets, support, dependencies: proxy, build_by_default: false)
+endif
