@@ -1,1 +1,4 @@
-unit_tests += {}
+unit_tests += {
+  'clock': files('test_clock.c'),
+  'json': files('test_json.c'),
+}

@@ -1,1 +1,3 @@
-unit_tests += {}
+unit_tests += {
+  'addresses': files('test_addresses.c'),
+}

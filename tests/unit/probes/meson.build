@@ -1,1 +1,4 @@
-unit_tests += {}
+unit_tests += {
+  'dependency': files('test_dependency.c'),
+  'simulation': files('test_simulation.c'),
+}

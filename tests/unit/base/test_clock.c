@@ -1,0 +1,67 @@
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "runner.h"
+
+START_TEST(durations_read_as_people_type_them)
+{
+    static const struct {
+        const char *text;
+        int64_t ms;
+    } cases[] = { { "500ms", 500 },  { "10s", 10000 }, { "1h30m", 5400000 }, { "1.5h", 5400000 },
+                  { "10 S", 10000 }, { "0", 0 },       { "1m 5s", 65000 },   { "0.1s", 100 } };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        int64_t ms = -1;
+        ck_assert_msg(duration_parse(cases[i].text, &ms) && ms == cases[i].ms, "%s", cases[i].text);
+    }
+}
+
+START_TEST(doubtful_durations_are_refused)
+{
+    static const char *const cases[] = { "",     "10",   "-1s",   "s",     "1d",
+                                         "1e3s", "1,5s", "10sec", "0x10s", "99999999999h" };
+    int64_t ms = 0;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        ck_assert_msg(!duration_parse(cases[i], &ms), "%s", cases[i]);
+}
+
+START_TEST(timestamps_agree_with_libc)
+{
+    for (time_t second = 0; second < 5000000000; second += 9999991) {
+        char expected[32];
+        struct tm parts;
+        ck_assert(strftime(expected, sizeof expected, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&second, &parts)));
+        struct time_text written = timestamp_format(second);
+        ck_assert_str_eq(written.text, expected);
+        int64_t parsed = 0;
+        ck_assert(timestamp_parse(expected, &parsed) && parsed == second);
+    }
+    ck_assert(!*timestamp_format(253402300800).text);
+}
+
+START_TEST(a_timestamp_may_have_a_fraction_and_a_zone)
+{
+    int64_t parsed = 0;
+    ck_assert(timestamp_parse("1970-01-02T02:00:00.123456789+02:00", &parsed));
+    ck_assert_int_eq(parsed, 86400);
+    ck_assert(!timestamp_parse("1970-01-02T02:00:00", &parsed));
+}
+
+START_TEST(integers_are_written_whole)
+{
+    OWNED_TEXT text = { 0 };
+    text_add_integer(&text, INT64_MIN);
+    text_add_integer(&text, 0);
+    text_add_integer(&text, INT64_MAX);
+    ck_assert_str_eq(text.data, "-922337203685477580809223372036854775807");
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, durations_read_as_people_type_them);
+    tcase_add_test(tests, doubtful_durations_are_refused);
+    tcase_add_test(tests, timestamps_agree_with_libc);
+    tcase_add_test(tests, a_timestamp_may_have_a_fraction_and_a_zone);
+    tcase_add_test(tests, integers_are_written_whole);
+}
