@@ -41,8 +41,11 @@ static bool skip_string(struct scanner *scanner)
         size_t width = c < 0x80 ? 1 : utf8_width(scanner->at, (size_t)(scanner->end - scanner->at));
         if (c < 0x20)
             return fail(scanner->error, "a string is not closed, or holds a tab or control character");
-        if (width == 0)
+        if (width == 0) {
+            if (!memchr(scanner->at, '"', (size_t)(scanner->end - scanner->at)))
+                scanner->at = scanner->end; /* it may have been cut inside a character */
             return fail(scanner->error, "a string is not UTF-8");
+        }
         if (c != '\\')
             scanner->at += width;
         else if (!skip_escape(scanner))

@@ -97,6 +97,7 @@ static struct vault_options vault_options_of(const struct settings *settings)
         .http = { .address = SETTING_TEXT(settings, VAULT_ADDR),
                   .namespace = SETTING_TEXT(settings, VAULT_NAMESPACE),
                   .connection = { .tls = tls,
+                                  .ca_setting = "VAULT_CACERT",
                                   .server_name = SETTING_TEXT(settings, VAULT_TLS_SERVER_NAME),
                                   .skip_verify = SETTING_NUMBER(settings, VAULT_SKIP_VERIFY) } },
         .token_file = SETTING_TEXT(settings, VAULT_TOKEN_FILE),

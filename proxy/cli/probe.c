@@ -1,5 +1,8 @@
 #include "probes/probe.h"
 
+#include <signal.h>
+#include <unistd.h>
+
 #include "cli/commands.h"
 #include "config/setting_parsers.h"
 #include "net/address.h"
@@ -47,6 +50,12 @@ static char *own_url(struct settings *settings, const char *path)
     return string_format("%s://%s%s", tls ? "https" : "http", address_format(&address).text, path);
 }
 
+static void give_up(int number)
+{
+    (void)number;
+    _exit(EXIT_FAILED);
+}
+
 enum exit_code command_probe(struct settings *settings, const struct strings *arguments)
 {
     strings_free(&settings->mistakes); /* it may share the server's environment without its files */
@@ -57,5 +66,8 @@ enum exit_code command_probe(struct settings *settings, const struct strings *ar
     if (print_mistakes(settings))
         return EXIT_BAD_SETTINGS;
     options.url = url;
+    /* As PID 1 of a container we would otherwise ignore these, and hold up the pod's deletion. */
+    (void)signal(SIGTERM, give_up);
+    (void)signal(SIGINT, give_up);
     return probe_run(&options, stdout) ? EXIT_CLEAN : EXIT_FAILED;
 }

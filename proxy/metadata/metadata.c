@@ -95,7 +95,8 @@ static bool on_file_changed(void *arg, struct error *error)
 struct metadata *metadata_new(struct supervisor *supervisor, const struct metadata_options *options,
                               struct error *error)
 {
-    struct fetcher_options fetcher_options = { .tls.ca_file = options->ca_file };
+    struct fetcher_options fetcher_options = { .tls.ca_file = options->ca_file,
+                                               .ca_setting = "SERVICE_METADATA_CA_FILE" };
     struct fetcher *fetcher = NULL;
     if (options->url && !(fetcher = fetcher_new(supervisor, &fetcher_options, error)))
         return NULL;

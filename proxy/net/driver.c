@@ -62,6 +62,8 @@ static void start_attempt(void *arg)
 {
     struct driver *driver = arg;
     driver->started_us = clock_monotonic_us();
+    LOG(LOG_LEVEL_DEBUG, "trying dependency", LOG_STRING("dependency", driver->name),
+        LOG_NUMBER("attempt", driver->machine.attempts));
     driver->attempt(driver->arg);
 }
 

@@ -44,9 +44,9 @@ enum outcome outcome_of_transfer(CURLcode code, const char *detail, long proxy_s
 const char *cure_for_transfer(CURLcode code, const char *detail)
 {
     if (code == CURLE_PEER_FAILED_VERIFICATION)
-        return "; check the host name and the certificate's dates, and set the CA file that signed it";
+        return "; check the host name and the certificate's dates, and name the CA that signed it in ";
     if (code == CURLE_SSL_CACERT_BADFILE)
-        return "; install the system's CA certificates or set a CA file";
+        return "; install the system's CA certificates, or name a CA in ";
     if (strstr(detail, "wrong version number"))
         return "; that port does not speak TLS: use http:// or another port";
     if (strstr(detail, "certificate required") || strstr(detail, "handshake failure"))

@@ -11,6 +11,7 @@ enum outcome outcome_of_status(long status);
 /* For a transfer that ended in `code`, not CURLE_OK. `detail` is its error buffer. */
 enum outcome outcome_of_transfer(CURLcode code, const char *detail, long proxy_status);
 
-/* What an operator can do about it, starting with "; ", or "". */
+/* What an operator can do about it, starting with "; ", or "". For a CA error it ends where the
+ * name of the CA setting belongs. */
 const char *cure_for_transfer(CURLcode code, const char *detail);
 const char *cure_for_status(long status);

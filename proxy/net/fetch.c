@@ -17,6 +17,7 @@ struct fetcher {
     char *server_name;
     char *unix_socket;
     bool skip_verify;
+    const char *ca_setting;
     const char *http_proxy;
     const char *https_proxy;
     int64_t dropped_at; /* 0 if never */
@@ -104,7 +105,12 @@ static void on_transfer_done(void *transfer, CURLcode code)
     struct fetch_result *result = &fetch->result;
     if (code == CURLE_OK && !fetch->headers_ended)
         code = CURLE_PARTIAL_FILE; /* curl calls that a success */
-    if (fetch->result.too_large) {
+    long status = 0;
+    curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &status);
+    if (result->too_large && fetch->headers_ended &&
+        status != 200) { /* a huge error page is still that error */
+        read_reply(fetch);
+    } else if (result->too_large) {
         result->outcome = OUTCOME_PERMANENT;
         error_set(&result->error,
                   "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL",
@@ -113,9 +119,10 @@ static void on_transfer_done(void *transfer, CURLcode code)
         long proxy_status = 0;
         curl_easy_getinfo(fetch->handle, CURLINFO_HTTP_CONNECTCODE, &proxy_status);
         result->outcome = outcome_of_transfer(code, fetch->detail, proxy_status);
-        error_set(&result->error, "%s: %s%s", result->url->shown,
+        bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
+        error_set(&result->error, "%s: %s%s%s", result->url->shown,
                   *fetch->detail ? fetch->detail : curl_easy_strerror(code),
-                  cure_for_transfer(code, fetch->detail));
+                  cure_for_transfer(code, fetch->detail), about_ca ? fetch->fetcher->ca_setting : "");
     } else {
         read_reply(fetch);
     }
@@ -298,6 +305,7 @@ struct fetcher *fetcher_new(struct supervisor *supervisor, const struct fetcher_
         .server_name = string_copy(options->server_name),
         .unix_socket = string_copy(options->unix_socket),
         .skip_verify = options->skip_verify,
+        .ca_setting = options->ca_setting ? options->ca_setting : "ca_file",
         .http_proxy = proxy_from_environment("http_proxy", "HTTP_PROXY"),
         .https_proxy = proxy_from_environment("https_proxy", "HTTPS_PROXY"),
     };

@@ -13,6 +13,7 @@ struct fetcher_options {
     const char *server_name; /* verify this name instead of the URL's host */
     const char *unix_socket; /* connect here instead of to the URL's host */
     bool skip_verify;
+    const char *ca_setting; /* a literal, for errors: where the operator names a CA; NULL for "ca_file" */
 };
 
 /* A pool of connections that share their TLS settings. */
