@@ -1,0 +1,135 @@
+"""Things that can be broken and mended at random. Each has mend(rng) and spoil(rng)."""
+
+import contextlib
+import http.client
+import json
+import random
+
+from .standin import answer, hang, hang_up, reset, send_raw
+from .support import PATIENCE, replace_file
+
+# None of these is a URL, so a garbled document sends the proxy nowhere else.
+JUNK = [None, True, -1, 0, 1e300, "", "x", [], [None], {}, {"x": []}]
+
+
+def relay_to(port):
+    """A behaviour that passes each request on to the Vault on that loopback port."""
+    def behaviour(call):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as peer:
+            peer.request(call.method, call.target, call.body, dict(call.headers))
+            reply = peer.getresponse()
+            call.reply(reply.status, reply.read())
+    return behaviour
+
+
+def garble(value, rng):
+    """The JSON value with one part of it, at any depth, replaced by junk."""
+    if not value or not isinstance(value, (dict, list)) or rng.random() < 0.1:
+        return rng.choice(JUNK)
+    place = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    changed = value.copy()
+    changed[place] = garble(value[place], rng)
+    return changed
+
+
+def garbled(behaviour, rng):
+    def garbling(call):
+        send = call.reply
+
+        def reply(status, body):
+            document = json.loads(body) if isinstance(body, (str, bytes)) else body
+            send(status, json.dumps(garble(document, rng)))
+        call.reply = reply
+        behaviour(call)
+    return garbling
+
+
+class FaultyServer:
+    def __init__(self, server):
+        self._server = server
+        self._healthy = server.behaviour
+        self._stopped = False
+        self.bad_answers = 0
+
+    def mend(self, rng):
+        self._server.behaviour = self._healthy
+        if self._stopped:
+            self._server.up()
+            self._stopped = False
+
+    def spoil(self, rng):
+        self.mend(rng)
+        # Requests come in no fixed order, so they must not draw from the schedule's generator.
+        garbling = garbled(self._healthy, random.Random(rng.random()))
+        garbage = rng.choice([
+            send_raw(rng.randbytes(200)), answer(200, rng.randbytes(200)), answer(200, b" " * 1_100_000),
+            send_raw(b'HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"data":'),
+            send_raw(b'HTTP/1.1 200 OK\r\n\r\n{"keys":['),
+        ])
+        status = answer(rng.choice([204, 400, 403, 404, 412, 429, 500, 503]), {"errors": ["injected"]},
+                        {"Retry-After": rng.choice([0, 1, "soon"])})
+        fault = rng.choice([None, hang, rng.choice([reset, hang_up]), garbage, garbling, status])
+        if fault is None:
+            self._server.down()
+            self._stopped = True
+            return
+
+        def counted(call):
+            self.bad_answers += 1
+            fault(call)
+        self._server.behaviour = counted
+
+
+class FaultyFiles:
+    """Files that belong together. make(rng) returns new, good contents for each of them."""
+
+    def __init__(self, make, *paths):
+        self._make = make
+        self._paths = paths
+
+    def mend(self, rng):
+        for path, content in zip(self._paths, self._make(rng)):
+            replace_file(path, content)
+
+    def spoil(self, rng):
+        self.mend(rng)
+        path = rng.choice(self._paths)
+        content = rng.choice([None, b"", rng.randbytes(100), path.read_bytes()[:-10]])
+        if content is None:
+            path.unlink()
+        else:
+            replace_file(path, content)
+
+
+class FaultyVault:
+    """A real Vault with a Transit key and a JWT login, and what its operators may do to them."""
+
+    def __init__(self, vault, key):
+        self._vault = vault
+        self._key_path = f"transit/keys/{key}"
+        self._sealed = False
+        self._version = 1
+
+    def mend(self, rng):
+        if self._sealed:
+            self._vault.unseal()
+            self._sealed = False
+
+    def spoil(self, rng):
+        self.mend(rng)
+        rng.choice([self._seal, self._rotate, self._retire_old_versions, self._revoke_logins])()
+
+    def _seal(self):
+        self._vault.seal()
+        self._sealed = True
+
+    def _rotate(self):
+        self._vault.write(f"{self._key_path}/rotate")
+        self._version += 1
+
+    def _retire_old_versions(self):
+        self._rotate()
+        self._vault.write(f"{self._key_path}/config", min_encryption_version=self._version)
+
+    def _revoke_logins(self):
+        self._vault.write("sys/leases/revoke-prefix/auth/jwt/login")
