@@ -18,6 +18,7 @@ proxy_sources = files(
   'base/json_scan.c',
   'base/json_write.c',
   'base/log.c',
+  'base/log_queue.c',
   'base/memory.c',
   'base/metrics.c',
   'base/pem.c',

@@ -4,6 +4,7 @@
 #include "api/issuance.h"
 #include "base/clock.h"
 #include "base/json_write.h"
+#include "net/form.h"
 
 enum { MAX_BODY_VALUES = 1000 };
 static const char *const narrowing_keys[] = { "scopes", "audiences", "ttl", NULL };
@@ -43,9 +44,21 @@ static bool read_ttl(json_object *body, struct wish *wish, struct denial *denial
                 "\"ttl\" must be a duration such as \"15m\", or whole seconds, from 1 s up");
 }
 
+/* `?scopes=read` looks like narrowing, and must not get the full token in silence. */
+static bool check_query(const struct call *call, struct denial *denial)
+{
+    OWNED_FORM query = { 0 };
+    bool ok = form_parse(request_query(call->request), &query, &denial->error);
+    for (const char *const *key = narrowing_keys; ok && *key; key++)
+        ok = !strings_contain(&query.names, *key);
+    return ok || deny(denial, REFUSAL_BAD_REQUEST,
+                      "scopes, audiences and ttl belong in the JSON body; leave out the query");
+}
+
 static bool read_wish(const struct call *call, struct wish *wish, struct denial *denial)
 {
-    if (!read_bearer_token(call, wish, denial))
+    bool plugin = call->api->signer->kind == SIGNER_PLUGIN;
+    if (!read_bearer_token(call, wish, denial) || (!plugin && !check_query(call, denial)))
         return false;
     OWNED_TEXT text = { 0 };
     request_body(call->request, &text);
@@ -59,7 +72,7 @@ static bool read_wish(const struct call *call, struct wish *wish, struct denial 
         return deny(denial, REFUSAL_BAD_REQUEST, "the body must be empty or a JSON object (%s)",
                     denial->error.text);
 
-    if (call->api->signer->kind == SIGNER_PLUGIN) {
+    if (plugin) {
         for (const char *const *key = narrowing_keys; *key; key++)
             if (json_has(body, *key))
                 return deny(

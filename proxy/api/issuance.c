@@ -5,6 +5,7 @@
 #include "api/caller.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/log_queue.h"
 #include "jose/base64url.h"
 
 enum { MAX_WAIT_MS = 2000, JTI_BYTES = 16 };
@@ -83,9 +84,9 @@ static void on_minted(const struct minted *minted, void *arg)
     }
     const struct claims *claims = minted->claims;
     struct time_text expiry = timestamp_format(claims->expires_at);
-    LOG(LOG_LEVEL_INFO, "token issued", AUDIT_FIELDS(issuance, "issued"), LOG_STRING("jti", claims->jti),
-        LOG_LIST("scopes", claims->scopes), LOG_LIST("audiences", claims->audiences),
-        LOG_STRING("expires_at", claims->expires_at ? expiry.text : NULL));
+    LOG_VITAL("token issued", AUDIT_FIELDS(issuance, "issued"), LOG_STRING("jti", claims->jti),
+              LOG_LIST("scopes", claims->scopes), LOG_LIST("audiences", claims->audiences),
+              LOG_STRING("expires_at", claims->expires_at ? expiry.text : NULL));
     api->counts.issued[issuance->dialect->route]++;
 
     OWNED_TEXT body = { 0 };
@@ -126,10 +127,13 @@ static bool settle_claims(struct issuance *issuance, const struct grant *grant, 
 
 static bool has_room(const struct issuance *issuance, struct denial *denial)
 {
-    if (issuance->call.api->signer->kind == SIGNER_KEY || !request_server_is_busy(issuance->call.request))
+    bool crowded =
+        issuance->call.api->signer->kind != SIGNER_KEY && request_server_is_busy(issuance->call.request);
+    if (!crowded && log_queue_has_room())
         return true;
     denial->retry_after_s = 1;
-    return deny(denial, REFUSAL_OVERLOADED, "too many requests are waiting for the signer; try again");
+    return deny(denial, REFUSAL_OVERLOADED, "%s; try again",
+                crowded ? "too many requests are waiting for the signer" : "the audit log cannot be written");
 }
 
 /* The signer does not count: it is always tried. */
@@ -158,6 +162,9 @@ static bool wait_for(struct issuance *issuance, struct driver *driver)
     if (!driver || (uintptr_t)driver == issuance->awaited || request_server_is_busy(issuance->call.request))
         return false;
     issuance->awaited = (uintptr_t)driver;
+    /* Parsed, a stranger's token can be a hundred times its size; it is parsed again after the wait. */
+    jwt_free(&issuance->caller.jwt);
+    issuance->caller.jwt = (struct jwt){ 0 };
     return driver_await(driver, &issuance->waiter);
 }
 

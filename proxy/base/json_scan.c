@@ -10,7 +10,7 @@ struct scanner {
     struct json_scan *scan;
     const char *at;
     const char *end;
-    const char *last_string;
+    const char *last_string; /* NULL unless the last token was one */
     size_t values;
     size_t depth;
     json_object *keys[JSON_MAX_DEPTH + 1]; /* those seen at each depth, when looking for a repeat */
@@ -134,17 +134,21 @@ static bool skip_token(struct scanner *scanner)
     char c = *scanner->at;
     switch (c) {
     case ':':
+        if (!scanner->last_string) /* each colon lifts the limit on values, so it must have a key */
+            return fail(scanner->error, "a colon must follow a key in double quotes");
         if (scanner->scan->find_repeated_keys && !key_is_new(scanner))
             return false;
+        scanner->last_string = NULL;
         scanner->scan->members++;
         scanner->at++;
         return true;
     case '}':
     case ']':
         scanner->depth -= scanner->depth > 0;
-        scanner->at++;
-        return true;
+    /* fall through */
     case ',':
+        scanner->last_string = NULL;
+        /* fall through */
     case ' ':
     case '\t':
     case '\r':
@@ -155,6 +159,7 @@ static bool skip_token(struct scanner *scanner)
         break;
     }
     scanner->values++;
+    scanner->last_string = NULL;
     if (c == '{' || c == '[')
         return open_container(scanner);
     if (c == '"')

@@ -1,12 +1,8 @@
 #include "base/log.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <stdio.h>
-#include <unistd.h>
-
 #include "base/clock.h"
 #include "base/json_write.h"
+#include "base/log_queue.h"
 #include "base/utf8.h"
 
 static struct {
@@ -65,21 +61,7 @@ static void add_text_field(struct text *line, const struct log_field *field)
         json_write_string(line, string);
 }
 
-/* Waits for a slow reader: a token must not leave without its audit line. */
-static void write_all(const struct text *lines)
-{
-    for (size_t done = 0; done < lines->length;) {
-        ssize_t written = write(STDERR_FILENO, lines->data + done, lines->length - done);
-        if (written >= 0)
-            done += (size_t)written;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){ .fd = STDERR_FILENO, .events = POLLOUT }, 1, -1);
-        else if (errno != EINTR)
-            return;
-    }
-}
-
-void log_write(enum log_level level, const char *message, const struct log_field *fields)
+static void write_line(enum log_level level, const char *message, const struct log_field *fields, bool vital)
 {
     if (level < logger.level)
         return;
@@ -97,5 +79,15 @@ void log_write(enum log_level level, const char *message, const struct log_field
     for (; fields && fields->name; fields++)
         (json ? add_json_field : add_text_field)(&line, fields);
     text_add(&line, json ? "}\n" : "\n");
-    write_all(&line);
+    log_queue_add(&line, vital);
+}
+
+void log_write(enum log_level level, const char *message, const struct log_field *fields)
+{
+    write_line(level, message, fields, false);
+}
+
+void log_write_vital(const char *message, const struct log_field *fields)
+{
+    write_line(LOG_LEVEL_INFO, message, fields, true);
 }

@@ -20,9 +20,13 @@ struct log_field {
 #define LOG_LIST(key, value) { .name = (key), .list = (value) }
 #define LOG_NUMBER(key, value) { .name = (key), .number = (int64_t)(value), .is_number = true }
 #define LOG(level, message, ...) log_write(level, message, (const struct log_field[]){ __VA_ARGS__, { 0 } })
+#define LOG_VITAL(message, ...) log_write_vital(message, (const struct log_field[]){ __VA_ARGS__, { 0 } })
 /* clang-format on */
 
 void log_configure(enum log_level level, enum log_format format);
 
 /* `fields` ends with a zeroed one, or is NULL. */
 void log_write(enum log_level level, const char *message, const struct log_field *fields);
+
+/* At INFO, and never dropped for a slow reader: ask log_queue_has_room() before doing what needs it. */
+void log_write_vital(const char *message, const struct log_field *fields);

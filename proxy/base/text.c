@@ -39,7 +39,7 @@ void text_truncate(struct text *text, size_t length)
     text->length = length;
 }
 
-static void drop_front(struct text *text, size_t count)
+void text_drop_front(struct text *text, size_t count)
 {
     if (count == 0)
         return;
@@ -50,7 +50,7 @@ static void drop_front(struct text *text, size_t count)
 void text_drop_byte_order_mark(struct text *text)
 {
     if (starts_with(text_string(text), "\ufeff"))
-        drop_front(text, strlen("\ufeff"));
+        text_drop_front(text, strlen("\ufeff"));
 }
 
 void text_trim(struct text *text)
@@ -59,7 +59,7 @@ void text_trim(struct text *text)
     while (end > 0 && isspace((unsigned char)text->data[end - 1]))
         end--;
     text_truncate(text, end);
-    drop_front(text, strspn(text_string(text), " \t\r\n\v\f"));
+    text_drop_front(text, strspn(text_string(text), " \t\r\n\v\f"));
 }
 
 bool is_visible_word(const char *string)

@@ -23,6 +23,7 @@ const char *text_string(const struct text *text);
 /* Lengthens the text by `count` bytes and returns them, for the caller to fill. */
 char *text_extend(struct text *text, size_t count);
 void text_truncate(struct text *text, size_t length);
+void text_drop_front(struct text *text, size_t count);
 void text_drop_byte_order_mark(struct text *text);
 void text_trim(struct text *text);
 

@@ -2,6 +2,7 @@
 
 #include "api/routes.h"
 #include "base/log.h"
+#include "base/log_queue.h"
 #include "cli/assembly.h"
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
@@ -109,6 +110,7 @@ static void serve(struct assembly *assembly, struct api *api, struct fatal *fata
     struct lifecycle_options options = { SETTING_NUMBER(settings, STARTUP_TIMEOUT),
                                          SETTING_NUMBER(settings, SHUTDOWN_DELAY),
                                          SETTING_NUMBER(settings, SHUTDOWN_TIMEOUT) };
+    log_queue_attach(assembly->supervisor.base);
     lifecycle_run(api, &options, fatal);
 
     /* Closing the dependencies answers what still waits on them, and the loop then writes those answers. */
@@ -119,6 +121,7 @@ static void serve(struct assembly *assembly, struct api *api, struct fatal *fata
     }
     assembly_close(assembly);
     event_base_loop(assembly->supervisor.base, EVLOOP_NONBLOCK);
+    log_queue_detach();
     rate_limit_free(api->rate_limit);
     api->anonymous_grant = NULL;
 }

@@ -34,12 +34,22 @@ bool parse_pem(const char *text, int64_t *number, struct error *error)
     return pem_parse(text, &contents, error);
 }
 
+/* Errors repeat a path, so a secret that was pasted in its place must not get that far. */
+bool parse_path(const char *text, int64_t *number, struct error *error)
+{
+    static const char *const token_starts[] = { "hvs.", "hvb.", "s.", "b.", "eyJ" };
+    bool secret = strstr(text, "-----BEGIN") != NULL;
+    for (size_t i = 0; i < COUNT_OF(token_starts); i++)
+        secret = secret || (starts_with(text, token_starts[i]) && !strchr(text, '/') && strlen(text) >= 24);
+    if (secret)
+        return fail(error, "it must be the path of a file, not its contents");
+    return parse_text(text, number, error);
+}
+
 bool parse_readable_file(const char *text, int64_t *number, struct error *error)
 {
-    if (strstr(text, "-----BEGIN")) /* the message below would repeat it */
-        return fail(error, "it must be the path of a file, not its contents");
     OWNED_TEXT contents = { 0 };
-    return parse_text(text, number, error) && file_read(text, FILE_MAX_SIZE, &contents, error);
+    return parse_path(text, number, error) && file_read(text, FILE_MAX_SIZE, &contents, error);
 }
 
 bool parse_scopes(const char *text, int64_t *number, struct error *error)

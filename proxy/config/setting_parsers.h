@@ -3,8 +3,8 @@
 
 #include "config/settings.h"
 
-setting_parser parse_text, parse_word, parse_pem, parse_readable_file, parse_scopes, parse_vault_path,
-    parse_vault_name, parse_address, parse_url, parse_base_url, parse_vault_address;
+setting_parser parse_text, parse_word, parse_pem, parse_path, parse_readable_file, parse_scopes,
+    parse_vault_path, parse_vault_name, parse_address, parse_url, parse_base_url, parse_vault_address;
 
 /* To milliseconds. A period must be above zero, and a lifetime is at least a second. */
 setting_parser parse_delay, parse_period, parse_lifetime;

@@ -38,16 +38,18 @@ void settings_add_mistake(struct settings *settings, const char *name, const cha
     strings_add(&settings->mistakes, mistake.text);
 }
 
-/* Blank means unset. */
+/* Blank means not given, so `--trust-file "$UNSET"` cannot erase what the environment says. */
 static void take(struct setting_value *value, const char *typed)
 {
     OWNED_TEXT text = { 0 };
     text_add(&text, typed ? typed : "");
     text_drop_byte_order_mark(&text);
     text_trim(&text);
+    if (text.length == 0)
+        return;
     memory_free(value->text);
-    value->given = text.length > 0;
-    value->text = value->given ? string_copy(text.data) : NULL;
+    value->given = true;
+    value->text = string_copy(text.data);
 }
 
 static void read_environment(struct settings *settings)

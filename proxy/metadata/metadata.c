@@ -62,10 +62,13 @@ static enum outcome read_file(struct metadata *metadata, struct error *error)
         return OUTCOME_TRANSIENT;
     }
     const char *source = path ? path : "the built-in metadata";
-    OWNED_JSON document = json_parse_object(&text, NULL, error);
-    if (!document)
+    bool cut_short = false;
+    OWNED_JSON document = json_parse_object(&text, &(struct json_rules){ .cut_short = &cut_short }, error);
+    if (!document) {
         error_set(error, "%s is not valid JSON: %s", source, error->text);
-    return document && accept_document(metadata, document, source, error) ? OUTCOME_OK : OUTCOME_PERMANENT;
+        return cut_short ? OUTCOME_TRANSIENT : OUTCOME_PERMANENT; /* it may be half written */
+    }
+    return accept_document(metadata, document, source, error) ? OUTCOME_OK : OUTCOME_PERMANENT;
 }
 
 static void attempt(void *arg)

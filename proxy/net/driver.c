@@ -121,8 +121,8 @@ void driver_free(struct driver *driver)
 {
     if (!driver)
         return;
+    TAILQ_REMOVE(&driver->supervisor->drivers, driver, link); /* first: its waiters no longer need it */
     driver_stop(driver);
-    TAILQ_REMOVE(&driver->supervisor->drivers, driver, link);
     event_free(driver->timer);
     memory_free(driver->name);
     memory_free(driver);

@@ -115,6 +115,12 @@ static void on_transfer_done(void *transfer, CURLcode code)
         error_set(&result->error,
                   "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL",
                   result->url->shown);
+    } else if (strstr(fetch->detail, "Unsupported proxy")) { /* curl's text would repeat its password */
+        result->outcome = OUTCOME_PERMANENT;
+        error_set(&result->error,
+                  "%s: the URL in http_proxy, https_proxy or all_proxy is malformed; write http://HOST:PORT, "
+                  "with any password percent-encoded",
+                  result->url->shown);
     } else if (code != CURLE_OK) {
         long proxy_status = 0;
         curl_easy_getinfo(fetch->handle, CURLINFO_HTTP_CONNECTCODE, &proxy_status);

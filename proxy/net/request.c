@@ -5,6 +5,7 @@
 #include <event2/bufferevent_ssl.h>
 #include <event2/keyvalq_struct.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <stdio.h>
 #include <strings.h>
 #include <sys/queue.h>
@@ -62,15 +63,30 @@ const char *request_peer(const struct request *request)
     return address ? address : "";
 }
 
+/* SPIFFE and cert-manager leave the subject empty, and put the identity in an alternative name. */
+static char *name_without_subject(const X509 *certificate)
+{
+    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    STACK_OF(CONF_VALUE) *printed = names ? i2v_GENERAL_NAMES(NULL, names, NULL) : NULL;
+    const CONF_VALUE *first = sk_CONF_VALUE_value(printed, 0);
+    char *name =
+        first && first->value ? string_format("%s:%.255s", first->name, first->value) : string_copy("");
+    sk_CONF_VALUE_pop_free(printed, X509V3_conf_free);
+    GENERAL_NAMES_free(names);
+    return name;
+}
+
 char *request_client_subject(const struct request *request)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request->http);
     SSL *tls = connection ? bufferevent_openssl_get_ssl(evhttp_connection_get_bufferevent(connection)) : NULL;
     X509 *certificate = tls ? SSL_get0_peer_certificate(tls) : NULL;
+    if (!certificate)
+        return NULL;
+    if (X509_NAME_entry_count(X509_get_subject_name(certificate)) == 0)
+        return name_without_subject(certificate);
     char subject[256];
-    return certificate
-               ? string_copy(X509_NAME_oneline(X509_get_subject_name(certificate), subject, sizeof subject))
-               : NULL;
+    return string_copy(X509_NAME_oneline(X509_get_subject_name(certificate), subject, sizeof subject));
 }
 
 bool request_server_is_busy(const struct request *request)

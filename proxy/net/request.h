@@ -19,7 +19,8 @@ void request_body(const struct request *request, struct text *out);
 /* The peer's IP address. */
 const char *request_peer(const struct request *request);
 
-/* The subject of a verified client certificate, as a new string, or NULL. */
+/* The subject of a verified client certificate, or else its first alternative name, as a new string; or NULL.
+ */
 char *request_client_subject(const struct request *request);
 
 /* True when so many requests are being held that this one should not wait for anything. */

@@ -27,6 +27,8 @@ START_TEST(what_json_c_would_let_through_is_refused_with_its_reason)
         { "{\n// note\n}", "line 2: JSON has no comments" },
         { "{\"a\":1,}", "comma" },
         { "[]", "expected a JSON object" },
+        { "{\"a\":[{},{}]::}", "a colon must follow a key" },
+        { "{\"a\"::1}", "a colon must follow a key" },
         { "{} {}", "line 1" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
