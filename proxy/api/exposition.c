@@ -80,14 +80,15 @@ static void write_connections(const struct api *api, struct text *out)
 {
     static const char *const reasons[] = { [DROP_TIMEOUT] = "timeout",
                                            [DROP_CONNECTION_LIMIT] = "connection_limit",
-                                           [DROP_MEMORY_LIMIT] = "memory_limit" };
+                                           [DROP_MEMORY_LIMIT] = "memory_limit",
+                                           [DROP_TLS] = "tls" };
     struct metric metric = metric_begin(out, "connections", "gauge", "Open connections.");
     for (size_t i = 0; i < LISTENER_COUNT && api->servers[i]; i++)
         metric_sample(&metric, LABELS("listener", server_name(api->servers[i])),
                       server_counts(api->servers[i])->open);
 
     metric = metric_begin(out, "connections_dropped_total", "counter",
-                          "Connections that we closed to keep a limit.");
+                          "Connections that we closed for a limit, or that failed TLS.");
     for (size_t i = 0; i < LISTENER_COUNT && api->servers[i]; i++)
         for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
             metric_sample(&metric,

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent_ssl.h>
 #include <string.h>
 #include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "net/tls_server.h"
 
 enum {
     REQUEST_TIMEOUT_MS = 10000, /* to send a request, and again to read its reply */
@@ -16,9 +18,12 @@ enum {
     /* An endless chunk-size line, or pipelining without reading, escapes evhttp's own limits. */
     CONNECTION_MAX_BYTES = 256 * 1024,
     TOTAL_MAX_COST = 16 * 1024 * 1024,
-    ALWAYS_AFFORDABLE = 8 * 1024, /* so that a probe gets through when others have spent the total */
-    COST_PER_PIECE = 64,          /* evhttp allocates for each line that it takes off the input */
+    ALWAYS_AFFORDABLE = 8 * 1024,  /* so that a probe gets through when others have spent the total */
+    KERNEL_SEND_BYTES = 32 * 1024, /* else the kernel keeps megabytes for a peer that does not read */
+    COST_PER_PIECE = 64,           /* evhttp allocates for each line that it takes off the input */
 };
+
+#define DROP_UNCOUNTED DROP_REASON_COUNT
 
 struct connection {
     struct guard *guard;
@@ -26,14 +31,16 @@ struct connection {
     struct evhttp_connection *http; /* NULL until adopted */
     struct evbuffer_cb_entry *meter;
     struct event *soon; /* adopts it, and later carries out a condemnation */
+    SSL *tls;           /* NULL for plain HTTP */
     int fd;
     bool held;
-    bool idle; /* no byte of the next request yet */
-    bool
-        served; /* the time for a first request runs from the connect, for later ones from their first byte */
+    bool idle;   /* no byte of the next request yet */
+    bool served; /* a first request is timed from the connect, later ones from their first byte */
     bool condemned;
-    size_t bytes; /* received since the last reply */
-    size_t cost;
+    enum guard_drop verdict; /* why, if condemned */
+    size_t bytes;            /* received since the last reply */
+    size_t http_cost;
+    size_t handshake_cost;
     int64_t deadline;
     TAILQ_ENTRY(connection) link;
 };
@@ -44,7 +51,7 @@ struct guard {
     unsigned max_connections;
     struct guard_counts counts;
     size_t total_cost;
-    TAILQ_HEAD(, connection) droppable; /* adopted and not held; least recently served first */
+    TAILQ_HEAD(, connection) droppable; /* adopted and not held; the longest idle or stalled first */
     struct connection **by_fd;          /* evhttp has no slot for our pointer */
     size_t by_fd_size;
     struct event *sweep;
@@ -60,10 +67,16 @@ static void update_listener(struct guard *guard)
         evconnlistener_disable(guard->listener);
 }
 
-static void set_cost(struct connection *connection, size_t cost)
+static size_t cost_of(const struct connection *connection)
 {
-    connection->guard->total_cost += cost - connection->cost;
-    connection->cost = cost;
+    return connection->http_cost + connection->handshake_cost;
+}
+
+static void set_costs(struct connection *connection, size_t http_cost, size_t handshake_cost)
+{
+    connection->guard->total_cost += http_cost + handshake_cost - cost_of(connection);
+    connection->http_cost = http_cost;
+    connection->handshake_cost = handshake_cost;
 }
 
 static void connection_free(struct connection *connection)
@@ -81,7 +94,9 @@ static void on_closed(struct evhttp_connection *http, void *arg)
     struct connection *connection = arg;
     struct guard *guard = connection->guard;
     evbuffer_remove_cb_entry(bufferevent_get_input(connection->stream), connection->meter);
-    set_cost(connection, 0);
+    if (connection->tls)
+        SSL_set_info_callback(connection->tls, NULL);
+    set_costs(connection, 0, 0);
     guard->by_fd[connection->fd] = NULL;
     if (connection->held) { /* guard_release() frees it */
         connection->http = NULL;
@@ -91,10 +106,28 @@ static void on_closed(struct evhttp_connection *http, void *arg)
     connection_free(connection);
 }
 
+static void empty_buffer(struct evbuffer *buffer)
+{
+    evbuffer_unfreeze(buffer, true);
+    evbuffer_drain(buffer, evbuffer_get_length(buffer));
+}
+
+/* libevent frees a stream only after all other ready connections have had their turn, and each of them may
+ * take as much again. So what is large is freed at once. */
 static void drop(struct connection *connection, enum guard_drop reason)
 {
-    connection->guard->counts.dropped[reason]++;
+    struct bufferevent *stream = connection->stream;
+    SSL *tls = connection->tls;
+    reason = connection->condemned ? connection->verdict : reason;
+    if (reason != DROP_UNCOUNTED)
+        connection->guard->counts.dropped[reason]++;
+    bufferevent_incref(stream);
     evhttp_connection_free(connection->http);
+    empty_buffer(bufferevent_get_input(stream));
+    empty_buffer(bufferevent_get_output(stream));
+    if (tls && SSL_clear(tls) == 1)
+        SSL_free_buffers(tls);
+    bufferevent_decref(stream);
 }
 
 static struct connection *costliest(struct guard *guard)
@@ -102,17 +135,33 @@ static struct connection *costliest(struct guard *guard)
     struct connection *worst = NULL;
     struct connection *each;
     TAILQ_FOREACH(each, &guard->droppable, link) {
-        if (!each->condemned && each->cost > (worst ? worst->cost : ALWAYS_AFFORDABLE))
+        if (cost_of(each) > (worst ? cost_of(worst) : ALWAYS_AFFORDABLE))
             worst = each;
     }
     return worst;
 }
 
 /* evhttp is working on this connection further up the stack, so it cannot be freed here. */
-static void condemn(struct connection *connection)
+static void condemn(struct connection *connection, enum guard_drop reason)
 {
     connection->condemned = true;
+    connection->verdict = reason;
     event_active(connection->soon, EV_TIMEOUT, 0);
+}
+
+/* `current` is the connection that is being read. */
+static void keep_total(struct connection *current)
+{
+    struct guard *guard = current->guard;
+    while (guard->total_cost > TOTAL_MAX_COST && !current->condemned) {
+        struct connection *worst = costliest(guard);
+        if (!worst)
+            break;
+        if (worst == current)
+            condemn(current, DROP_MEMORY_LIMIT);
+        else
+            drop(worst, DROP_MEMORY_LIMIT);
+    }
 }
 
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *arg)
@@ -121,23 +170,36 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     struct connection *connection = arg;
     struct guard *guard = connection->guard;
     connection->bytes += change->n_added;
-    set_cost(connection, connection->cost + change->n_added + (change->n_deleted ? COST_PER_PIECE : 0));
-    if (connection->idle && connection->served)
-        connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
-    connection->idle = false;
+    set_costs(connection, connection->http_cost + change->n_added + (change->n_deleted ? COST_PER_PIECE : 0),
+              connection->handshake_cost);
     if (connection->held || connection->condemned)
         return;
-    if (connection->bytes > CONNECTION_MAX_BYTES)
-        condemn(connection);
-    while (guard->total_cost > TOTAL_MAX_COST && !connection->condemned) {
-        struct connection *worst = costliest(guard);
-        if (!worst)
-            break;
-        if (worst == connection)
-            condemn(connection);
-        else
-            drop(worst, DROP_MEMORY_LIMIT);
+    if (connection->idle) { /* a request begins, so those that stay idle are evicted before this one */
+        connection->idle = false;
+        if (connection->served)
+            connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
+        TAILQ_REMOVE(&guard->droppable, connection, link);
+        TAILQ_INSERT_TAIL(&guard->droppable, connection, link);
     }
+    if (connection->bytes > CONNECTION_MAX_BYTES)
+        condemn(connection, DROP_MEMORY_LIMIT);
+    keep_total(connection);
+}
+
+/* What a handshake takes never passes through the input buffer. */
+static void on_tls_step(const SSL *tls, int step, int result)
+{
+    struct connection *connection = SSL_get_app_data(tls);
+    if (step != SSL_CB_ACCEPT_EXIT || connection->condemned)
+        return;
+    const char *failure = result == 1 ? NULL : tls_handshake_failure();
+    if (failure) { /* libevent closes it */
+        connection->guard->counts.dropped[DROP_TLS]++;
+        LOG(LOG_LEVEL_DEBUG, "TLS handshake failed", LOG_STRING("error", failure));
+        return;
+    }
+    set_costs(connection, connection->http_cost, tls_handshake_cost(tls));
+    keep_total(connection);
 }
 
 static void index_connection(struct guard *guard, struct connection *connection)
@@ -170,6 +232,11 @@ static void adopt(struct connection *connection)
     connection->meter =
         must_have(evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection));
     evhttp_connection_set_closecb(http, on_closed, connection);
+    connection->tls = bufferevent_openssl_get_ssl(connection->stream);
+    if (connection->tls) {
+        SSL_set_app_data(connection->tls, connection);
+        SSL_set_info_callback(connection->tls, on_tls_step);
+    }
     if (guard->counts.open > guard->max_connections && !TAILQ_EMPTY(&guard->droppable))
         drop(TAILQ_FIRST(&guard->droppable), DROP_CONNECTION_LIMIT);
     index_connection(guard, connection);
@@ -181,7 +248,7 @@ static void on_soon(evutil_socket_t fd, short events, void *arg)
     (void)fd, (void)events;
     struct connection *connection = arg;
     if (connection->http)
-        drop(connection, DROP_MEMORY_LIMIT);
+        drop(connection, connection->verdict);
     else
         adopt(connection);
 }
@@ -205,6 +272,10 @@ struct connection *guard_hold(struct guard *guard, struct evhttp_request *reques
     struct connection *connection = fd >= 0 && (size_t)fd < guard->by_fd_size ? guard->by_fd[fd] : NULL;
     if (!connection || connection->condemned)
         return NULL;
+    if (connection->tls && !tls_client_still_trusted(connection->tls)) {
+        condemn(connection, DROP_TLS);
+        return NULL;
+    }
     TAILQ_REMOVE(&guard->droppable, connection, link);
     connection->held = true;
     guard->counts.held++;
@@ -213,10 +284,13 @@ struct connection *guard_hold(struct guard *guard, struct evhttp_request *reques
 
 static void on_reply_sent(struct evhttp_request *request, void *arg)
 {
-    (void)request;
     struct connection *connection = arg;
+    if (evhttp_request_get_command(request) == EVHTTP_REQ_CONNECT) { /* evhttp would keep it as a tunnel */
+        condemn(connection, DROP_UNCOUNTED);
+        return;
+    }
     connection->bytes = evbuffer_get_length(bufferevent_get_input(connection->stream));
-    set_cost(connection, connection->bytes);
+    set_costs(connection, connection->bytes, connection->handshake_cost);
     connection->served = true;
     connection->idle = connection->bytes == 0;
     int64_t idle_timeout = connection->guard->listener ? IDLE_TIMEOUT_MS : DRAIN_IDLE_MS;
@@ -232,6 +306,9 @@ void guard_release(struct connection *connection, struct evhttp_request *request
         return;
     }
     connection->held = false;
+    /* A reply that is not read stays in memory. The next input on any connection restores the total. */
+    size_t reply = evbuffer_get_length(evhttp_request_get_output_buffer(request));
+    set_costs(connection, connection->http_cost + reply, connection->handshake_cost);
     connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
     TAILQ_INSERT_TAIL(&guard->droppable, connection, link);
     evhttp_request_set_on_complete_cb(request, on_reply_sent, connection);
@@ -285,6 +362,8 @@ struct guard *guard_new(struct event_base *base, struct evconnlistener *listener
     struct timeval interval = timeval_of_ms(SWEEP_INTERVAL_MS);
     event_add(guard->sweep, &interval);
     evconnlistener_set_error_cb(listener, on_accept_error);
+    int send_bytes = KERNEL_SEND_BYTES; /* connections inherit it */
+    setsockopt(evconnlistener_get_fd(listener), SOL_SOCKET, SO_SNDBUF, &send_bytes, sizeof send_bytes);
     return guard;
 }
 

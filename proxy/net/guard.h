@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum guard_drop { DROP_TIMEOUT, DROP_CONNECTION_LIMIT, DROP_MEMORY_LIMIT, DROP_REASON_COUNT };
+enum guard_drop { DROP_TIMEOUT, DROP_CONNECTION_LIMIT, DROP_MEMORY_LIMIT, DROP_TLS, DROP_REASON_COUNT };
 
 struct guard_counts {
     unsigned open;
@@ -25,7 +25,8 @@ void guard_free(struct guard *guard); /* after evhttp_free() */
 void guard_admit(struct guard *guard, struct bufferevent *stream);
 
 /* A request has arrived whole: the connection is not dropped until guard_release(). Returns NULL if it is
- * already condemned; the request must then be left alone, and is freed with it. */
+ * condemned, or its client certificate no longer holds; the request must then be left alone, and is freed
+ * with it. */
 struct connection *guard_hold(struct guard *guard, struct evhttp_request *request);
 
 /* Call just before replying. */

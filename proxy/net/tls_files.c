@@ -142,6 +142,11 @@ bool tls_files_have_ca(const struct tls_files *files)
     return files->material.authorities != NULL;
 }
 
+X509_STORE *tls_files_authorities(const struct tls_files *files)
+{
+    return files->material.authorities;
+}
+
 unsigned tls_files_generation(const struct tls_files *files)
 {
     return files->generation;

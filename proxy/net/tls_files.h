@@ -21,6 +21,9 @@ void tls_files_free(struct tls_files *files);
 
 bool tls_files_have_ca(const struct tls_files *files);
 
+/* NULL without a CA. Borrowed until the next reload. */
+X509_STORE *tls_files_authorities(const struct tls_files *files);
+
 /* Goes up with each reload. */
 unsigned tls_files_generation(const struct tls_files *files);
 

@@ -13,3 +13,14 @@ void tls_server_free(struct tls_server *server);
 
 /* Never NULL, which evhttp would take as leave to serve plain text. */
 struct bufferevent *tls_server_new_stream(struct tls_server *server, struct event_base *base);
+
+/* These take the SSL of such a stream. */
+
+/* About what its handshake holds in memory now; 0 once that is over. */
+size_t tls_handshake_cost(const SSL *tls);
+
+/* Why the handshake step that has just ended failed; NULL if it is waiting, or the peer only hung up. */
+const char *tls_handshake_failure(void);
+
+/* A kept connection may outlast its client certificate, or our trust in the CA. True if none is required. */
+bool tls_client_still_trusted(const SSL *tls);
