@@ -1,1 +1,1 @@
-unit_tests += {}
+unit_tests += {'rate_limit': files('test_rate_limit.c')}

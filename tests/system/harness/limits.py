@@ -1,0 +1,132 @@
+"""What the tests of limits share with tests/bench/scaling.py: crowds, memory, metrics and large inputs."""
+
+import contextlib
+import json
+import re
+import resource
+import select
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import jwt
+
+from .client import abort, encode_request
+from .crypto import new_key
+from .standin import Server
+from .support import PATIENCE, ROOT, require_program
+
+KIB = 1024
+MIB = 1024 * KIB
+LIVEZ = encode_request("GET", "/livez")
+RELEASE_BINARY = ROOT / "build/release/token-issuer-proxy"
+
+
+def memory(proxy, field="VmHWM"):
+    """In bytes: the peak resident size, or another field of /proc/PID/status."""
+    status = Path(f"/proc/{proxy.process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) * KIB
+
+
+def metric(proxy, name, /, **labels):
+    """The sum of the series that have these labels, of which there must be one."""
+    series = re.findall(rf"^token_issuer_{name}(\{{.*\}})? (\S+)$", proxy.probe("/metrics").text, re.M)
+    values = [float(value) for found, value in series
+              if all(f'{label}="{wanted}"' in found for label, wanted in labels.items())]
+    assert values, f"no {name} with {labels}"
+    return sum(values)
+
+
+def dropped(proxy, reason):
+    return metric(proxy, "connections_dropped_total", listener="main", reason=reason)
+
+
+class Crowd:
+    """Connections to the main listener that never read."""
+
+    def __init__(self, proxy, count, tls=None):
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        self._proxy = proxy
+        self._address = urlsplit(proxy.url).hostname, urlsplit(proxy.url).port
+        self.sockets = [self._connect(tls) for _ in range(count)]
+
+    def _connect(self, tls):
+        sock = socket.create_connection(self._address, PATIENCE)
+        if tls:
+            sock = tls.wrap_socket(sock, server_hostname=self._address[0])
+            sock.sendall(LIVEZ)  # so many handshakes may outlast the time allowed for a first request
+        return sock
+
+    def send(self, data):
+        """Sends what fits while the proxy is paused, so that it meets all of it in one turn of its loop."""
+        self._wait_taken_in()
+        self._proxy.send_signal(signal.SIGSTOP)
+        try:
+            for sock in self.sockets:
+                sock.setblocking(False)
+                with contextlib.suppress(OSError):
+                    sock.send(data)
+        finally:
+            self._proxy.send_signal(signal.SIGCONT)
+        self._wait_taken_in()
+        return self
+
+    def _wait_taken_in(self):
+        command = [require_program("ss"), "-Htn", "state", "established", "state", "listening",
+                   f"src {self._address[0]}:{self._address[1]}"]
+
+        def queues_are_empty():
+            lines = subprocess.check_output(command, text=True).splitlines()
+            return all(line.split()[1] == "0" for line in lines)
+        self._proxy.wait_until(queues_are_empty, "the proxy to take in all that was sent")
+
+    def closed(self):
+        """How many of them the proxy has closed."""
+        poller = select.poll()
+        for sock in self.sockets:
+            poller.register(sock, select.POLLRDHUP)
+        return len(poller.poll(0))
+
+    def close(self):
+        for sock in self.sockets:
+            abort(sock)
+
+
+class Estate(Server):
+    """Many issuers on one server. The last has all the keys and rules, and its last key and rule fit."""
+
+    def __init__(self, issuers=1, rules=1, keys=1):
+        super().__init__(self.serve_keys)
+        self._key = new_key()
+        self.urls = [f"{self.url}/{n}" for n in range(issuers)]
+        self.kid = f"key-{keys - 1}"
+        self.subject = f"team-{rules - 1}:job"
+        jwk = json.loads(jwt.algorithms.ECAlgorithm.to_jwk(self._key.public_key()))
+        self.keys = [{**jwk, "kid": f"key-{n}"} for n in range(keys)]
+        self.trust = json.dumps({
+            "issuers": [{"url": url, "jwks_url": url + "/keys", "audiences": ["proxy"],
+                         "subject_prefix": f"{n}:"} for n, url in enumerate(self.urls)],
+            "rules": [{"name": f"rule-{n}", "issuer": self.urls[-1], "claims": {"sub": f"team-{n}:*"},
+                       "scopes": ["read"]} for n in range(rules)],
+        })
+
+    def serve_keys(self, call):
+        call.reply(200, {"keys": self.keys if self.urls[-1] + "/keys" == self.url + call.target
+                         else self.keys[:1]})
+
+    def wait_resolved(self, proxy):
+        proxy.wait_until(lambda: metric(proxy, "dependency_ready", kind="issuer") == len(self.urls),
+                         "every issuer")
+        return proxy.ready()
+
+    def bearer(self, size=0, kid=None, **claims):
+        """An Authorization header, whose token is padded with group names to about `size` bytes."""
+        groups = [f"group-{n:021}" for n in range(max(size - 300, 0) // 40)]
+        claims = {"iss": self.urls[-1], "aud": "proxy", "sub": self.subject, "exp": int(time.time()) + 3600,
+                  "groups": groups, **claims}
+        token = jwt.encode(claims, self._key, "ES256", {"kid": kid or self.kid})
+        return {"Authorization": f"Bearer {token}"}

@@ -1,0 +1,213 @@
+"""The release build against each limit, with the 64 MiB that the chart gives it."""
+
+import contextlib
+import os
+import resource
+import signal
+import ssl
+
+import pytest
+
+from harness.client import encode_request
+from harness.limits import KIB, MIB, RELEASE_BINARY, Crowd, Estate, dropped, memory, metric
+from harness.proxy import KEYS_ROUTE, Proxy
+from harness.standin import Gate, answer, hang
+from harness.support import replace_file, require_program
+
+CAP = 64 * MIB
+FULL = 1024  # MAX_CONNECTIONS by default
+POST = f"POST {KEYS_ROUTE} HTTP/1.1\r\n".encode()
+CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
+EMPTY_OBJECTS = [{}] * 4900  # of all JSON, what costs json-c most for its size
+
+
+@pytest.fixture(autouse=True)
+def release_build(monkeypatch):
+    """ASan maps terabytes, holds freed memory back, and turns core dumps off by itself."""
+    require_program(str(RELEASE_BINARY))
+    monkeypatch.setattr("harness.proxy.BINARY", RELEASE_BINARY)
+
+
+@pytest.fixture
+def capped(key_proxy, record_property):
+    """Past the cap an allocation fails, and that ends the process. The peak includes the libraries too."""
+    proxies = []
+
+    def start(launcher=key_proxy, **settings):
+        proxies.append(launcher(SHUTDOWN_TIMEOUT="0s", **settings))
+        resource.prlimit(proxies[-1].process.pid, resource.RLIMIT_DATA, (CAP, CAP))
+        return proxies[-1]
+    yield start
+    for proxy in proxies:
+        assert proxy.probe("/livez").status == 200
+        record_property("peak_mib", round(memory(proxy) / MIB, 1))
+        assert memory(proxy) < CAP
+
+
+@pytest.fixture
+def capped_tls(capped, authority):
+    certificate, key = authority.issue()
+    proxy = capped(TLS_CERT_FILE=certificate, TLS_KEY_FILE=key, PROBE_ADDR="127.0.0.1:0")
+    proxy.tls = authority.client_context()
+    return proxy.ready()
+
+
+@pytest.fixture
+def trusting(capped, own, tmp_path):
+    """trusting(**sizes) returns an Estate, and a proxy that has its keys."""
+    def start(**sizes):
+        estate = own(Estate(**sizes)).up()
+        proxy = capped(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust), RATE_LIMIT=0)
+        return estate, estate.wait_resolved(proxy)
+    return start
+
+
+UNFINISHED = {
+    "long headers": POST + b"X: " + b"x" * 31 * KIB,
+    "many headers": POST + b"a:\n" * 15_000,
+    "bodies": POST + b"Content-Length: 65536\r\n\r\n" + b" " * 63 * KIB,
+    "chunk lines": CHUNKED + b"0" * 100 * KIB,
+    "small chunks": CHUNKED + b"1\r\n \r\n" * 2000,
+}
+
+
+@pytest.mark.parametrize("kind", UNFINISHED)
+def test_full_listener_of_costly_connections(capped, own, kind):
+    proxy = capped().ready()
+    own(Crowd(proxy, FULL)).send(UNFINISHED[kind])
+    assert dropped(proxy, "memory_limit") > 0
+    assert proxy.mint().token
+
+
+def test_large_replies_that_nobody_reads(trusting, own):
+    estate, proxy = trusting(issuers=100)
+    own(Crowd(proxy, 300)).send(encode_request("GET", "/metrics") * 2)
+    assert proxy.mint(headers=estate.bearer()).token
+    assert dropped(proxy, "memory_limit") > 0
+
+
+def test_ten_thousand_idle_connections_leave_memory_flat(capped, own):
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 10_500:
+        pytest.skip("needs 10,500 descriptors")
+    proxy = capped().ready()
+    own(Crowd(proxy, 2000)).send(b"")
+    when_full = memory(proxy)
+    for _ in range(8):
+        own(Crowd(proxy, 1000))
+        assert proxy.probe("/livez").status == 200
+    assert memory(proxy) - when_full < MIB
+    assert metric(proxy, "connections") <= FULL
+
+
+def client_hello():
+    output = ssl.MemoryBIO()
+    with pytest.raises(ssl.SSLWantReadError):
+        ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), output, server_hostname="x").do_handshake()
+    return output.read()
+
+
+STALLED = {
+    "one byte": lambda: b"\x16",
+    "most of a record": lambda: b"\x16\x03\x01\x40\x00" + bytes(16_000),
+    "a huge hello, announced": lambda: b"\x16\x03\x01\x00\x04\x01\x02\x00\x00",
+    "a whole hello": client_hello,
+}
+
+
+@pytest.mark.parametrize("kind", STALLED)
+def test_full_listener_of_stalled_handshakes(capped_tls, own, kind):
+    own(Crowd(capped_tls, FULL)).send(STALLED[kind]())
+    assert capped_tls.mint().token
+    assert dropped(capped_tls, "memory_limit") > 0
+
+
+def test_full_listener_of_tls_connections(capped_tls, own):
+    crowd = own(Crowd(capped_tls, FULL, capped_tls.tls))
+    assert dropped(capped_tls, "memory_limit") == 0
+    crowd.send(POST + b"X: " + b"x" * 15 * KIB)
+    for sock in crowd.sockets:  # an unfinished record, which OpenSSL holds and we never see
+        with contextlib.suppress(OSError):
+            os.write(sock.fileno(), b"\x17\x03\x03\x40\x00" + bytes(16_000))
+    assert crowd.send(b"").closed() < FULL
+    assert capped_tls.mint().token
+
+
+def test_requests_waiting_for_the_signer(capped, plugin_proxy, plugin, own):
+    proxy = capped(plugin_proxy, RATE_LIMIT=0).ready()
+    gate = plugin.on_sign = Gate(plugin.sign)
+    own(Crowd(proxy, FULL)).send(encode_request("POST", KEYS_ROUTE, "{}".ljust(12 * KIB)))
+    gate.wait_held()
+    assert proxy.probe("/livez").status == 200
+    gate.open()
+
+
+def test_unverified_tokens_waiting_for_their_issuer(trusting, own):
+    estate, proxy = trusting()
+    estate.behaviour = hang
+    header = estate.bearer(kid="unknown", groups=EMPTY_OBJECTS)
+    own(Crowd(proxy, 100)).send(encode_request("POST", KEYS_ROUTE, headers=header))
+    proxy.wait_until(lambda: len(proxy.logs(reason="invalid_token")) == 100, "each to be refused")
+    assert len(estate.calls) > 1, "none of them waited"
+    assert proxy.mint(headers=estate.bearer()).token
+
+
+def test_ten_times_the_usual_size(trusting):
+    estate, proxy = trusting(issuers=100, rules=1000, keys=200)
+    assert proxy.verify(proxy.mint(headers=estate.bearer(12 * KIB)).token)["sub"] == "99:team-999:job"
+    assert metric(proxy, "issuer_keys", issuer=estate.urls[-1]) == 200
+
+
+def test_tokens_and_bodies_past_their_limits(trusting):
+    estate, proxy = trusting()
+    assert proxy.mint(headers=estate.bearer(23 * KIB)).token
+    assert proxy.mint(headers=estate.bearer(groups=EMPTY_OBJECTS)).token
+    nested = []
+    for _ in range(40):
+        nested = [nested]
+    for header in [estate.bearer(25 * KIB), estate.bearer(groups=[{}] * 5000), estate.bearer(groups=nested)]:
+        assert proxy.mint(headers=header).refusal == (401, "invalid_token")
+    assert proxy.mint({"scopes": [{}] * 15_000}, estate.bearer()).refusal == (400, "invalid_request")
+
+
+@pytest.mark.parametrize("entry, count, cause", [
+    ("x" * MIB, 80, "limit"),
+    ({}, 250_000, "values"),
+    ({}, 19_000, "more than 1000 keys"),
+], ids=["bytes", "values", "keys"])
+def test_key_sets_past_their_limits(capped, own, tmp_path, entry, count, cause):
+    estate = own(Estate())
+    proxy = capped(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust),
+                   ISSUER_RETRY_INITIAL="50ms").ready()
+    estate.behaviour = answer(200, {"keys": [entry] * count})
+    estate.up()
+    proxy.wait_log(cause, level="ERROR", issuer=estate.urls[0])
+
+
+@pytest.mark.parametrize("content, cause", [
+    (" " * (MIB + 1), "larger than the limit"),
+    ('{"rules":[' + "{}," * 300_000 + "{}]}", "values"),
+    ('{"rules":[' + "{}," * 10_000 + "{}]}", "10000"),
+], ids=["bytes", "values", "rules"])
+def test_trust_files_past_their_limits(trusting, tmp_path, content, cause):
+    estate, proxy = trusting()
+    replace_file(tmp_path / "trust.json", content)
+    proxy.wait_until(lambda: proxy.logs(level="ERROR") or not proxy.running, "the file to be rejected")
+    assert cause in proxy.logs(level="ERROR")[0]["error"]
+    assert proxy.mint(headers=estate.bearer()).token
+
+
+def test_no_core_dump(tmp_path):
+    # The kernel hands the /proc files of a process that may not be dumped to group 0, so we need another.
+    wrapper = ["setpriv", "--regid=65534", "--clear-groups"] if os.getgid() == 0 else []
+    most = resource.getrlimit(resource.RLIMIT_CORE)[1]
+    wrapper += ["prlimit", f"--core={most}"]
+    proxy = Proxy(tmp_path / "proxy.log", ["--dev"], {"LISTEN_ADDR": "127.0.0.1:0"}, wrapper)
+    try:
+        pid = proxy.ready().process.pid
+        assert os.stat(f"/proc/{pid}").st_gid != 0
+        assert os.stat(f"/proc/{pid}/mem").st_gid == 0
+        proxy.send_signal(signal.SIGABRT)
+        assert os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT).si_code == os.CLD_KILLED  # not CLD_DUMPED
+    finally:
+        proxy.process.kill()
+        proxy.process.wait()
