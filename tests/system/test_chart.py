@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -225,6 +226,15 @@ def test_sidecar_serves_tokens_on_loopback_and_no_probe_waits():
     assert "readinessProbe" not in proxy
     for probe in "startupProbe", "livenessProbe":
         assert proxy[probe]["httpGet"] == {"path": "/livez", "port": 8181}
+
+
+def test_library_works_as_a_packaged_dependency(tmp_path):
+    chart = shutil.copytree(EXAMPLE, tmp_path / "application", ignore=shutil.ignore_patterns("charts"))
+    description = yaml.safe_load((chart / "Chart.yaml").read_text())
+    description["dependencies"][0]["repository"] = f"file://{LIBRARY}"
+    (chart / "Chart.yaml").write_text(yaml.safe_dump(description))
+    subprocess.run([require_program("helm"), "dependency", "update", "--skip-refresh", chart], check=True)
+    assert render(chart=chart) == render(chart=EXAMPLE)
 
 
 def test_sidecar_has_a_vault_agent_start_first():
