@@ -1,0 +1,190 @@
+"""Runs us and each peer in turn, for several rounds, and prints the median of each figure."""
+
+import argparse
+import base64
+import json
+import os
+import statistics
+import subprocess
+import time
+import urllib.parse
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+from rig import Call, Rig, Run, Server, free_port
+
+MINT = Call("/v1/admin/keys")
+Round = Callable[[], dict[str, float]]
+
+
+def figures_of(server: Server, run: Run) -> dict[str, float]:
+    return {"tokens a second": run.rate, "CPU per token, us": run.cpu_us, "latency p50, ms": run.p50_ms,
+            "latency p99, ms": run.p99_ms, "anonymous memory, MiB": server.mebibytes("RssAnon"),
+            "resident memory, MiB": server.mebibytes("VmRSS")}
+
+
+def key_proxy(rig: Rig, **settings: object) -> Server:
+    key = rig.folder / "key.pem"
+    if not key.exists():
+        subprocess.run(["openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256",
+                        "-out", key], check=True)
+    return rig.proxy(SIGNING_KEY_FILE=key, **settings)
+
+
+def plugin(rig: Rig) -> Round:
+    """The plugin signer, with nginx standing in for Vault, beside nginx forwarding the same call."""
+    scopes = ("register_function list_functions list_functions_details deploy_function update_function "
+              "update_secrets delete_function manage_telemetries manage_registry_credentials "
+              "cluster-management")
+    claims = {"aud": ["ncp", "s:api"], "azp": "ncp", "exp": 1900043200, "iat": 1900000000, "nbf": 1900000000,
+              "iss": "http://api.nvcf.svc.cluster.local", "jti": "j" * 22, "scopes": scopes.split(),
+              "sub": "ncp"}
+    token = jwt.encode(claims, ec.generate_private_key(ec.SECP256R1()), "ES256", {"kid": "k" * 27})
+    reply = {"request_id": "r" * 36, "lease_id": "jwt/sign/admin-issuer-proxy/" + "l" * 24,
+             "renewable": False, "lease_duration": 43200, "data": {"token": token}, "wrap_info": None,
+             "warnings": None, "auth": None}
+    vault = rig.nginx(f"location /v1/jwt/ {{ return 200 '{json.dumps(reply, separators=(',', ':'))}'; }} "
+                      "location / { return 404; }").wait(Call("/v1/jwt/sign"))
+    peer = rig.nginx("location / { proxy_pass http://vault/v1/jwt/sign/admin-issuer-proxy; proxy_method PUT; "
+                     "proxy_set_body null; proxy_http_version 1.1; proxy_set_header Connection ''; "
+                     "proxy_set_header X-Vault-Token token; proxy_set_header X-Vault-Request true; }",
+                     f"upstream vault {{ server 127.0.0.1:{vault.port}; keepalive 64; "
+                     "keepalive_requests 100000000; }").wait(MINT)
+    ours = rig.proxy(VAULT_ADDR=vault.url, SIGN_PATH="jwt/sign",
+                     VAULT_TOKEN_FILE=rig.file("token", "token")).wait(MINT)
+
+    def measure() -> dict[str, float]:
+        us, them = rig.load(ours, MINT), rig.load(peer, MINT)
+        return {**figures_of(ours, us), "nginx: CPU per call, us": them.cpu_us,
+                "RATIO our CPU to nginx's": us.cpu_us / them.cpu_us}
+    return measure
+
+
+def key(rig: Rig) -> Round:
+    """The key signer with ES256, beside `openssl speed ecdsap256`."""
+    ours = key_proxy(rig).wait(MINT)
+
+    def measure() -> dict[str, float]:
+        us = rig.load(ours, MINT)
+        speed = subprocess.check_output(["openssl", "speed", "-mr", "-seconds", "1", "ecdsap256"],
+                                        stderr=subprocess.DEVNULL, text=True)
+        signatures = float(speed.partition("+F4:")[2].split(":")[2])
+        return {**figures_of(ours, us), "openssl: signatures per CPU-second": signatures,
+                "RATIO our tokens per CPU-second to that": 1e6 / us.cpu_us / signatures}
+    return measure
+
+
+def transit(rig: Rig) -> Round:
+    """The transit signer with 64 callers and a real Vault, beside `vault proxy` and single signatures."""
+    port, peer_port = free_port(), free_port()
+    environment = {"PATH": os.environ["PATH"], "HOME": str(rig.folder)}
+    vault = rig.start(port, ["vault", "server", "-dev", "-dev-root-token-id=root", "-log-level=warn",
+                             f"-dev-listen-address=127.0.0.1:{port}"], environment)
+    while "Root Token" not in vault.wait(Call("/v1/sys/health", method="GET")).log.read_text():
+        time.sleep(0.1)
+    root = {"X-Vault-Token": "root"}
+    vault.send(Call("/v1/sys/mounts/transit", '{"type":"transit"}'), **root)
+    vault.send(Call("/v1/transit/keys/bench", '{"type":"ecdsa-p256"}'), **root)
+    token_file = rig.file("token", "root")
+    ours = rig.proxy(VAULT_ADDR=vault.url, TRANSIT_KEY="bench", VAULT_TOKEN_FILE=token_file).wait(MINT)
+    unsigned = json.loads(ours.send(MINT))["value"].rpartition(".")[0]
+    sign = Call("/v1/transit/sign/bench", json.dumps(
+        {"input": base64.b64encode(unsigned.encode()).decode(), "marshaling_algorithm": "jws"}))
+    config = rig.file("proxy.hcl", f"""log_level = "warn"
+        vault {{ address = "{vault.url}" }}
+        auto_auth {{ method "token_file" {{ config = {{ token_file_path = "{token_file}" }} }} }}
+        api_proxy {{ use_auto_auth_token = "force" }}
+        listener "tcp" {{ address = "127.0.0.1:{peer_port}", tls_disable = true }}""")
+    peer = rig.start(peer_port, ["vault", "proxy", f"-config={config}"], environment).wait(sign)
+
+    def measure() -> dict[str, float]:
+        us, them = rig.load(ours, MINT, 64), rig.load(peer, sign, 64)
+        return {**figures_of(ours, us), "vault proxy: signatures a second": them.rate,
+                "vault proxy: anonymous memory, MiB": peer.mebibytes("RssAnon"),
+                "vault proxy: resident memory, MiB": peer.mebibytes("VmRSS"),
+                "RATIO our rate to vault proxy's": us.rate / them.rate}
+    return measure
+
+
+def exchange(rig: Rig) -> Round:
+    """Exchanging an RS256 token that matches the last of 1,000 rules, beside the same with one rule."""
+    private = rsa.generate_private_key(65537, 2048)
+    jwk = {**json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(private.public_key())), "kid": "k"}
+    keys = rig.nginx(f"location / {{ return 200 '{json.dumps({'keys': [jwk]})}'; }}").wait(Call("/"))
+    issuer = "https://kubernetes.default.svc.cluster.local"
+    claims = {"iss": issuer, "aud": ["token-issuer"], "exp": int(time.time()) + 86400,
+              "sub": "system:serviceaccount:team-999:installer", "kubernetes.io": {"namespace": "team-999"}}
+    call = Call("/token/exchange", urllib.parse.urlencode({
+        "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
+        "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
+        "subject_token": jwt.encode(claims, private, "RS256", {"kid": "k"}),
+    }), "application/x-www-form-urlencoded")
+
+    def with_rules(count: int) -> Server:
+        rules = [{"issuer": issuer, "scopes": ["deploy"],
+                  "claims": {"sub": f"system:serviceaccount:team-{team}:*",
+                             "/kubernetes.io/namespace": f"team-{team}"}}
+                 for team in range(1000 - count, 1000)]
+        trust = {"issuers": [{"url": issuer, "audiences": ["token-issuer"], "jwks_url": keys.url}],
+                 "rules": rules}
+        return key_proxy(rig, TRUST_FILE=rig.file(f"trust-{count}.json", json.dumps(trust))).wait(call)
+    many, one = with_rules(1000), with_rules(1)
+
+    def measure() -> dict[str, float]:
+        us, them = rig.load(many, call), rig.load(one, call)
+        return {**figures_of(many, us), "one rule: tokens a second": them.rate,
+                "one rule: CPU per token, us": them.cpu_us, "RATIO of the rates": us.rate / them.rate}
+    return measure
+
+
+def probes(rig: Rig) -> Round:
+    """The key signer: from exec to the first token, and /livez while 32 callers saturate it."""
+    saturated = key_proxy(rig).wait(MINT)
+
+    def measure() -> dict[str, float]:
+        started = time.monotonic()
+        key_proxy(rig).wait(MINT)
+        first_token = time.monotonic() - started
+        with ThreadPoolExecutor() as pool:
+            load = pool.submit(rig.load, saturated, MINT)
+            livez = rig.load(saturated, Call("/livez", method="GET"), 1)
+            load.result()
+        return {"start to first token, ms": first_token * 1e3, "/livez p99, ms": livez.p99_ms}
+    return measure
+
+
+def million(rig: Rig) -> Round:
+    """The key signer's memory over a million tokens."""
+    ours = key_proxy(rig).wait(MINT)
+    figures = {}
+    tokens = 0
+    for mark in (100_000, 500_000, 1_000_000):
+        while tokens < mark:
+            tokens += rig.load(ours, MINT).requests
+        figures[f"anonymous memory past {mark:,} tokens, MiB"] = ours.mebibytes("RssAnon")
+    return lambda: figures
+
+
+def main() -> None:
+    cases = {case.__name__: case for case in (plugin, key, transit, exchange, probes, million)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("cases", nargs="*", choices=[[], *cases], metavar="|".join(cases))
+    arguments = parser.parse_args()
+    for name in arguments.cases or cases:
+        print(f"{name}: {cases[name].__doc__}", flush=True)
+        with Rig(arguments.seconds) as rig:
+            measure = cases[name](rig)
+            rounds = [measure() for _ in range(arguments.rounds)]
+        for figure in rounds[0]:
+            values = [each[figure] for each in rounds]
+            print(f"  {figure:48}{statistics.median(values):10.2f}   "
+                  f"({min(values):.2f} to {max(values):.2f})", flush=True)
+
+
+if __name__ == "__main__":
+    main()
