@@ -44,13 +44,29 @@ struct timeval timeval_of_ms(int64_t delay_ms)
     return (struct timeval){ .tv_sec = delay_ms / 1000, .tv_usec = delay_ms % 1000 * 1000 };
 }
 
+static void put_two_digits(char *at, int number)
+{
+    at[0] = (char)('0' + number / 10);
+    at[1] = (char)('0' + number % 10);
+}
+
+/* Not strftime(), which four times a token would be 1% of its cost. */
 struct time_text timestamp_format(int64_t unix_seconds)
 {
-    struct time_text out = { "" };
     time_t time = unix_seconds;
     struct tm parts;
-    if (gmtime_r(&time, &parts) && parts.tm_year >= 1000 - 1900 && parts.tm_year <= 9999 - 1900)
-        (void)strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    if (!gmtime_r(&time, &parts) || parts.tm_year < 1000 - 1900 || parts.tm_year > 9999 - 1900)
+        return (struct time_text){ "" };
+    struct time_text out = { "YYYY-MM-DDThh:mm:ssZ" };
+    put_two_digits(out.text, (parts.tm_year + 1900) / 100);
+    const int fields[] = { (parts.tm_year + 1900) % 100,
+                           parts.tm_mon + 1,
+                           parts.tm_mday,
+                           parts.tm_hour,
+                           parts.tm_min,
+                           parts.tm_sec };
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        put_two_digits(out.text + 2 + 3 * i, fields[i]);
     return out;
 }
 

@@ -32,7 +32,7 @@ static size_t count_members(json_object *document)
 
 static json_object *build(const struct text *text, struct json_scan *scan, struct error *error)
 {
-    json_tokener *tokener = must_have(json_tokener_new_ex(JSON_MAX_DEPTH + 1));
+    json_tokener *tokener = must_have(json_tokener_new_ex((int)scan->depth + 1));
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
     json_object *document = json_tokener_parse_ex(tokener, text_string(text), (int)text->length);
     enum json_tokener_error status = json_tokener_get_error(tokener);

@@ -107,6 +107,8 @@ static bool open_container(struct scanner *scanner)
         return fail(scanner->error, "nested more than %d deep", JSON_MAX_DEPTH);
     scanner->at++;
     scanner->depth++;
+    if (scanner->depth > scanner->scan->depth)
+        scanner->scan->depth = scanner->depth;
     json_object_put(scanner->keys[scanner->depth]);
     scanner->keys[scanner->depth] = NULL;
     return true;

@@ -12,6 +12,7 @@ struct json_scan {
     bool find_repeated_keys; /* slow: for saying where, once the counts show that there is one */
 
     size_t members; /* out */
+    size_t depth;   /* out: the greatest */
     size_t offset;  /* out: where it stopped */
     bool cut_short; /* out: the text ends inside a token */
 };

@@ -4,8 +4,10 @@
 
 static bool is_plain(char c)
 {
-    return (unsigned char)c >= 0x20 && (unsigned char)c < 0x7f && c != '"' && c != '\\' && c != '<' &&
-           c != '>' && c != '&';
+    static const bool special[0x7f] = {
+        ['"'] = true, ['\\'] = true, ['<'] = true, ['>'] = true, ['&'] = true
+    };
+    return c >= ' ' && c <= '~' && !special[(unsigned char)c];
 }
 
 /* Returns how many bytes it took. */

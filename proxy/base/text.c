@@ -3,12 +3,15 @@
 #include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { FIRST_CAPACITY = 1000 }; /* a token fits, and glibc serves this size from its fastest cache */
 
 void text_free(struct text *text)
 {
-    memory_free(text->data);
+    if (text->data)
+        explicit_bzero(text->data, text->length); /* what lay beyond was wiped when it was cut off */
+    free(text->data);
     *text = (struct text){ 0 };
 }
 
@@ -17,18 +20,11 @@ const char *text_string(const struct text *text)
     return text->data ? text->data : "";
 }
 
-char *text_extend(struct text *text, size_t count)
+void text_grow(struct text *text, size_t needed)
 {
-    size_t needed = text->length + count + 1;
-    if (!text->data || needed > text->capacity) {
-        size_t doubled = text->data ? text->capacity * 2 : FIRST_CAPACITY;
-        text->capacity = needed > doubled ? needed : doubled;
-        text->data = memory_resize(text->data, text->capacity);
-    }
-    char *added = text->data + text->length;
-    text->length += count;
-    text->data[text->length] = '\0';
-    return added;
+    size_t doubled = text->data ? text->capacity * 2 : FIRST_CAPACITY;
+    text->capacity = needed > doubled ? needed : doubled;
+    text->data = memory_resize(text->data, text->capacity);
 }
 
 void text_truncate(struct text *text, size_t length)
@@ -65,21 +61,22 @@ void text_trim(struct text *text)
 bool is_visible_word(const char *string)
 {
     const char *at = string;
-    while (isgraph((unsigned char)*at))
+    while (*at > ' ' && *at <= '~')
         at++;
     return at > string && !*at;
 }
 
-void text_add_bytes(struct text *text, const void *bytes, size_t count)
-{
-    char *added = text_extend(text, count);
-    if (count > 0)
-        memcpy(added, bytes, count);
-}
-
 void text_add_integer(struct text *text, int64_t number)
 {
-    text_add_format(text, "%lld", (long long)number);
+    char digits[20];
+    size_t at = sizeof digits;
+    uint64_t left = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        digits[--at] = (char)('0' + left % 10);
+    while ((left /= 10) > 0);
+    if (number < 0)
+        digits[--at] = '-';
+    text_add_bytes(text, digits + at, sizeof digits - at);
 }
 
 void text_add_format(struct text *text, const char *format, ...)

@@ -20,16 +20,33 @@ void text_free(struct text *text);
 /* Never NULL. */
 const char *text_string(const struct text *text);
 
+void text_grow(struct text *text, size_t needed); /* for text_extend() */
+
 /* Lengthens the text by `count` bytes and returns them, for the caller to fill. */
-char *text_extend(struct text *text, size_t count);
+static inline char *text_extend(struct text *text, size_t count)
+{
+    if (!text->data || count >= text->capacity - text->length)
+        text_grow(text, text->length + count + 1);
+    char *added = text->data + text->length;
+    text->length += count;
+    added[count] = '\0';
+    return added;
+}
+
 void text_truncate(struct text *text, size_t length);
 void text_drop_front(struct text *text, size_t count);
 void text_drop_byte_order_mark(struct text *text);
 void text_trim(struct text *text);
 
-void text_add_bytes(struct text *text, const void *bytes, size_t count);
 void text_add_integer(struct text *text, int64_t number);
 PRINTF_LIKE(2) void text_add_format(struct text *text, const char *format, ...);
+
+static inline void text_add_bytes(struct text *text, const void *bytes, size_t count)
+{
+    char *added = text_extend(text, count);
+    if (count > 0)
+        memcpy(added, bytes, count);
+}
 
 static inline void text_add(struct text *text, const char *string)
 {

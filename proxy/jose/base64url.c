@@ -17,15 +17,11 @@ void base64url_encode(const void *bytes, size_t count, struct text *out)
         *at = alphabet[bits << (6 - held) & 63];
 }
 
+/* -1 outside the alphabet. Without branches, which random text would mispredict. */
 static int value_of(char c)
 {
-    if (c >= 'A' && c <= 'Z')
-        return c - 'A';
-    if (c >= 'a' && c <= 'z')
-        return c - 'a' + 26;
-    if (c >= '0' && c <= '9')
-        return c - '0' + 52;
-    return c == '-' ? 62 : c == '_' ? 63 : -1;
+    return (c >= 'A' && c <= 'Z') * (c - 'A' + 1) + (c >= 'a' && c <= 'z') * (c - 'a' + 27) +
+           (c >= '0' && c <= '9') * (c - '0' + 53) + (c == '-') * 63 + (c == '_') * 64 - 1;
 }
 
 bool base64url_decode(const char *encoded, size_t length, struct text *out)

@@ -212,6 +212,8 @@ static void set_connection_options(struct fetch *fetch, const struct url *url)
     curl_easy_setopt(handle, CURLOPT_DNS_CACHE_TIMEOUT, (long)DNS_CACHE_S);
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)fetch->timeout_ms);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 4096L); /* both are allocated and wiped for each transfer */
+    curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, 16384L);
     avoid_dropped_connections(fetcher, handle);
     if (url->https)
         set_tls_options(fetch, url);
