@@ -58,6 +58,7 @@ proxy_sources = files(
   'net/driver.c',
   'net/failure.c',
   'net/fetch.c',
+  'net/fetcher.c',
   'net/form.c',
   'net/guard.c',
   'net/request.c',
