@@ -32,12 +32,17 @@ static const char *shown(json_object *value)
     return value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE) : "absent";
 }
 
-static void read_token(struct text *token)
+/* Returns the token itself, without what is often copied along with it. */
+static const char *read_token(struct text *token)
 {
     size_t room = (size_t)2 * JWS_MAX_SIZE;
     text_truncate(token, fread(text_extend(token, room), 1, room, stdin));
     text_drop_byte_order_mark(token);
     text_trim(token);
+    const char *bare = text_string(token);
+    if (strncasecmp(bare, "Bearer ", strlen("Bearer ")) == 0)
+        bare += strlen("Bearer ");
+    return bare + strspn(bare, " ");
 }
 
 static void explain_mismatch(const struct trust_policy *policy, const struct rule *rule, json_object *claims)
@@ -88,6 +93,14 @@ static bool explain_grant(const struct settings *settings, const struct judgemen
     return true;
 }
 
+static void say_kids(const struct jwks *keys)
+{
+    OWNED_TEXT kids = { 0 };
+    for (size_t i = 0; i < keys->count; i++)
+        text_add_format(&kids, " %s", keys->keys[i].kid ? keys->keys[i].kid : "(none)");
+    say("published kids:%s", text_string(&kids));
+}
+
 static void explain_refusal(const struct trust_policy *policy, const struct judgement *judgement,
                             const struct jwt *jwt, const struct error *error)
 {
@@ -95,6 +108,8 @@ static void explain_refusal(const struct trust_policy *policy, const struct judg
         judgement->verdict == VERDICT_NO_RULE ? "the token is valid, but no rule matches" : error->text);
     if (judgement->verdict == VERDICT_UNRESOLVED)
         say("cause: %s", driver_cause(issuer_driver(judgement->issuer->issuer)));
+    if (judgement->verdict == VERDICT_KEY_UNKNOWN)
+        say_kids(issuer_keys(judgement->issuer->issuer));
     for (size_t i = 0; !judgement->issuer && i < policy->issuer_count; i++)
         say("configured issuer: %s", policy->issuers[i].source.url);
     if (judgement->issuer && judgement->verdict == VERDICT_INVALID) {
@@ -119,13 +134,11 @@ enum exit_code command_explain(struct settings *settings, const struct strings *
         return EXIT_BAD_SETTINGS;
 
     OWNED_TEXT token = { 0 };
-    read_token(&token);
-    const char *bare =
-        token.data + (strncasecmp(token.data, "Bearer ", strlen("Bearer ")) ? 0 : strlen("Bearer "));
+    const char *bare = read_token(&token);
     OWNED_JWT jwt = { 0 };
     struct error error;
     if (!jwt_parse(bare, &jwt, &error)) {
-        say("refused: %s", error.text);
+        say("refused: %s", *bare ? error.text : "there is no token on standard input");
         return EXIT_FAILED;
     }
     const struct trust_policy *policy = assembly.trust->policy;

@@ -54,9 +54,20 @@ static void check_fetched_url(const struct trust_reader *reader, const char *key
         reader_mistake(reader, key, "it is plain http; use https, or set \"allow_http\": true");
 }
 
+/* NULL after a mistake, so that no later message repeats a password. */
+static char *read_issuer_url(const struct trust_reader *reader, const char *key)
+{
+    char *url = reader_string(reader, key, REQUIRED);
+    if (url && !url_is_bare(url)) {
+        reader_mistake(reader, key, "an issuer's URL may not have a user, a query or a fragment");
+        string_release(&url);
+    }
+    return url;
+}
+
 static void read_source(const struct trust_reader *reader, struct issuer_source *source)
 {
-    source->url = reader_string(reader, "url", REQUIRED);
+    source->url = read_issuer_url(reader, "url");
     source->discovery_url = reader_string(reader, "discovery_url", OPTIONAL);
     source->jwks_url = reader_string(reader, "jwks_url", OPTIONAL);
     source->ca_file = reader_string(reader, "ca_file", OPTIONAL);
@@ -67,8 +78,8 @@ static void read_source(const struct trust_reader *reader, struct issuer_source 
         reader_mistake(reader, "allow_http", "it must be true or false, without quotes");
     read_resolve(reader, source);
 
-    if (source->url && !url_is_bare(source->url))
-        reader_mistake(reader, "url", "an issuer's URL may not have a user, a query or a fragment");
+    if (source->url && strstr(source->url, "/" DISCOVERY_PATH))
+        reader_mistake(reader, "url", "it must be the issuer itself, as in \"iss\"; drop /" DISCOVERY_PATH);
     if (source->discovery_url && source->jwks_url)
         reader_mistake(reader, "discovery_url", "it is never fetched when jwks_url is set; keep one");
     /* With an override the url is only a name, and is never fetched. */
@@ -210,7 +221,7 @@ static void read_rule(const struct trust_reader *reader, struct trust_policy *po
             reader_mistake(reader, "name", "rules[%zu] has it too; the audit log needs them apart", i);
     if (!rule->name)
         rule->name = string_copy(reader->place);
-    OWNED_STRING issuer = reader_string(reader, "issuer", REQUIRED);
+    OWNED_STRING issuer = read_issuer_url(reader, "issuer");
     rule->issuer = issuer ? trust_policy_find_issuer(policy, issuer) : NULL;
     if (issuer && !rule->issuer)
         reader_mistake(reader, "issuer",

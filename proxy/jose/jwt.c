@@ -29,8 +29,9 @@ static bool read_header(struct jwt *jwt, struct error *error)
                     name ? name : "");
     if (json_has(jwt->header, "crit")) /* RFC 7515 section 4.1.11; we know no extension */
         return fail(error, "the token's header has a \"crit\" extension that we do not know");
-    jwt->kid = json_string_member(jwt->header, "kid");
-    return jwt->kid || !json_member(jwt->header, "kid") || fail(error, "the token's \"kid\" is not a string");
+    const char *kid = json_string_member(jwt->header, "kid");
+    jwt->kid = kid && *kid ? kid : NULL; /* some libraries write an empty one for none */
+    return kid || !json_member(jwt->header, "kid") || fail(error, "the token's \"kid\" is not a string");
 }
 
 bool jwt_parse(const char *token, struct jwt *out, struct error *error)

@@ -20,6 +20,8 @@ struct issuer {
     struct document_fetch job;
     int64_t deadline;
     char *discovered_jwks_url;
+    int64_t discovered_at;
+    int64_t refresh_ms;
     struct jwks keys;
 };
 
@@ -67,8 +69,8 @@ static void on_keys(const struct document *document, void *arg)
         finish_with_error(issuer, OUTCOME_PERMANENT, &error);
     } else {
         jwks_replace(&issuer->keys, &keys);
-        driver_finish(issuer->driver,
-                      &(struct attempt_result){ .refresh_ms = issuer_refresh_delay(document->max_age_ms) });
+        issuer->refresh_ms = issuer_refresh_delay(document->max_age_ms);
+        driver_finish(issuer->driver, &(struct attempt_result){ .refresh_ms = issuer->refresh_ms });
     }
 }
 
@@ -77,6 +79,7 @@ static void on_discovery(const struct document *document, void *arg)
     struct issuer *issuer = arg;
     const char *named = json_string_member(document->json, "issuer");
     const char *jwks_url = json_string_member(document->json, "jwks_uri");
+    OWNED_URL parsed = { 0 };
     struct error error;
     if (!document->json) {
         driver_finish(issuer->driver, &document->result);
@@ -89,25 +92,38 @@ static void on_discovery(const struct document *document, void *arg)
                   "match exactly",
                   issuer->source.url, named);
         finish_with_error(issuer, OUTCOME_PERMANENT, &error);
+    } else if (!url_parse(jwks_url, &parsed, &error)) {
+        error_set(&error, "%s has a bad \"jwks_uri\": %s; mend it, or set jwks_url", issuer->job.url.shown,
+                  error.text);
+        finish_with_error(issuer, OUTCOME_PERMANENT, &error);
     } else {
         memory_free(issuer->discovered_jwks_url);
         issuer->discovered_jwks_url = string_copy(jwks_url);
+        issuer->discovered_at = clock_monotonic_ms();
         get(issuer, jwks_url, on_keys);
     }
+}
+
+/* An unknown kid needs the keys alone. But each such fetch puts the timer off, so a steady stream of them
+ * would hide for ever that the keys have moved. */
+static bool may_skip_discovery(const struct issuer *issuer)
+{
+    const struct dependency *machine = &issuer->driver->machine;
+    return machine->forced && dependency_state(machine) == DEPENDENCY_READY &&
+           clock_monotonic_ms() - issuer->discovered_at < issuer->refresh_ms;
 }
 
 static void attempt(void *arg)
 {
     struct issuer *issuer = arg;
     const struct issuer_source *source = &issuer->source;
-    const struct dependency *machine = &issuer->driver->machine;
     issuer->deadline = clock_monotonic_ms() + ATTEMPT_TIMEOUT_MS;
     if (source->jwks_url) {
         get(issuer, source->jwks_url, on_keys);
-    } else if (machine->forced && dependency_state(machine) == DEPENDENCY_READY) { /* an unknown kid */
+    } else if (may_skip_discovery(issuer)) {
         get(issuer, issuer->discovered_jwks_url, on_keys);
     } else {
-        OWNED_STRING usual = url_join(source->url, ".well-known/openid-configuration");
+        OWNED_STRING usual = url_join(source->url, DISCOVERY_PATH);
         get(issuer, source->discovery_url ? source->discovery_url : usual, on_discovery);
     }
 }

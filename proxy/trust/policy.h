@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "probes/policies.h"
 
+#define DISCOVERY_PATH ".well-known/openid-configuration"
+
 /* How an issuer's keys are got. Two equal ones can share their state across a reload. */
 struct issuer_source {
     char *url; /* the exact `iss` of its tokens; all other strings may be NULL */
