@@ -1,1 +1,6 @@
-unit_tests += {}
+unit_tests += {
+  'key_refresh': files('test_key_refresh.c'),
+  'patterns': files('test_patterns.c'),
+  'rules': files('test_rules.c'),
+  'trust_file': files('test_trust_file.c'),
+}

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "../jose/documents.h"
+#include "config/trust_file.h"
+
+static inline void policy_release(struct trust_policy **policy)
+{
+    trust_policy_free(*policy);
+}
+
+#define OWNED_POLICY CLEANUP(policy_release) struct trust_policy *
+
+/* NULL, with one mistake on each line of `mistakes`, if there are any. */
+static inline struct trust_policy *policy_of(const char *json, bool plugin, struct text *mistakes)
+{
+    OWNED_TEXT text = { 0 };
+    OWNED_STRINGS found = { 0 };
+    add_json(&text, json);
+    struct trust_policy *policy = trust_file_parse(&text, plugin, &found);
+    strings_join(&found, "\n", mistakes);
+    return policy;
+}

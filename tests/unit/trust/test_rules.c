@@ -1,0 +1,94 @@
+#include "policies.h"
+#include "trust/rules.h"
+
+#define ISSUERS                                                                    \
+    "'issuers':[{'url':'https://a.test','audiences':['x'],'subject_prefix':'a:'}," \
+    "{'url':'https://b.test','audiences':['x'],'subject_prefix':'b:'}]"
+#define RULE(name, issuer, claims) \
+    "{'name':'" name "','issuer':'https://" issuer ".test','claims':" claims ",'scopes':['s']}"
+
+static char *matching_rule(const char *rules, size_t issuer, const char *claims_json)
+{
+    OWNED_STRING json = string_format("{" ISSUERS ",'rules':[%s]}", rules);
+    OWNED_TEXT mistakes = { 0 };
+    OWNED_POLICY policy = policy_of(json, false, &mistakes);
+    ck_assert_msg(policy, "%s", mistakes.data);
+    OWNED_JSON claims = document_of(claims_json);
+    const struct rule *rule = rules_match(policy, &policy->issuers[issuer], claims);
+    return string_copy(rule ? rule->name : NULL);
+}
+
+static const struct {
+    const char *wanted;
+    const char *claims;
+    bool matches;
+} conditions[] = {
+    { "{'sub':'a*'}", "{'sub':'alice'}", true },
+    { "{'sub':['bob','alice']}", "{'sub':'alice'}", true },
+    { "{'sub':['bob','carol']}", "{'sub':'alice'}", false },
+    { "{'sub':'alice','team':'ops'}", "{'sub':'alice','team':'ops'}", true },
+    { "{'sub':'alice','team':'ops'}", "{'sub':'alice','team':'dev'}", false },
+    { "{'sub':'alice','team':'ops'}", "{'sub':'bob','team':'ops'}", false },
+    { "{'team':'*'}", "{'sub':'alice'}", false },
+    { "{'team':'*'}", "{'team':null}", false },
+    { "{'team':'*'}", "{'team':7}", false },
+    { "{'team':'*'}", "{'team':true}", false },
+    { "{'team':'*'}", "{'team':{'a':'b'}}", false },
+    { "{'team':'*'}", "{'team':[]}", false },
+    { "{'groups':'ops'}", "{'groups':[7,null,'dev','ops']}", true },
+    { "{'groups':'ops'}", "{'groups':[['ops']]}", false },
+    { "{'groups':'ops'}", "{'groups':'dev ops'}", false },
+    { "{'verified':true}", "{'verified':true}", true },
+    { "{'verified':true}", "{'verified':false}", false },
+    { "{'verified':true}", "{'verified':'true'}", false },
+    { "{'verified':true}", "{'verified':1}", false },
+    { "{'verified':[true,'true']}", "{'verified':'true'}", true },
+    { "{'guest':false}", "{'guest':false}", true },
+    { "{'guest':false}", "{}", false },
+    { "{'guest':false}", "{'guest':null}", false },
+    { "{'/kubernetes.io/namespace':'setup'}", "{'kubernetes.io':{'namespace':'setup'}}", true },
+    { "{'/kubernetes.io/namespace':'setup'}", "{'kubernetes.io/namespace':'setup'}", false },
+    { "{'/kubernetes.io/namespace':'setup'}", "{'/kubernetes.io/namespace':'setup'}", false },
+    { "{'/kubernetes.io/namespace':'setup'}", "{'kubernetes.io':'setup'}", false },
+    { "{'/kubernetes.io/namespace':'setup'}", "{'kubernetes.io':null}", false },
+    { "{'https://x.test/role':'ops'}", "{'https://x.test/role':'ops'}", true },
+    { "{'a.b':'ops'}", "{'a':{'b':'ops'}}", false },
+    { "{'/a~1b/~01':'ops'}", "{'a/b':{'~1':'ops'}}", true },
+    { "{'/a/%s%n':'ops'}", "{'a':{'%s%n':'ops'}}", true },
+    { "{'/groups/1':'ops'}", "{'groups':['dev','ops']}", true },
+    { "{'/groups/2':'ops'}", "{'groups':['dev','ops']}", false },
+    { "{'/groups/name':'ops'}", "{'groups':['ops']}", false },
+    { "{'/groups/a':'ops'}", "{'groups':['ops']}", false },
+};
+
+START_TEST(a_rule_matches_when_all_its_claims_do)
+{
+    OWNED_STRING rule = string_format(RULE("only", "a", "%s"), conditions[_i].wanted);
+    OWNED_STRING name = matching_rule(rule, 0, conditions[_i].claims);
+    ck_assert_pstr_eq(name, conditions[_i].matches ? "only" : NULL);
+}
+
+static const struct {
+    size_t issuer;
+    const char *claims;
+    const char *rule;
+} callers[] = {
+    { 0, "{'sub':'alice'}", "narrow" },
+    { 0, "{'sub':'bob'}", "wide" },
+    { 1, "{'sub':'bob'}", "foreign" },
+    { 1, "{'sub':'alice'}", NULL },
+};
+
+START_TEST(the_first_match_among_the_issuers_own_rules_wins)
+{
+    static const char rules[] = RULE("foreign", "b", "{'sub':'bob'}") "," RULE(
+        "narrow", "a", "{'sub':'alice'}") "," RULE("wide", "a", "{'sub':'*'}");
+    OWNED_STRING name = matching_rule(rules, callers[_i].issuer, callers[_i].claims);
+    ck_assert_pstr_eq(name, callers[_i].rule);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, a_rule_matches_when_all_its_claims_do, 0, COUNT_OF(conditions));
+    tcase_add_loop_test(tests, the_first_match_among_the_issuers_own_rules_wins, 0, COUNT_OF(callers));
+}
