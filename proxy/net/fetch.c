@@ -90,6 +90,7 @@ static void read_failure(struct fetch *fetch, CURLcode code)
     struct fetch_result *result = &fetch->result;
     const char *shown = result->url->shown;
     result->outcome = OUTCOME_PERMANENT;
+    result->unsent = code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST;
     if (result->too_large) {
         error_set(&result->error,
                   "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL", shown);

@@ -40,6 +40,7 @@ struct fetch_result {
     struct error error;   /* names the URL */
     long status;          /* 0 if no whole reply came */
     struct text body;
+    bool unsent; /* no connection was made, so asking again repeats nothing */
     bool too_large;
     bool length_known;    /* else the body ended with the connection, and may be cut short */
     const char *location; /* of a redirect, made absolute */
