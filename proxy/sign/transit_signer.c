@@ -1,5 +1,7 @@
 #include "sign/transit_signer.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "sign/transit_batch.h"
@@ -8,7 +10,8 @@ enum {
     SETTLE_S = SIGNER_CHECK_INTERVAL_MS / 1000 + JWKS_MAX_AGE_S,
     MAX_QUEUED = 512,
     MAX_CALLS = 4,
-    LINGER_MS = 50, /* how long the queue waits behind a slow call before it goes beside it */
+    LINGER_MS = 50,                /* how long the queue waits behind a slow call before it goes beside it */
+    MAX_DEADLINE_SPREAD_MS = 1000, /* a call ends at its earliest deadline, which the others must bear */
 };
 
 /* One caller's token, from the request until it is signed. */
@@ -18,6 +21,7 @@ struct item {
     int64_t deadline;
     char *failed_kid; /* the key that already failed it, and why */
     struct error failure;
+    bool joined_old_read; /* the read of the key that it waits for began before it asked */
     struct dependency_waiter waiter;
     TAILQ_ENTRY(item) link;
 };
@@ -41,7 +45,10 @@ struct transit_signer {
     struct event *linger;
 };
 
+#define QUEUE_FULL "too many requests are queued for Vault; try again"
+
 static void send_queue(struct transit_signer *self);
+static void enqueue_after_reading_key(struct item *item);
 
 static const struct transit_version *signing_version(const struct transit_signer *self)
 {
@@ -60,35 +67,69 @@ static void item_fail(struct item *item, enum mint_status status, const char *er
     item_free(item);
 }
 
-static void enqueue(void *arg)
+static bool has_other_key(const struct item *item)
+{
+    const struct transit_version *version = signing_version(item->signer);
+    return version && !same_string(item->failed_kid, version->jwk.kid);
+}
+
+static void enqueue(struct item *item)
+{
+    struct transit_signer *self = item->signer;
+    if (self->queued == MAX_QUEUED) {
+        item_fail(item, MINT_UNAVAILABLE, QUEUE_FULL);
+        return;
+    }
+    TAILQ_INSERT_TAIL(&self->queue, item, link);
+    self->queued++;
+    struct timeval linger = timeval_of_ms(LINGER_MS);
+    if (self->calls == 0 || self->queued >= TRANSIT_BATCH_MAX)
+        send_queue(self);
+    else if (self->queued == 1)
+        event_add(self->linger, &linger);
+}
+
+static void give_up(struct item *item)
+{
+    struct driver *driver = item->signer->signer.driver;
+    if (!item->failed_kid) {
+        item_fail(item, MINT_UNAVAILABLE, driver_cause(driver));
+        return;
+    }
+    driver_observe(driver,
+                   &(struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = item->failure.text });
+    item_fail(item, MINT_BAD_ANSWER, item->failure.text);
+}
+
+static void on_key_awaited(void *arg)
 {
     struct item *item = arg;
-    struct transit_signer *self = item->signer;
-    const struct transit_version *version = signing_version(self);
-    if (!version) {
-        item_fail(item, MINT_UNAVAILABLE, driver_cause(self->signer.driver));
-    } else if (same_string(item->failed_kid, version->jwk.kid)) {
-        struct attempt_result result = { .outcome = OUTCOME_MENDABLE, .error = item->failure.text };
-        driver_observe(self->signer.driver, &result);
-        item_fail(item, MINT_BAD_ANSWER, item->failure.text);
-    } else if (self->queued == MAX_QUEUED) {
-        item_fail(item, MINT_UNAVAILABLE, "too many requests are queued for Vault");
-    } else {
-        TAILQ_INSERT_TAIL(&self->queue, item, link);
-        self->queued++;
-        struct timeval linger = timeval_of_ms(LINGER_MS);
-        if (self->calls == 0 || self->queued >= TRANSIT_BATCH_MAX)
-            send_queue(self);
-        else if (self->queued == 1)
-            event_add(self->linger, &linger);
-    }
+    if (has_other_key(item))
+        enqueue(item);
+    else if (item->failed_kid && item->joined_old_read) /* which may have missed the retirement */
+        enqueue_after_reading_key(item);
+    else
+        give_up(item);
 }
 
 static void enqueue_after_reading_key(struct item *item)
 {
-    item->waiter = (struct dependency_waiter){ .wake = enqueue, .arg = item, .deadline = item->deadline };
-    if (!driver_await(item->signer->signer.driver, &item->waiter))
+    struct driver *driver = item->signer->signer.driver;
+    item->joined_old_read = driver->machine.in_flight;
+    item->waiter =
+        (struct dependency_waiter){ .wake = on_key_awaited, .arg = item, .deadline = item->deadline };
+    if (driver->machine.waiter_count >= DEPENDENCY_MAX_WAITERS)
+        item_fail(item, MINT_UNAVAILABLE, QUEUE_FULL);
+    else if (!driver_await(driver, &item->waiter))
+        give_up(item);
+}
+
+static void submit(struct item *item)
+{
+    if (has_other_key(item))
         enqueue(item);
+    else
+        enqueue_after_reading_key(item);
 }
 
 static void complete_item(struct sign_call *call, size_t index, const struct vault_reply *reply)
@@ -101,11 +142,10 @@ static void complete_item(struct sign_call *call, size_t index, const struct vau
         driver_observe(call->signer->signer.driver, &(struct attempt_result){ .outcome = OUTCOME_OK });
         mint_succeed(item->mint, call->batch.tokens[index].data);
         item_free(item);
-    } else if (item->failed_kid) {
-        item_fail(item, MINT_BAD_ANSWER, item->failure.text);
-    } else { /* the version may have been retired under us */
+    } else { /* the version may have been retired under us; the deadline bounds how often */
+        memory_free(item->failed_kid);
         item->failed_kid = string_copy(call->batch.jwk.kid);
-        enqueue_after_reading_key(item);
+        submit(item);
     }
 }
 
@@ -136,9 +176,11 @@ static void send_batch(struct transit_signer *self)
     struct sign_call *call = memory_new(1, sizeof *call);
     call->signer = self;
     transit_batch_begin(&call->batch, version);
-    int64_t deadline = INT64_MAX;
+    int64_t deadline = TAILQ_FIRST(&self->queue)->deadline;
     for (; self->queued > 0 && call->batch.count < TRANSIT_BATCH_MAX; self->queued--) {
         struct item *item = TAILQ_FIRST(&self->queue);
+        if (llabs(item->deadline - deadline) > MAX_DEADLINE_SPREAD_MS)
+            break;
         TAILQ_REMOVE(&self->queue, item, link);
         call->items[call->batch.count] = item;
         transit_batch_add(&call->batch, &item->mint->claims);
@@ -168,10 +210,7 @@ static void mint_token(struct signer *signer, const struct mint *mint)
     item->signer = (struct transit_signer *)signer;
     item->mint = mint;
     item->deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS;
-    if (item->signer->key.count > 0)
-        enqueue(item);
-    else
-        enqueue_after_reading_key(item);
+    submit(item);
 }
 
 static void on_capabilities(const struct vault_reply *reply, const struct strings *denied, void *arg)
@@ -238,7 +277,9 @@ static char *path_for(const struct transit_options *options, const char *action)
 struct signer *transit_signer_new(struct supervisor *supervisor, const struct transit_options *options,
                                   struct error *error)
 {
-    struct vault *vault = vault_new(supervisor, &options->vault, error);
+    struct vault_options vault_options = options->vault;
+    vault_options.needs_update = true;
+    struct vault *vault = vault_new(supervisor, &vault_options, error);
     if (!vault)
         return NULL;
     struct transit_signer *self = memory_new(1, sizeof *self);

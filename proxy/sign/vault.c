@@ -5,6 +5,7 @@
 struct vault {
     struct vault_http *http;
     struct vault_token *tokens;
+    bool needs_update;
 };
 
 struct call {
@@ -43,22 +44,29 @@ static void on_reply(const struct vault_reply *reply, void *arg)
     }
 }
 
+static bool await_login(struct call *call)
+{
+    struct driver *login = call->vault->tokens->driver;
+    call->waiter =
+        (struct dependency_waiter){ .wake = send_call, .arg = call, .deadline = call->request.deadline };
+    return login && call->waits++ == 0 && driver_await(login, &call->waiter);
+}
+
 static void send_call(void *arg)
 {
     struct call *call = arg;
     struct vault_token *tokens = call->vault->tokens;
     struct vault_reply why;
     const char *token = tokens->get(tokens, &why);
-    if (token) {
-        memory_free(call->token);
-        call->token = string_copy(token);
-        vault_http_send(call->vault->http, &call->request, token, on_reply, call);
+    if ((!token || same_string(token, call->token)) && await_login(call))
+        return;
+    if (!token) {
+        finish(call, &why);
         return;
     }
-    call->waiter =
-        (struct dependency_waiter){ .wake = send_call, .arg = call, .deadline = call->request.deadline };
-    if (!tokens->driver || call->waits++ > 0 || !driver_await(tokens->driver, &call->waiter))
-        finish(call, &why);
+    memory_free(call->token);
+    call->token = string_copy(token);
+    vault_http_send(call->vault->http, &call->request, token, on_reply, call);
 }
 
 static void start_call(struct vault *vault, const struct vault_request *request, bool denial_is_answer,
@@ -84,14 +92,14 @@ struct inquiry {
     void *arg;
 };
 
-static bool is_denied(json_object *answer, const char *path)
+static bool is_denied(const struct vault *vault, json_object *answer, const char *path)
 {
     json_object *data = json_has(answer, "data") ? json_member(answer, "data") : answer;
     OWNED_STRINGS allowed = { 0 };
     if (!json_strings(json_member(data, json_has(data, path) ? path : "capabilities"), &allowed))
         return false;
-    return !strings_contain(&allowed, "update") && !strings_contain(&allowed, "create") &&
-           !strings_contain(&allowed, "root");
+    return !strings_contain(&allowed, "update") && !strings_contain(&allowed, "root") &&
+           (vault->needs_update || !strings_contain(&allowed, "create"));
 }
 
 static void on_capabilities(const struct vault_reply *reply, void *arg)
@@ -100,7 +108,7 @@ static void on_capabilities(const struct vault_reply *reply, void *arg)
     struct inquiry *inquiry = arg;
     OWNED_STRINGS denied = { 0 };
     for (size_t i = 0; i < inquiry->paths.count; i++)
-        if (is_denied(reply->json, inquiry->paths.items[i]))
+        if (is_denied(inquiry->vault, reply->json, inquiry->paths.items[i]))
             strings_add(&denied, inquiry->paths.items[i]);
     if (denied.count > 0 && denied.count == inquiry->paths.count) { /* the next token may be better */
         struct vault_token *tokens = inquiry->vault->tokens;
@@ -141,6 +149,7 @@ struct vault *vault_new(struct supervisor *supervisor, const struct vault_option
         return NULL;
     struct vault *vault = memory_new(1, sizeof *vault);
     vault->http = http;
+    vault->needs_update = options->needs_update;
     vault->tokens = options->login.role ? vault_login_new(supervisor, http, &options->login)
                                         : vault_token_file_new(supervisor->watcher, options->token_file);
     return vault;

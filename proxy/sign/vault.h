@@ -7,6 +7,7 @@ struct vault_options {
     struct vault_http_options http;
     const char *token_file;           /* unless we log in */
     struct vault_login_options login; /* if it has a role */
+    bool needs_update;                /* the engine does not take "create" as leave to write */
 };
 
 struct vault;

@@ -15,6 +15,7 @@ struct exchange {
     struct url url;
     bool redirected;
     unsigned retries;
+    unsigned risky_retries;
     struct fetch *fetch;
     struct event *pause;
     vault_done *done;
@@ -90,8 +91,6 @@ static bool retry_soon(struct exchange *exchange)
 
 static bool follow_redirect(struct exchange *exchange, const char *location, struct error *error)
 {
-    if (exchange->redirected)
-        return fail(error, "Vault redirected us twice; check its api_addr");
     struct url url;
     if (!url_parse(location, &url, error))
         return fail(error, "refused Vault's redirect: %s; check its api_addr", error->text);
@@ -104,6 +103,17 @@ static bool follow_redirect(struct exchange *exchange, const char *location, str
     return true;
 }
 
+static bool is_worth_repeating(struct exchange *exchange, const struct fetch_result *result,
+                               const struct vault_reply *reply)
+{
+    if (reply->problem == VAULT_NOT_YET)
+        return true;
+    if (!exchange->redirected || reply->outcome != OUTCOME_TRANSIENT || reply->status == 429)
+        return false;
+    /* The leader is gone. If it may have acted on the request, each repeat could mint or log in again. */
+    return result->status == 0 || reply->status == 503 || exchange->risky_retries++ == 0;
+}
+
 static void on_result(struct fetch_result *result, void *arg)
 {
     struct exchange *exchange = arg;
@@ -113,15 +123,18 @@ static void on_result(struct fetch_result *result, void *arg)
 
     struct vault_reply reply;
     vault_reply_read(result, exchange->path, &reply);
-    OWNED_JSON json = reply.json;
     bool is_redirect =
         result->location && (reply.status == 301 || reply.status == 302 || reply.status == 307);
-    if (is_redirect && follow_redirect(exchange, result->location, &reply.error))
+    if (is_redirect && exchange->redirected) { /* the leader that was named has stepped down since */
+        reply.problem = VAULT_NOT_YET;
+        reply.outcome = OUTCOME_TRANSIENT;
+        error_set(&reply.error, "Vault redirected us twice; check its api_addr");
+    } else if (is_redirect && follow_redirect(exchange, result->location, &reply.error)) {
         return;
-    bool leader_gone = exchange->redirected && reply.outcome == OUTCOME_TRANSIENT && reply.status != 429;
-    if ((reply.problem == VAULT_NOT_YET || leader_gone) && retry_soon(exchange))
-        return;
-    finish(exchange, &reply);
+    }
+    if (!is_worth_repeating(exchange, result, &reply) || !retry_soon(exchange))
+        finish(exchange, &reply);
+    json_release(&reply.json);
 }
 
 void vault_http_send(struct vault_http *http, const struct vault_request *request, const char *token,

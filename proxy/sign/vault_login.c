@@ -22,6 +22,8 @@ struct login {
     int64_t logged_in_at;
     int64_t asked_at; /* a lease is counted from before we asked for it */
     int64_t expires_at;
+    struct dependency_waiter hurry; /* brings the next attempt forward */
+    bool hurrying;
 };
 
 static int64_t lease_of(const struct vault_reply *reply)
@@ -108,7 +110,7 @@ static void on_renewal(const struct vault_reply *reply, void *arg)
     int64_t lease_ms = lease_of(reply);
     if (reply->outcome == OUTCOME_TRANSIENT) {
         finish_with_failure(self, reply);
-    } else if (lease_ms >= self->first_lease_ms && self->token.length > 0) {
+    } else if (lease_ms >= self->first_lease_ms && self->renewable) {
         finish_with_lease(self, lease_ms);
     } else { /* refused, or shortened because the token nears its maximum lifetime */
         self->renewable = false;
@@ -141,14 +143,28 @@ static const char *get(struct vault_token *source, struct vault_reply *why)
     return NULL;
 }
 
+static void on_hurried(void *arg)
+{
+    struct login *self = arg;
+    self->hurrying = false;
+}
+
 static bool refused(struct vault_token *source, const char *token, bool dead)
 {
     struct login *self = (struct login *)source;
     if (!same_string(token, self->token.data))
         return true; /* it has been replaced since */
-    if (!dead && clock_monotonic_ms() - self->logged_in_at < RELOGIN_ON_DENIAL_MS)
+    int64_t now = clock_monotonic_ms();
+    if (!dead && now - self->logged_in_at < RELOGIN_ON_DENIAL_MS)
         return false;
-    text_free(&self->token);
+    self->renewable = false;
+    if (dead) /* one that was only denied stays until the next is here: it may be good for other paths */
+        text_free(&self->token);
+    if (!self->hurrying) {
+        self->hurry =
+            (struct dependency_waiter){ .wake = on_hurried, .arg = self, .deadline = now + CALL_TIMEOUT_MS };
+        self->hurrying = driver_await(source->driver, &self->hurry);
+    }
     return true;
 }
 

@@ -15,13 +15,14 @@ struct meaning {
 /* The first that fits. */
 static const struct meaning meanings[] = {
     { 503, "sealed", VAULT_UNAVAILABLE, "Vault is sealed or not initialised", "unseal it" },
+    { 503, "no active Vault instance", VAULT_NOT_YET, "Vault has no leader", "check the cluster's quorum" },
     { 412, NULL, VAULT_NOT_YET, "this Vault node has not caught up", "check the cluster's replication" },
     { 500, "active cluster node not found", VAULT_NOT_YET, "Vault has no leader",
       "check the cluster's quorum" },
     { 500, "leader", VAULT_NOT_YET, "Vault is changing its leader", "check the cluster's quorum" },
     { 500, "forward", VAULT_NOT_YET, "Vault cannot reach its leader", "check the cluster's quorum" },
     { 403, "invalid token", VAULT_DEAD_TOKEN, "the Vault token is expired, revoked or invalid",
-      "supply a fresh one" },
+      "check the agent that writes VAULT_TOKEN_FILE, or the login role's token limits" },
     { 403, NULL, VAULT_DENIED, "the Vault policy does not allow this",
       "grant the path to our token's policy" },
     { 404, "no handler for route", VAULT_NOT_FOUND, "nothing is mounted there in Vault",
