@@ -27,8 +27,9 @@ static void read_resolve(const struct trust_reader *reader, struct issuer_source
         found++;
     if (found == COUNT_OF(modes))
         reader_mistake(reader, "resolve", "it must be required, background or on-demand");
-    else
-        source->resolve = (enum resolve_mode)found;
+    if (found == COUNT_OF(modes) || (!mode && json_has(reader->object, "resolve")))
+        return; /* without the mode, "attempts" cannot be judged */
+    source->resolve = (enum resolve_mode)found;
 
     int64_t attempts = DEFAULT_ATTEMPTS;
     if (json_has(reader->object, "attempts")) {

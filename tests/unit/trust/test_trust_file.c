@@ -74,6 +74,8 @@ static const char *const mistaken[][2] = {
     { ISSUERS("{" URL ",'audiences':['x','']}"), "issuers[0].audiences[1]: it must be a string" },
     { ISSUER_WITH("'audience':'x'"), "issuers[0].audience: unknown key" },
     { ISSUER_WITH("'resolve':'lazy'"), "issuers[0].resolve: it must be required," },
+    { ISSUER_WITH("'resolve':'requried','attempts':3"), "issuers[0].resolve: it must be required," },
+    { ISSUER_WITH("'resolve':'required ','attempts':3"), "issuers[0].resolve: remove the space" },
     { ISSUER_WITH("'attempts':3"), "issuers[0].attempts: it applies only" },
     { ISSUER_WITH("'resolve':'required','attempts':-1"), "issuers[0].attempts: it must be a whole" },
     { ISSUER_WITH("'allow_http':'false'"), "issuers[0].allow_http: it must be true or false" },
