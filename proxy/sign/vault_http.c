@@ -111,7 +111,7 @@ static bool is_worth_repeating(struct exchange *exchange, const struct fetch_res
     if (!exchange->redirected || reply->outcome != OUTCOME_TRANSIENT || reply->status == 429)
         return false;
     /* The leader is gone. If it may have acted on the request, each repeat could mint or log in again. */
-    return result->status == 0 || reply->status == 503 || exchange->risky_retries++ == 0;
+    return result->unsent || reply->status == 503 || exchange->risky_retries++ == 0;
 }
 
 static void on_result(struct fetch_result *result, void *arg)

@@ -6,7 +6,7 @@ import pytest
 
 from harness.crypto import Authority
 from harness.nvcf import SEALED
-from harness.standin import answer
+from harness.standin import answer, hang_up
 from harness.steady_load import SteadyLoad
 from harness.support import wait_for
 from harness.vault_servers import TlsVault
@@ -113,6 +113,15 @@ def test_redirect_to_a_dead_leader_is_retried(transit_proxy, transit, relay, por
     relay.once("/sign/", *[redirect_to(f"http://{port.address}")] * 2)
     assert transit_proxy(transit, VAULT_ADDR=relay.url).ready().mint().token
     assert len(relay.calls_to("/sign/")) == 3
+
+
+@pytest.mark.parametrize("fault", [hang_up, answer(500)], ids=["no reply", "500"])
+def test_request_that_reached_the_leader_is_repeated_only_once(transit_proxy, transit, relay, own, fault):
+    leader = own(Relay(transit.vault)).up()
+    leader.behaviour = fault
+    relay.faults["/sign/"] = redirect_to(leader.url)
+    assert transit_proxy(transit, VAULT_ADDR=relay.url).ready().mint().refusal == (503, "signer_unavailable")
+    assert len(leader.calls) == 2
 
 
 @pytest.mark.parametrize("status, said", [

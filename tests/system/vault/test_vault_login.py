@@ -37,7 +37,7 @@ def test_token_is_renewed_and_then_replaced_before_its_maximum(start, auth, tran
     auth.set_role(transit.name, token_ttl=3, token_max_ttl=6)
     proxy = start(**auth.settings).ready()
     with SteadyLoad(proxy) as load:
-        wait_for(lambda: logins(proxy) == 2, "a second login")
+        wait_for(lambda: logins(proxy) >= 2, "a second login")
         load.wait_replies()
     assert load.tokens and len(tokens_used(relay)) >= 2
     assert relay.calls_to("renew-self")

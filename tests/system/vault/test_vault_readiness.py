@@ -115,6 +115,8 @@ def test_seal_under_load_gives_clear_refusals_until_the_unseal(vault_proxy, tran
         assert failure.sent < unsealed_at
         assert "Vault is sealed" in failure.reply.text or not sealed_at < failure.sent < unsealing_at
     assert proxy.probe().status == 200
+    assert max(int(line["next_delay"].removesuffix("ms")) for line in proxy.retries("signer")
+               if line["next_delay"] != "0s") <= 200  # RETRY_MAX
 
 
 def test_vault_that_starts_late_is_waited_for(vault_proxy, own_vault, tmp_path):
