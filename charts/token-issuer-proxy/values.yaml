@@ -153,6 +153,16 @@ networkPolicy:
   # Peers that may read /metrics and /statusz (port 8081).
   monitoringFrom: []
 
+# These two need the Prometheus operator. Give them the labels by which your Prometheus selects them.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  # The alerts of docs/operations.md. They expect the job label that serviceMonitor gives.
+  enabled: false
+  labels: {}
+
 httpRoute:
   # Publish the proxy through a Gateway API gateway.
   enabled: false

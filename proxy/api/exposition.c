@@ -1,6 +1,7 @@
 #include "api/exposition.h"
 
 #include "api/health.h"
+#include "base/log_queue.h"
 
 #define DRIVER_LABELS(driver) "kind", dependency_kind_name((driver)->kind), "name", (driver)->name
 
@@ -106,6 +107,8 @@ void exposition_write(const struct api *api, const char *const route_names[ROUTE
     metric = metric_begin(out, "files_rejected", "gauge",
                           "Watched files whose latest contents could not be used.");
     metric_sample(&metric, NULL, watcher_count_rejected(api->supervisor->watcher));
+    metric = metric_begin(out, "log_lines_dropped_total", "counter", "Log lines lost to a slow reader.");
+    metric_sample(&metric, NULL, log_queue_dropped());
     write_dependencies(api, out);
     write_requests(&api->counts, route_names, out);
     write_tokens(api, out);

@@ -4,12 +4,11 @@ import contextlib
 import os
 import resource
 import signal
-import ssl
 
 import pytest
 
 from harness.client import encode_request
-from harness.limits import KIB, MIB, RELEASE_BINARY, Crowd, Estate, dropped, memory, metric
+from harness.limits import KIB, MIB, RELEASE_BINARY, Crowd, Estate, client_hello, dropped, memory, metric
 from harness.proxy import KEYS_ROUTE, Proxy
 from harness.standin import Gate, answer, hang
 from harness.support import replace_file, require_program
@@ -97,13 +96,6 @@ def test_ten_thousand_idle_connections_leave_memory_flat(capped, own):
         assert proxy.probe("/livez").status == 200
     assert memory(proxy) - when_full < MIB
     assert metric(proxy, "connections") <= FULL
-
-
-def client_hello():
-    output = ssl.MemoryBIO()
-    with pytest.raises(ssl.SSLWantReadError):
-        ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), output, server_hostname="x").do_handshake()
-    return output.read()
 
 
 STALLED = {

@@ -5,7 +5,9 @@ import ssl
 import subprocess
 
 import pytest
+from cryptography import x509
 
+from harness import crypto
 from harness.client import Connection
 from harness.crypto import Authority
 from harness.limits import LIVEZ, Crowd, dropped, metric
@@ -104,6 +106,14 @@ def test_plain_http_gets_nothing(key_proxy, files):
 def test_client_certificate_is_in_the_audit_line(mutual):
     assert mutual.verify(mutual.mint().token)
     assert "CN=alice" in mutual.wait_log(decision="issued")["certificate"]
+
+
+def test_certificate_without_a_subject_goes_by_its_other_name(mutual, authority, clients, monkeypatch):
+    named = crypto._name
+    monkeypatch.setattr(crypto, "_name", lambda text: x509.Name([]) if text == "bob.test" else named(text))
+    mutual.tls = client_of(authority, clients.issue(["bob.test"]))
+    assert mutual.mint().token
+    assert mutual.wait_log(decision="issued")["certificate"] == "DNS:bob.test"
 
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])

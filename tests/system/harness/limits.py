@@ -7,6 +7,7 @@ import resource
 import select
 import signal
 import socket
+import ssl
 import subprocess
 import time
 from pathlib import Path
@@ -42,6 +43,14 @@ def metric(proxy, name, /, **labels):
 
 def dropped(proxy, reason):
     return metric(proxy, "connections_dropped_total", listener="main", reason=reason)
+
+
+def client_hello():
+    output = ssl.MemoryBIO()
+    with contextlib.suppress(ssl.SSLWantReadError):
+        client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), output, False, "localhost")
+        client.do_handshake()
+    return output.read()
 
 
 class Crowd:

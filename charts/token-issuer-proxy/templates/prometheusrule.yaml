@@ -1,0 +1,58 @@
+{{- if .Values.prometheusRule.enabled }}
+{{- $metadata := include "token-issuer-proxy.metadata" . | fromYaml }}
+{{- /* The operator names a ServiceMonitor's job after the Service. */}}
+{{- $ours := printf "job=%q, namespace=%q" $metadata.name .Release.Namespace }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{- merge $metadata (dict "labels" .Values.prometheusRule.labels) | toYaml | nindent 2 }}
+spec:
+  groups:
+    - name: token-issuer-proxy
+      # docs/operations.md has a runbook entry for each.
+      rules:
+        - alert: TokenIssuerDown
+          expr: absent(token_issuer_ready{ {{- $ours -}} } == 1)
+          for: 5m
+          labels: {severity: critical, namespace: {{ quote .Release.Namespace }}, job: {{ quote $metadata.name }}}
+          annotations:
+            summary: No replica is both ready and scraped.
+        - alert: TokenIssuerDependencyUnready
+          expr: token_issuer_dependency_ready{ {{- $ours -}} } == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: {{`"{{ $labels.pod }} cannot use {{ $labels.name }}."`}}
+        - alert: TokenIssuerStaleKeys
+          expr: token_issuer_dependency_stale{ {{- $ours }}, kind="issuer"} == 1
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: {{`"{{ $labels.pod }} cannot refresh the keys of {{ $labels.name }}."`}}
+        - alert: TokenIssuerRefusals
+          expr: |-
+            sum by (namespace, job, reason) (rate(token_issuer_refusals_total{ {{- $ours }}, reason!~"signer_.*"}[5m]))
+              / ignoring (reason) group_left
+            sum by (namespace, job) (rate(token_issuer_request_duration_seconds_count{ {{- $ours -}} }[5m]))
+              > 0.1
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: {{`"Over a tenth of the requests for a token are refused as {{ $labels.reason }}."`}}
+        - alert: TokenIssuerSignerErrors
+          expr: sum by (namespace, job, reason) (rate(token_issuer_refusals_total{ {{- $ours }}, reason=~"signer_.*"}[5m])) > 0
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: {{`"Requests for a token keep failing as {{ $labels.reason }}."`}}
+        - alert: TokenIssuerFileRejected
+          expr: token_issuer_files_rejected{ {{- $ours -}} } > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: {{`"{{ $labels.pod }} still uses the old contents of a changed file."`}}
+        - alert: TokenIssuerLogLinesDropped
+          expr: increase(token_issuer_log_lines_dropped_total{ {{- $ours -}} }[10m]) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: {{`"{{ $labels.pod }} has dropped log lines."`}}
+{{- end }}
