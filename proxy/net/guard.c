@@ -40,7 +40,7 @@ struct connection {
     enum guard_drop verdict; /* why, if condemned */
     size_t bytes;            /* received since the last reply */
     size_t http_cost;
-    size_t handshake_cost;
+    size_t tls_cost;
     int64_t deadline;
     TAILQ_ENTRY(connection) link;
 };
@@ -69,14 +69,14 @@ static void update_listener(struct guard *guard)
 
 static size_t cost_of(const struct connection *connection)
 {
-    return connection->http_cost + connection->handshake_cost;
+    return connection->http_cost + connection->tls_cost;
 }
 
-static void set_costs(struct connection *connection, size_t http_cost, size_t handshake_cost)
+static void set_costs(struct connection *connection, size_t http_cost, size_t tls_cost)
 {
-    connection->guard->total_cost += http_cost + handshake_cost - cost_of(connection);
+    connection->guard->total_cost += http_cost + tls_cost - cost_of(connection);
     connection->http_cost = http_cost;
-    connection->handshake_cost = handshake_cost;
+    connection->tls_cost = tls_cost;
 }
 
 static void connection_free(struct connection *connection)
@@ -94,8 +94,10 @@ static void on_closed(struct evhttp_connection *http, void *arg)
     struct connection *connection = arg;
     struct guard *guard = connection->guard;
     evbuffer_remove_cb_entry(bufferevent_get_input(connection->stream), connection->meter);
-    if (connection->tls)
+    if (connection->tls) {
         SSL_set_info_callback(connection->tls, NULL);
+        BIO_set_callback_ex(SSL_get_rbio(connection->tls), NULL);
+    }
     set_costs(connection, 0, 0);
     guard->by_fd[connection->fd] = NULL;
     if (connection->held) { /* guard_release() frees it */
@@ -130,15 +132,15 @@ static void drop(struct connection *connection, enum guard_drop reason)
     bufferevent_decref(stream);
 }
 
-static struct connection *costliest(struct guard *guard)
+/* The oldest and not the largest, or many small ones could keep every handshake out. */
+static struct connection *first_costly_other(const struct connection *current)
 {
-    struct connection *worst = NULL;
     struct connection *each;
-    TAILQ_FOREACH(each, &guard->droppable, link) {
-        if (cost_of(each) > (worst ? cost_of(worst) : ALWAYS_AFFORDABLE))
-            worst = each;
+    TAILQ_FOREACH(each, &current->guard->droppable, link) {
+        if (each != current && cost_of(each) > ALWAYS_AFFORDABLE)
+            break;
     }
-    return worst;
+    return each;
 }
 
 /* evhttp is working on this connection further up the stack, so it cannot be freed here. */
@@ -152,16 +154,11 @@ static void condemn(struct connection *connection, enum guard_drop reason)
 /* `current` is the connection that is being read. */
 static void keep_total(struct connection *current)
 {
-    struct guard *guard = current->guard;
-    while (guard->total_cost > TOTAL_MAX_COST && !current->condemned) {
-        struct connection *worst = costliest(guard);
-        if (!worst)
-            break;
-        if (worst == current)
-            condemn(current, DROP_MEMORY_LIMIT);
-        else
-            drop(worst, DROP_MEMORY_LIMIT);
-    }
+    struct connection *other = NULL;
+    while (current->guard->total_cost > TOTAL_MAX_COST && (other = first_costly_other(current)))
+        drop(other, DROP_MEMORY_LIMIT);
+    if (current->guard->total_cost > TOTAL_MAX_COST && cost_of(current) > ALWAYS_AFFORDABLE)
+        condemn(current, DROP_MEMORY_LIMIT);
 }
 
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *arg)
@@ -171,7 +168,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     struct guard *guard = connection->guard;
     connection->bytes += change->n_added;
     set_costs(connection, connection->http_cost + change->n_added + (change->n_deleted ? COST_PER_PIECE : 0),
-              connection->handshake_cost);
+              connection->tls ? tls_memory_cost(connection->tls) : 0);
     if (connection->held || connection->condemned)
         return;
     if (connection->idle) { /* a request begins, so those that stay idle are evicted before this one */
@@ -198,8 +195,23 @@ static void on_tls_step(const SSL *tls, int step, int result)
         LOG(LOG_LEVEL_DEBUG, "TLS handshake failed", LOG_STRING("error", failure));
         return;
     }
-    set_costs(connection, connection->http_cost, tls_handshake_cost(tls));
+    set_costs(connection, connection->http_cost, tls_memory_cost(tls));
     keep_total(connection);
+}
+
+/* Nor does a record that is never finished. If this one is, on_input() takes the charge back. */
+static long on_tls_socket(BIO *socket, int operation, const char *data, size_t size, int unused,
+                          long unused_too, int result,
+                          size_t *done) /* NOLINT(readability-non-const-parameter) */
+{
+    (void)data, (void)size, (void)unused, (void)unused_too, (void)done;
+    struct connection *connection = (void *)BIO_get_callback_arg(socket);
+    if (operation == (BIO_CB_READ | BIO_CB_RETURN) && result > 0 && !connection->tls_cost &&
+        !connection->held) {
+        keep_total(connection);
+        set_costs(connection, connection->http_cost, TLS_RECORD_COST);
+    }
+    return result;
 }
 
 static void index_connection(struct guard *guard, struct connection *connection)
@@ -236,6 +248,8 @@ static void adopt(struct connection *connection)
     if (connection->tls) {
         SSL_set_app_data(connection->tls, connection);
         SSL_set_info_callback(connection->tls, on_tls_step);
+        BIO_set_callback_arg(SSL_get_rbio(connection->tls), (char *)connection);
+        BIO_set_callback_ex(SSL_get_rbio(connection->tls), on_tls_socket);
     }
     if (guard->counts.open > guard->max_connections && !TAILQ_EMPTY(&guard->droppable))
         drop(TAILQ_FIRST(&guard->droppable), DROP_CONNECTION_LIMIT);
@@ -290,7 +304,7 @@ static void on_reply_sent(struct evhttp_request *request, void *arg)
         return;
     }
     connection->bytes = evbuffer_get_length(bufferevent_get_input(connection->stream));
-    set_costs(connection, connection->bytes, connection->handshake_cost);
+    set_costs(connection, connection->bytes, connection->tls_cost);
     connection->served = true;
     connection->idle = connection->bytes == 0;
     int64_t idle_timeout = connection->guard->listener ? IDLE_TIMEOUT_MS : DRAIN_IDLE_MS;
@@ -308,7 +322,7 @@ void guard_release(struct connection *connection, struct evhttp_request *request
     connection->held = false;
     /* A reply that is not read stays in memory. The next input on any connection restores the total. */
     size_t reply = evbuffer_get_length(evhttp_request_get_output_buffer(request));
-    set_costs(connection, connection->http_cost + reply, connection->handshake_cost);
+    set_costs(connection, connection->http_cost + reply, connection->tls_cost);
     connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
     TAILQ_INSERT_TAIL(&guard->droppable, connection, link);
     evhttp_request_set_on_complete_cb(request, on_reply_sent, connection);

@@ -6,7 +6,6 @@
 
 enum {
     MAX_CLIENT_CHAIN_BYTES = 32 * 1024,
-    /* Only two prices, so that among ordinary handshakes the oldest is dropped, not the largest. */
     ORDINARY_HANDSHAKE_BYTES = 8 * 1024,
     ORDINARY_HANDSHAKE_COST = 48 * 1024,
     LARGE_HANDSHAKE_COST = 384 * 1024,
@@ -76,10 +75,10 @@ struct bufferevent *tls_server_new_stream(struct tls_server *server, struct even
                                                     BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE));
 }
 
-size_t tls_handshake_cost(const SSL *tls)
+size_t tls_memory_cost(const SSL *tls)
 {
     if (!SSL_in_init(tls))
-        return 0;
+        return SSL_has_pending(tls) ? TLS_RECORD_COST : 0;
     /* OpenSSL makes room for a ClientHello, up to 128 KiB, as soon as four bytes announce it. */
     bool large = SSL_get_state(tls) == TLS_ST_SR_CLNT_HELLO ||
                  BIO_number_read(SSL_get_rbio(tls)) > ORDINARY_HANDSHAKE_BYTES;

@@ -5,6 +5,8 @@
 
 #include "net/tls_files.h"
 
+enum { TLS_RECORD_COST = 17 * 1024 };
+
 struct tls_server;
 
 struct tls_server *tls_server_new(struct watcher *watcher, const struct tls_paths *paths,
@@ -16,8 +18,8 @@ struct bufferevent *tls_server_new_stream(struct tls_server *server, struct even
 
 /* These take the SSL of such a stream. */
 
-/* About what its handshake holds in memory now; 0 once that is over. */
-size_t tls_handshake_cost(const SSL *tls);
+/* About what it holds in memory for a handshake, or a record, that is under way. */
+size_t tls_memory_cost(const SSL *tls);
 
 /* Why the handshake step that has just ended failed; NULL if it is waiting, or the peer only hung up. */
 const char *tls_handshake_failure(void);

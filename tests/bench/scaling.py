@@ -67,8 +67,8 @@ def measure_size(directory: Path, issuers: int, rules: int, keys: int, token_siz
         return figures
 
 
-def measure_crowd(directory: Path, first_bytes: bytes, tls: bool) -> tuple[float, float]:
-    """The slowest /livez in ms, each right behind 500 of 10,000 connections, and the peak memory in MiB."""
+def measure_crowd(directory: Path, first_bytes: bytes, tls: bool) -> tuple[float, float, float]:
+    """The slowest /livez behind 500 new connections, the CPU time for such a round, and the peak memory."""
     authority = Authority(directory)
     files = dict(zip(["TLS_CERT_FILE", "TLS_KEY_FILE"], authority.issue())) if tls else {}
     with running(directory, **files) as proxy, contextlib.ExitStack() as crowds:
@@ -81,7 +81,7 @@ def measure_crowd(directory: Path, first_bytes: bytes, tls: bool) -> tuple[float
             started = time.monotonic()
             assert proxy.get("/livez").status == 200
             waits.append(time.monotonic() - started)
-        return 1000 * max(waits), memory(proxy) / MIB
+        return 1000 * max(waits), cpu_ms(proxy) / len(waits), memory(proxy) / MIB
 
 
 def main() -> None:
@@ -91,12 +91,12 @@ def main() -> None:
         print(f"{'':40}{'usual':>10}{'ten times':>10}{'ratio':>8}")
         for what in usual:
             print(f"{what:40}{usual[what]:10.1f}{large[what]:10.1f}{large[what] / usual[what]:8.1f}")
-        print(f"\n{'10,000 connections':40}{'/livez ms':>10}{'peak MiB':>10}")
+        print(f"\n{'10,000 connections':40}{'/livez ms':>10}{'CPU ms':>10}{'peak MiB':>10}")
         for what, first_bytes, tls in [("idle", b"", False), ("stalled in a request", b"GET /li", False),
                                        ("stalled in a TLS record", b"\x16", True),
                                        ("stalled after a ClientHello", client_hello(), True)]:
-            slowest, peak = measure_crowd(directory, first_bytes, tls)
-            print(f"{what:40}{slowest:10.1f}{peak:10.1f}")
+            slowest, cpu, peak = measure_crowd(directory, first_bytes, tls)
+            print(f"{what:40}{slowest:10.1f}{cpu:10.1f}{peak:10.1f}")
 
 
 if __name__ == "__main__":

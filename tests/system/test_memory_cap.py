@@ -120,8 +120,8 @@ def test_full_listener_of_tls_connections(capped_tls, own):
     for sock in crowd.sockets:  # an unfinished record, which OpenSSL holds and we never see
         with contextlib.suppress(OSError):
             os.write(sock.fileno(), b"\x17\x03\x03\x40\x00" + bytes(16_000))
-    assert crowd.send(b"").closed() < FULL
-    assert capped_tls.mint().token
+    assert 0 < crowd.send(b"").closed() < FULL
+    assert capped_tls.mint().token, "a new handshake must find room, though it costs more than any of them"
 
 
 def test_requests_waiting_for_the_signer(capped, plugin_proxy, plugin, own):
