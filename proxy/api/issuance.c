@@ -127,8 +127,8 @@ static bool settle_claims(struct issuance *issuance, const struct grant *grant, 
 
 static bool has_room(const struct issuance *issuance, struct denial *denial)
 {
-    bool crowded =
-        issuance->call.api->signer->kind != SIGNER_KEY && request_server_is_busy(issuance->call.request);
+    bool crowded = issuance->call.api->signer->kind != SIGNER_KEY &&
+                   !request_may_wait_with_grant(issuance->call.request);
     if (!crowded && log_queue_has_room())
         return true;
     denial->retry_after_s = 1;
@@ -159,7 +159,8 @@ static bool dependencies_ready(const struct api *api, struct driver **awaited, s
 /* One attempt of each dependency is waited for, and all of them within one deadline. */
 static bool wait_for(struct issuance *issuance, struct driver *driver)
 {
-    if (!driver || (uintptr_t)driver == issuance->awaited || request_server_is_busy(issuance->call.request))
+    if (!driver || (uintptr_t)driver == issuance->awaited ||
+        !request_may_wait_as_stranger(issuance->call.request))
         return false;
     issuance->awaited = (uintptr_t)driver;
     /* Parsed, a stranger's token can be a hundred times its size; it is parsed again after the wait. */

@@ -1,18 +1,14 @@
 #include "base/error.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/utf8.h"
 
-void error_set(struct error *error, const char *format, ...)
+void error_set_list(struct error *error, const char *format, va_list arguments)
 {
     struct error made;
-    va_list arguments;
-    va_start(arguments, format);
     (void)vsnprintf(made.text, sizeof made.text, format, arguments);
-    va_end(arguments);
 
     size_t length = strlen(made.text);
     for (size_t at = 0; at < length;) {
@@ -22,4 +18,12 @@ void error_set(struct error *error, const char *format, ...)
         at += width ? width : 1;
     }
     memcpy(error->text, made.text, length + 1);
+}
+
+void error_set(struct error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(error, format, arguments);
+    va_end(arguments);
 }

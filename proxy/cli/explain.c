@@ -1,4 +1,3 @@
-#include <stdarg.h>
 #include <strings.h>
 
 #include "base/clock.h"
@@ -14,9 +13,8 @@ PRINTF_LIKE(1) static void say(const char *format, ...)
     struct error line;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(line.text, sizeof line.text, format, arguments);
+    error_set_list(&line, format, arguments);
     va_end(arguments);
-    error_set(&line, "%s", line.text);
     puts(line.text);
 }
 

@@ -1,7 +1,6 @@
 #include "config/settings.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "config/setting_parsers.h"
@@ -32,7 +31,7 @@ void settings_add_mistake(struct settings *settings, const char *name, const cha
     struct error mistake;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(mistake.text, sizeof mistake.text, format, arguments);
+    error_set_list(&mistake, format, arguments);
     va_end(arguments);
     error_set(&mistake, "%s: %s", name, mistake.text);
     strings_add(&settings->mistakes, mistake.text);

@@ -1,8 +1,5 @@
 #include "config/trust_reader.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/utf8.h"
 
 enum { MAX_MISTAKES = 50 };
@@ -12,7 +9,7 @@ void reader_mistake(const struct trust_reader *reader, const char *key, const ch
     struct error mistake;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(mistake.text, sizeof mistake.text, format, arguments);
+    error_set_list(&mistake, format, arguments);
     va_end(arguments);
     error_set(&mistake, "%s%s%.80s: %s", reader->place, *reader->place && key ? "." : "", key ? key : "",
               mistake.text);

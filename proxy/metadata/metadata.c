@@ -132,11 +132,6 @@ void metadata_free(struct metadata *metadata)
     memory_free(metadata);
 }
 
-struct driver *metadata_driver(const struct metadata *metadata)
-{
-    return metadata->driver;
-}
-
 const struct service *metadata_service(const struct metadata *metadata)
 {
     return metadata->service.id ? &metadata->service : NULL;

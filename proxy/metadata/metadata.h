@@ -20,7 +20,5 @@ struct metadata *metadata_new(struct supervisor *supervisor, const struct metada
                               struct error *error);
 void metadata_free(struct metadata *metadata);
 
-struct driver *metadata_driver(const struct metadata *metadata);
-
 /* NULL until the first success, and never after. Valid until control returns to the loop. */
 const struct service *metadata_service(const struct metadata *metadata);

@@ -89,9 +89,14 @@ char *request_client_subject(const struct request *request)
     return string_copy(X509_NAME_oneline(X509_get_subject_name(certificate), subject, sizeof subject));
 }
 
-bool request_server_is_busy(const struct request *request)
+bool request_may_wait_as_stranger(const struct request *request)
 {
-    return request->busy;
+    return request->held <= request->max_connections - request->max_connections / 2;
+}
+
+bool request_may_wait_with_grant(const struct request *request)
+{
+    return request->held <= request->max_connections - request->max_connections / 4;
 }
 
 /* RFC 9110 section 5.6.2. */

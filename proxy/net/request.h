@@ -23,8 +23,10 @@ const char *request_peer(const struct request *request);
  */
 char *request_client_subject(const struct request *request);
 
-/* True when so many requests are being held that this one should not wait for anything. */
-bool request_server_is_busy(const struct request *request);
+/* A connection whose request is held cannot be evicted. So strangers may hold half of a listener, callers
+ * with a grant a quarter more, and the rest stays free for probes. */
+bool request_may_wait_as_stranger(const struct request *request);
+bool request_may_wait_with_grant(const struct request *request);
 
 void request_add_reply_header(struct request *request, const char *name, const char *value);
 void request_reply(struct request *request, int status, const char *content_type, const char *body);

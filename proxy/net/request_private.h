@@ -8,7 +8,8 @@ struct request {
     struct evhttp_request *http;
     struct connection *connection;
     const bool *end_keep_alive; /* the server's, read when replying */
-    bool busy;
+    unsigned held;              /* by the server when this one came, itself included */
+    unsigned max_connections;
 };
 
 /* Why the request could mean two things to two parsers, or NULL. */

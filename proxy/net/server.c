@@ -40,13 +40,12 @@ static void on_request(struct evhttp_request *http, void *arg)
     struct connection *connection = guard_hold(server->guard, http);
     if (!connection)
         return;
-    /* A held connection cannot be evicted, so a quarter stay free of them for probes. */
-    unsigned limit = server->options.max_connections;
     struct request *request = memory_new(1, sizeof *request);
     *request = (struct request){ .http = http,
                                  .connection = connection,
                                  .end_keep_alive = &server->end_keep_alive,
-                                 .busy = guard_counts(server->guard)->held > limit - limit / 4 };
+                                 .held = guard_counts(server->guard)->held,
+                                 .max_connections = server->options.max_connections };
     const char *ambiguity = request_ambiguity(request);
     if (ambiguity)
         refuse_ambiguous(request, ambiguity);
