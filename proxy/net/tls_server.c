@@ -30,8 +30,8 @@ static SSL_CTX *new_context(struct tls_server *server)
     SSL_CTX_set_max_cert_list(context, MAX_CLIENT_CHAIN_BYTES);
     if (tls_files_have_ca(files))
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
-    /* No finite-field groups: they let a stranger order a far costlier key exchange. */
-    int groups[] = { NID_X25519, NID_X9_62_prime256v1, NID_secp384r1, NID_secp521r1 };
+    /* The client picks the group, and any other would let a stranger order several times the work. */
+    int groups[] = { NID_X25519, NID_X9_62_prime256v1 };
     if (SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) != 1 ||
         SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20") != 1 ||
         SSL_CTX_set1_groups(context, groups, COUNT_OF(groups)) != 1 || !tls_files_apply(files, context))

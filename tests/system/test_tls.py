@@ -81,16 +81,26 @@ def test_pipelined_and_large_requests(proxy, version):
 
 @pytest.mark.parametrize("options, accepted", [
     (["-tls1_2"], True),
-    (["-tls1_3", "-groups", "P-256"], True),
+    (["-tls1_3", "-groups", "P-384:P-256"], True),
+    (["-tls1_3", "-groups", "P-384"], False),
     (["-tls1_1", "-cipher", "ALL:@SECLEVEL=0"], False),
     (["-tls1_2", "-cipher", "ECDHE-ECDSA-AES128-SHA256"], False),
     (["-tls1_3", "-groups", "ffdhe8192"], False),
-], ids=["1.2", "1.3", "1.1", "CBC", "finite field"])
+], ids=["1.2", "1.3", "P-384 only", "1.1", "CBC", "finite field"])
 def test_protocols_and_ciphers(proxy, options, accepted):
     command = [require_program("openssl"), "s_client", "-connect", proxy.address(), *options]
     result = subprocess.run(command, input="", capture_output=True, text=True, timeout=PATIENCE)
     assert (result.returncode == 0) == accepted, result.stderr
     assert dropped(proxy, "tls") == (not accepted)
+
+
+@pytest.mark.parametrize("algorithm", ["RS256", "ES384"])
+def test_other_kinds_of_key(key_proxy, tmp_path, monkeypatch, algorithm):
+    monkeypatch.setattr(crypto, "new_key", crypto.ALGORITHMS[algorithm])
+    authority = Authority(tmp_path)
+    certificate, key = authority.issue()
+    proxy = key_proxy(TLS_CERT_FILE=certificate, TLS_KEY_FILE=key, TLS_CLIENT_CA_FILE=authority.file)
+    assert secure(proxy, client_of(authority, authority.issue())).mint().token
 
 
 def test_plain_http_gets_nothing(key_proxy, files):

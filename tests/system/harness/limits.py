@@ -46,10 +46,11 @@ def dropped(proxy, reason):
 
 
 def client_hello():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_ecdh_curve("prime256v1")  # one that the proxy accepts, so that it does the work
     output = ssl.MemoryBIO()
     with contextlib.suppress(ssl.SSLWantReadError):
-        client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), output, False, "localhost")
-        client.do_handshake()
+        context.wrap_bio(ssl.MemoryBIO(), output, server_hostname="localhost").do_handshake()
     return output.read()
 
 
