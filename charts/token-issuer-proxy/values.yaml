@@ -56,7 +56,7 @@ vault:
 token:
   # The `iss` claim: the URL at which verifiers reach the proxy. Empty means the Service's.
   issuer: ""
-  # The subject, scopes and lifetime (such as 15m) of an anonymous caller's token.
+  # The subject, scopes and lifetime (such as 15m) of an anonymous caller's token. A rule with no ttl gets this one.
   subject: ""
   scopes: []
   ttl: ""
@@ -73,7 +73,7 @@ callers:
     issuer: https://kubernetes.default.svc.cluster.local
     # Goes before the caller's subject. Needed beside other issuers.
     subjectPrefix: ""
-  # Other issuers, and the rules, as in the trust file. A rule that names no issuer is for this cluster.
+  # Other issuers, and the rules, as in the trust file. While this cluster is the only issuer, a rule may leave it out.
   issuers: []
   rules: []
 

@@ -98,6 +98,12 @@ def test_defaults():
     ([METADATA, KEY, RULE], "A rule has no issuer"),
     ([METADATA, KEY, RULE, OTHER_ISSUER], "A rule has no issuer"),
     ([METADATA, KEY, RULE, CLUSTER, OTHER_ISSUER], "set callers.kubernetes.subjectPrefix"),
+    ([METADATA, KEY, RULE, CLUSTER, OTHER_ISSUER, "callers.kubernetes.subjectPrefix=k:"], "has no issuer"),
+    ([METADATA, KEY, CLUSTER, "callers.rules[0].claims.sub=a"], "set its scopes"),
+    ([METADATA, KEY, CLUSTER, RULE, "callers.rules[0].audience=a"], "audience"),
+    ([METADATA, "signer.plugin.signPath=p", VAULT, "vault.login.role=r", CLUSTER, RULE], "set its role"),
+    ([METADATA, KEY, "tls.secretName=s", "tls.clientCASecretName=ca", "httpRoute.enabled=true",
+      "httpRoute.gateway.name=edge"], "gateway's client certificate"),
     ([*LEAST, CLUSTER, RULE], "token.scopes"),
     ([METADATA, KEY, "tls.clientCASecretName=ca"], "set tls.secretName"),
     ([*LEAST, "replicas=3"], "replicas"),
@@ -109,6 +115,18 @@ def test_refusal_says_what_to_set(assignments, cure):
     result = helm_template(assignments)
     assert result.returncode != 0
     assert cure in result.stderr
+
+
+@pytest.mark.parametrize("value, setting", [("null", None), ("0", "0"), ("1000000", "1000000")])
+def test_only_zero_turns_the_rate_limit_off(value, setting):
+    assert settings_of(render(*LEAST, f"rateLimit={value}")).get("RATE_LIMIT") == setting
+
+
+def test_the_agent_gets_the_namespace_and_the_ca():
+    manifests = render(*PLUGIN, VAULT, "vault.agent.role=r", "vault.namespace=team", "vault.caSecretName=ca")
+    annotations = pod_of(manifests)["metadata"]["annotations"]
+    assert annotations["vault.hashicorp.com/namespace"] == "team"
+    assert annotations["vault.hashicorp.com/tls-secret"] == "ca"
 
 
 def test_the_binary_accepts_the_rendered_settings(launch, metadata, key_file):
@@ -153,7 +171,9 @@ def test_extras_reach_the_pod():
 
 def test_trust_file_joins_the_cluster_and_other_issuers():
     assignments = [METADATA, KEY, CLUSTER, "callers.kubernetes.subjectPrefix=k8s:", OTHER_ISSUER, RULE,
-                   "callers.rules[1].issuer=https://login.test,callers.rules[1].claims.admin=true"]
+                   "callers.rules[0].issuer=https://kubernetes.default.svc.cluster.local",
+                   "callers.rules[1].issuer=https://login.test,callers.rules[1].claims.admin=true",
+                   "callers.rules[1].scopes={admin}"]
     manifests = render(*assignments)
     trust = json.loads(manifests["ConfigMap"]["data"]["trust.json"])
     urls = ["https://kubernetes.default.svc.cluster.local", "https://login.test"]

@@ -39,13 +39,26 @@ subject_prefix: {{ quote . }}
 {{- if and $hasIssuer (not .callers.rules) }}
   {{- fail "No rule admits a caller: set callers.rules." }}
 {{- end }}
-{{- range .callers.rules }}
-  {{- if not (or $.Values.callers.kubernetes.enabled (and .issuer $hasIssuer)) }}
-    {{- fail "A rule has no issuer: set callers.kubernetes.enabled=true, or name one of callers.issuers in it." }}
-  {{- end }}
-{{- end }}
 {{- if and .callers.kubernetes.enabled .callers.issuers (not .callers.kubernetes.subjectPrefix) (not .signer.plugin.signPath) }}
   {{- fail "Two issuers could name the same subject: set callers.kubernetes.subjectPrefix, and subject_prefix in the others." }}
+{{- end }}
+{{- if and .callers.kubernetes.subjectPrefix .signer.plugin.signPath }}
+  {{- fail "The plugin's role decides the subject: clear callers.kubernetes.subjectPrefix." }}
+{{- end }}
+{{- range .callers.rules }}
+  {{- /* Beside other issuers a guess could admit every pod to a rule that was meant for people. */}}
+  {{- if or (not $hasIssuer) (and $.Values.callers.issuers (not .issuer)) }}
+    {{- fail "A rule has no issuer: name one in it. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out." }}
+  {{- end }}
+  {{- if and $.Values.signer.plugin.signPath (or (not .role) .scopes .audiences .ttl) }}
+    {{- fail "With the plugin signer a rule grants a Vault role: set its role, and no scopes, audiences or ttl." }}
+  {{- end }}
+  {{- if and (not $.Values.signer.plugin.signPath) (or .role (not .scopes)) }}
+    {{- fail "A rule must say what it grants: set its scopes, and no role." }}
+  {{- end }}
+{{- end }}
+{{- if and .httpRoute.enabled (not (or .callers.rules .callers.allowAnonymous)) }}
+  {{- fail "The gateway's client certificate would get a token for anyone who reaches it: set callers.rules, or callers.allowAnonymous=true." }}
 {{- end }}
 {{- if and .callers.rules .callers.allowAnonymous (not (or .token.scopes .signer.plugin.role)) }}
   {{- fail "Any caller could drop its token for the anonymous grant: spell that out in token.scopes or signer.plugin.role." }}

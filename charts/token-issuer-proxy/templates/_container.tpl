@@ -83,8 +83,10 @@ TOKEN_ISSUER: {{ quote .token.issuer }}
 TOKEN_SUBJECT: {{ quote .token.subject }}
 TOKEN_SCOPES: {{ join "," .token.scopes | quote }}
 TOKEN_TTL: {{ quote .token.ttl }}
-RATE_LIMIT: {{ int .rateLimit | quote }}
-MAX_CONNECTIONS: {{ int .maxConnections | quote }}
+{{- /* `int` would turn null into 0, which switches the limit off. */}}
+{{- range $name, $value := dict "RATE_LIMIT" .rateLimit "MAX_CONNECTIONS" .maxConnections }}
+{{ $name }}: {{ kindIs "invalid" $value | ternary "" (int $value) | quote }}
+{{- end }}
 LOG_LEVEL: {{ quote .logLevel }}
 {{- end }}
 {{- end }}
@@ -133,6 +135,13 @@ vault.hashicorp.com/agent-inject-token: "true"
 vault.hashicorp.com/role: {{ quote .role }}
 vault.hashicorp.com/auth-path: {{ quote .authPath }}
 vault.hashicorp.com/agent-service-account-token-volume-name: token-issuer-vault-login
+{{- with $.Values.vault.namespace }}
+vault.hashicorp.com/namespace: {{ quote . }}
+{{- end }}
+{{- with $.Values.vault.caSecretName }}
+vault.hashicorp.com/tls-secret: {{ quote . }}
+vault.hashicorp.com/ca-cert: /vault/tls/ca.crt
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}
