@@ -10,6 +10,7 @@ enum {
     SETTLE_S = SIGNER_CHECK_INTERVAL_MS / 1000 + JWKS_MAX_AGE_S,
     MAX_QUEUED = 512,
     MAX_CALLS = 4,
+    WORTH_A_CALL = 24,             /* so many go at once, and Vault signs one batch while we answer another */
     LINGER_MS = 50,                /* how long the queue waits behind a slow call before it goes beside it */
     MAX_DEADLINE_SPREAD_MS = 1000, /* a call ends at its earliest deadline, which the others must bear */
 };
@@ -83,7 +84,7 @@ static void enqueue(struct item *item)
     TAILQ_INSERT_TAIL(&self->queue, item, link);
     self->queued++;
     struct timeval linger = timeval_of_ms(LINGER_MS);
-    if (self->calls == 0 || self->queued >= TRANSIT_BATCH_MAX)
+    if (self->calls == 0 || self->queued >= WORTH_A_CALL)
         send_queue(self);
     else if (self->queued == 1)
         event_add(self->linger, &linger);
