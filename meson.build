@@ -32,6 +32,11 @@ add_project_arguments(
 if get_option('optimization') not in ['0', 'plain'] and get_option('b_sanitize') == 'none'
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
 endif
+# A token passes through many small functions in many files. Clang would need a linker plugin for this.
+if get_option('buildtype') == 'release' and cc.get_id() == 'gcc'
+  add_project_arguments('-flto=auto', language: 'c')
+  add_project_link_arguments('-flto=auto', language: 'c')
+endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 libcurl = dependency('libcurl', version: '>= 7.87')
