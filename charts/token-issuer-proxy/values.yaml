@@ -95,8 +95,9 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# From docs/performance.md.
 resources:
-  requests: {cpu: 10m, memory: 32Mi}
+  requests: {cpu: 10m, memory: 16Mi}
   limits: {memory: 64Mi}
 
 # Meets the Pod Security level "restricted". On OpenShift, set runAsUser and runAsGroup to null.
