@@ -71,14 +71,16 @@ static size_t count_occurrences(const char *text, const char *marker)
 
 bool pem_parse(const char *text, struct pem_contents *contents, struct error *error)
 {
-    /* A key pasted from YAML is indented, and OpenSSL would skip it in silence. */
+    /* A pasted key may be indented, which OpenSSL skips in silence, or have spaces at the ends of lines. */
     OWNED_STRINGS lines = { 0 };
     strings_add_split(&lines, text, "\r\n");
     OWNED_TEXT tidy = { 0 };
     for (size_t i = 0; i < lines.count; i++) {
-        const char *line = lines.items[i] + strspn(lines.items[i], " \t");
-        text_add(&tidy, line);
-        text_add(&tidy, starts_with(line, "DEK-Info:") ? "\n\n" : *line ? "\n" : "");
+        OWNED_TEXT line = { 0 };
+        text_add(&line, lines.items[i]);
+        text_trim(&line);
+        text_add(&tidy, line.data);
+        text_add(&tidy, starts_with(line.data, "DEK-Info:") ? "\n\n" : line.length ? "\n" : "");
     }
 
     size_t blocks = count_occurrences(text, "-----BEGIN ");

@@ -56,6 +56,11 @@ static bool choose(json_object *list, const struct service_choice *choice, json_
                 wanted, text_string(&names));
 }
 
+static bool has_stray_space(const char *id)
+{
+    return id[0] == ' ' || id[strlen(id) - 1] == ' ';
+}
+
 static bool read_entry(json_object *entry, struct service *out, struct error *error)
 {
     const char *id = json_string_member(entry, "service_id");
@@ -65,6 +70,11 @@ static bool read_entry(json_object *entry, struct service *out, struct error *er
     if (audiences &&
         (!json_strings(audiences, &out->audience_ids) || strings_contain(&out->audience_ids, "")))
         return fail(error, "\"audience_service_ids\" of %.64s must be a list of ids; mend the list", id);
+    bool stray_space = has_stray_space(id);
+    for (size_t i = 0; i < out->audience_ids.count; i++)
+        stray_space = stray_space || has_stray_space(out->audience_ids.items[i]);
+    if (stray_space) /* no verifier would accept it as an audience */
+        return fail(error, "an id of \"%.64s\" starts or ends with a space; mend the list", id);
     out->has_audience_ids = audiences != NULL;
     out->id = string_copy(id);
     out->name = string_copy(json_string_member(entry, "service_name"));

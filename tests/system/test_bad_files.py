@@ -63,3 +63,17 @@ def test_one_denied_role_is_an_error_but_the_others_are_served(plugin_proxy, idp
     proxy = plugin_proxy(TRUST_FILE=path, ALLOW_ANONYMOUS="true", ROLE="admin-issuer-proxy").ready()
     assert "no-policy" in proxy.wait_log(level="ERROR")["error"]
     assert proxy.mint().token
+
+
+def test_spaces_around_the_lines_of_a_key_change_nothing(key_proxy, key_file):
+    clean = key_proxy().ready().published_keys()
+    replace_file(key_file, "".join(f"  {line} \t\r\n" for line in key_file.read_text().splitlines()))
+    assert key_proxy().ready().published_keys() == clean
+
+
+@pytest.mark.parametrize("service", [
+    {"service_id": "api "}, {"service_id": "a", "audience_service_ids": [" b"]},
+])
+def test_a_stray_space_in_an_id_is_a_mistake(key_proxy, metadata, service):
+    metadata.services = [service]
+    assert "with a space" in key_proxy().exits(1).logs()[-1]["error"]

@@ -47,6 +47,17 @@ def test_requests_waiting_for_the_signer_stay_and_leave_room_for_probes(plugin_p
     assert all(caller.receive().token for caller in waiting)
 
 
+def test_requests_waiting_for_a_dependency_hold_half_the_listener_at_most(key_proxy, metadata, own):
+    gate = Gate(metadata.list_services)
+    metadata.script.append(gate)
+    proxy = key_proxy(MAX_CONNECTIONS=8)
+    gate.wait_held()
+    callers = [own(proxy.connect()).send(MINT) for _ in range(6)]
+    proxy.wait_until(lambda: len(proxy.logs(decision="refused")) >= 2, "the refusals")
+    gate.open()
+    assert sorted(caller.receive().status for caller in callers) == [200] * 4 + [503] * 2
+
+
 def test_crowd_on_the_main_listener_leaves_the_probe_listener_alone(key_proxy, own):
     proxy = key_proxy(MAX_CONNECTIONS=8, **PROBES).ready()
     own(Crowd(proxy, 50)).send(b"")
