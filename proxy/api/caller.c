@@ -40,7 +40,7 @@ const struct grant *caller_identify(struct caller *caller, const struct call *ca
         return admit_anonymous(caller, call, denial) ? call->api->anonymous_grant : NULL;
 
     denial->refusal = REFUSAL_INVALID_TOKEN;
-    if (!caller->jwt.issuer && !jwt_parse(token->data, &caller->jwt, &denial->error))
+    if (!jwt_parse(token->data, &caller->jwt, &denial->error))
         return NULL;
     struct judgement judgement =
         trust_judge(call->api->trust, &caller->jwt, clock_unix_seconds(), &denial->error);

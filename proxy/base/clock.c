@@ -37,13 +37,6 @@ int64_t clock_unix_seconds(void)
     return clock_unix_ms() / 1000;
 }
 
-struct timeval timeval_of_ms(int64_t delay_ms)
-{
-    if (delay_ms < 0)
-        delay_ms = 0;
-    return (struct timeval){ .tv_sec = delay_ms / 1000, .tv_usec = delay_ms % 1000 * 1000 };
-}
-
 static void put_two_digits(char *at, int number)
 {
     at[0] = (char)('0' + number / 10);

@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/time.h>
 
 #include "base/memory.h"
 
@@ -11,9 +10,6 @@ int64_t clock_monotonic_ms(void);
 int64_t clock_monotonic_us(void);
 int64_t clock_unix_ms(void);
 int64_t clock_unix_seconds(void);
-
-/* A negative delay counts as none. */
-struct timeval timeval_of_ms(int64_t delay_ms);
 
 struct time_text {
     char text[40];

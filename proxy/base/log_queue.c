@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/timer.h"
 
 enum { ORDINARY_LIMIT = 512 * 1024, VITAL_LIMIT = 1024 * 1024, RETRY_MS = 5, LAST_WAIT_MS = 1000 };
 
@@ -36,9 +36,8 @@ static void on_flush(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events, (void)arg;
     write_lines(0);
-    struct timeval retry = timeval_of_ms(RETRY_MS);
     if (queue.lines.length > 0)
-        event_add(queue.flush, &retry);
+        timer_start(queue.flush, RETRY_MS);
 }
 
 static void write_last_lines(void)

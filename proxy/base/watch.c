@@ -3,8 +3,8 @@
 #include <sys/queue.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 
 enum { POLL_INTERVAL_MS = 500, POLLS_PER_RETRY = 4 };
 
@@ -83,8 +83,7 @@ struct watcher *watcher_new(struct event_base *base)
     struct watcher *watcher = memory_new(1, sizeof *watcher);
     TAILQ_INIT(&watcher->watches);
     watcher->timer = must_have(event_new(base, -1, EV_PERSIST, on_timer, watcher));
-    struct timeval interval = timeval_of_ms(POLL_INTERVAL_MS);
-    event_add(watcher->timer, &interval);
+    timer_start(watcher->timer, POLL_INTERVAL_MS);
     return watcher;
 }
 

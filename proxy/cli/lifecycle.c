@@ -6,6 +6,7 @@
 #include "api/health.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "probes/notify.h"
 
 enum { DRAIN_POLL_MS = 10 };
@@ -26,12 +27,6 @@ static void tell_systemd(const char *message)
 {
     if (!notify_service_manager(message))
         LOG(LOG_LEVEL_WARN, "cannot notify systemd", LOG_STRING("error", strerror(errno)));
-}
-
-static void start_timer(struct event *timer, int64_t delay_ms)
-{
-    struct timeval delay = timeval_of_ms(delay_ms);
-    event_add(timer, &delay);
 }
 
 static void end_fatally(struct lifecycle *lifecycle, const char *message, const char *cause)
@@ -104,7 +99,7 @@ static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
     }
     unsigned open = server_counts(server)->open;
     if (open > 0 && clock_monotonic_ms() < lifecycle->drain_deadline) {
-        start_timer(lifecycle->stop_timer, DRAIN_POLL_MS);
+        timer_start(lifecycle->stop_timer, DRAIN_POLL_MS);
         return;
     }
     if (open > 0)
@@ -127,7 +122,7 @@ static void on_signal(evutil_socket_t number, short events, void *arg)
         tell_systemd("STOPPING=1\nSTATUS=stopping");
         server_end_keep_alive(lifecycle->api->servers[0]); /* so that clients move on during the delay */
         event_del(lifecycle->startup_timer);
-        start_timer(lifecycle->stop_timer, lifecycle->options.shutdown_delay_ms);
+        timer_start(lifecycle->stop_timer, lifecycle->options.shutdown_delay_ms);
     }
 }
 
@@ -149,7 +144,7 @@ void lifecycle_run(struct api *api, const struct lifecycle_options *options, str
     lifecycle.startup_timer = must_have(evtimer_new(base, on_startup_timeout, &lifecycle));
     lifecycle.stop_timer = must_have(evtimer_new(base, on_stop_timer, &lifecycle));
     if (options->startup_timeout_ms > 0)
-        start_timer(lifecycle.startup_timer, options->startup_timeout_ms);
+        timer_start(lifecycle.startup_timer, options->startup_timeout_ms);
     struct event *signals[COUNT_OF(signal_numbers)];
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         signals[i] = must_have(evsignal_new(base, signal_numbers[i], on_signal, &lifecycle));

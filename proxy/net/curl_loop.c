@@ -1,6 +1,7 @@
 #include "net/curl_loop.h"
 
-#include "base/clock.h"
+#include "base/memory.h"
+#include "base/timer.h"
 
 struct curl_loop {
     struct event_base *base;
@@ -42,8 +43,11 @@ static int set_timer(CURLM *multi, long delay_ms, void *arg)
 {
     (void)multi;
     struct curl_loop *loop = arg;
-    struct timeval delay = timeval_of_ms(delay_ms);
-    return delay_ms < 0 ? event_del(loop->timer) : event_add(loop->timer, &delay);
+    if (delay_ms < 0)
+        event_del(loop->timer);
+    else
+        timer_start(loop->timer, delay_ms);
+    return 0;
 }
 
 struct curl_loop *curl_loop_new(struct event_base *base, long max_connections, curl_loop_done *done)

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 
 void supervisor_init(struct supervisor *supervisor)
 {
@@ -39,8 +40,7 @@ static void arm_timer(struct driver *driver)
         event_del(driver->timer);
         return;
     }
-    struct timeval delay = timeval_of_ms(next - now);
-    event_add(driver->timer, &delay);
+    timer_start(driver->timer, next - now);
 }
 
 void supervisor_announce_change(const struct supervisor *supervisor)

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/timer.h"
 #include "net/failure.h"
 #include "net/fetcher_private.h"
 
@@ -188,8 +189,7 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *r
     set_destination(fetch, request->url);
     set_message_options(fetch, request);
     fetch->deadline = must_have(evtimer_new(fetcher->base, on_deadline, fetch));
-    struct timeval timeout = timeval_of_ms(fetch->timeout_ms);
-    event_add(fetch->deadline, &timeout);
+    timer_start(fetch->deadline, fetch->timeout_ms);
     curl_loop_add(fetcher->loop, fetch->handle);
     return fetch;
 }

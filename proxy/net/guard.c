@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "net/tls_server.h"
 
 enum {
@@ -373,8 +374,7 @@ struct guard *guard_new(struct event_base *base, struct evconnlistener *listener
     *guard = (struct guard){ .base = base, .listener = listener, .max_connections = max_connections };
     TAILQ_INIT(&guard->droppable);
     guard->sweep = must_have(event_new(base, -1, EV_PERSIST, on_sweep, guard));
-    struct timeval interval = timeval_of_ms(SWEEP_INTERVAL_MS);
-    event_add(guard->sweep, &interval);
+    timer_start(guard->sweep, SWEEP_INTERVAL_MS);
     evconnlistener_set_error_cb(listener, on_accept_error);
     int send_bytes = KERNEL_SEND_BYTES; /* connections inherit it */
     setsockopt(evconnlistener_get_fd(listener), SOL_SOCKET, SO_SNDBUF, &send_bytes, sizeof send_bytes);

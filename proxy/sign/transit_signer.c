@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/timer.h"
 #include "sign/transit_batch.h"
 
 enum {
@@ -83,11 +84,10 @@ static void enqueue(struct item *item)
     }
     TAILQ_INSERT_TAIL(&self->queue, item, link);
     self->queued++;
-    struct timeval linger = timeval_of_ms(LINGER_MS);
     if (self->calls == 0 || self->queued >= WORTH_A_CALL)
         send_queue(self);
     else if (self->queued == 1)
-        event_add(self->linger, &linger);
+        timer_start(self->linger, LINGER_MS);
 }
 
 static void give_up(struct item *item)

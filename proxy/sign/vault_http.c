@@ -1,6 +1,7 @@
 #include "sign/vault_http.h"
 
 #include "base/clock.h"
+#include "base/timer.h"
 
 enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400 };
 #define UNIX_SCHEME "unix://"
@@ -84,8 +85,7 @@ static bool retry_soon(struct exchange *exchange)
         return false;
     if (!exchange->pause)
         exchange->pause = must_have(evtimer_new(exchange->http->base, send_afresh, exchange));
-    struct timeval pause = timeval_of_ms(pause_ms);
-    event_add(exchange->pause, &pause);
+    timer_start(exchange->pause, pause_ms);
     return true;
 }
 
