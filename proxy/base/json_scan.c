@@ -33,12 +33,19 @@ static bool skip_escape(struct scanner *scanner)
     return true;
 }
 
+static const char *after_plain_ascii(const char *at)
+{
+    while ((signed char)*at >= ' ' && *at != '"' && *at != '\\')
+        at++;
+    return at;
+}
+
 static bool skip_string(struct scanner *scanner)
 {
     scanner->last_string = scanner->at++;
-    while (*scanner->at != '"') {
+    while (*(scanner->at = after_plain_ascii(scanner->at)) != '"') {
         unsigned char c = (unsigned char)*scanner->at;
-        size_t width = c < 0x80 ? 1 : utf8_width(scanner->at, (size_t)(scanner->end - scanner->at));
+        size_t width = utf8_width(scanner->at, (size_t)(scanner->end - scanner->at));
         if (c < 0x20)
             return fail(scanner->error, "a string is not closed, or holds a tab or control character");
         if (width == 0) {

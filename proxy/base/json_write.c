@@ -2,12 +2,16 @@
 
 #include "base/utf8.h"
 
-static bool is_plain(char c)
+/* How many bytes at the start need no escaping. */
+static size_t plain_span(const char *string)
 {
-    static const bool special[0x7f] = {
-        ['"'] = true, ['\\'] = true, ['<'] = true, ['>'] = true, ['&'] = true
+    static const bool special[UINT8_MAX + 1] = {
+        ['"'] = true, ['\\'] = true, ['<'] = true, ['>'] = true, ['&'] = true, [0x7f] = true
     };
-    return c >= ' ' && c <= '~' && !special[(unsigned char)c];
+    const signed char *at = (const signed char *)string; /* so that what is not ASCII is below the space */
+    while (*at >= ' ' && !special[*at])
+        at++;
+    return (size_t)((const char *)at - string);
 }
 
 /* Returns how many bytes it took. */
@@ -35,9 +39,7 @@ void json_write_string(struct text *out, const char *string)
 {
     text_add(out, "\"");
     while (*string) {
-        size_t plain = 0;
-        while (is_plain(string[plain]))
-            plain++;
+        size_t plain = plain_span(string);
         text_add_bytes(out, string, plain);
         string += plain;
         if (*string)

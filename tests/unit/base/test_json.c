@@ -89,8 +89,8 @@ START_TEST(accessors_never_coerce)
 START_TEST(strings_are_written_as_text_whatever_they_hold)
 {
     OWNED_TEXT out = { 0 };
-    json_write_string(&out, "a\"\\\n\x01<>&/\xc3\xa9\xff\u2028");
-    ck_assert_str_eq(out.data, "\"a\\\"\\\\\\n\\u0001\\u003c\\u003e\\u0026/\xc3\xa9\\ufffd\\u2028\"");
+    json_write_string(&out, "a\"\\\n\x01\x7f<>&/\xc3\xa9\xff\u2028");
+    ck_assert_str_eq(out.data, "\"a\\\"\\\\\\n\\u0001\\u007f\\u003c\\u003e\\u0026/\xc3\xa9\\ufffd\\u2028\"");
 }
 
 void add_tests(TCase *tests)

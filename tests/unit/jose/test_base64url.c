@@ -1,3 +1,5 @@
+#include <ctype.h>
+
 #include "jose/base64url.h"
 #include "runner.h"
 
@@ -46,6 +48,20 @@ START_TEST(other_spellings_are_refused_and_add_nothing)
     ck_assert_str_eq(out.data, "before");
 }
 
+START_TEST(each_place_takes_the_alphabet_and_no_other_byte)
+{
+    for (int byte = 0; byte <= UINT8_MAX; byte++) {
+        char encoded[] = "AAAAAAA";
+        encoded[_i] = (char)byte;
+        OWNED_TEXT decoded = { 0 };
+        OWNED_TEXT again = { 0 };
+        bool accepted = base64url_decode(encoded, sizeof encoded - 1, &decoded);
+        ck_assert_int_eq(accepted, isalnum(byte) || byte == '-' || byte == '_');
+        base64url_encode(decoded.data, decoded.length, &again);
+        ck_assert_str_eq(again.data, accepted ? encoded : "");
+    }
+}
+
 START_TEST(keys_may_use_padding_and_the_standard_alphabet)
 {
     OWNED_TEXT out = { 0 };
@@ -59,5 +75,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, examples_encode_and_decode, 0, COUNT_OF(examples));
     tcase_add_test(tests, every_byte_and_length_comes_back);
     tcase_add_loop_test(tests, other_spellings_are_refused_and_add_nothing, 0, COUNT_OF(misspelt));
+    tcase_add_loop_test(tests, each_place_takes_the_alphabet_and_no_other_byte, 0, 6);
     tcase_add_test(tests, keys_may_use_padding_and_the_standard_alphabet);
 }
