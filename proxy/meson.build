@@ -77,8 +77,10 @@ proxy_sources = files(
   'sign/vault_login.c',
   'sign/vault_reply.c',
   'sign/vault_token_file.c',
+  'trust/heads.c',
   'trust/issuer.c',
   'trust/policy.c',
+  'trust/rule_index.c',
   'trust/rules.c',
   'trust/trust.c',
 )

@@ -6,6 +6,7 @@
 #include "config/trust_reader.h"
 #include "jose/claims.h"
 #include "net/url.h"
+#include "trust/rule_index.h"
 
 enum {
     MAX_ISSUERS = 256,
@@ -169,7 +170,7 @@ static void read_conditions(const struct trust_reader *reader, struct trust_poli
         if (name[0] == '/' && !is_json_pointer(name))
             reader_mistake(reader, place, "in a JSON pointer, write ~ as ~0 and / as ~1");
         struct condition *condition = &rule->conditions[rule->condition_count++];
-        condition->claim = trust_policy_claim_index(policy, name);
+        condition->claim = trust_policy_claim_number(policy, name);
         for (size_t i = 0; i < json_array_length(value); i++)
             read_alternative(reader, place, json_object_array_get_idx(value, i), condition);
         if (json_array_length(value) == 0)
@@ -270,8 +271,10 @@ struct trust_policy *trust_file_parse(const struct text *text, bool plugin, stru
         struct trust_reader reader = element_reader(&top, "rules", i);
         read_rule(&reader, policy, i, plugin);
     }
-    if (found.count == 0)
+    if (found.count == 0) {
+        rule_index_build(policy);
         return policy;
+    }
     strings_add_all(mistakes, &found);
     trust_policy_free(policy);
     return NULL;

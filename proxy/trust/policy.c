@@ -7,7 +7,7 @@ struct trust_policy *trust_policy_new(size_t issuer_count, size_t rule_count)
                                      .issuer_count = issuer_count,
                                      .rules = memory_new(rule_count, sizeof *policy->rules),
                                      .rule_count = rule_count,
-                                     .claim_indexes = must_have(json_object_new_object()) };
+                                     .claim_numbers = must_have(json_object_new_object()) };
     return policy;
 }
 
@@ -31,32 +31,39 @@ static void rule_free(struct rule *rule)
     grant_free(&rule->grant);
 }
 
+static void trusted_issuer_free(struct trusted_issuer *issuer)
+{
+    issuer_source_free(&issuer->source);
+    strings_free(&issuer->audiences);
+    memory_free(issuer->subject_prefix);
+    for (size_t i = 0; i < issuer->index_count; i++)
+        heads_free(&issuer->indexes[i].heads);
+    memory_free(issuer->indexes);
+}
+
 void trust_policy_free(struct trust_policy *policy)
 {
     if (!policy)
         return;
-    for (size_t i = 0; i < policy->issuer_count; i++) {
-        issuer_source_free(&policy->issuers[i].source);
-        strings_free(&policy->issuers[i].audiences);
-        memory_free(policy->issuers[i].subject_prefix);
-    }
+    for (size_t i = 0; i < policy->issuer_count; i++)
+        trusted_issuer_free(&policy->issuers[i]);
     for (size_t i = 0; i < policy->rule_count; i++)
         rule_free(&policy->rules[i]);
     memory_free(policy->issuers);
     memory_free(policy->rules);
     strings_free(&policy->claim_names);
-    json_release(&policy->claim_indexes);
+    json_release(&policy->claim_numbers);
     memory_free(policy);
 }
 
-size_t trust_policy_claim_index(struct trust_policy *policy, const char *name)
+size_t trust_policy_claim_number(struct trust_policy *policy, const char *name)
 {
-    if (!json_has(policy->claim_indexes, name)) {
-        json_object_object_add(policy->claim_indexes, name,
+    if (!json_has(policy->claim_numbers, name)) {
+        json_object_object_add(policy->claim_numbers, name,
                                json_object_new_uint64(policy->claim_names.count));
         strings_add(&policy->claim_names, name);
     }
-    return json_object_get_uint64(json_member(policy->claim_indexes, name));
+    return json_object_get_uint64(json_member(policy->claim_numbers, name));
 }
 
 struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *policy, const char *url)

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "probes/policies.h"
+#include "trust/heads.h"
 
 #define DISCOVERY_PATH ".well-known/openid-configuration"
 
@@ -18,10 +19,18 @@ struct issuer_source {
     unsigned attempts;
 };
 
+/* The rules that cannot hold unless this claim starts with one of their heads. */
+struct claim_index {
+    size_t claim; /* in the policy's claim_names */
+    struct heads heads;
+};
+
 struct trusted_issuer {
     struct issuer_source source;
     struct strings audiences;
-    char *subject_prefix;  /* may be NULL */
+    char *subject_prefix;        /* may be NULL */
+    struct claim_index *indexes; /* each of its rules is in one; see rule_index.h */
+    size_t index_count;
     struct issuer *issuer; /* set and owned by the `struct trust` that uses this policy */
 };
 
@@ -60,14 +69,14 @@ struct trust_policy {
     struct rule *rules;
     size_t rule_count;
     struct strings claim_names; /* each once, so that a token's claim is looked up once for all rules */
-    json_object *claim_indexes;
+    json_object *claim_numbers;
 };
 
 /* With that many zeroed entries. */
 struct trust_policy *trust_policy_new(size_t issuer_count, size_t rule_count);
 void trust_policy_free(struct trust_policy *policy);
 
-size_t trust_policy_claim_index(struct trust_policy *policy, const char *name);
+size_t trust_policy_claim_number(struct trust_policy *policy, const char *name);
 struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *policy, const char *url);
 void condition_add_pattern(struct condition *condition, const char *text);
 void grant_free(struct grant *grant);

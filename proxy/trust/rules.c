@@ -74,27 +74,54 @@ json_object *claim_named(json_object *claims, const char *name)
     return json_pointer_get(claims, name, &value) == 0 ? value : NULL;
 }
 
-static bool rule_holds(const struct trust_policy *policy, const struct rule *rule, json_object *claims,
-                       struct claim *known)
+struct token_claims {
+    const struct trust_policy *policy;
+    json_object *json;
+    struct claim *known; /* by their number in the policy */
+};
+
+static const struct claim *look_up(const struct token_claims *claims, size_t number)
 {
-    for (size_t i = 0; i < rule->condition_count; i++) {
-        size_t index = rule->conditions[i].claim;
-        if (!known[index].looked_up)
-            known[index] = claim_of(claim_named(claims, policy->claim_names.items[index]));
-        if (!accepts(&rule->conditions[i], &known[index]))
+    if (!claims->known[number].looked_up)
+        claims->known[number] =
+            claim_of(claim_named(claims->json, claims->policy->claim_names.items[number]));
+    return &claims->known[number];
+}
+
+static bool rule_holds(const struct rule *rule, const struct token_claims *claims)
+{
+    for (size_t i = 0; i < rule->condition_count; i++)
+        if (!accepts(&rule->conditions[i], look_up(claims, rule->conditions[i].claim)))
             return false;
-    }
     return true;
 }
 
-const struct rule *rules_match(const struct trust_policy *policy, const struct trusted_issuer *issuer,
-                               json_object *claims)
+static void mark_candidates(const struct claim_index *index, const struct token_claims *claims,
+                            bool *candidates)
 {
-    struct claim *known = memory_new(policy->claim_names.count, sizeof *known);
+    const struct claim *claim = look_up(claims, index->claim);
+    heads_mark(&index->heads, claim->string ? claim->string : "", candidates);
+    for (size_t i = 0; i < json_array_length(claim->value); i++) {
+        const char *element = json_string(json_object_array_get_idx(claim->value, i));
+        if (element)
+            heads_mark(&index->heads, element, candidates);
+    }
+}
+
+/* The index only spares us the rules that cannot hold. The others are tried in full, and in order. */
+const struct rule *rules_match(const struct trust_policy *policy, const struct trusted_issuer *issuer,
+                               json_object *json)
+{
+    struct token_claims claims = { policy, json,
+                                   memory_new(policy->claim_names.count, sizeof *claims.known) };
+    bool *candidates = memory_new(policy->rule_count, sizeof *candidates);
+    for (size_t i = 0; i < issuer->index_count; i++)
+        mark_candidates(&issuer->indexes[i], &claims, candidates);
     const struct rule *match = NULL;
     for (size_t i = 0; !match && i < policy->rule_count; i++)
-        if (policy->rules[i].issuer == issuer && rule_holds(policy, &policy->rules[i], claims, known))
+        if (candidates[i] && policy->rules[i].issuer == issuer && rule_holds(&policy->rules[i], &claims))
             match = &policy->rules[i];
-    memory_free(known);
+    memory_free(candidates);
+    memory_free(claims.known);
     return match;
 }

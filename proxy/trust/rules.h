@@ -3,9 +3,9 @@
 
 #include "trust/policy.h"
 
-/* The first rule of `issuer` whose conditions all hold, or NULL. */
+/* The first rule of `issuer` whose conditions all hold for the claims in `json`, or NULL. */
 const struct rule *rules_match(const struct trust_policy *policy, const struct trusted_issuer *issuer,
-                               json_object *claims);
+                               json_object *json);
 
 /* The pieces of that, for explaining it. A name that starts with '/' is a JSON pointer. */
 json_object *claim_named(json_object *claims, const char *name);

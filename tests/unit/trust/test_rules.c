@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "policies.h"
 #include "trust/rules.h"
 
@@ -87,8 +89,98 @@ START_TEST(the_first_match_among_the_issuers_own_rules_wins)
     ck_assert_pstr_eq(name, callers[_i].rule);
 }
 
+static unsigned seed;
+
+static unsigned below(unsigned bound)
+{
+    return (unsigned)rand_r(&seed) % bound;
+}
+
+/* From so few letters that values and patterns often start alike; one of them is not ASCII. */
+static void add_scalar(struct text *out, bool pattern)
+{
+    static const char *const letters[] = { "a", "b", "\xc3\xa9", "*" };
+    if (below(12) == 0) {
+        text_add(out, below(2) ? "true" : "false");
+        return;
+    }
+    text_add(out, "'");
+    for (unsigned left = below(4) + pattern; left > 0; left--)
+        text_add(out, letters[below(COUNT_OF(letters))]);
+    text_add(out, "'");
+}
+
+static void add_claims(struct text *out, bool patterns)
+{
+    const char *separator = "{";
+    for (unsigned claim = below(3); claim < 4; claim += 1 + below(patterns ? 4 : 2), separator = ",") {
+        unsigned elements = below(3) ? 0 : 1 + below(3);
+        text_add_format(out, "%s'c%u':%s", separator, claim, elements ? "[" : "");
+        add_scalar(out, patterns);
+        for (unsigned i = 1; i < elements; i++) {
+            text_add(out, ",");
+            add_scalar(out, patterns);
+        }
+        text_add(out, elements ? "]" : "");
+    }
+    text_add(out, "}");
+}
+
+static struct trust_policy *random_policy(void)
+{
+    OWNED_TEXT json = { 0 };
+    text_add(&json, "{" ISSUERS ",'rules':[");
+    for (unsigned left = 1 + below(60); left > 0; left--) {
+        OWNED_TEXT claims = { 0 };
+        add_claims(&claims, true);
+        text_add_format(&json, RULE("r%u", "%s", "%s") "%s", left, below(2) ? "a" : "b", claims.data,
+                        left > 1 ? "," : "]}");
+    }
+    OWNED_TEXT mistakes = { 0 };
+    struct trust_policy *policy = policy_of(json.data, false, &mistakes);
+    ck_assert_msg(policy, "%s", mistakes.data);
+    return policy;
+}
+
+static const struct rule *first_by_trying_each(const struct trust_policy *policy,
+                                               const struct trusted_issuer *issuer, json_object *claims)
+{
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
+        bool holds = rule->issuer == issuer;
+        for (const struct condition *each = rule->conditions; each < rule->conditions + rule->condition_count;
+             each++)
+            holds =
+                holds && condition_holds(each, claim_named(claims, policy->claim_names.items[each->claim]));
+        if (holds)
+            return rule;
+    }
+    return NULL;
+}
+
+START_TEST(the_index_finds_the_same_rule_as_trying_each)
+{
+    enum { POLICIES = 200, TOKENS = 50 };
+    seed = 7519;
+    unsigned matched = 0;
+    for (unsigned i = 0; i < POLICIES; i++) {
+        OWNED_POLICY policy = random_policy();
+        for (unsigned j = 0; j < TOKENS; j++) {
+            OWNED_TEXT json = { 0 };
+            add_claims(&json, false);
+            OWNED_JSON claims = document_of(json.data);
+            const struct trusted_issuer *issuer = &policy->issuers[below(2)];
+            const struct rule *expected = first_by_trying_each(policy, issuer, claims);
+            if (rules_match(policy, issuer, claims) != expected)
+                ck_abort_msg("policy %u differs for %s", i, json.data);
+            matched += expected != NULL;
+        }
+    }
+    ck_assert(matched > POLICIES * TOKENS / 5 && matched < POLICIES * TOKENS * 4 / 5);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_rule_matches_when_all_its_claims_do, 0, COUNT_OF(conditions));
     tcase_add_loop_test(tests, the_first_match_among_the_issuers_own_rules_wins, 0, COUNT_OF(callers));
+    tcase_add_test(tests, the_index_finds_the_same_rule_as_trying_each);
 }
