@@ -101,7 +101,7 @@ static void on_closed(struct evhttp_connection *http, void *arg)
     }
     set_costs(connection, 0, 0);
     guard->by_fd[connection->fd] = NULL;
-    if (connection->held) { /* guard_release() frees it */
+    if (connection->held) { /* guard_reply() frees it */
         connection->http = NULL;
         return;
     }
@@ -312,12 +312,14 @@ static void on_reply_sent(struct evhttp_request *request, void *arg)
     connection->deadline = clock_monotonic_ms() + (connection->idle ? idle_timeout : REQUEST_TIMEOUT_MS);
 }
 
-void guard_release(struct connection *connection, struct evhttp_request *request)
+void guard_reply(struct connection *connection, struct evhttp_request *request, int status,
+                 const char *reason)
 {
     struct guard *guard = connection->guard;
     guard->counts.held--;
     if (!connection->http) {
         connection_free(connection);
+        evhttp_send_reply(request, status, reason, NULL); /* which only frees it */
         return;
     }
     connection->held = false;
@@ -327,6 +329,14 @@ void guard_release(struct connection *connection, struct evhttp_request *request
     connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
     TAILQ_INSERT_TAIL(&guard->droppable, connection, link);
     evhttp_request_set_on_complete_cb(request, on_reply_sent, connection);
+
+    /* A socket nearly always has room, so write in this turn of the loop, without asking the kernel; a line
+     * logged before now still leaves first. Not for a pipeline, whose requests would then share one turn. */
+    bool pipelined = evbuffer_get_length(bufferevent_get_input(connection->stream)) > 0;
+    int fd = connection->fd;
+    evhttp_send_reply(request, status, reason, NULL);
+    if (!pipelined)
+        event_base_active_by_fd(guard->base, fd, EV_WRITE);
 }
 
 static void on_sweep(evutil_socket_t fd, short events, void *arg)

@@ -24,13 +24,14 @@ void guard_free(struct guard *guard); /* after evhttp_free() */
 /* Takes a new connection under watch. */
 void guard_admit(struct guard *guard, struct bufferevent *stream);
 
-/* A request has arrived whole: the connection is not dropped until guard_release(). Returns NULL if it is
+/* A request has arrived whole: the connection is not dropped until guard_reply(). Returns NULL if it is
  * condemned, or its client certificate no longer holds; the request must then be left alone, and is freed
  * with it. */
 struct connection *guard_hold(struct guard *guard, struct evhttp_request *request);
 
-/* Call just before replying. */
-void guard_release(struct connection *connection, struct evhttp_request *request);
+/* Sends the reply that `request` has been given, and ends the hold. Both pointers are gone after it. */
+void guard_reply(struct connection *connection, struct evhttp_request *request, int status,
+                 const char *reason);
 
 /* Call before the listener is freed. Connections with no request under way are closed soon. */
 void guard_drain(struct guard *guard);

@@ -155,7 +155,6 @@ void request_reply(struct request *request, int status, const char *content_type
         request_add_reply_header(request, "Connection", "close");
     if (method_of(request) != EVHTTP_REQ_HEAD) /* evhttp would send it */
         evbuffer_add(evhttp_request_get_output_buffer(request->http), body, length);
-    guard_release(request->connection, request->http);
-    evhttp_send_reply(request->http, status, status == 429 ? "Too Many Requests" : NULL, NULL);
+    guard_reply(request->connection, request->http, status, status == 429 ? "Too Many Requests" : NULL);
     memory_free(request);
 }

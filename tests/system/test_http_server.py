@@ -10,6 +10,7 @@ from harness.client import encode_request
 from harness.proxy import DISCOVERY_ROUTE, JWKS_ROUTE, KEYS_ROUTE, MINT
 from harness.standin import Gate
 from harness.support import wait_for
+from harness.syscalls import traced
 
 KIB = 1024
 LIVEZ = encode_request("GET", "/livez")
@@ -69,6 +70,15 @@ def test_pipelined_requests_are_answered_in_order(plugin_proxy, plugin):
         assert caller.receive().token
         assert caller.receive().text == "OK"
         assert caller.receive().token
+
+
+def test_pipelined_requests_get_one_turn_of_the_loop_each(proxy):
+    """Else a few full pipelines would keep every other connection, and the timers, waiting."""
+    with proxy.connect() as caller, traced(proxy, "writev,/^epoll_p?wait") as calls:
+        caller.send(LIVEZ * 20)
+        assert all(caller.receive().text == "OK" for _ in range(20))
+    steps = "".join("R" if "200 OK" in call else "." for call in calls)
+    assert steps.count("R") == 20 and "RR" not in steps[:steps.rindex("R")]
 
 
 def test_http_1_0(proxy):

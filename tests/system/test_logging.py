@@ -1,11 +1,13 @@
 """What the log says. That it never holds a secret is checked at the end of every test."""
 
+import re
 from datetime import datetime
 
 import pytest
 
 from harness.client import accepts_connections
 from harness.standin import answer
+from harness.syscalls import traced
 
 
 def test_each_issuance_is_one_line(key_proxy):
@@ -19,6 +21,14 @@ def test_each_issuance_is_one_line(key_proxy):
     assert reply.json["expires_at"] in line.values() or claims["exp"] in line.values()
     assert datetime.strptime(line["time"], "%Y-%m-%dT%H:%M:%S.%f%z").timestamp() >= claims["iat"]
     assert proxy.stdout == ""
+
+
+@pytest.mark.parametrize("signer", ["key_proxy", "plugin_proxy"])
+def test_audit_line_is_written_before_the_token_is_sent(request, signer):
+    proxy = request.getfixturevalue(signer)().ready()
+    with traced(proxy, "write,writev") as calls:
+        assert all(proxy.mint().token for _ in range(3))
+    assert re.findall("token issued|200 OK", "".join(calls)) == ["token issued", "200 OK"] * 3
 
 
 def test_each_refusal_is_one_line_with_the_reason(key_proxy):
