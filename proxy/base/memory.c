@@ -50,6 +50,13 @@ char *string_copy(const char *string)
     return string ? must_have(strdup(string)) : NULL;
 }
 
+char *string_join(const char *start, const char *end)
+{
+    char *joined = must_have(malloc(strlen(start) + strlen(end) + 1));
+    stpcpy(stpcpy(joined, start), end);
+    return joined;
+}
+
 char *string_format(const char *format, ...)
 {
     va_list arguments;

@@ -23,6 +23,7 @@ __attribute__((returns_nonnull)) void *memory_grow(void *array, size_t count, si
 
 /* NULL for NULL. */
 char *string_copy(const char *string);
+__attribute__((returns_nonnull)) char *string_join(const char *start, const char *end);
 __attribute__((returns_nonnull)) PRINTF_LIKE(1) char *string_format(const char *format, ...);
 void string_release(char **string);
 #define OWNED_STRING CLEANUP(string_release) char *

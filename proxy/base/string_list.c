@@ -19,13 +19,6 @@ void strings_add(struct strings *list, const char *string)
     add_owned(list, string_copy(string));
 }
 
-void strings_add_joined(struct strings *list, const char *start, const char *end)
-{
-    char *joined = memory_new(strlen(start) + strlen(end) + 1, 1);
-    stpcpy(stpcpy(joined, start), end);
-    add_owned(list, joined);
-}
-
 void strings_add_all(struct strings *list, const struct strings *more)
 {
     for (size_t i = 0; i < more->count; i++)

@@ -12,7 +12,6 @@ struct strings {
 
 void strings_free(struct strings *list);
 void strings_add(struct strings *list, const char *string);
-void strings_add_joined(struct strings *list, const char *start, const char *end);
 void strings_add_all(struct strings *list, const struct strings *more);
 
 /* Adds each non-empty piece of `string` between any of the `separators`. */

@@ -20,12 +20,11 @@ static bool go_to(struct document_fetch *job, const char *location, const char *
     job->url = url;
     url = (struct url){ 0 };
 
-    OWNED_STRINGS headers = { 0 };
-    strings_add_joined(&headers, "Accept: ", job->request.accept);
-    if (bearer_token && job->url.https)
-        strings_add_joined(&headers, "Authorization: Bearer ", bearer_token);
+    OWNED_STRING accept = string_join("Accept: ", job->request.accept);
+    OWNED_STRING authorization =
+        bearer_token && job->url.https ? string_join("Authorization: Bearer ", bearer_token) : NULL;
     struct fetch_request request = { .url = &job->url,
-                                     .headers = &headers,
+                                     .headers = { accept, authorization },
                                      .timeout_ms = job->request.deadline - clock_monotonic_ms() };
     job->fetch = fetch_start(job->fetcher, &request, on_reply, job);
     return true;

@@ -149,6 +149,8 @@ static void set_destination(struct fetch *fetch, const struct url *url)
         renamed = url_with_host(url, fetcher->server_name);
     }
     const char *proxy = url->https ? fetcher->https_proxy : fetcher->http_proxy;
+    /* The copy that libcurl before 8.3 makes of a parsed URL lacks an IPv6 address's %zone. */
+    curl_easy_setopt(fetch->handle, CURLOPT_CURLU, renamed || strchr(url->text, '%') ? NULL : url->parsed);
     curl_easy_setopt(fetch->handle, CURLOPT_URL, renamed ? renamed : url->text);
     curl_easy_setopt(fetch->handle, CURLOPT_CONNECT_TO, fetch->connect_to);
     curl_easy_setopt(fetch->handle, CURLOPT_PROXY,
@@ -159,12 +161,13 @@ static void set_destination(struct fetch *fetch, const struct url *url)
 static void set_message_options(struct fetch *fetch, const struct fetch_request *request)
 {
     CURL *handle = fetch->handle;
-    for (size_t i = 0; request->headers && i < request->headers->count; i++)
-        fetch->headers = must_have(curl_slist_append(fetch->headers, request->headers->items[i]));
+    for (size_t i = 0; i < FETCH_MAX_HEADERS; i++)
+        if (request->headers[i])
+            fetch->headers = must_have(curl_slist_append(fetch->headers, request->headers[i]));
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, fetch->headers);
     curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
     if (request->body)
-        curl_easy_setopt(handle, CURLOPT_COPYPOSTFIELDS, request->body);
+        curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request->body);
     else
         curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);

@@ -6,7 +6,7 @@
 #include "net/tls_files.h"
 #include "net/url.h"
 
-enum { FETCH_MAX_BODY = 1024 * 1024 };
+enum { FETCH_MAX_BODY = 1024 * 1024, FETCH_MAX_HEADERS = 4 };
 
 struct fetcher_options {
     struct tls_paths tls;    /* without a CA, the system's roots */
@@ -26,12 +26,11 @@ void fetcher_free(struct fetcher *fetcher); /* after its fetches have ended or b
 /* No later fetch reuses a connection that is open now. */
 void fetcher_drop_connections(struct fetcher *fetcher);
 
-/* Borrowed only until fetch_start() returns, but for `url`, which must outlive the fetch. */
 struct fetch_request {
-    const struct url *url;
-    const char *method;            /* NULL for GET */
-    const struct strings *headers; /* whole lines, without control characters */
+    const struct url *url; /* this and the body must outlive the fetch */
     const char *body;
+    const char *method;                     /* NULL for GET */
+    const char *headers[FETCH_MAX_HEADERS]; /* whole lines without control characters; any may be NULL */
     int64_t timeout_ms;
 };
 

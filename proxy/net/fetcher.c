@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "net/fetcher_private.h"
 
-enum { MAX_CONNECTIONS = 128, DNS_CACHE_S = 5 };
+enum { POOL_SIZE = 128, DNS_CACHE_S = 5 };
 
 static CURLcode apply_tls_files(CURL *handle, void *context, void *files)
 {
@@ -73,7 +73,8 @@ void fetcher_return_handle(struct fetcher *fetcher, CURL *handle, bool succeeded
         curl_easy_cleanup(handle); /* which leaves the loop first */
         return;
     }
-    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, NULL); /* wipes its copy of the body */
+    curl_easy_setopt(handle, CURLOPT_CURLU, NULL); /* what these point to ends with the fetch */
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, NULL);
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, NULL);
     curl_easy_setopt(handle, CURLOPT_CONNECT_TO, NULL);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, NULL);
@@ -100,7 +101,7 @@ struct fetcher *fetcher_new(struct supervisor *supervisor, const struct fetcher_
     struct fetcher *fetcher = memory_new(1, sizeof *fetcher);
     *fetcher = (struct fetcher){
         .base = supervisor->base,
-        .loop = curl_loop_new(supervisor->base, MAX_CONNECTIONS, fetch_transfer_ended),
+        .loop = curl_loop_new(supervisor->base, POOL_SIZE, fetch_transfer_ended),
         .tls = tls,
         .tls_generation = tls_files_generation(tls),
         .server_name = string_copy(options->server_name),

@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <curl/curl.h>
 #include <strings.h>
 
 #include "base/string_list.h"
@@ -24,45 +23,47 @@ static bool is_loopback_host(const char *host)
     return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
 }
 
+static char *without_secrets(const char *text)
+{
+    static const CURLUPart hidden[] = { CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY,
+                                        CURLUPART_FRAGMENT };
+    CURLU *parsed = must_have(curl_url());
+    curl_url_set(parsed, CURLUPART_URL, text, 0);
+    for (size_t i = 0; i < COUNT_OF(hidden); i++)
+        curl_url_set(parsed, hidden[i], NULL, 0);
+    char *shown = get_part(parsed, CURLUPART_URL);
+    curl_url_cleanup(parsed);
+    return shown;
+}
+
 bool url_parse(const char *text, struct url *out, struct error *error)
 {
     if (strncasecmp(text, "http://", 7) != 0 && strncasecmp(text, "https://", 8) != 0)
         return fail(error, "the URL must start with http:// or https://");
     CURLU *parsed = must_have(curl_url());
     CURLUcode code = curl_url_set(parsed, CURLUPART_URL, text, 0);
-    if (code == CURLUE_OK) {
-        *out = (struct url){ .text = string_copy(text),
-                             .host = get_part(parsed, CURLUPART_HOST),
-                             .port = get_part(parsed, CURLUPART_PORT),
-                             .https = text[4] != ':' };
-        out->loopback = is_loopback_host(out->host);
-        static const CURLUPart hidden[] = { CURLUPART_USER, CURLUPART_PASSWORD, CURLUPART_QUERY,
-                                            CURLUPART_FRAGMENT };
-        for (size_t i = 0; i < COUNT_OF(hidden); i++)
-            curl_url_set(parsed, hidden[i], NULL, 0);
-        out->shown = get_part(parsed, CURLUPART_URL);
+    if (code != CURLUE_OK) {
+        curl_url_cleanup(parsed);
+        return fail(error, "the URL is malformed: %s", curl_url_strerror(code));
     }
-    curl_url_cleanup(parsed);
-    return code == CURLUE_OK || fail(error, "the URL is malformed: %s", curl_url_strerror(code));
+    *out = (struct url){ .text = string_copy(text),
+                         .parsed = parsed,
+                         .shown = without_secrets(text),
+                         .host = get_part(parsed, CURLUPART_HOST),
+                         .port = get_part(parsed, CURLUPART_PORT),
+                         .https = text[4] != ':' };
+    out->loopback = is_loopback_host(out->host);
+    return true;
 }
 
 void url_free(struct url *url)
 {
     memory_free(url->text);
+    curl_url_cleanup(url->parsed);
     memory_free(url->shown);
     memory_free(url->host);
     memory_free(url->port);
     *url = (struct url){ 0 };
-}
-
-struct url url_below(const struct url *base, const char *path)
-{
-    return (struct url){ .text = url_join(base->text, path),
-                         .shown = url_join(base->shown, path),
-                         .host = string_copy(base->host),
-                         .port = string_copy(base->port),
-                         .https = base->https,
-                         .loopback = base->loopback };
 }
 
 char *url_with_host(const struct url *url, const char *host)

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <curl/curl.h>
+
 #include "base/error.h"
 
 /* An absolute http or https URL. It starts zeroed. */
 struct url {
     char *text;
-    char *shown; /* without user, password and query: for logs and replies */
-    char *host;  /* an IPv6 address keeps its brackets */
+    CURLU *parsed; /* so that no fetch parses it again */
+    char *shown;   /* without user, password and query: for logs and replies */
+    char *host;    /* an IPv6 address keeps its brackets */
     char *port;
     bool https;
     bool loopback;
@@ -17,9 +20,6 @@ struct url {
 /* The error never repeats `text`, which may hold a password. */
 MUST_CHECK bool url_parse(const char *text, struct url *out, struct error *error);
 void url_free(struct url *url);
-
-/* `base`, which has no query, with a plain path added. */
-struct url url_below(const struct url *base, const char *path);
 
 /* Both return a new string. */
 char *url_with_host(const struct url *url, const char *host);

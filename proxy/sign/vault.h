@@ -16,7 +16,7 @@ struct vault *vault_new(struct supervisor *supervisor, const struct vault_option
                         struct error *error);
 void vault_free(struct vault *vault); /* fails the calls under way first */
 
-/* The request's strings must last until `done`, which is called once, perhaps before this returns. */
+/* `done` is called once, perhaps before this returns. */
 void vault_call(struct vault *vault, const struct vault_request *request, vault_done *done, void *arg);
 
 /* Asks, without using them, whether our token may write to `paths`, and names in `denied` (borrowed) those

@@ -6,14 +6,17 @@
 enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400 };
 #define UNIX_SCHEME "unix://"
 
+/* Shared by the exchanges that go there. */
+struct target {
+    unsigned users;
+    struct url url;
+};
+
 struct exchange {
     struct vault_http *http;
-    const char *method;
-    char *path;
-    char *body;
-    struct strings headers;
-    int64_t deadline;
-    struct url url;
+    struct vault_request request;
+    char *token_header;
+    struct target *target;
     bool redirected;
     unsigned retries;
     unsigned risky_retries;
@@ -27,13 +30,47 @@ struct exchange {
 struct vault_http {
     struct event_base *base;
     struct fetcher *fetcher;
-    struct url api; /* ends in /v1 */
-    const char *namespace;
+    char *api; /* ends in /v1 */
+    char *namespace_header;
+    char *latest_path; /* nearly every request goes where the last one went */
+    struct target *latest_target;
     bool closed;
     TAILQ_HEAD(, exchange) exchanges;
 };
 
 static void on_result(struct fetch_result *result, void *arg);
+
+static struct target *target_new(const char *text, struct error *error)
+{
+    struct url url;
+    if (!url_parse(text, &url, error))
+        return NULL;
+    struct target *target = memory_new(1, sizeof *target);
+    *target = (struct target){ .users = 1, .url = url };
+    return target;
+}
+
+static void target_release(struct target *target)
+{
+    if (!target || --target->users > 0)
+        return;
+    url_free(&target->url);
+    memory_free(target);
+}
+
+static struct target *target_for_path(struct vault_http *http, const char *path)
+{
+    if (!same_string(path, http->latest_path)) {
+        OWNED_STRING text = url_join(http->api, path);
+        struct error unused; /* the address was parsed at the start, and a plain path cannot spoil it */
+        target_release(http->latest_target);
+        memory_free(http->latest_path);
+        http->latest_target = must_have(target_new(text, &unused));
+        http->latest_path = string_copy(path);
+    }
+    http->latest_target->users++;
+    return http->latest_target;
+}
 
 static void finish(struct exchange *exchange, const struct vault_reply *reply)
 {
@@ -42,10 +79,8 @@ static void finish(struct exchange *exchange, const struct vault_reply *reply)
     if (exchange->pause)
         event_free(exchange->pause);
     exchange->done(reply, exchange->arg);
-    url_free(&exchange->url);
-    strings_free(&exchange->headers);
-    memory_free(exchange->path);
-    memory_free(exchange->body);
+    target_release(exchange->target);
+    memory_free(exchange->token_header);
     memory_free(exchange);
 }
 
@@ -56,16 +91,19 @@ static void finish_as_closed(struct exchange *exchange)
                                             .error = { "the proxy is stopping" } });
 }
 
-static void send_to(struct exchange *exchange, struct url url, bool redirected)
+static void send_to(struct exchange *exchange, struct target *target, bool redirected)
 {
-    url_free(&exchange->url);
-    exchange->url = url;
+    target_release(exchange->target);
+    exchange->target = target;
     exchange->redirected = redirected;
-    struct fetch_request request = { .url = &exchange->url,
-                                     .method = exchange->method,
-                                     .headers = &exchange->headers,
-                                     .body = exchange->body,
-                                     .timeout_ms = exchange->deadline - clock_monotonic_ms() };
+    const char *body = exchange->request.body;
+    struct fetch_request request = { .url = &target->url,
+                                     .body = body,
+                                     .method = exchange->request.method,
+                                     .headers = { "X-Vault-Request: true",
+                                                  body ? "Content-Type: application/json" : NULL,
+                                                  exchange->token_header, exchange->http->namespace_header },
+                                     .timeout_ms = exchange->request.deadline - clock_monotonic_ms() };
     exchange->fetch = fetch_start(exchange->http->fetcher, &request, on_result, exchange);
 }
 
@@ -74,14 +112,14 @@ static void send_afresh(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct exchange *exchange = arg;
-    send_to(exchange, url_below(&exchange->http->api, exchange->path), false);
+    send_to(exchange, target_for_path(exchange->http, exchange->request.path), false);
 }
 
 static bool retry_soon(struct exchange *exchange)
 {
     static const struct backoff pauses = { RETRY_PAUSE_MS, RETRY_PAUSE_MAX_MS };
     int64_t pause_ms = backoff_delay(&pauses, ++exchange->retries, 0);
-    if (clock_monotonic_ms() + pause_ms + RETRY_PAUSE_MS >= exchange->deadline)
+    if (clock_monotonic_ms() + pause_ms + RETRY_PAUSE_MS >= exchange->request.deadline)
         return false;
     if (!exchange->pause)
         exchange->pause = must_have(evtimer_new(exchange->http->base, send_afresh, exchange));
@@ -91,15 +129,15 @@ static bool retry_soon(struct exchange *exchange)
 
 static bool follow_redirect(struct exchange *exchange, const char *location, struct error *error)
 {
-    struct url url;
-    if (!url_parse(location, &url, error))
+    struct target *target = target_new(location, error);
+    if (!target)
         return fail(error, "refused Vault's redirect: %s; check its api_addr", error->text);
-    if (exchange->url.https && !url.https) {
-        error_set(error, "refused Vault's redirect from https to %s; check its api_addr", url.shown);
-        url_free(&url);
+    if (exchange->target->url.https && !target->url.https) {
+        error_set(error, "refused Vault's redirect from https to %s; check its api_addr", target->url.shown);
+        target_release(target);
         return false;
     }
-    send_to(exchange, url, true);
+    send_to(exchange, target, true);
     return true;
 }
 
@@ -122,7 +160,7 @@ static void on_result(struct fetch_result *result, void *arg)
         fetcher_drop_connections(exchange->http->fetcher);
 
     struct vault_reply reply;
-    vault_reply_read(result, exchange->path, &reply);
+    vault_reply_read(result, exchange->request.path, &reply);
     bool is_redirect =
         result->location && (reply.status == 301 || reply.status == 302 || reply.status == 307);
     if (is_redirect && exchange->redirected) { /* the leader that was named has stepped down since */
@@ -142,19 +180,10 @@ void vault_http_send(struct vault_http *http, const struct vault_request *reques
 {
     struct exchange *exchange = memory_new(1, sizeof *exchange);
     *exchange = (struct exchange){ .http = http,
-                                   .method = request->method,
-                                   .path = string_copy(request->path),
-                                   .body = string_copy(request->body),
-                                   .deadline = request->deadline,
+                                   .request = *request,
+                                   .token_header = token ? string_join("X-Vault-Token: ", token) : NULL,
                                    .done = done,
                                    .arg = arg };
-    strings_add(&exchange->headers, "X-Vault-Request: true");
-    if (request->body)
-        strings_add(&exchange->headers, "Content-Type: application/json");
-    if (token)
-        strings_add_joined(&exchange->headers, "X-Vault-Token: ", token);
-    if (http->namespace)
-        strings_add_joined(&exchange->headers, "X-Vault-Namespace: ", http->namespace);
     TAILQ_INSERT_TAIL(&http->exchanges, exchange, link);
     if (http->closed)
         finish_as_closed(exchange);
@@ -168,11 +197,15 @@ struct vault_http *vault_http_new(struct supervisor *supervisor, const struct va
     struct fetcher_options connection = options->connection;
     if (starts_with(options->address, UNIX_SCHEME))
         connection.unix_socket = options->address + strlen(UNIX_SCHEME);
-    OWNED_STRING api = url_join(connection.unix_socket ? "http://localhost" : options->address, "v1");
     struct vault_http *http = memory_new(1, sizeof *http);
-    *http = (struct vault_http){ .base = supervisor->base, .namespace = options->namespace };
+    *http = (struct vault_http){
+        .base = supervisor->base,
+        .api = url_join(connection.unix_socket ? "http://localhost" : options->address, "v1"),
+        .namespace_header = options->namespace ? string_join("X-Vault-Namespace: ", options->namespace) : NULL
+    };
     TAILQ_INIT(&http->exchanges);
-    if (url_parse(api, &http->api, error) && (http->fetcher = fetcher_new(supervisor, &connection, error)))
+    if ((http->latest_target = target_new(http->api, error)) &&
+        (http->fetcher = fetcher_new(supervisor, &connection, error)))
         return http;
     vault_http_free(http);
     return NULL;
@@ -188,6 +221,9 @@ void vault_http_close(struct vault_http *http)
 void vault_http_free(struct vault_http *http)
 {
     fetcher_free(http->fetcher);
-    url_free(&http->api);
+    target_release(http->latest_target);
+    memory_free(http->latest_path);
+    memory_free(http->namespace_header);
+    memory_free(http->api);
     memory_free(http);
 }

@@ -3,16 +3,16 @@
 
 #include "sign/vault_reply.h"
 
-/* The strings must outlast the client. */
 struct vault_http_options {
     const char *address; /* http, https or unix */
     const char *namespace;
     struct fetcher_options connection;
 };
 
+/* The strings must last until the reply has been handed over. */
 struct vault_request {
-    const char *method; /* NULL for GET; a literal */
-    const char *path;   /* below /v1/ */
+    const char *method; /* NULL for GET */
+    const char *path;   /* below /v1/, and plain: see is_plain_path() */
     const char *body;
     int64_t deadline; /* on the monotonic clock */
 };
@@ -26,6 +26,6 @@ struct vault_http *vault_http_new(struct supervisor *supervisor, const struct va
 void vault_http_close(struct vault_http *http);
 void vault_http_free(struct vault_http *http);
 
-/* Copies what it needs. `token` may be NULL. `done` is called once, perhaps before this returns. */
+/* `token` is copied, and may be NULL. `done` is called once, perhaps before this returns. */
 void vault_http_send(struct vault_http *http, const struct vault_request *request, const char *token,
                      vault_done *done, void *arg);

@@ -16,6 +16,8 @@ struct login {
     struct vault_token source;
     struct vault_http *http;
     struct vault_login_options options;
+    char *path;
+    struct text request_body; /* of the login under way */
     struct text token;
     bool renewable;
     int64_t first_lease_ms;
@@ -51,6 +53,7 @@ static void finish_with_failure(struct login *self, const struct vault_reply *re
 static void on_login(const struct vault_reply *reply, void *arg)
 {
     struct login *self = arg;
+    text_free(&self->request_body);
     json_object *auth = json_member(reply->json, "auth");
     const char *token = json_string_member(auth, "client_token");
     int64_t lease_ms = lease_of(reply);
@@ -95,13 +98,12 @@ static void log_in(struct login *self)
         finish_with_failure(self, &why);
         return;
     }
-    OWNED_TEXT body = { 0 };
-    text_add(&body, "{");
-    json_write_member(&body, "role", self->options.role);
-    json_write_member(&body, "jwt", jwt.data);
-    text_add(&body, "}");
-    OWNED_STRING path = string_format("auth/%s/login", self->options.mount);
-    post(self, path, body.data, NULL, on_login);
+    struct text *body = &self->request_body;
+    text_add(body, "{");
+    json_write_member(body, "role", self->options.role);
+    json_write_member(body, "jwt", jwt.data);
+    text_add(body, "}");
+    post(self, self->path, body->data, NULL, on_login);
 }
 
 static void on_renewal(const struct vault_reply *reply, void *arg)
@@ -173,6 +175,7 @@ static void free_source(struct vault_token *source)
     struct login *self = (struct login *)source;
     driver_free(source->driver);
     text_free(&self->token);
+    memory_free(self->path);
     memory_free(self);
 }
 
@@ -182,6 +185,7 @@ struct vault_token *vault_login_new(struct supervisor *supervisor, struct vault_
     struct login *self = memory_new(1, sizeof *self);
     self->http = http;
     self->options = *options;
+    self->path = string_format("auth/%s/login", options->mount);
     struct driver_options driver_options = { .kind = KIND_SIGNER,
                                              .name = "vault-login",
                                              .policy = policy_for_signer(options->backoff, 0),

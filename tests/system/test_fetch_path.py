@@ -1,12 +1,15 @@
 """Where a fetch may go: redirects, proxy variables and credentials in the URL."""
 
 import base64
+import os
+import socket
 
 import pytest
 
 from harness.nvcf import MetadataService
 from harness.proxy import PASSWORD
 from harness.standin import Server, answer, redirect
+from harness.support import PATIENCE
 
 PROXY_VARIABLES = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"]
 
@@ -113,3 +116,13 @@ class TestOtherHosts:
         proxy = key_proxy(SERVICE_METADATA_URL="https://api-keys.test/", **{variable: address}).exits(1)
         assert [call.target for call in elsewhere.calls] == ["api-keys.test:443"] * 2
         assert "403" in str(proxy.logs()[-1])
+
+    @pytest.mark.skipif(not os.path.exists("/proc/net/if_inet6"), reason="the kernel has no IPv6")
+    def test_zone_of_a_link_local_address_is_kept(self, key_proxy, network):
+        network.ip("address", "add", "fe80::1/64", "dev", "lo", "nodad")
+        with socket.create_server(("fe80::1", 8080, 0, socket.if_nametoindex("lo")),
+                                  family=socket.AF_INET6) as listener:
+            listener.settimeout(PATIENCE)
+            key_proxy(SERVICE_METADATA_URL="http://[fe80::1%25lo]:8080/services")
+            with listener.accept()[0] as caller:
+                assert caller.recv(4096).startswith(b"GET /services ")

@@ -28,8 +28,7 @@ class PrivateNetwork:
         if libc.unshare(CLONE_NEWNET) != 0:
             os.close(self._home)
             pytest.skip(f"cannot create a network namespace: {os.strerror(ctypes.get_errno())}")
-        ip = shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin")
-        subprocess.run([ip, "link", "set", "lo", "up"], check=True)
+        self.ip("link", "set", "lo", "up")
 
         (directory / "resolv.conf").write_text("nameserver 127.0.0.1\noptions timeout:30 attempts:5\n")
         (directory / "nsswitch.conf").write_text("hosts: dns\n")
@@ -42,6 +41,11 @@ class PrivateNetwork:
         self._dns.bind(("127.0.0.1", 53))
         self._resolver = threading.Thread(target=self._serve_dns, daemon=True)
         self._resolver.start()
+
+    @staticmethod
+    def ip(*arguments):
+        program = shutil.which("ip", path=os.environ["PATH"] + ":/usr/sbin:/sbin")
+        subprocess.run([program, *arguments], check=True)
 
     def close(self):
         self._dns.sendto(b"", self._dns.getsockname())
