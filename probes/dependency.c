@@ -193,6 +193,7 @@ bool dependency_await(struct dependency *dependency, struct dependency_waiter *w
     if (ended(dependency) || waiter->deadline <= now || dependency->waiter_count >= DEPENDENCY_MAX_WAITERS ||
         !attempt_is_near(dependency, waiter->deadline, now))
         return false;
+    waiter->joined = dependency->in_flight;
     struct dependency_waiter *ahead = TAILQ_LAST(&dependency->waiters, dependency_waiters);
     while (ahead && ahead->deadline > waiter->deadline)
         ahead = TAILQ_PREV(ahead, dependency_waiters, link);

@@ -53,6 +53,7 @@ struct dependency_waiter {
     void (*wake)(void *arg); /* the attempt ended or the deadline passed; look at the dependency to tell */
     void *arg;
     int64_t deadline;
+    bool joined; /* set by dependency_await(): its attempt was under way, and may miss the latest change */
     TAILQ_ENTRY(dependency_waiter) link;
 };
 

@@ -62,18 +62,22 @@ void serve_discovery(const struct call *call)
 struct jwks_call {
     struct call call;
     struct dependency_waiter waiter;
-    unsigned reads_left;
 };
+
+static bool await_key_read(struct jwks_call *pending)
+{
+    const struct api *api = pending->call.api;
+    return !api->closed && !api->signer->driver->machine.failing &&
+           driver_await(api->signer->driver, &pending->waiter);
+}
 
 static void reply_with_keys(void *arg)
 {
     struct jwks_call *pending = arg;
-    struct api *api = pending->call.api;
-    if (pending->reads_left-- > 0 && !api->closed && !api->signer->driver->machine.failing &&
-        driver_await(api->signer->driver, &pending->waiter))
+    if (pending->waiter.joined && await_key_read(pending))
         return;
     if (!refuse_without_keys(&pending->call))
-        reply_cacheable(&pending->call, api->signer->keys_json.data);
+        reply_cacheable(&pending->call, pending->call.api->signer->keys_json.data);
     memory_free(pending);
 }
 
@@ -84,10 +88,8 @@ void serve_jwks(const struct call *call)
     pending->waiter = (struct dependency_waiter){ .wake = reply_with_keys,
                                                   .arg = pending,
                                                   .deadline = clock_monotonic_ms() + KEY_READ_WAIT_MS };
-    /* When a version is retired, another replica may sign with the next before our timer has read it. A read
-     * that is already under way may be too old to show it. */
-    const struct signer *signer = call->api->signer;
-    if (signer->kind == SIGNER_TRANSIT && request_may_wait_as_stranger(call->request))
-        pending->reads_left = signer->driver->machine.in_flight ? 2 : 1;
-    reply_with_keys(pending);
+    /* When a version is retired, another replica may sign with the next before our timer has read it. */
+    bool may_be_behind = call->api->signer->kind == SIGNER_TRANSIT;
+    if (!may_be_behind || !request_may_wait_as_stranger(call->request) || !await_key_read(pending))
+        reply_with_keys(pending);
 }

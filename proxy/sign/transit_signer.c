@@ -23,7 +23,6 @@ struct item {
     int64_t deadline;
     char *failed_kid; /* the key that already failed it, and why */
     struct error failure;
-    bool joined_old_read; /* the read of the key that it waits for began before it asked */
     struct dependency_waiter waiter;
     TAILQ_ENTRY(item) link;
 };
@@ -107,7 +106,7 @@ static void on_key_awaited(void *arg)
     struct item *item = arg;
     if (has_other_key(item))
         enqueue(item);
-    else if (item->failed_kid && item->joined_old_read) /* which may have missed the retirement */
+    else if (item->failed_kid && item->waiter.joined) /* that read may have missed the retirement */
         enqueue_after_reading_key(item);
     else
         give_up(item);
@@ -116,7 +115,6 @@ static void on_key_awaited(void *arg)
 static void enqueue_after_reading_key(struct item *item)
 {
     struct driver *driver = item->signer->signer.driver;
-    item->joined_old_read = driver->machine.in_flight;
     item->waiter =
         (struct dependency_waiter){ .wake = on_key_awaited, .arg = item, .deadline = item->deadline };
     if (driver->machine.waiter_count >= DEPENDENCY_MAX_WAITERS)

@@ -94,6 +94,7 @@ static void call(struct caller *caller)
     world.inside_await = true;
     caller->waiting = dependency_await(&world.machine, &caller->waiter, world.now);
     world.inside_await = false;
+    HOLDS(!caller->waiting || caller->waiter.joined == world.in_flight);
     waits += caller->waiting;
 }
 
