@@ -2,8 +2,8 @@
 #include <strings.h>
 
 #include "api/issuance.h"
-#include "base/clock.h"
 #include "base/json_write.h"
+#include "base/time_text.h"
 #include "net/form.h"
 
 enum { MAX_BODY_VALUES = 1000 };

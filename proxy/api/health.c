@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/json_write.h"
+#include "base/time_text.h"
 #include "net/form.h"
 
 enum { CHECK_SHUTDOWN = KIND_ISSUER + 1 };

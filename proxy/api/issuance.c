@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/log_queue.h"
+#include "base/time_text.h"
 #include "jose/base64url.h"
 
 enum { MAX_WAIT_MS = 2000, JTI_BYTES = 16 };

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json_write.h"
 #include "base/log_queue.h"
+#include "base/time_text.h"
 #include "base/utf8.h"
 
 static struct {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json_write.h"
 #include "base/log.h"
+#include "base/time_text.h"
 #include "cli/assembly.h"
 #include "cli/commands.h"
 #include "trust/rules.h"

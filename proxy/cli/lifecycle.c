@@ -6,6 +6,7 @@
 #include "api/health.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/time_text.h"
 #include "base/timer.h"
 #include "probes/notify.h"
 

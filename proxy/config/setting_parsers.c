@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/pem.h"
+#include "base/time_text.h"
 #include "base/utf8.h"
 #include "jose/claims.h"
 #include "net/address.h"

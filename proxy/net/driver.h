@@ -2,22 +2,8 @@
 #pragma once
 
 #include "base/metrics.h"
-#include "base/watch.h"
+#include "net/supervisor.h"
 #include "probes/policies.h"
-
-/* What all dependencies share. */
-struct supervisor {
-    struct event_base *base;
-    struct watcher *watcher;
-    bool single_attempt;          /* try each dependency once, and never again */
-    void (*on_change)(void *arg); /* some dependency may have changed state; may be NULL */
-    void *arg;
-    TAILQ_HEAD(, driver) drivers;
-};
-
-void supervisor_init(struct supervisor *supervisor);
-void supervisor_announce_change(const struct supervisor *supervisor);
-void supervisor_destroy(struct supervisor *supervisor); /* after its drivers and watches */
 
 enum dependency_kind { KIND_METADATA, KIND_SIGNER, KIND_ISSUER };
 const char *dependency_kind_name(enum dependency_kind kind);

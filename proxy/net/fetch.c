@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/clock.h"
+#include "base/time_text.h"
 #include "base/timer.h"
 #include "net/failure.h"
 #include "net/fetcher_private.h"

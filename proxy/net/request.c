@@ -1,14 +1,10 @@
 #include "net/request_private.h"
 
-#include <ctype.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
-#include <event2/keyvalq_struct.h>
-#include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 #include <stdio.h>
-#include <strings.h>
-#include <sys/queue.h>
+
+#include "net/tls_server.h"
 
 static enum evhttp_cmd_type method_of(const struct request *request)
 {
@@ -63,30 +59,11 @@ const char *request_peer(const struct request *request)
     return address ? address : "";
 }
 
-/* SPIFFE and cert-manager leave the subject empty, and put the identity in an alternative name. */
-static char *name_without_subject(const X509 *certificate)
-{
-    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
-    STACK_OF(CONF_VALUE) *printed = names ? i2v_GENERAL_NAMES(NULL, names, NULL) : NULL;
-    const CONF_VALUE *first = sk_CONF_VALUE_value(printed, 0);
-    char *name =
-        first && first->value ? string_format("%s:%.255s", first->name, first->value) : string_copy("");
-    sk_CONF_VALUE_pop_free(printed, X509V3_conf_free);
-    GENERAL_NAMES_free(names);
-    return name;
-}
-
 char *request_client_subject(const struct request *request)
 {
     struct evhttp_connection *connection = evhttp_request_get_connection(request->http);
     SSL *tls = connection ? bufferevent_openssl_get_ssl(evhttp_connection_get_bufferevent(connection)) : NULL;
-    X509 *certificate = tls ? SSL_get0_peer_certificate(tls) : NULL;
-    if (!certificate)
-        return NULL;
-    if (X509_NAME_entry_count(X509_get_subject_name(certificate)) == 0)
-        return name_without_subject(certificate);
-    char subject[256];
-    return string_copy(X509_NAME_oneline(X509_get_subject_name(certificate), subject, sizeof subject));
+    return tls ? tls_client_name(tls) : NULL;
 }
 
 bool request_may_wait_as_stranger(const struct request *request)
@@ -97,45 +74,6 @@ bool request_may_wait_as_stranger(const struct request *request)
 bool request_may_wait_with_grant(const struct request *request)
 {
     return request->held <= request->max_connections - request->max_connections / 4;
-}
-
-/* RFC 9110 section 5.6.2. */
-static bool is_token(const char *name)
-{
-    const char *at = name;
-    while (*at && (isalnum((unsigned char)*at) || strchr("!#$%&'*+-.^_`|~", *at)))
-        at++;
-    return at > name && !*at;
-}
-
-/* RFC 9112 section 6.3. */
-const char *request_ambiguity(const struct request *request)
-{
-    unsigned framings = 0;
-    unsigned authorizations = 0;
-    struct evkeyval *header;
-    TAILQ_FOREACH(header, evhttp_request_get_input_headers(request->http), next) {
-        if (!is_token(header->key))
-            return "a header name holds a space or another character that it may not";
-        framings +=
-            !strcasecmp(header->key, "Content-Length") || !strcasecmp(header->key, "Transfer-Encoding");
-        authorizations += !strcasecmp(header->key, "Authorization");
-    }
-    if (authorizations > 1)
-        return "send one Authorization header";
-    if (framings > 1)
-        return "send one Content-Length or one Transfer-Encoding header";
-    const char *length = request_header(request, "Content-Length");
-    const char *encoding = request_header(request, "Transfer-Encoding");
-    if (length && (!*length || length[strspn(length, "0123456789")]))
-        return "Content-Length must be digits only";
-    if (encoding && strcasecmp(encoding, "chunked") != 0)
-        return "the only Transfer-Encoding accepted is chunked";
-    /* For some methods evhttp leaves the body on the wire, where it would run as the next request. */
-    bool has_body = encoding || (length && length[strspn(length, "0")]);
-    if (has_body && method_of(request) == EVHTTP_REQ_HEAD)
-        return "a HEAD request may not have a body";
-    return NULL;
 }
 
 void request_add_reply_header(struct request *request, const char *name, const char *value)

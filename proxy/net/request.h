@@ -19,8 +19,7 @@ void request_body(const struct request *request, struct text *out);
 /* The peer's IP address. */
 const char *request_peer(const struct request *request);
 
-/* The subject of a verified client certificate, or else its first alternative name, as a new string; or NULL.
- */
+/* The name in a verified client certificate, as a new string; or NULL. */
 char *request_client_subject(const struct request *request);
 
 /* A connection whose request is held cannot be evicted. So strangers may hold half of a listener, callers

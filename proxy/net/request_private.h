@@ -1,4 +1,4 @@
-/* What server.c and request.c share. */
+/* What server.c, request.c and ambiguity.c share. */
 #pragma once
 
 #include "net/guard.h"

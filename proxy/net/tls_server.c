@@ -2,6 +2,7 @@
 
 #include <event2/bufferevent_ssl.h>
 #include <openssl/err.h>
+#include <openssl/x509v3.h>
 #include <stdlib.h>
 
 enum {
@@ -119,4 +120,28 @@ bool tls_client_still_trusted(const SSL *tls)
     X509_STORE_CTX_free(check);
     ERR_clear_error();
     return trusted;
+}
+
+/* SPIFFE and cert-manager leave the subject empty, and put the identity in an alternative name. */
+static char *name_without_subject(const X509 *certificate)
+{
+    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    STACK_OF(CONF_VALUE) *printed = names ? i2v_GENERAL_NAMES(NULL, names, NULL) : NULL;
+    const CONF_VALUE *first = sk_CONF_VALUE_value(printed, 0);
+    char *name =
+        first && first->value ? string_format("%s:%.255s", first->name, first->value) : string_copy("");
+    sk_CONF_VALUE_pop_free(printed, X509V3_conf_free);
+    GENERAL_NAMES_free(names);
+    return name;
+}
+
+char *tls_client_name(const SSL *tls)
+{
+    X509 *certificate = SSL_get0_peer_certificate(tls);
+    if (!certificate)
+        return NULL;
+    if (X509_NAME_entry_count(X509_get_subject_name(certificate)) == 0)
+        return name_without_subject(certificate);
+    char subject[256];
+    return string_copy(X509_NAME_oneline(X509_get_subject_name(certificate), subject, sizeof subject));
 }

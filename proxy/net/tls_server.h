@@ -26,3 +26,6 @@ const char *tls_handshake_failure(void);
 
 /* A kept connection may outlast its client certificate, or our trust in the CA. True if none is required. */
 bool tls_client_still_trusted(const SSL *tls);
+
+/* The subject of the client's certificate, or else its first alternative name, as a new string; or NULL. */
+char *tls_client_name(const SSL *tls);

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/pem.h"
+#include "base/time_text.h"
 #include "jose/base64url.h"
 
 void transit_key_free(struct transit_key *key)

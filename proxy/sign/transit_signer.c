@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/timer.h"
 #include "sign/transit_batch.h"
+#include "sign/vault_capabilities.h"
 
 enum {
     SETTLE_S = SIGNER_CHECK_INTERVAL_MS / 1000 + JWKS_MAX_AGE_S,
@@ -245,8 +246,10 @@ static void on_key_read(const struct vault_reply *reply, void *arg)
     /* Leave to read is not leave to sign. */
     OWNED_STRINGS paths = { 0 };
     strings_add(&paths, self->sign_path);
-    vault_ask_capabilities(self->vault, &paths, clock_monotonic_ms() + MINT_TIMEOUT_MS, on_capabilities,
-                           self);
+    struct vault_question question = { .paths = &paths,
+                                       .needs_update = true,
+                                       .deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS };
+    vault_ask_capabilities(self->vault, &question, on_capabilities, self);
 }
 
 static void check(void *arg)
@@ -276,9 +279,7 @@ static char *path_for(const struct transit_options *options, const char *action)
 struct signer *transit_signer_new(struct supervisor *supervisor, const struct transit_options *options,
                                   struct error *error)
 {
-    struct vault_options vault_options = options->vault;
-    vault_options.needs_update = true;
-    struct vault *vault = vault_new(supervisor, &vault_options, error);
+    struct vault *vault = vault_new(supervisor, &options->vault, error);
     if (!vault)
         return NULL;
     struct transit_signer *self = memory_new(1, sizeof *self);

@@ -1,17 +1,14 @@
 #include "sign/vault.h"
 
-#include "base/json_write.h"
-
 struct vault {
     struct vault_http *http;
     struct vault_token *tokens;
-    bool needs_update;
 };
 
 struct call {
     struct vault *vault;
     struct vault_request request;
-    bool denial_is_answer; /* a plain 403 says nothing against the token */
+    bool denial_is_answer;
     bool retried;
     unsigned waits;
     char *token; /* the one that was sent */
@@ -84,61 +81,16 @@ void vault_call(struct vault *vault, const struct vault_request *request, vault_
     start_call(vault, request, false, done, arg);
 }
 
-struct inquiry {
-    struct vault *vault;
-    struct strings paths;
-    struct text body;
-    vault_capabilities_done *done;
-    void *arg;
-};
-
-static bool is_denied(const struct vault *vault, json_object *answer, const char *path)
+void vault_call_if_allowed(struct vault *vault, const struct vault_request *request, vault_done *done,
+                           void *arg)
 {
-    json_object *data = json_has(answer, "data") ? json_member(answer, "data") : answer;
-    OWNED_STRINGS allowed = { 0 };
-    if (!json_strings(json_member(data, json_has(data, path) ? path : "capabilities"), &allowed))
-        return false;
-    return !strings_contain(&allowed, "update") && !strings_contain(&allowed, "root") &&
-           (vault->needs_update || !strings_contain(&allowed, "create"));
+    start_call(vault, request, true, done, arg);
 }
 
-static void on_capabilities(const struct vault_reply *reply, void *arg)
+void vault_doubt_token(struct vault *vault)
 {
-    static const struct vault_reply untold = { .problem = VAULT_FINE };
-    struct inquiry *inquiry = arg;
-    OWNED_STRINGS denied = { 0 };
-    for (size_t i = 0; i < inquiry->paths.count; i++)
-        if (is_denied(inquiry->vault, reply->json, inquiry->paths.items[i]))
-            strings_add(&denied, inquiry->paths.items[i]);
-    if (denied.count > 0 && denied.count == inquiry->paths.count) { /* the next token may be better */
-        struct vault_token *tokens = inquiry->vault->tokens;
-        struct vault_reply why;
-        tokens->refused(tokens, tokens->get(tokens, &why), false);
-    }
-    bool may_not_ask = reply->problem == VAULT_DENIED || reply->problem == VAULT_NOT_FOUND;
-    inquiry->done(may_not_ask ? &untold : reply, &denied, inquiry->arg);
-    strings_free(&inquiry->paths);
-    text_free(&inquiry->body);
-    memory_free(inquiry);
-}
-
-void vault_ask_capabilities(struct vault *vault, const struct strings *paths, int64_t deadline,
-                            vault_capabilities_done *done, void *arg)
-{
-    struct inquiry *inquiry = memory_new(1, sizeof *inquiry);
-    *inquiry = (struct inquiry){ .vault = vault, .done = done, .arg = arg };
-    strings_add_all(&inquiry->paths, paths);
-    text_add(&inquiry->body, "{");
-    json_write_list_member(&inquiry->body, "paths", paths);
-    text_add(&inquiry->body, "}");
-    struct vault_request request = { "POST", "sys/capabilities-self", inquiry->body.data, deadline };
-    start_call(vault, &request, true, on_capabilities, inquiry);
-}
-
-void vault_explain_denial(const char *path, struct error *error)
-{
-    error_set(error, "the Vault policy does not allow signing (deny on %s); grant \"update\" on that path",
-              path);
+    struct vault_reply why;
+    vault->tokens->refused(vault->tokens, vault->tokens->get(vault->tokens, &why), false);
 }
 
 struct vault *vault_new(struct supervisor *supervisor, const struct vault_options *options,
@@ -149,7 +101,6 @@ struct vault *vault_new(struct supervisor *supervisor, const struct vault_option
         return NULL;
     struct vault *vault = memory_new(1, sizeof *vault);
     vault->http = http;
-    vault->needs_update = options->needs_update;
     vault->tokens = options->login.role ? vault_login_new(supervisor, http, &options->login)
                                         : vault_token_file_new(supervisor->watcher, options->token_file);
     return vault;

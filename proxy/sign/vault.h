@@ -7,7 +7,6 @@ struct vault_options {
     struct vault_http_options http;
     const char *token_file;           /* unless we log in */
     struct vault_login_options login; /* if it has a role */
-    bool needs_update;                /* the engine does not take "create" as leave to write */
 };
 
 struct vault;
@@ -19,12 +18,9 @@ void vault_free(struct vault *vault); /* fails the calls under way first */
 /* `done` is called once, perhaps before this returns. */
 void vault_call(struct vault *vault, const struct vault_request *request, vault_done *done, void *arg);
 
-/* Asks, without using them, whether our token may write to `paths`, and names in `denied` (borrowed) those
- * that it may not. If Vault will not say, none is denied. The request is copied. */
-typedef void vault_capabilities_done(const struct vault_reply *reply, const struct strings *denied,
-                                     void *arg);
-void vault_ask_capabilities(struct vault *vault, const struct strings *paths, int64_t deadline,
-                            vault_capabilities_done *done, void *arg);
+/* The same, but a plain 403 is the answer, and says nothing against the token. */
+void vault_call_if_allowed(struct vault *vault, const struct vault_request *request, vault_done *done,
+                           void *arg);
 
-/* The message for a path that vault_ask_capabilities() found denied. */
-void vault_explain_denial(const char *path, struct error *error);
+/* For a call that found our token too weak without being refused: the next token may be better. */
+void vault_doubt_token(struct vault *vault);

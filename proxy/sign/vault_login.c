@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/json_write.h"
 #include "base/log.h"
+#include "base/time_text.h"
 #include "sign/vault_token.h"
 
 enum {

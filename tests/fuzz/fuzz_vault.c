@@ -4,7 +4,7 @@
 #include "fuzz.h"
 #include "jose/base64url.h"
 #include "net/failure.h"
-#include "sign/plugin_signer.h"
+#include "sign/plugin_token.h"
 #include "sign/transit_batch.h"
 #include "sign/vault_reply.h"
 

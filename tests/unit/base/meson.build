@@ -1,4 +1,4 @@
 unit_tests += {
-  'clock': files('test_clock.c'),
+  'time_text': files('test_time_text.c'),
   'json': files('test_json.c'),
 }

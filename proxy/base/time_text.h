@@ -1,0 +1,19 @@
+/* Times and durations as text. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/memory.h"
+
+struct time_text {
+    char text[40];
+};
+
+/* RFC 3339 in UTC: 2026-01-02T03:04:05Z. Empty if the year has not four digits. */
+struct time_text timestamp_format(int64_t unix_seconds);
+MUST_CHECK bool timestamp_parse(const char *text, int64_t *unix_seconds);
+
+/* Durations read 500ms, 10s, 1.5h or 1h30m, in any letter case, up to ten years. */
+struct time_text duration_format(int64_t ms);
+MUST_CHECK bool duration_parse(const char *text, int64_t *ms);

@@ -1,0 +1,19 @@
+/* The event loop, and all else that the dependencies share. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/watch.h"
+
+struct supervisor {
+    struct event_base *base;
+    struct watcher *watcher;
+    bool single_attempt;          /* try each dependency once, and never again */
+    void (*on_change)(void *arg); /* some dependency may have changed state; may be NULL */
+    void *arg;
+    TAILQ_HEAD(, driver) drivers;
+};
+
+void supervisor_init(struct supervisor *supervisor);
+void supervisor_announce_change(const struct supervisor *supervisor);
+void supervisor_destroy(struct supervisor *supervisor); /* after its drivers and watches */
