@@ -51,8 +51,6 @@ extern const int counted_statuses[STATUS_SLOTS];
 #define PATH_EXCHANGE "/token/exchange"
 #define PATH_JWKS "/.well-known/jwks.json"
 #define GRANT_TYPE_EXCHANGE "urn:ietf:params:oauth:grant-type:token-exchange"
-#define CONTENT_JSON "application/json"
-#define CONTENT_TEXT "text/plain; charset=utf-8"
 
 /* Each ends the call. */
 void call_reply(const struct call *call, int status, const char *content_type, const char *body);

@@ -25,9 +25,8 @@ static bool admit_anonymous(struct caller *caller, const struct call *call, stru
 
 static void note_verified(struct caller *caller, const struct judgement *judgement)
 {
-    const char *prefix = judgement->issuer->subject_prefix;
     caller->verified = true;
-    caller->name = string_format("%s%s", prefix ? prefix : "", caller->jwt.subject);
+    caller->name = trusted_issuer_subject(judgement->issuer, caller->jwt.subject);
     caller->rule = judgement->rule ? string_copy(judgement->rule->name) : NULL;
 }
 

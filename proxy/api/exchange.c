@@ -9,15 +9,6 @@
 #define FORM_TYPE "application/x-www-form-urlencoded"
 #define TOKEN_TYPE(name) "urn:ietf:params:oauth:token-type:" name
 
-/* NULL if it is absent or empty. */
-static const char *value_of(const struct form *form, const char *name)
-{
-    for (size_t i = 0; i < form->names.count; i++)
-        if (same_string(form->names.items[i], name) && *form->values.items[i])
-            return form->values.items[i];
-    return NULL;
-}
-
 static bool read_form(const struct call *call, struct form *form, struct denial *denial)
 {
     const char *type = request_header(call->request, "Content-Type");
@@ -50,20 +41,20 @@ static bool is_our_kind_of_token(const char *type)
 
 static bool check_kinds(const struct form *form, struct denial *denial)
 {
-    const char *grant_type = value_of(form, "grant_type");
+    const char *grant_type = form_value(form, "grant_type");
     if (!same_string(grant_type, GRANT_TYPE_EXCHANGE))
         return deny(denial, grant_type ? REFUSAL_GRANT_TYPE : REFUSAL_BAD_REQUEST,
                     "grant_type must be " GRANT_TYPE_EXCHANGE);
-    const char *shown = value_of(form, "subject_token_type");
+    const char *shown = form_value(form, "subject_token_type");
     if (!is_our_kind_of_token(shown) && !same_string(shown, TOKEN_TYPE("id_token")))
         return deny(denial, REFUSAL_BAD_REQUEST,
                     "subject_token_type must be " TOKEN_TYPE("jwt") ", or end in id_token or access_token");
-    const char *requested = value_of(form, "requested_token_type");
+    const char *requested = form_value(form, "requested_token_type");
     if (requested && !is_our_kind_of_token(requested))
         return deny(
             denial, REFUSAL_BAD_REQUEST,
             "requested_token_type must be left out, or be " TOKEN_TYPE("access_token") ", or end in jwt");
-    if (value_of(form, "actor_token") || value_of(form, "actor_token_type"))
+    if (form_value(form, "actor_token") || form_value(form, "actor_token_type"))
         return deny(denial, REFUSAL_BAD_REQUEST, "delegation is not supported; leave out actor_token");
     return true;
 }
@@ -73,7 +64,7 @@ static bool read_wish(const struct call *call, struct wish *wish, struct denial 
     OWNED_FORM form = { 0 };
     if (!read_form(call, &form, denial) || !check_kinds(&form, denial))
         return false;
-    const char *token = value_of(&form, "subject_token");
+    const char *token = form_value(&form, "subject_token");
     text_add(&wish->caller_token, token ? token : "");
     text_trim(&wish->caller_token); /* curl sends a file's final newline along */
     if (wish->caller_token.length == 0)
@@ -82,11 +73,11 @@ static bool read_wish(const struct call *call, struct wish *wish, struct denial 
         return deny(denial, REFUSAL_INVALID_TOKEN,
                     "no issuer is configured here; the operator must set TRUST_FILE");
 
-    const char *scope = value_of(&form, "scope");
+    const char *scope = form_value(&form, "scope");
     strings_add_split(&wish->scopes, scope ? scope : "", " ");
     form_values(&form, "audience", &wish->audiences);
     form_values(&form, "resource", &wish->audiences);
-    wish->wants_jwt_type = same_string(value_of(&form, "requested_token_type"), TOKEN_TYPE("jwt"));
+    wish->wants_jwt_type = same_string(form_value(&form, "requested_token_type"), TOKEN_TYPE("jwt"));
     bool plugin = call->api->signer->kind == SIGNER_PLUGIN;
     if (scope && wish->scopes.count == 0)
         return deny(denial, REFUSAL_SCOPE, "scope names no scope; name one or leave it out");

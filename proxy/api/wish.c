@@ -41,7 +41,7 @@ bool wish_settle(struct wish *wish, const struct grant *grant, int64_t default_t
         return deny(denial, REFUSAL_AUDIENCE,
                     "the audience \"%.80s\" is not granted to this caller; ask for less", excess);
 
-    int64_t longest = grant->ttl_s > 0 ? grant->ttl_s : default_ttl_s;
+    int64_t longest = grant_ttl_s(grant, default_ttl_s);
     if (wish->ttl_s > longest)
         return deny(denial, REFUSAL_LIFETIME,
                     "that ttl is longer than is granted to this caller; ask for less");

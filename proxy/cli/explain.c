@@ -80,14 +80,14 @@ static bool explain_grant(const struct settings *settings, const struct judgemen
         say("role: %s", grant->role);
         return true;
     }
-    const char *prefix = judgement->issuer->subject_prefix;
-    say("subject: %s%s", prefix ? prefix : "", jwt->subject);
+    OWNED_STRING subject = trusted_issuer_subject(judgement->issuer, jwt->subject);
+    say("subject: %s", subject);
     say_list("scopes", &grant->scopes);
     if (grant->audiences.count > 0)
         say_list("audiences", &grant->audiences);
     else
         say("audiences: those of the service");
-    int64_t ttl_s = grant->ttl_s > 0 ? grant->ttl_s : SETTING_NUMBER(settings, TOKEN_TTL) / 1000;
+    int64_t ttl_s = grant_ttl_s(grant, SETTING_NUMBER(settings, TOKEN_TTL) / 1000);
     say("ttl: %s", duration_format(1000 * (ttl_s < left_s ? ttl_s : left_s)).text);
     return true;
 }

@@ -17,7 +17,7 @@ static void set_tls_options(const struct fetcher *fetcher, CURL *handle)
     curl_easy_setopt(handle, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     /* Debian's built-in directory would add the system's roots to a custom CA, and turns the CA cache off. */
     curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
-    if (tls_files_have_ca(fetcher->tls))
+    if (tls_files_authorities(fetcher->tls))
         curl_easy_setopt(handle, CURLOPT_CAINFO, NULL);
     curl_easy_setopt(handle, CURLOPT_SSL_CTX_FUNCTION, apply_tls_files);
     curl_easy_setopt(handle, CURLOPT_SSL_CTX_DATA, fetcher->tls);

@@ -33,9 +33,22 @@ bool form_parse(const char *encoded, struct form *out, struct error *error)
     return true;
 }
 
+static bool gives_value(const struct form *form, size_t field, const char *name)
+{
+    return same_string(form->names.items[field], name) && *form->values.items[field];
+}
+
+const char *form_value(const struct form *form, const char *name)
+{
+    for (size_t i = 0; i < form->names.count; i++)
+        if (gives_value(form, i, name))
+            return form->values.items[i];
+    return NULL;
+}
+
 void form_values(const struct form *form, const char *name, struct strings *out)
 {
     for (size_t i = 0; i < form->names.count; i++)
-        if (strcmp(form->names.items[i], name) == 0 && *form->values.items[i])
+        if (gives_value(form, i, name))
             strings_add(out, form->values.items[i]);
 }

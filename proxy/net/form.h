@@ -19,5 +19,6 @@ void form_free(struct form *form);
 /* A field without "=" has an empty value. Free `out` whatever the result. */
 MUST_CHECK bool form_parse(const char *encoded, struct form *out, struct error *error);
 
-/* Adds every value of that name that is not empty (RFC 6749 section 3.1). */
+/* To both, an empty value counts as none (RFC 6749 section 3.1). */
+const char *form_value(const struct form *form, const char *name); /* the first, or NULL */
 void form_values(const struct form *form, const char *name, struct strings *out);

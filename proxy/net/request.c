@@ -4,6 +4,7 @@
 #include <event2/bufferevent_ssl.h>
 #include <stdio.h>
 
+#include "base/json_write.h"
 #include "net/tls_server.h"
 
 static enum evhttp_cmd_type method_of(const struct request *request)
@@ -95,4 +96,14 @@ void request_reply(struct request *request, int status, const char *content_type
         evbuffer_add(evhttp_request_get_output_buffer(request->http), body, length);
     guard_reply(request->connection, request->http, status, status == 429 ? "Too Many Requests" : NULL);
     memory_free(request);
+}
+
+void request_reply_error(struct request *request, int status, const char *error, const char *description)
+{
+    OWNED_TEXT body = { 0 };
+    text_add(&body, "{");
+    json_write_member(&body, "error", error);
+    json_write_member(&body, "error_description", description);
+    text_add(&body, "}\n");
+    request_reply(request, status, CONTENT_JSON, body.data);
 }

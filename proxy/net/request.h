@@ -3,6 +3,9 @@
 
 #include "base/text.h"
 
+#define CONTENT_JSON "application/json"
+#define CONTENT_TEXT "text/plain; charset=utf-8"
+
 struct request;
 
 bool request_is_get(const struct request *request); /* or HEAD */
@@ -29,3 +32,6 @@ bool request_may_wait_with_grant(const struct request *request);
 
 void request_add_reply_header(struct request *request, const char *name, const char *value);
 void request_reply(struct request *request, int status, const char *content_type, const char *body);
+
+/* In the form of RFC 6749 section 5.2. */
+void request_reply_error(struct request *request, int status, const char *error, const char *description);

@@ -28,10 +28,8 @@ static struct bufferevent *on_accept(struct event_base *base, void *arg)
 static void refuse_ambiguous(struct request *request, const char *ambiguity)
 {
     static const bool always = true;
-    OWNED_STRING body =
-        string_format("{\"error\":\"invalid_request\",\"error_description\":\"%s\"}\n", ambiguity);
     request->end_keep_alive = &always;
-    request_reply(request, HTTP_BADREQUEST, "application/json", body);
+    request_reply_error(request, HTTP_BADREQUEST, "invalid_request", ambiguity);
 }
 
 static void on_request(struct evhttp_request *http, void *arg)

@@ -137,11 +137,6 @@ void tls_files_free(struct tls_files *files)
     memory_free(files);
 }
 
-bool tls_files_have_ca(const struct tls_files *files)
-{
-    return files->material.authorities != NULL;
-}
-
 X509_STORE *tls_files_authorities(const struct tls_files *files)
 {
     return files->material.authorities;

@@ -19,8 +19,6 @@ struct tls_files;
 struct tls_files *tls_files_new(struct watcher *watcher, const struct tls_paths *paths, struct error *error);
 void tls_files_free(struct tls_files *files);
 
-bool tls_files_have_ca(const struct tls_files *files);
-
 /* NULL without a CA. Borrowed until the next reload. */
 X509_STORE *tls_files_authorities(const struct tls_files *files);
 

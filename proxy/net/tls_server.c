@@ -29,7 +29,7 @@ static SSL_CTX *new_context(struct tls_server *server)
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_max_cert_list(context, MAX_CLIENT_CHAIN_BYTES);
-    if (tls_files_have_ca(files))
+    if (tls_files_authorities(files))
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     /* The client picks the group, and any other would let a stranger order several times the work. */
     int groups[] = { NID_X25519, NID_X9_62_prime256v1 };

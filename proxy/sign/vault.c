@@ -5,7 +5,7 @@ struct vault {
     struct vault_token *tokens;
 };
 
-struct call {
+struct vault_job {
     struct vault *vault;
     struct vault_request request;
     bool denial_is_answer;
@@ -19,61 +19,61 @@ struct call {
 
 static void send_call(void *arg);
 
-static void finish(struct call *call, const struct vault_reply *reply)
+static void finish(struct vault_job *job, const struct vault_reply *reply)
 {
-    call->done(reply, call->arg);
-    memory_free(call->token);
-    memory_free(call);
+    job->done(reply, job->arg);
+    memory_free(job->token);
+    memory_free(job);
 }
 
 static void on_reply(const struct vault_reply *reply, void *arg)
 {
-    struct call *call = arg;
-    struct vault_token *tokens = call->vault->tokens;
+    struct vault_job *job = arg;
+    struct vault_token *tokens = job->vault->tokens;
     bool dead = reply->problem == VAULT_DEAD_TOKEN;
-    bool suspect = dead || (reply->problem == VAULT_DENIED && !call->denial_is_answer);
-    if (suspect && !call->retried && tokens->refused(tokens, call->token, dead)) {
-        call->retried = true;
-        call->waits = 0;
-        send_call(call);
+    bool suspect = dead || (reply->problem == VAULT_DENIED && !job->denial_is_answer);
+    if (suspect && !job->retried && tokens->refused(tokens, job->token, dead)) {
+        job->retried = true;
+        job->waits = 0;
+        send_call(job);
     } else {
-        finish(call, reply);
+        finish(job, reply);
     }
 }
 
-static bool await_login(struct call *call)
+static bool await_login(struct vault_job *job)
 {
-    struct driver *login = call->vault->tokens->driver;
-    call->waiter =
-        (struct dependency_waiter){ .wake = send_call, .arg = call, .deadline = call->request.deadline };
-    return login && call->waits++ == 0 && driver_await(login, &call->waiter);
+    struct driver *login = job->vault->tokens->driver;
+    job->waiter =
+        (struct dependency_waiter){ .wake = send_call, .arg = job, .deadline = job->request.deadline };
+    return login && job->waits++ == 0 && driver_await(login, &job->waiter);
 }
 
 static void send_call(void *arg)
 {
-    struct call *call = arg;
-    struct vault_token *tokens = call->vault->tokens;
+    struct vault_job *job = arg;
+    struct vault_token *tokens = job->vault->tokens;
     struct vault_reply why;
     const char *token = tokens->get(tokens, &why);
-    if ((!token || same_string(token, call->token)) && await_login(call))
+    if ((!token || same_string(token, job->token)) && await_login(job))
         return;
     if (!token) {
-        finish(call, &why);
+        finish(job, &why);
         return;
     }
-    memory_free(call->token);
-    call->token = string_copy(token);
-    vault_http_send(call->vault->http, &call->request, token, on_reply, call);
+    memory_free(job->token);
+    job->token = string_copy(token);
+    vault_http_send(job->vault->http, &job->request, token, on_reply, job);
 }
 
 static void start_call(struct vault *vault, const struct vault_request *request, bool denial_is_answer,
                        vault_done *done, void *arg)
 {
-    struct call *call = memory_new(1, sizeof *call);
-    *call = (struct call){
+    struct vault_job *job = memory_new(1, sizeof *job);
+    *job = (struct vault_job){
         .vault = vault, .request = *request, .denial_is_answer = denial_is_answer, .done = done, .arg = arg
     };
-    send_call(call);
+    send_call(job);
 }
 
 void vault_call(struct vault *vault, const struct vault_request *request, vault_done *done, void *arg)

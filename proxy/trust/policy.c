@@ -18,6 +18,16 @@ void grant_free(struct grant *grant)
     string_release(&grant->role);
 }
 
+char *trusted_issuer_subject(const struct trusted_issuer *issuer, const char *callers_own)
+{
+    return string_join(issuer->subject_prefix ? issuer->subject_prefix : "", callers_own);
+}
+
+int64_t grant_ttl_s(const struct grant *grant, int64_t default_ttl_s)
+{
+    return grant->ttl_s > 0 ? grant->ttl_s : default_ttl_s;
+}
+
 static void rule_free(struct rule *rule)
 {
     for (size_t i = 0; i < rule->condition_count; i++) {

@@ -81,6 +81,10 @@ struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *polic
 void condition_add_pattern(struct condition *condition, const char *text);
 void grant_free(struct grant *grant);
 
+/* What a caller's token gets from us. The subject is a new string. */
+char *trusted_issuer_subject(const struct trusted_issuer *issuer, const char *callers_own);
+int64_t grant_ttl_s(const struct grant *grant, int64_t default_ttl_s);
+
 struct issuer_source issuer_source_copy(const struct issuer_source *source);
 bool issuer_source_equal(const struct issuer_source *a, const struct issuer_source *b);
 void issuer_source_free(struct issuer_source *source);
