@@ -48,12 +48,13 @@ static bool check_kinds(const struct form *form, struct denial *denial)
     const char *shown = form_value(form, "subject_token_type");
     if (!is_our_kind_of_token(shown) && !same_string(shown, TOKEN_TYPE("id_token")))
         return deny(denial, REFUSAL_BAD_REQUEST,
-                    "subject_token_type must be " TOKEN_TYPE("jwt") ", or end in id_token or access_token");
+                    "subject_token_type must be " TOKEN_TYPE("jwt") ", " TOKEN_TYPE(
+                        "id_token") " or " TOKEN_TYPE("access_token"));
     const char *requested = form_value(form, "requested_token_type");
     if (requested && !is_our_kind_of_token(requested))
-        return deny(
-            denial, REFUSAL_BAD_REQUEST,
-            "requested_token_type must be left out, or be " TOKEN_TYPE("access_token") ", or end in jwt");
+        return deny(denial, REFUSAL_BAD_REQUEST,
+                    "requested_token_type must be left out, or be " TOKEN_TYPE(
+                        "access_token") " or " TOKEN_TYPE("jwt"));
     if (form_value(form, "actor_token") || form_value(form, "actor_token_type"))
         return deny(denial, REFUSAL_BAD_REQUEST, "delegation is not supported; leave out actor_token");
     return true;

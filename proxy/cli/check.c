@@ -15,6 +15,15 @@ static void describe_success(const struct assembly *assembly, const struct drive
     }
 }
 
+static void describe_failure(const struct driver *driver, struct text *out)
+{
+    const char *cause = driver_cause(driver);
+    text_add(out, cause);
+    bool names_a_cure = strstr(cause, "; ") != NULL;
+    if (driver->outcomes[OUTCOME_TRANSIENT] && !names_a_cure)
+        text_add(out, "; check that it is up and reachable from here");
+}
+
 static bool print_dependency(const struct assembly *assembly, const struct driver *driver)
 {
     bool ok = driver->machine.resolved;
@@ -22,9 +31,7 @@ static bool print_dependency(const struct assembly *assembly, const struct drive
     if (ok)
         describe_success(assembly, driver, &detail);
     else
-        text_add_format(&detail, "%s%s", driver_cause(driver),
-                        driver->outcomes[OUTCOME_TRANSIENT] ? "; check that it is up and reachable from here"
-                                                            : "");
+        describe_failure(driver, &detail);
     struct error line;
     error_set(&line, "[%c]%s%s %s: %s", ok ? '+' : '-', driver->kind == KIND_ISSUER ? "issuer " : "",
               driver->name, ok ? "ok" : "failed", detail.data);

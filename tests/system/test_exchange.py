@@ -61,6 +61,8 @@ def test_each_bad_request_gets_its_own_error(proxy, idp):
         ({"subject_token_type": None}, "invalid_request", "subject_token_type"),
         ({"subject_token_type": TOKEN_TYPE + "saml2"}, "invalid_request", "subject_token_type"),
         ({"requested_token_type": TOKEN_TYPE + "refresh_token"}, "invalid_request", "requested_token_type"),
+        ({"subject_token_type": "id_token"}, "invalid_request", TOKEN_TYPE + "id_token"),
+        ({"requested_token_type": "jwt"}, "invalid_request", TOKEN_TYPE + "jwt"),
         ({"actor_token": idp.token()}, "invalid_request", "actor_token"),
         ({"scope": ["", "read"]}, "invalid_request", "repeated"),
         ({"scope": " "}, "invalid_scope", "no scope"),
