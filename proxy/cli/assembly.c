@@ -1,7 +1,5 @@
 #include "cli/assembly.h"
 
-#include <malloc.h>
-
 #include "base/file.h"
 #include "base/log.h"
 #include "config/trust_file.h"
@@ -28,7 +26,6 @@ static bool load_trust(struct assembly *assembly, struct strings *mistakes)
     if (file_read(SETTING_TEXT(assembly->settings, TRUST_FILE), FILE_MAX_SIZE, &text, &error)) {
         bool plugin = settings_signer(assembly->settings) == SIGNER_PLUGIN;
         struct trust_policy *policy = trust_file_parse(&text, plugin, mistakes);
-        malloc_trim(0); /* the parsed file took many times the policy's size, and glibc would keep that */
         if (!policy)
             return false;
         if (trust_apply(assembly->trust, policy, &error))

@@ -1,6 +1,7 @@
 #include "cli/lifecycle.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 
 #include "api/health.h"
@@ -10,7 +11,7 @@
 #include "base/timer.h"
 #include "probes/notify.h"
 
-enum { DRAIN_POLL_MS = 10 };
+enum { DRAIN_POLL_MS = 10, RETURN_MEMORY_MS = 1000 };
 
 struct lifecycle {
     struct api *api;
@@ -108,6 +109,13 @@ static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
     event_base_loopbreak(lifecycle->base);
 }
 
+/* glibc would keep all that a burst, or the parse of a trust file, once needed. */
+static void return_memory(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events, (void)arg;
+    malloc_trim(0);
+}
+
 static void on_signal(evutil_socket_t number, short events, void *arg)
 {
     (void)events;
@@ -146,6 +154,8 @@ void lifecycle_run(struct api *api, const struct lifecycle_options *options, str
     lifecycle.stop_timer = must_have(evtimer_new(base, on_stop_timer, &lifecycle));
     if (options->startup_timeout_ms > 0)
         timer_start(lifecycle.startup_timer, options->startup_timeout_ms);
+    struct event *memory_timer = must_have(event_new(base, -1, EV_PERSIST, return_memory, NULL));
+    timer_start(memory_timer, RETURN_MEMORY_MS);
     struct event *signals[COUNT_OF(signal_numbers)];
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         signals[i] = must_have(evsignal_new(base, signal_numbers[i], on_signal, &lifecycle));
@@ -164,5 +174,6 @@ void lifecycle_run(struct api *api, const struct lifecycle_options *options, str
         event_free(signals[i]);
     event_free(lifecycle.startup_timer);
     event_free(lifecycle.stop_timer);
+    event_free(memory_timer);
     text_free(&lifecycle.status);
 }

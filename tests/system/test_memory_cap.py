@@ -78,6 +78,17 @@ def test_full_listener_of_costly_connections(capped, own, kind):
     assert proxy.mint().token
 
 
+def test_memory_is_given_back_after_a_flood(capped, own):
+    proxy = capped().ready()
+    crowd = own(Crowd(proxy, FULL // 2))
+    crowd.send(UNFINISHED["many headers"])
+    proxy.wait_until(lambda: memory(proxy) > 24 * MIB, "the flood to take its share")
+    with proxy.connect() as lasting:  # whose memory lies above the crowd's
+        assert lasting.request("POST", KEYS_ROUTE).token
+        crowd.close()
+        proxy.wait_until(lambda: memory(proxy, "RssAnon") < 4 * MIB, "the memory to be returned")
+
+
 def test_large_replies_that_nobody_reads(trusting, own):
     estate, proxy = trusting(issuers=100)
     own(Crowd(proxy, 300)).send(encode_request("GET", "/metrics") * 2)
