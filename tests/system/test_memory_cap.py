@@ -80,13 +80,11 @@ def test_full_listener_of_costly_connections(capped, own, kind):
 
 def test_memory_is_given_back_after_a_flood(capped, own):
     proxy = capped().ready()
-    crowd = own(Crowd(proxy, FULL // 2))
-    crowd.send(UNFINISHED["many headers"])
-    proxy.wait_until(lambda: memory(proxy) > 24 * MIB, "the flood to take its share")
-    with proxy.connect() as lasting:  # whose memory lies above the crowd's
-        assert lasting.request("POST", KEYS_ROUTE).token
-        crowd.close()
-        proxy.wait_until(lambda: memory(proxy, "RssAnon") < 4 * MIB, "the memory to be returned")
+    with contextlib.closing(Crowd(proxy, FULL // 2)) as crowd:
+        crowd.send(UNFINISHED["many headers"])
+        assert memory(proxy, "RssAnon") > 8 * MIB
+        assert own(proxy.connect()).request("POST", KEYS_ROUTE).token  # stays, with memory among the crowd's
+    proxy.wait_until(lambda: memory(proxy, "RssAnon") < 4 * MIB, "the memory to be returned")
 
 
 def test_large_replies_that_nobody_reads(trusting, own):
