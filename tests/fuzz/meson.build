@@ -1,6 +1,6 @@
 support = files('fuzz.c')
 targets = []
-foreach name : ['base64url', 'form', 'json', 'jwk', 'jwt', 'trust_file', 'values', 'vault']
+foreach name : ['base64url', 'form', 'json', 'jwk', 'jwt', 'services', 'trust_file', 'values', 'vault']
   source = files('fuzz_' + name + '.c')
   targets += source
   if get_option('fuzz')
