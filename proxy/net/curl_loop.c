@@ -76,6 +76,7 @@ void curl_loop_free(struct curl_loop *loop)
 void curl_loop_add(struct curl_loop *loop, CURL *handle)
 {
     curl_multi_add_handle(loop->multi, handle);
+    event_active(loop->timer, EV_TIMEOUT, 0); /* in this turn of the loop, ahead of the replies that follow */
 }
 
 void curl_loop_remove(struct curl_loop *loop, CURL *handle)
