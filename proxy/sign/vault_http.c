@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/timer.h"
 
-enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400 };
+enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400, RECENT_PATHS = 32 };
 #define UNIX_SCHEME "unix://"
 
 /* Shared by the exchanges that go there. */
@@ -27,13 +27,18 @@ struct exchange {
     TAILQ_ENTRY(exchange) link;
 };
 
+struct recent_path {
+    char *path;
+    struct target *target;
+};
+
 struct vault_http {
     struct event_base *base;
     struct fetcher *fetcher;
     char *api; /* ends in /v1 */
     char *namespace_header;
-    char *latest_path; /* nearly every request goes where the last one went */
-    struct target *latest_target;
+    struct recent_path recent[RECENT_PATHS]; /* so that a path's URL is not parsed for each request */
+    size_t next_to_replace;
     bool closed;
     TAILQ_HEAD(, exchange) exchanges;
 };
@@ -58,18 +63,23 @@ static void target_release(struct target *target)
     memory_free(target);
 }
 
+static void forget_path(struct recent_path *recent)
+{
+    memory_free(recent->path);
+    target_release(recent->target);
+}
+
 static struct target *target_for_path(struct vault_http *http, const char *path)
 {
-    if (!same_string(path, http->latest_path)) {
-        OWNED_STRING text = url_join(http->api, path);
-        struct error unused; /* the address was parsed at the start, and a plain path cannot spoil it */
-        target_release(http->latest_target);
-        memory_free(http->latest_path);
-        http->latest_target = must_have(target_new(text, &unused));
-        http->latest_path = string_copy(path);
-    }
-    http->latest_target->users++;
-    return http->latest_target;
+    for (size_t i = 0; i < RECENT_PATHS; i++)
+        if (same_string(http->recent[i].path, path))
+            return http->recent[i].target;
+    struct recent_path *recent = &http->recent[http->next_to_replace++ % RECENT_PATHS];
+    forget_path(recent);
+    OWNED_STRING text = url_join(http->api, path);
+    struct error unused; /* the address was parsed at the start, and a plain path cannot spoil it */
+    *recent = (struct recent_path){ string_copy(path), must_have(target_new(text, &unused)) };
+    return recent->target;
 }
 
 static void finish(struct exchange *exchange, const struct vault_reply *reply)
@@ -91,6 +101,7 @@ static void finish_as_closed(struct exchange *exchange)
                                             .error = { "the proxy is stopping" } });
 }
 
+/* Takes over one use of `target`. */
 static void send_to(struct exchange *exchange, struct target *target, bool redirected)
 {
     target_release(exchange->target);
@@ -112,7 +123,9 @@ static void send_afresh(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct exchange *exchange = arg;
-    send_to(exchange, target_for_path(exchange->http, exchange->request.path), false);
+    struct target *target = target_for_path(exchange->http, exchange->request.path);
+    target->users++;
+    send_to(exchange, target, false);
 }
 
 static bool retry_soon(struct exchange *exchange)
@@ -204,7 +217,8 @@ struct vault_http *vault_http_new(struct supervisor *supervisor, const struct va
         .namespace_header = options->namespace ? string_join("X-Vault-Namespace: ", options->namespace) : NULL
     };
     TAILQ_INIT(&http->exchanges);
-    if ((http->latest_target = target_new(http->api, error)) &&
+    OWNED_URL checked = { 0 };
+    if (url_parse(http->api, &checked, error) &&
         (http->fetcher = fetcher_new(supervisor, &connection, error)))
         return http;
     vault_http_free(http);
@@ -221,8 +235,8 @@ void vault_http_close(struct vault_http *http)
 void vault_http_free(struct vault_http *http)
 {
     fetcher_free(http->fetcher);
-    target_release(http->latest_target);
-    memory_free(http->latest_path);
+    for (size_t i = 0; i < RECENT_PATHS; i++)
+        forget_path(&http->recent[i]);
     memory_free(http->namespace_header);
     memory_free(http->api);
     memory_free(http);

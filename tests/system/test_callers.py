@@ -8,10 +8,12 @@ import pytest
 from authlib.common.encoding import urlsafe_b64encode
 from authlib.jose import JsonWebSignature
 
+from harness.client import encode_request
 from harness.crypto import new_key, public_pem
 from harness.limits import metric
 from harness.nvcf import NVCF_ID, ROLE
 from harness.proxy import KEYS_ROUTE
+from harness.standin import Gate
 from harness.trust import AUDIENCE, EXCHANGE_ROUTE, Provider, bearer, exchange, exchanged_claims, resolved
 
 pytest_plugins = ["harness.trust_fixtures"]
@@ -166,6 +168,21 @@ def test_rule_chooses_the_plugins_role(plugin_proxy, plugin, trust_file, idp):
     assert exchange(proxy, idp.token(), resource="https://api.test").refusal == (400, "invalid_target")
     assert [call.target.rpartition("/")[2] for call in plugin.sign_calls] == ["reader", "deployer"]
     assert [line["role"] for line in proxy.logs(decision="issued")] == ["reader", "deployer"]
+
+
+def test_each_of_many_roles_in_flight_gets_its_own_token(plugin_proxy, plugin, trust_file, idp, own):
+    names = [f"team-{number}" for number in range(70)]  # more than the proxy keeps URLs for
+    plugin.roles.update({name: [name] for name in names})
+    rules = [idp.rule(claims={"sub": name}, scopes=None, role=name) for name in names]
+    proxy = resolved(plugin_proxy(TRUST_FILE=trust_file.write([idp.entry()], rules)).ready(), idp)
+    gate = plugin.on_sign = Gate(plugin.sign)
+    asked = names + names[::-2]
+    callers = [own(proxy.connect()).send(encode_request(
+        "POST", KEYS_ROUTE, None, {"Authorization": f"Bearer {idp.token(sub=name)}"})) for name in asked]
+    gate.wait_held(len(asked))
+    gate.open()
+    scopes = [caller.receive().json["authorizations"]["policies"][0]["scopes"] for caller in callers]
+    assert scopes == [[name] for name in asked]
 
 
 def test_rule_that_the_plugin_cannot_enforce_is_a_settings_error(plugin_proxy, trust_file, idp):

@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import tempfile
 
 import pytest
 
@@ -11,7 +12,8 @@ def traced(proxy, calls):
     """Yields a list that holds, after the block, a line for each of those system calls."""
     lines = []
     command = ["strace", "-e", f"trace={calls}", "-s", "200", "-p", str(proxy.process.pid)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as strace:
+    with tempfile.NamedTemporaryFile("r") as output, \
+            subprocess.Popen([*command, "-o", output.name], stderr=subprocess.PIPE, text=True) as strace:
         try:
             greeting = strace.stderr.readline()
             if "attached" not in greeting:  # the proxy is not dumpable, so this takes root
@@ -20,4 +22,5 @@ def traced(proxy, calls):
             assert proxy.get("/end-of-trace").status == 404
         finally:
             strace.terminate()
-        lines.extend(strace.stderr)
+        strace.wait()
+        lines.extend(output)
