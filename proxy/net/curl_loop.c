@@ -7,6 +7,7 @@ struct curl_loop {
     struct event_base *base;
     CURLM *multi;
     struct event *timer;
+    struct event *collect;
     curl_loop_done *done;
 };
 
@@ -16,6 +17,14 @@ static void on_event(evutil_socket_t fd, short events, void *arg)
     int ready = (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0);
     int count = 0;
     curl_multi_socket_action(loop->multi, fd < 0 ? CURL_SOCKET_TIMEOUT : fd, ready, &count);
+    event_active(loop->collect, EV_TIMEOUT, 0); /* after all ready sockets: like work in a row costs less */
+}
+
+static void collect_results(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    struct curl_loop *loop = arg;
+    int count = 0;
     for (CURLMsg *message; (message = curl_multi_info_read(loop->multi, &count));) {
         char *transfer = NULL;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
@@ -55,6 +64,7 @@ struct curl_loop *curl_loop_new(struct event_base *base, long max_connections, c
     struct curl_loop *loop = memory_new(1, sizeof *loop);
     *loop = (struct curl_loop){ .base = base, .multi = must_have(curl_multi_init()), .done = done };
     loop->timer = must_have(evtimer_new(base, on_event, loop));
+    loop->collect = must_have(evtimer_new(base, collect_results, loop));
     curl_multi_setopt(loop->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(loop->multi, CURLMOPT_SOCKETDATA, loop);
     curl_multi_setopt(loop->multi, CURLMOPT_TIMERFUNCTION, set_timer);
@@ -70,13 +80,13 @@ void curl_loop_free(struct curl_loop *loop)
 {
     curl_multi_cleanup(loop->multi);
     event_free(loop->timer);
+    event_free(loop->collect);
     memory_free(loop);
 }
 
 void curl_loop_add(struct curl_loop *loop, CURL *handle)
 {
     curl_multi_add_handle(loop->multi, handle);
-    event_active(loop->timer, EV_TIMEOUT, 0); /* in this turn of the loop, ahead of the replies that follow */
 }
 
 void curl_loop_remove(struct curl_loop *loop, CURL *handle)

@@ -37,7 +37,7 @@ static CURL *new_handle(const struct fetcher *fetcher)
     curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L); /* else giving up on hung DNS blocks the loop */
     curl_easy_setopt(handle, CURLOPT_DNS_CACHE_TIMEOUT, (long)DNS_CACHE_S);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
-    curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 4096L); /* both are allocated and wiped for each transfer */
+    curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 2048L); /* both are allocated and wiped for each transfer */
     curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, 16384L);
     set_tls_options(fetcher, handle);
     return handle;

@@ -158,7 +158,7 @@ static void on_signed(const struct vault_reply *reply, void *arg)
         driver_observe(self->signer.driver, &result);
     }
     self->calls--;
-    send_queue(self); /* first, so that Vault works while we write the replies */
+    send_queue(self);
     for (size_t i = 0; i < call->batch.count; i++)
         complete_item(call, i, reply);
     transit_batch_free(&call->batch);

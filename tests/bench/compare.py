@@ -171,8 +171,8 @@ def million(rig: Rig) -> Round:
 def main() -> None:
     cases = {case.__name__: case for case in (plugin, key, transit, exchange, probes, million)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("cases", nargs="*", choices=[[], *cases], metavar="|".join(cases))
     arguments = parser.parse_args()
     for name in arguments.cases or cases:
