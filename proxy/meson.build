@@ -55,6 +55,7 @@ proxy_sources = files(
   'metadata/service.c',
   'net/address.c',
   'net/ambiguity.c',
+  'net/anchor.c',
   'net/curl_loop.c',
   'net/document.c',
   'net/driver.c',

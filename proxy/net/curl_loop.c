@@ -1,7 +1,15 @@
 #include "net/curl_loop.h"
 
+#include <unistd.h>
+
 #include "base/memory.h"
 #include "base/timer.h"
+#include "net/anchor.h"
+
+struct kept_socket {
+    curl_socket_t fd;
+    struct anchor *anchor;
+};
 
 struct curl_loop {
     struct event_base *base;
@@ -9,6 +17,8 @@ struct curl_loop {
     struct event *timer;
     struct event *collect;
     curl_loop_done *done;
+    struct kept_socket *kept; /* of the connections in the pool */
+    size_t kept_count;
 };
 
 static void on_event(evutil_socket_t fd, short events, void *arg)
@@ -20,6 +30,41 @@ static void on_event(evutil_socket_t fd, short events, void *arg)
     event_active(loop->collect, EV_TIMEOUT, 0); /* after all ready sockets: like work in a row costs less */
 }
 
+static struct kept_socket *find_kept(const struct curl_loop *loop, curl_socket_t fd)
+{
+    for (size_t i = 0; i < loop->kept_count; i++)
+        if (loop->kept[i].fd == fd)
+            return &loop->kept[i];
+    return NULL;
+}
+
+/* Only for a connection that was made: libcurl may close its other sockets without close_socket(). */
+static void keep_socket(struct curl_loop *loop, CURL *handle)
+{
+    curl_socket_t fd = CURL_SOCKET_BAD;
+    curl_easy_getinfo(handle, CURLINFO_ACTIVESOCKET, &fd);
+    if (fd == CURL_SOCKET_BAD)
+        return;
+    struct kept_socket *kept = find_kept(loop, fd);
+    if (!kept) {
+        loop->kept = memory_resize(loop->kept, (loop->kept_count + 1) * sizeof *kept);
+        kept = &loop->kept[loop->kept_count++];
+        *kept = (struct kept_socket){ fd, anchor_new(loop->base, fd) };
+    }
+    anchor_set(kept->anchor);
+}
+
+static int close_socket(void *arg, curl_socket_t fd)
+{
+    struct curl_loop *loop = arg;
+    struct kept_socket *kept = find_kept(loop, fd);
+    if (kept) {
+        anchor_free(kept->anchor);
+        *kept = loop->kept[--loop->kept_count];
+    }
+    return close(fd);
+}
+
 static void collect_results(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
@@ -28,6 +73,8 @@ static void collect_results(evutil_socket_t fd, short events, void *arg)
     for (CURLMsg *message; (message = curl_multi_info_read(loop->multi, &count));) {
         char *transfer = NULL;
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+        if (message->data.result == CURLE_OK)
+            keep_socket(loop, message->easy_handle);
         loop->done(transfer, message->data.result);
     }
 }
@@ -81,11 +128,14 @@ void curl_loop_free(struct curl_loop *loop)
     curl_multi_cleanup(loop->multi);
     event_free(loop->timer);
     event_free(loop->collect);
+    memory_free(loop->kept);
     memory_free(loop);
 }
 
 void curl_loop_add(struct curl_loop *loop, CURL *handle)
 {
+    curl_easy_setopt(handle, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    curl_easy_setopt(handle, CURLOPT_CLOSESOCKETDATA, loop);
     curl_multi_add_handle(loop->multi, handle);
 }
 

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/timer.h"
+#include "net/anchor.h"
 #include "net/tls_server.h"
 
 enum {
@@ -31,6 +32,7 @@ struct connection {
     struct bufferevent *stream;
     struct evhttp_connection *http; /* NULL until adopted */
     struct evbuffer_cb_entry *meter;
+    struct anchor *anchor;
     struct event *soon; /* adopts it, and later carries out a condemnation */
     SSL *tls;           /* NULL for plain HTTP */
     int fd;
@@ -95,6 +97,7 @@ static void on_closed(struct evhttp_connection *http, void *arg)
     struct connection *connection = arg;
     struct guard *guard = connection->guard;
     evbuffer_remove_cb_entry(bufferevent_get_input(connection->stream), connection->meter);
+    anchor_free(connection->anchor);
     if (connection->tls) {
         SSL_set_info_callback(connection->tls, NULL);
         BIO_set_callback_ex(SSL_get_rbio(connection->tls), NULL);
@@ -240,6 +243,7 @@ static void adopt(struct connection *connection)
     }
     connection->http = http;
     connection->fd = bufferevent_getfd(connection->stream);
+    connection->anchor = anchor_new(guard->base, connection->fd);
     connection->idle = true;
     connection->deadline = clock_monotonic_ms() + (guard->listener ? REQUEST_TIMEOUT_MS : DRAIN_IDLE_MS);
     connection->meter =
@@ -306,6 +310,7 @@ static void on_reply_sent(struct evhttp_request *request, void *arg)
     }
     connection->bytes = evbuffer_get_length(bufferevent_get_input(connection->stream));
     set_costs(connection, connection->bytes, connection->tls_cost);
+    anchor_set(connection->anchor);
     connection->served = true;
     connection->idle = connection->bytes == 0;
     int64_t idle_timeout = connection->guard->listener ? IDLE_TIMEOUT_MS : DRAIN_IDLE_MS;
