@@ -17,6 +17,7 @@ struct fetch {
     struct curl_slist *connect_to;
     struct event *deadline; /* ours, since curl's stands still while a fetch waits for a connection */
     int64_t timeout_ms;
+    bool overdue;
     size_t header_bytes;
     bool headers_ended;
     char detail[CURL_ERROR_SIZE];
@@ -132,6 +133,12 @@ static void on_deadline(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct fetch *fetch = arg;
+    if (!fetch->overdue) { /* after a stall its reply may have been read in this very turn: let that go first
+                            */
+        fetch->overdue = true;
+        event_active(fetch->deadline, EV_TIMEOUT, 0);
+        return;
+    }
     (void)snprintf(fetch->detail, sizeof fetch->detail, "timed out after %s",
                    duration_format(fetch->timeout_ms).text);
     fetch_transfer_ended(fetch, CURLE_OPERATION_TIMEDOUT);
