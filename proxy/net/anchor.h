@@ -7,8 +7,9 @@
 struct anchor;
 
 struct anchor *anchor_new(struct event_base *base, int fd);
-void anchor_free(struct anchor *anchor); /* before the socket is closed, or libevent may miss the next one
-                                            with its number */
+
+/* Before the socket is closed, or libevent may miss the next one with its number. */
+void anchor_free(struct anchor *anchor);
 
 /* It holds for the one read that a message usually takes. Then it lets go, or input that nobody reads would
  * spin the loop. */

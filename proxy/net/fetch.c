@@ -133,8 +133,8 @@ static void on_deadline(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct fetch *fetch = arg;
-    if (!fetch->overdue) { /* after a stall its reply may have been read in this very turn: let that go first
-                            */
+    /* After a stall its reply may have been read in this very turn: let that be collected first. */
+    if (!fetch->overdue) {
         fetch->overdue = true;
         event_active(fetch->deadline, EV_TIMEOUT, 0);
         return;

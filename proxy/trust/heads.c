@@ -46,8 +46,7 @@ static size_t first_from(const struct heads *heads, size_t low, size_t high, siz
 
 void heads_mark(const struct heads *heads, const char *value, bool *marks)
 {
-    /* Those from `low` up to `high` start with `depth` bytes of the value, and any that end there come first.
-     */
+    /* Those from `low` up to `high` start with `depth` bytes of the value. Any that end there come first. */
     size_t low = 0;
     size_t high = heads->count;
     for (size_t depth = 0; low < high; depth++) {
