@@ -200,7 +200,8 @@ static void on_tls_step(const SSL *tls, int step, int result)
         return;
     }
     set_costs(connection, connection->http_cost, tls_memory_cost(tls));
-    keep_total(connection);
+    if (!connection->held) /* a late write can finish a KeyUpdate while its request is being worked on */
+        keep_total(connection);
 }
 
 /* Nor does a record that is never finished. If this one is, on_input() takes the charge back. */
