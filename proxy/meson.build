@@ -65,6 +65,7 @@ proxy_sources = files(
   'net/form.c',
   'net/guard.c',
   'net/request.c',
+  'net/scheduler.c',
   'net/server.c',
   'net/supervisor.c',
   'net/tls_files.c',

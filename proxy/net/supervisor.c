@@ -9,11 +9,13 @@ void supervisor_init(struct supervisor *supervisor)
     *supervisor = (struct supervisor){ .base = must_have(event_base_new_with_config(config)) };
     event_config_free(config);
     supervisor->watcher = watcher_new(supervisor->base);
+    supervisor->scheduler = scheduler_new(supervisor->base);
     TAILQ_INIT(&supervisor->drivers);
 }
 
 void supervisor_destroy(struct supervisor *supervisor)
 {
+    scheduler_free(supervisor->scheduler);
     watcher_free(supervisor->watcher);
     event_base_free(supervisor->base);
 }

@@ -4,10 +4,12 @@
 #include <sys/queue.h>
 
 #include "base/watch.h"
+#include "net/scheduler.h"
 
 struct supervisor {
     struct event_base *base;
     struct watcher *watcher;
+    struct scheduler *scheduler;
     bool single_attempt;          /* try each dependency once, and never again */
     void (*on_change)(void *arg); /* some dependency may have changed state; may be NULL */
     void *arg;
