@@ -4,7 +4,6 @@
 #include "api/issuance.h"
 #include "base/json_write.h"
 #include "base/time_text.h"
-#include "net/form.h"
 
 enum { MAX_BODY_VALUES = 1000 };
 static const char *const narrowing_keys[] = { "scopes", "audiences", "ttl", NULL };
@@ -44,21 +43,10 @@ static bool read_ttl(json_object *body, struct wish *wish, struct denial *denial
                 "\"ttl\" must be a duration such as \"15m\", or whole seconds, from 1 s up");
 }
 
-/* `?scopes=read` looks like narrowing, and must not get the full token in silence. */
-static bool check_query(const struct call *call, struct denial *denial)
-{
-    OWNED_FORM query = { 0 };
-    bool ok = form_parse(request_query(call->request), &query, &denial->error);
-    for (const char *const *key = narrowing_keys; ok && *key; key++)
-        ok = !strings_contain(&query.names, *key);
-    return ok || deny(denial, REFUSAL_BAD_REQUEST,
-                      "scopes, audiences and ttl belong in the JSON body; leave out the query");
-}
-
 static bool read_wish(const struct call *call, struct wish *wish, struct denial *denial)
 {
     bool plugin = call->api->signer->kind == SIGNER_PLUGIN;
-    if (!read_bearer_token(call, wish, denial) || (!plugin && !check_query(call, denial)))
+    if (!read_bearer_token(call, wish, denial) || !wish_check_query(request_query(call->request), denial))
         return false;
     OWNED_TEXT text = { 0 };
     request_body(call->request, &text);
@@ -73,12 +61,12 @@ static bool read_wish(const struct call *call, struct wish *wish, struct denial 
                     denial->error.text);
 
     if (plugin) {
-        for (const char *const *key = narrowing_keys; *key; key++)
-            if (json_has(body, *key))
-                return deny(
-                    denial, REFUSAL_BAD_REQUEST,
-                    "the plugin signer cannot narrow a token, as its Vault role decides; leave out \"%s\"",
-                    *key);
+        json_object_object_foreach(body, key, value) {
+            (void)value;
+            if (!wish_refuse_ignored(
+                    key, "the plugin signer cannot narrow a token, as its Vault role decides", denial))
+                return false;
+        }
         return true;
     }
     const char *unknown = json_unknown_key(body, narrowing_keys);

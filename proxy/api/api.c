@@ -2,6 +2,23 @@
 
 const int counted_statuses[STATUS_SLOTS] = { 200, 400, 401, 403, 404, 405, 429, 502, 503 };
 
+bool call_hides_addresses(const struct call *call)
+{
+    return call->api->servers[1] && !call->on_probe_listener;
+}
+
+bool call_schedule(const struct call *call, enum lane lane, struct job *job)
+{
+    struct scheduler *scheduler = call->api->supervisor->scheduler;
+    if (scheduler_has_time(scheduler, lane))
+        job->run(job->arg);
+    else if (request_may_wait(call->request))
+        scheduler_defer(scheduler, lane, job);
+    else
+        return false;
+    return true;
+}
+
 static void count(const struct call *call, int status)
 {
     for (size_t i = 0; i < STATUS_SLOTS; i++)
@@ -12,6 +29,12 @@ void call_reply(const struct call *call, int status, const char *content_type, c
 {
     count(call, status);
     request_reply(call->request, status, content_type, body);
+}
+
+void call_reply_shared(const struct call *call, const char *content_type, struct evbuffer *body)
+{
+    count(call, 200);
+    request_reply_shared(call->request, 200, content_type, body);
 }
 
 void call_reply_error(const struct call *call, int status, const char *error, const char *description)

@@ -8,6 +8,7 @@
 #include "sign/signer.h"
 #include "trust/trust.h"
 
+enum { MAX_QUEUE_MS = 3000 }; /* a request that has waited so long for the CPU is shed */
 enum { ROUTE_SLOTS = 10, STATUS_SLOTS = 9, LISTENER_COUNT = 2 };
 
 struct api_counts {
@@ -33,8 +34,9 @@ struct api {
     bool admits_anonymous;
     bool on_loopback;
 
-    bool stopping; /* unready, but still serving */
-    bool closed;   /* the dependencies may be gone: nothing but 503 */
+    bool stopping;         /* unready, but still serving */
+    bool closed;           /* the dependencies may be gone: nothing but 503 */
+    struct evbuffer *jwks; /* owned: the signer's keys, as the replies under way share them */
     struct api_counts counts;
 };
 
@@ -43,6 +45,7 @@ struct call {
     struct api *api;
     struct request *request;
     size_t route; /* its slot in the counts */
+    bool on_probe_listener;
 };
 
 extern const int counted_statuses[STATUS_SLOTS];
@@ -52,6 +55,13 @@ extern const int counted_statuses[STATUS_SLOTS];
 #define PATH_JWKS "/.well-known/jwks.json"
 #define GRANT_TYPE_EXCHANGE "urn:ietf:params:oauth:grant-type:token-exchange"
 
+/* With a listener for probes, only that one tells where we fetch from. */
+bool call_hides_addresses(const struct call *call);
+
+/* Runs `job` now or when the CPU allows, and returns true; unless there is no memory for the call to wait. */
+MUST_CHECK bool call_schedule(const struct call *call, enum lane lane, struct job *job);
+
 /* Each ends the call. */
 void call_reply(const struct call *call, int status, const char *content_type, const char *body);
+void call_reply_shared(const struct call *call, const char *content_type, struct evbuffer *body);
 void call_reply_error(const struct call *call, int status, const char *error, const char *description);

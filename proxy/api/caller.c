@@ -2,12 +2,25 @@
 
 #include "base/clock.h"
 
+void caller_init(struct caller *caller, const struct request *request)
+{
+    caller->peer =
+        string_copy(request_peer(request)); /* now: the connection may go before the line is written */
+    request_client_identity(request, &caller->certificate);
+}
+
 void caller_free(struct caller *caller)
 {
-    jwt_free(&caller->jwt);
+    memory_free(caller->peer);
+    client_identity_free(&caller->certificate);
     memory_free(caller->name);
-    memory_free(caller->certificate);
+    memory_free(caller->idp);
     memory_free(caller->rule);
+}
+
+const char *caller_label(const struct caller *caller)
+{
+    return caller->idp ? caller->name : caller->showed_token ? "unverified" : "anonymous";
 }
 
 static bool admit_anonymous(struct caller *caller, const struct call *call, struct denial *denial)
@@ -23,32 +36,31 @@ static bool admit_anonymous(struct caller *caller, const struct call *call, stru
     return true;
 }
 
-static void note_verified(struct caller *caller, const struct judgement *judgement)
+static void note_verified(struct caller *caller, const struct jwt *jwt, const struct judgement *judgement)
 {
-    caller->verified = true;
-    caller->name = trusted_issuer_subject(judgement->issuer, caller->jwt.subject);
+    caller->name = trusted_issuer_subject(judgement->issuer, jwt->subject);
+    caller->idp = string_copy(jwt->issuer);
+    caller->expires_at = jwt->expires_at;
     caller->rule = judgement->rule ? string_copy(judgement->rule->name) : NULL;
 }
 
 const struct grant *caller_identify(struct caller *caller, const struct call *call, const struct text *token,
                                     struct driver **may_help, struct denial *denial)
 {
-    if (!caller->certificate)
-        caller->certificate = request_client_subject(call->request);
     if (token->length == 0)
         return admit_anonymous(caller, call, denial) ? call->api->anonymous_grant : NULL;
 
     denial->refusal = REFUSAL_INVALID_TOKEN;
-    if (!jwt_parse(token->data, &caller->jwt, &denial->error))
+    OWNED_JWT jwt = { 0 };
+    if (!jwt_parse(token->data, &jwt, &denial->error))
         return NULL;
-    struct judgement judgement =
-        trust_judge(call->api->trust, &caller->jwt, clock_unix_seconds(), &denial->error);
+    struct judgement judgement = trust_judge(call->api->trust, &jwt, clock_unix_seconds(), &denial->error);
     switch (judgement.verdict) {
     case VERDICT_GRANTED:
-        note_verified(caller, &judgement);
+        note_verified(caller, &jwt, &judgement);
         return &judgement.rule->grant;
     case VERDICT_NO_RULE:
-        note_verified(caller, &judgement);
+        note_verified(caller, &jwt, &judgement);
         denial->refusal = REFUSAL_NO_RULE;
         break;
     case VERDICT_UNRESOLVED:
@@ -56,6 +68,7 @@ const struct grant *caller_identify(struct caller *caller, const struct call *ca
         denial->refusal = judgement.issuer->source.resolve == RESOLVE_BACKGROUND ? REFUSAL_ISSUER_UNRESOLVED
                                                                                  : REFUSAL_ISSUER_AWAITED;
         denial->retry_after_s = driver_retry_after(*may_help);
+        denial->without_addresses = "the token's issuer is configured but not resolved yet; try again later";
         break;
     case VERDICT_KEY_UNKNOWN:
         *may_help = issuer_driver(judgement.issuer->issuer);
@@ -70,11 +83,10 @@ bool caller_within_rate(const struct caller *caller, const struct call *call, st
 {
     if (!call->api->rate_limit)
         return true;
-    const char *issuer = caller->verified ? caller->jwt.issuer : NULL;
-    const char *name = caller->verified      ? caller->jwt.subject
-                       : caller->certificate ? caller->certificate
-                                             : request_peer(call->request);
-    denial->retry_after_s = rate_limit_take(call->api->rate_limit, issuer, name, clock_monotonic_us());
+    const char *name = caller->idp              ? caller->name
+                       : caller->certificate.id ? caller->certificate.id
+                                                : caller->peer;
+    denial->retry_after_s = rate_limit_take(call->api->rate_limit, caller->idp, name, clock_monotonic_us());
     return denial->retry_after_s == 0 ||
            deny(denial, REFUSAL_RATE_LIMITED,
                 "this caller asks for tokens too fast; reuse one until it expires");

@@ -3,16 +3,23 @@
 
 #include "api/api.h"
 
-/* It starts zeroed, and keeps what is known even of a caller who is refused, for the audit line. */
+/* It keeps what is known even of a caller who is refused, for the audit line. It does not keep the token's
+ * claims, which parsed can be a hundred times its size. */
 struct caller {
-    struct jwt jwt;
-    bool verified;
-    char *name;        /* the `sub` that we give it; NULL unless verified or admitted as anonymous */
-    char *certificate; /* the subject of its client certificate, if any */
+    char *peer;
+    struct client_identity certificate;
+    bool showed_token;
+    char *name; /* the `sub` that we give it; NULL unless verified or admitted as anonymous */
+    char *idp;  /* NULL unless its token is verified; the next two go with it */
+    int64_t expires_at;
     char *rule;
 };
 
+void caller_init(struct caller *caller, const struct request *request); /* a zeroed one */
 void caller_free(struct caller *caller);
+
+/* Its name, or "anonymous", or "unverified". */
+const char *caller_label(const struct caller *caller);
 
 /* Returns the caller's grant, valid until control returns to the loop. Or returns NULL, and then sets
  * `may_help` to the issuer whose next fetch could change the answer, if there is one. */

@@ -22,11 +22,10 @@ static bool refuse_without_keys(const struct call *call)
     return true;
 }
 
-static void reply_cacheable(const struct call *call, const char *body)
+static void allow_caching(const struct call *call)
 {
     OWNED_STRING caching = string_format("public, max-age=%d", JWKS_MAX_AGE_S);
     request_add_reply_header(call->request, "Cache-Control", caching);
-    call_reply(call, 200, CONTENT_JSON, body);
 }
 
 static void write_url(struct text *body, const char *name, const char *base, const char *path)
@@ -56,7 +55,8 @@ void serve_discovery(const struct call *call)
     text_add(&body, ",\"response_types_supported\":[\"id_token\"],\"subject_types_supported\":[\"public\"]");
     json_write_list_member(&body, "id_token_signing_alg_values_supported", &algorithms);
     text_add(&body, "}\n");
-    reply_cacheable(call, body.data);
+    allow_caching(call);
+    call_reply(call, 200, CONTENT_JSON, body.data);
 }
 
 struct jwks_call {
@@ -71,13 +71,29 @@ static bool await_key_read(struct jwks_call *pending)
            driver_await(api->signer->driver, &pending->waiter);
 }
 
+/* A Transit key can have thousands of versions, and a copy for each reply would fill the memory. */
+static struct evbuffer *shared_keys(struct api *api)
+{
+    const struct text *keys = &api->signer->keys_json;
+    if (api->jwks && evbuffer_get_length(api->jwks) == keys->length &&
+        memcmp(evbuffer_pullup(api->jwks, -1), keys->data, keys->length) == 0)
+        return api->jwks;
+    if (api->jwks)
+        evbuffer_free(api->jwks);
+    api->jwks = must_have(evbuffer_new());
+    evbuffer_add(api->jwks, keys->data, keys->length);
+    return api->jwks;
+}
+
 static void reply_with_keys(void *arg)
 {
     struct jwks_call *pending = arg;
     if (pending->waiter.joined && await_key_read(pending))
         return;
-    if (!refuse_without_keys(&pending->call))
-        reply_cacheable(&pending->call, pending->call.api->signer->keys_json.data);
+    if (!refuse_without_keys(&pending->call)) {
+        allow_caching(&pending->call);
+        call_reply_shared(&pending->call, CONTENT_JSON, shared_keys(pending->call.api));
+    }
     memory_free(pending);
 }
 

@@ -27,9 +27,12 @@ static bool read_form(const struct call *call, struct form *form, struct denial 
     for (size_t i = 0; i < form->names.count; i++) {
         const char *name = form->names.items[i];
         struct strings earlier = { form->names.items, i };
-        if (strings_contain(&earlier, name) && !same_string(name, "audience") &&
-            !same_string(name, "resource"))
+        bool may_repeat = same_string(name, "audience") || same_string(name, "resource");
+        if (strings_contain(&earlier, name) && !may_repeat)
             return deny(denial, REFUSAL_BAD_REQUEST, "the parameter %.40s is repeated", name);
+        if (!may_repeat && !same_string(name, "scope") && *form->values.items[i] &&
+            !wish_refuse_ignored(name, "this route takes scope, audience and resource", denial))
+            return false;
     }
     return true;
 }
@@ -63,7 +66,8 @@ static bool check_kinds(const struct form *form, struct denial *denial)
 static bool read_wish(const struct call *call, struct wish *wish, struct denial *denial)
 {
     OWNED_FORM form = { 0 };
-    if (!read_form(call, &form, denial) || !check_kinds(&form, denial))
+    if (!wish_check_query(request_query(call->request), denial) || !read_form(call, &form, denial) ||
+        !check_kinds(&form, denial))
         return false;
     const char *token = form_value(&form, "subject_token");
     text_add(&wish->caller_token, token ? token : "");

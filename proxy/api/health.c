@@ -2,17 +2,19 @@
 
 #include "base/clock.h"
 #include "base/json_write.h"
+#include "base/log_queue.h"
 #include "base/time_text.h"
 #include "net/form.h"
 
-enum { CHECK_SHUTDOWN = KIND_ISSUER + 1 };
+enum { CHECK_SHUTDOWN = KIND_ISSUER + 1, CHECK_LOG };
 
 bool health_assess(const struct api *api, struct health *health)
 {
     static const char *const names[HEALTH_CHECK_COUNT] = { [KIND_METADATA] = "metadata",
                                                            [KIND_SIGNER] = "signer",
                                                            [KIND_ISSUER] = "issuers",
-                                                           [CHECK_SHUTDOWN] = "shutdown" };
+                                                           [CHECK_SHUTDOWN] = "shutdown",
+                                                           [CHECK_LOG] = "log" };
     for (size_t i = 0; i < HEALTH_CHECK_COUNT; i++)
         health->checks[i] = (struct readiness_check){ .name = names[i] };
     const struct driver *driver;
@@ -30,6 +32,7 @@ bool health_assess(const struct api *api, struct health *health)
     }
     if (api->stopping)
         health->checks[CHECK_SHUTDOWN].cause = "the proxy is stopping";
+    health->checks[CHECK_LOG].cause = log_queue_problem();
     return readiness_passes(health->checks, HEALTH_CHECK_COUNT);
 }
 
@@ -72,12 +75,16 @@ void serve_readiness(const struct call *call)
     struct health health;
     health_assess(call->api, &health);
     apply_exclusions(&query, &health);
+    for (size_t i = 0; i < CHECK_SHUTDOWN && call_hides_addresses(call); i++)
+        if (health.checks[i].cause)
+            health.checks[i].cause = "ask the probe listener why";
+    size_t listed = health.checks[CHECK_LOG].cause ? HEALTH_CHECK_COUNT : CHECK_LOG; /* only while it fails */
 
     OWNED_STRING body = NULL;
     size_t length = 0;
     FILE *out = must_have(open_memstream(&body, &length));
-    (strings_contain(&query.names, "verbose") ? readiness_write_verbose : readiness_write_summary)(
-        out, health.checks, HEALTH_CHECK_COUNT);
+    (strings_contain(&query.names, "verbose") ? readiness_write_verbose
+                                              : readiness_write_summary)(out, health.checks, listed);
     (void)fclose(out);
     call_reply(call, readiness_passes(health.checks, HEALTH_CHECK_COUNT) ? 200 : 503, CONTENT_TEXT, body);
 }

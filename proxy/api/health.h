@@ -4,7 +4,7 @@
 #include "api/api.h"
 #include "probes/readiness.h"
 
-enum { HEALTH_CHECK_COUNT = 4 };
+enum { HEALTH_CHECK_COUNT = 5 };
 
 struct health {
     struct readiness_check checks[HEALTH_CHECK_COUNT];

@@ -5,24 +5,33 @@
 #include "api/caller.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/log_queue.h"
 #include "base/time_text.h"
 #include "jose/base64url.h"
 
-enum { MAX_WAIT_MS = 2000, JTI_BYTES = 16 };
+enum {
+    MAX_WAIT_MS = 2000, /* for dependencies */
+    JTI_BYTES = 16,
+    SIGNING_COST = 4096,      /* about what a request with the signer takes, besides its claims */
+    COST_PER_CLAIM_BYTE = 10, /* it is copied, escaped and encoded on its way to Transit */
+    COST_PER_CLAIM_ITEM = 48,
+};
 
 struct issuance {
     struct call call;
     const struct token_dialect *dialect;
     int64_t started_us;
     int64_t sign_started_us;
+    struct job job;
+    int64_t queue_deadline;
     struct dependency_waiter waiter;
     uintptr_t awaited; /* the driver that we last waited on; only ever compared, as a reload may free it */
+    struct log_waiter log_waiter;
     struct wish wish;
     struct caller caller;
     char *role;
     struct text jti;
     struct mint mint;
+    struct text reply; /* holds the token until its audit line is written */
 };
 
 static void issuance_free(struct issuance *issuance)
@@ -33,18 +42,17 @@ static void issuance_free(struct issuance *issuance)
     caller_free(&issuance->caller);
     memory_free(issuance->role);
     text_free(&issuance->jti);
+    text_free(&issuance->reply);
     memory_free(issuance);
 }
 
 /* The fields that both kinds of audit line start with. An unverified token's claims are never among them. */
-#define AUDIT_FIELDS(issuance, decision)                                                       \
-    LOG_STRING("decision", decision), LOG_STRING("route", (issuance)->dialect->path),          \
-        LOG_STRING("peer", request_peer((issuance)->call.request)),                            \
-        LOG_STRING("certificate", (issuance)->caller.certificate),                             \
-        LOG_STRING("caller", (issuance)->caller.verified            ? (issuance)->caller.name  \
-                             : (issuance)->wish.caller_token.length ? "unverified"             \
-                                                                    : "anonymous"),            \
-        LOG_STRING("idp", (issuance)->caller.verified ? (issuance)->caller.jwt.issuer : NULL), \
+#define AUDIT_FIELDS(issuance, decision)                                                                    \
+    LOG_STRING("decision", decision), LOG_STRING("route", (issuance)->dialect->path),                       \
+        LOG_STRING("peer", (issuance)->caller.peer),                                                        \
+        LOG_STRING("certificate", (issuance)->caller.certificate.name),                                     \
+        LOG_STRING("certificate_id", (issuance)->caller.certificate.id),                                    \
+        LOG_STRING("caller", caller_label(&(issuance)->caller)), LOG_STRING("idp", (issuance)->caller.idp), \
         LOG_STRING("rule", (issuance)->caller.rule), LOG_STRING("role", (issuance)->role)
 
 static void refuse(struct issuance *issuance, const struct denial *denial)
@@ -66,7 +74,39 @@ static void refuse(struct issuance *issuance, const struct denial *denial)
                                  denial->refusal == REFUSAL_NO_TOKEN
                                      ? "Bearer realm=\"token-issuer-proxy\""
                                      : "Bearer realm=\"token-issuer-proxy\", error=\"invalid_token\"");
-    call_reply_error(&issuance->call, form->on[route].status, form->on[route].error, denial->error.text);
+    bool discreet = denial->without_addresses && call_hides_addresses(&issuance->call);
+    call_reply_error(&issuance->call, form->on[route].status, form->on[route].error,
+                     discreet ? denial->without_addresses : denial->error.text);
+    issuance_free(issuance);
+}
+
+static bool deny_for_now(struct denial *denial, enum refusal refusal, const char *cause)
+{
+    *denial = (struct denial){ .retry_after_s = 1 };
+    return deny(denial, refusal, "%s; try again", cause);
+}
+
+static void shed(struct issuance *issuance, const char *cause)
+{
+    struct denial denial;
+    if (issuance->call.api->closed)
+        deny_for_now(&denial, REFUSAL_NOT_READY, "the proxy is stopping");
+    else
+        deny_for_now(&denial, REFUSAL_OVERLOADED, cause);
+    refuse(issuance, &denial);
+}
+
+#define LOG_IS_DOWN "the audit log cannot be written"
+
+static void on_audited(bool written, void *arg)
+{
+    struct issuance *issuance = arg;
+    if (!written) { /* the token is wiped, unseen */
+        shed(issuance, LOG_IS_DOWN);
+        return;
+    }
+    issuance->call.api->counts.issued[issuance->dialect->route]++;
+    call_reply(&issuance->call, 200, CONTENT_JSON, issuance->reply.data);
     issuance_free(issuance);
 }
 
@@ -78,22 +118,22 @@ static void on_minted(const struct minted *minted, void *arg)
     if (minted->status != MINT_OK) {
         bool unavailable = minted->status == MINT_UNAVAILABLE;
         struct denial denial = { unavailable ? REFUSAL_SIGNER_UNAVAILABLE : REFUSAL_SIGNER_ERROR,
+                                 .without_addresses =
+                                     "the signer failed; the operator can see why in the log",
                                  .retry_after_s = unavailable ? driver_retry_after(api->signer->driver) : 0 };
         error_set(&denial.error, "the signer failed: %s", minted->error);
         refuse(issuance, &denial);
         return;
     }
+    issuance->dialect->write_token(minted, &issuance->wish, metadata_service(api->metadata),
+                                   &issuance->reply);
     const struct claims *claims = minted->claims;
     struct time_text expiry = timestamp_format(claims->expires_at);
-    LOG_VITAL("token issued", AUDIT_FIELDS(issuance, "issued"), LOG_STRING("jti", claims->jti),
-              LOG_LIST("scopes", claims->scopes), LOG_LIST("audiences", claims->audiences),
-              LOG_STRING("expires_at", claims->expires_at ? expiry.text : NULL));
-    api->counts.issued[issuance->dialect->route]++;
-
-    OWNED_TEXT body = { 0 };
-    issuance->dialect->write_token(minted, &issuance->wish, metadata_service(api->metadata), &body);
-    call_reply(&issuance->call, 200, CONTENT_JSON, body.data);
-    issuance_free(issuance);
+    issuance->log_waiter = (struct log_waiter){ .wake = on_audited, .arg = issuance };
+    LOG_AWAITED(&issuance->log_waiter, "token issued", AUDIT_FIELDS(issuance, "issued"),
+                LOG_STRING("request_id", issuance->role ? minted->id : NULL), LOG_STRING("jti", claims->jti),
+                LOG_LIST("scopes", claims->scopes), LOG_LIST("audiences", claims->audiences),
+                LOG_STRING("expires_at", claims->expires_at ? expiry.text : NULL));
 }
 
 static bool settle_claims(struct issuance *issuance, const struct grant *grant, struct denial *denial)
@@ -105,8 +145,8 @@ static bool settle_claims(struct issuance *issuance, const struct grant *grant, 
         return false;
     int64_t now = clock_unix_seconds();
     int64_t expires_at = now + issuance->wish.ttl_s;
-    if (caller->verified && caller->jwt.expires_at < expires_at)
-        expires_at = caller->jwt.expires_at;
+    if (caller->idp && caller->expires_at < expires_at)
+        expires_at = caller->expires_at;
     if (expires_at <= now) /* accepted within the leeway, but ours may not outlive it */
         return deny(denial, REFUSAL_INVALID_TOKEN,
                     "the token has expired, with no time left to pass on; get a new one");
@@ -117,7 +157,7 @@ static bool settle_claims(struct issuance *issuance, const struct grant *grant, 
     base64url_encode(random, sizeof random, &issuance->jti);
     issuance->mint.claims = (struct claims){ .issuer = api->issuer,
                                              .subject = caller->name,
-                                             .idp = caller->verified ? caller->jwt.issuer : NULL,
+                                             .idp = caller->idp,
                                              .jti = issuance->jti.data,
                                              .audiences = &issuance->wish.audiences,
                                              .scopes = &issuance->wish.scopes,
@@ -126,29 +166,39 @@ static bool settle_claims(struct issuance *issuance, const struct grant *grant, 
     return true;
 }
 
-static bool has_room(const struct issuance *issuance, struct denial *denial)
+static size_t cost_of_list(const struct strings *list)
 {
-    bool crowded = issuance->call.api->signer->kind != SIGNER_KEY &&
-                   !request_may_wait_with_grant(issuance->call.request);
-    if (!crowded && log_queue_has_room())
+    size_t cost = 0;
+    for (size_t i = 0; i < list->count; i++)
+        cost += COST_PER_CLAIM_ITEM + COST_PER_CLAIM_BYTE * strlen(list->items[i]);
+    return cost;
+}
+
+/* From here on the request is its claims, and no longer what the caller sent. */
+static bool has_room_to_sign(struct issuance *issuance, struct denial *denial)
+{
+    if (!log_queue_works())
+        return deny_for_now(denial, REFUSAL_OVERLOADED, LOG_IS_DOWN);
+    if (issuance->call.api->signer->kind == SIGNER_KEY)
         return true;
-    denial->retry_after_s = 1;
-    return deny(denial, REFUSAL_OVERLOADED, "%s; try again",
-                crowded ? "too many requests are waiting for the signer" : "the audit log cannot be written");
+    text_free(&issuance->wish.caller_token);
+    request_replace_input(issuance->call.request,
+                          SIGNING_COST + COST_PER_CLAIM_BYTE * strlen(issuance->caller.name) +
+                              cost_of_list(&issuance->wish.scopes) + cost_of_list(&issuance->wish.audiences));
+    return request_may_wait_with_grant(issuance->call.request) ||
+           deny_for_now(denial, REFUSAL_OVERLOADED, "too many requests are waiting for the signer");
 }
 
 /* The signer does not count: it is always tried. */
 static bool dependencies_ready(const struct api *api, struct driver **awaited, struct denial *denial)
 {
-    if (api->closed) {
-        denial->retry_after_s = 1;
-        return deny(denial, REFUSAL_NOT_READY, "the proxy is stopping; try again");
-    }
     struct driver *driver;
     TAILQ_FOREACH(driver, &api->supervisor->drivers, link) {
         if (driver->gates_readiness && driver->kind != KIND_SIGNER && !driver_usable(driver)) {
             *awaited = driver;
             denial->retry_after_s = driver_retry_after(driver);
+            if (driver->kind == KIND_ISSUER)
+                denial->without_addresses = "waiting for an issuer; try again";
             return deny(denial, REFUSAL_NOT_READY,
                         "waiting for %s%s; try again, and see /readyz?verbose for why",
                         driver->kind == KIND_ISSUER ? "the issuer " : "the service ", driver->name);
@@ -163,22 +213,23 @@ static bool wait_for(struct issuance *issuance, struct driver *driver)
     if (!driver || (uintptr_t)driver == issuance->awaited ||
         !request_may_wait_as_stranger(issuance->call.request))
         return false;
+    if (!issuance->awaited)
+        issuance->waiter.deadline = clock_monotonic_ms() + MAX_WAIT_MS;
     issuance->awaited = (uintptr_t)driver;
-    /* Parsed, a stranger's token can be a hundred times its size; it is parsed again after the wait. */
-    jwt_free(&issuance->caller.jwt);
-    issuance->caller.jwt = (struct jwt){ 0 };
+    wish_free(&issuance->wish); /* parsed, a stranger's request can be many times its size */
     return driver_await(driver, &issuance->waiter);
 }
 
 /* Runs again from the top after each wait, since the metadata and the policy may have changed meanwhile. */
-static void decide(void *arg)
+static void decide(struct issuance *issuance)
 {
-    struct issuance *issuance = arg;
     const struct call *call = &issuance->call;
     struct denial denial = { 0 };
     struct driver *may_help = NULL;
     const struct grant *grant = NULL;
-    if (dependencies_ready(call->api, &may_help, &denial))
+    bool well_formed = issuance->dialect->read_wish(call, &issuance->wish, &denial);
+    issuance->caller.showed_token = issuance->wish.caller_token.length > 0;
+    if (well_formed && dependencies_ready(call->api, &may_help, &denial))
         grant = caller_identify(&issuance->caller, call, &issuance->wish.caller_token, &may_help, &denial);
     if (!grant) {
         if (!wait_for(issuance, may_help))
@@ -186,8 +237,9 @@ static void decide(void *arg)
         return;
     }
     struct signer *signer = call->api->signer;
-    if (!caller_within_rate(&issuance->caller, call, &denial) || !has_room(issuance, &denial) ||
-        (signer->kind != SIGNER_PLUGIN && !settle_claims(issuance, grant, &denial))) {
+    if (!caller_within_rate(&issuance->caller, call, &denial) ||
+        (signer->kind != SIGNER_PLUGIN && !settle_claims(issuance, grant, &denial)) ||
+        !has_room_to_sign(issuance, &denial)) {
         refuse(issuance, &denial);
         return;
     }
@@ -196,20 +248,54 @@ static void decide(void *arg)
     signer->mint(signer, &issuance->mint);
 }
 
+#define TOO_BUSY "the proxy has more requests than it can serve"
+
+static void schedule(struct issuance *issuance)
+{
+    const struct call *call = &issuance->call;
+    if (call->api->closed || !call_schedule(call, LANE_TOKENS, &issuance->job))
+        shed(issuance, TOO_BUSY);
+}
+
+static void on_log_caught_up(bool written, void *issuance)
+{
+    (void)written;
+    schedule(issuance);
+}
+
+/* Verifying and signing are costly, and every request makes a line: so this is where a flood is held back. */
+static void on_turn(void *arg)
+{
+    struct issuance *issuance = arg;
+    if (issuance->call.api->closed || clock_monotonic_ms() > issuance->queue_deadline) {
+        shed(issuance, TOO_BUSY);
+    } else if (!log_queue_is_behind()) {
+        decide(issuance);
+    } else if (request_may_wait(issuance->call.request)) {
+        issuance->log_waiter = (struct log_waiter){ .wake = on_log_caught_up, .arg = issuance };
+        log_queue_add(&(struct text){ 0 }, &issuance->log_waiter);
+    } else {
+        shed(issuance, TOO_BUSY);
+    }
+}
+
+static void join_queue(void *arg)
+{
+    struct issuance *issuance = arg;
+    issuance->queue_deadline = clock_monotonic_ms() + MAX_QUEUE_MS;
+    schedule(issuance);
+}
+
 void issuance_start(const struct call *call, const struct token_dialect *dialect)
 {
     struct issuance *issuance = memory_new(1, sizeof *issuance);
     issuance->call = *call;
     issuance->dialect = dialect;
     issuance->started_us = clock_monotonic_us();
-    issuance->waiter = (struct dependency_waiter){ .wake = decide,
-                                                   .arg = issuance,
-                                                   .deadline = issuance->started_us / 1000 + MAX_WAIT_MS };
+    issuance->job = (struct job){ .run = on_turn, .arg = issuance };
+    issuance->waiter = (struct dependency_waiter){ .wake = join_queue, .arg = issuance };
     issuance->mint = (struct mint){ .done = on_minted, .arg = issuance };
+    caller_init(&issuance->caller, call->request);
     request_add_reply_header(call->request, "Cache-Control", "no-store");
-    struct denial denial = { 0 };
-    if (dialect->read_wish(call, &issuance->wish, &denial))
-        decide(issuance);
-    else
-        refuse(issuance, &denial);
+    join_queue(issuance);
 }

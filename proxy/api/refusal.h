@@ -37,8 +37,9 @@ extern const struct refusal_form refusal_forms[REFUSAL_COUNT];
 
 struct denial {
     enum refusal refusal;
-    struct error error; /* goes to the caller */
-    int retry_after_s;  /* 0 if waiting will not help */
+    struct error error;            /* goes to the log and to the caller */
+    const char *without_addresses; /* to say instead, where the error may show one that we fetch from */
+    int retry_after_s;             /* 0 if waiting will not help */
 };
 
 /* For `return deny(denial, REFUSAL_..., format, ...)`. */

@@ -4,6 +4,7 @@
 #include "api/exposition.h"
 #include "api/health.h"
 #include "api/issuance.h"
+#include "base/clock.h"
 
 enum placement {
     ON_MAIN,
@@ -16,6 +17,7 @@ struct route {
     bool post; /* else GET and HEAD */
     enum placement placement;
     void (*serve)(const struct call *call);
+    bool is_report; /* its reply grows with the issuers or the keys, so it waits its turn for the CPU */
 };
 
 static void serve_admin_keys(const struct call *call)
@@ -31,15 +33,15 @@ static void serve_exchange(const struct call *call)
 static void serve_metrics(const struct call *call);
 
 static const struct route routes[] = {
-    { PATH_ADMIN_KEYS, true, ON_MAIN, serve_admin_keys },
-    { PATH_EXCHANGE, true, ON_MAIN, serve_exchange },
-    { "/.well-known/openid-configuration", false, ON_MAIN, serve_discovery },
-    { PATH_JWKS, false, ON_MAIN, serve_jwks },
-    { "/livez", false, ON_BOTH, serve_liveness },
-    { "/healthz", false, ON_BOTH, serve_liveness },
-    { "/readyz", false, ON_BOTH, serve_readiness },
-    { "/statusz", false, ON_PROBES, serve_status },
-    { "/metrics", false, ON_PROBES, serve_metrics },
+    { PATH_ADMIN_KEYS, true, ON_MAIN, serve_admin_keys, false },
+    { PATH_EXCHANGE, true, ON_MAIN, serve_exchange, false },
+    { "/.well-known/openid-configuration", false, ON_MAIN, serve_discovery, true },
+    { PATH_JWKS, false, ON_MAIN, serve_jwks, false },
+    { "/livez", false, ON_BOTH, serve_liveness, false },
+    { "/healthz", false, ON_BOTH, serve_liveness, false },
+    { "/readyz", false, ON_BOTH, serve_readiness, false },
+    { "/statusz", false, ON_PROBES, serve_status, true },
+    { "/metrics", false, ON_PROBES, serve_metrics, true },
 };
 
 enum { NO_ROUTE = COUNT_OF(routes) };
@@ -55,6 +57,41 @@ static void serve_metrics(const struct call *call)
     call_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", body.data);
 }
 
+struct report {
+    struct call call;
+    struct job job;
+    int64_t deadline;
+};
+
+static void refuse_for_now(const struct call *call)
+{
+    request_add_reply_header(call->request, "Retry-After", "1");
+    call_reply_error(call, 503, "not_ready",
+                     call->api->closed ? "the proxy is stopping; try again"
+                                       : "the proxy has more requests than it can serve; try again");
+}
+
+static void serve_report(void *arg)
+{
+    struct report *report = arg;
+    if (report->call.api->closed || clock_monotonic_ms() > report->deadline)
+        refuse_for_now(&report->call);
+    else
+        routes[report->call.route].serve(&report->call);
+    memory_free(report);
+}
+
+static void schedule_report(const struct call *call)
+{
+    struct report *report = memory_new(1, sizeof *report);
+    *report =
+        (struct report){ *call, { .run = serve_report, .arg = report }, clock_monotonic_ms() + MAX_QUEUE_MS };
+    if (!call_schedule(call, LANE_REPORTS, &report->job)) {
+        refuse_for_now(call);
+        memory_free(report);
+    }
+}
+
 static bool is_served(const struct route *route, const struct api *api, bool on_probe_listener)
 {
     if (on_probe_listener)
@@ -64,7 +101,7 @@ static bool is_served(const struct route *route, const struct api *api, bool on_
 
 static void handle(struct request *request, struct api *api, bool on_probe_listener)
 {
-    struct call call = { .api = api, .request = request };
+    struct call call = { .api = api, .request = request, .on_probe_listener = on_probe_listener };
     while (call.route < NO_ROUTE && !(request_path_is(request, routes[call.route].path) &&
                                       is_served(&routes[call.route], api, on_probe_listener)))
         call.route++;
@@ -75,9 +112,9 @@ static void handle(struct request *request, struct api *api, bool on_probe_liste
     }
     const struct route *route = &routes[call.route];
     if (api->closed) {
-        call_reply_error(&call, 503, "not_ready", "the proxy is stopping; try again");
+        refuse_for_now(&call);
     } else if (route->post ? request_is_post(request) : request_is_get(request)) {
-        route->serve(&call);
+        (route->is_report ? schedule_report : route->serve)(&call);
     } else {
         request_add_reply_header(request, "Allow", route->post ? "POST" : "GET, HEAD");
         call_reply_error(&call, 405, "method_not_allowed", route->post ? "use POST" : "use GET");

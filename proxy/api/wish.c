@@ -1,10 +1,47 @@
 #include "api/wish.h"
 
+#include <strings.h>
+
+#include "net/form.h"
+
 void wish_free(struct wish *wish)
 {
     text_free(&wish->caller_token);
     strings_free(&wish->scopes);
     strings_free(&wish->audiences);
+    *wish = (struct wish){ 0 };
+}
+
+/* Under the names of either route, as people and their libraries spell them: "Scope", "scopes[]". */
+static bool looks_like_narrowing(const char *name)
+{
+    static const char *const names[] = { "scope",    "scopes",    "audience", "audiences",
+                                         "resource", "resources", "ttl" };
+    name += strspn(name, " \t");
+    size_t length = strcspn(name, " \t[");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (length == strlen(names[i]) && strncasecmp(name, names[i], length) == 0)
+            return true;
+    return false;
+}
+
+bool wish_refuse_ignored(const char *name, const char *cure, struct denial *denial)
+{
+    return !looks_like_narrowing(name) ||
+           deny(denial, REFUSAL_BAD_REQUEST, "%.40s would not narrow the token here; %s", name, cure);
+}
+
+bool wish_check_query(const char *encoded, struct denial *denial)
+{
+    OWNED_FORM query = { 0 };
+    if (!form_parse(encoded, &query, &denial->error))
+        return deny(denial, REFUSAL_BAD_REQUEST, "the query is malformed (%s); leave it out",
+                    denial->error.text);
+    for (size_t i = 0; i < query.names.count; i++)
+        if (!wish_refuse_ignored(query.names.items[i],
+                                 "such parameters belong in the body, so leave out the query", denial))
+            return false;
+    return true;
 }
 
 /* Leaves each wished item in `wished` once, or all of `granted` if there are none. Returns the first that is

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/json_write.h"
-#include "base/log_queue.h"
 #include "base/time_text.h"
 #include "base/utf8.h"
 
@@ -62,10 +61,9 @@ static void add_text_field(struct text *line, const struct log_field *field)
         json_write_string(line, string);
 }
 
-static void write_line(enum log_level level, const char *message, const struct log_field *fields, bool vital)
+static void write_line(enum log_level level, const char *message, const struct log_field *fields,
+                       struct log_waiter *waiter)
 {
-    if (level < logger.level)
-        return;
     bool json = logger.format == LOG_FORMAT_JSON;
     struct time_text time = time_with_milliseconds();
     OWNED_TEXT line = { 0 };
@@ -80,15 +78,19 @@ static void write_line(enum log_level level, const char *message, const struct l
     for (; fields && fields->name; fields++)
         (json ? add_json_field : add_text_field)(&line, fields);
     text_add(&line, json ? "}\n" : "\n");
-    log_queue_add(&line, vital);
+    log_queue_add(&line, waiter);
 }
 
 void log_write(enum log_level level, const char *message, const struct log_field *fields)
 {
-    write_line(level, message, fields, false);
+    if (level >= logger.level)
+        write_line(level, message, fields, NULL);
 }
 
-void log_write_vital(const char *message, const struct log_field *fields)
+void log_write_awaited(struct log_waiter *waiter, const char *message, const struct log_field *fields)
 {
-    write_line(LOG_LEVEL_INFO, message, fields, true);
+    if (LOG_LEVEL_INFO >= logger.level)
+        write_line(LOG_LEVEL_INFO, message, fields, waiter);
+    else
+        waiter->wake(true, waiter->arg);
 }

@@ -1,6 +1,7 @@
 /* Structured lines on standard error. This is the program's only global state. */
 #pragma once
 
+#include "base/log_queue.h"
 #include "base/string_list.h"
 
 enum log_level { LOG_LEVEL_DEBUG, LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR, LOG_LEVEL_NONE };
@@ -20,7 +21,7 @@ struct log_field {
 #define LOG_LIST(key, value) { .name = (key), .list = (value) }
 #define LOG_NUMBER(key, value) { .name = (key), .number = (int64_t)(value), .is_number = true }
 #define LOG(level, message, ...) log_write(level, message, (const struct log_field[]){ __VA_ARGS__, { 0 } })
-#define LOG_VITAL(message, ...) log_write_vital(message, (const struct log_field[]){ __VA_ARGS__, { 0 } })
+#define LOG_AWAITED(waiter, message, ...) log_write_awaited(waiter, message, (const struct log_field[]){ __VA_ARGS__, { 0 } })
 /* clang-format on */
 
 void log_configure(enum log_level level, enum log_format format);
@@ -28,5 +29,6 @@ void log_configure(enum log_level level, enum log_format format);
 /* `fields` ends with a zeroed one, or is NULL. */
 void log_write(enum log_level level, const char *message, const struct log_field *fields);
 
-/* At INFO, and never dropped for a slow reader: ask log_queue_has_room() before doing what needs it. */
-void log_write_vital(const char *message, const struct log_field *fields);
+/* At INFO, for what may happen only once its line is written. Where INFO is off, the waiter is woken at once.
+ */
+void log_write_awaited(struct log_waiter *waiter, const char *message, const struct log_field *fields);

@@ -123,6 +123,7 @@ static void on_signal(evutil_socket_t number, short events, void *arg)
     if (number == SIGHUP) {
         watcher_reload_all(lifecycle->api->supervisor->watcher);
     } else if (lifecycle->api->stopping) { /* asked twice: now */
+        lifecycle->drain_deadline = 0;
         event_base_loopbreak(lifecycle->base);
     } else {
         LOG(LOG_LEVEL_INFO, "stopping",
@@ -146,7 +147,7 @@ void lifecycle_hold_signals(bool hold)
     pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &set, NULL);
 }
 
-void lifecycle_run(struct api *api, const struct lifecycle_options *options, struct fatal *fatal)
+int64_t lifecycle_run(struct api *api, const struct lifecycle_options *options, struct fatal *fatal)
 {
     struct event_base *base = api->supervisor->base;
     struct lifecycle lifecycle = { .api = api, .base = base, .options = *options, .fatal = fatal };
@@ -176,4 +177,5 @@ void lifecycle_run(struct api *api, const struct lifecycle_options *options, str
     event_free(lifecycle.stop_timer);
     event_free(memory_timer);
     text_free(&lifecycle.status);
+    return lifecycle.drain_deadline;
 }

@@ -20,5 +20,6 @@ struct fatal {
 /* Outside the loop a signal waits, so that it cannot turn a clean stop into a kill. */
 void lifecycle_hold_signals(bool hold);
 
-/* Returns once the loop should turn no more. Requests may still be open. */
-void lifecycle_run(struct api *api, const struct lifecycle_options *options, struct fatal *fatal);
+/* Returns once the loop should turn no more. Requests may still be open. The result is the time until which
+ * the stop may still wait, on the monotonic clock. */
+int64_t lifecycle_run(struct api *api, const struct lifecycle_options *options, struct fatal *fatal);

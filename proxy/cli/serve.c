@@ -1,15 +1,18 @@
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "api/routes.h"
+#include "base/clock.h"
 #include "base/log.h"
-#include "base/log_queue.h"
 #include "cli/assembly.h"
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
 #include "config/setting_parsers.h"
 #include "config/validate.h"
+#include "probes/notify.h"
 
 enum { SPARE_DESCRIPTORS = 256 }; /* for fetches and files */
+enum { LEAST_LOG_WAIT_MS = 1000 };
 
 static struct grant anonymous_grant_of(const struct settings *settings)
 {
@@ -38,23 +41,24 @@ static unsigned affordable_connections(const struct settings *settings)
     return (unsigned)each;
 }
 
-static struct server *listen_on(struct assembly *assembly, enum setting_id id, struct server_options options)
+static struct server *listen_on(struct assembly *assembly, struct guard *guard, enum setting_id id,
+                                struct server_options options)
 {
     struct settings *settings = assembly->settings;
     struct error error;
     struct server *server = NULL;
     if (address_parse(settings->values[id].text, &options.address, &error))
-        server = server_new(assembly->supervisor.base, assembly->supervisor.watcher, &options, &error);
+        server = server_new(&assembly->supervisor, guard, &options, &error);
     if (!server)
         settings_add_mistake(settings, setting_table[id].name, "%s", error.text);
     return server;
 }
 
-static void open_listeners(struct assembly *assembly, struct api *api)
+static void open_listeners(struct assembly *assembly, struct guard *guard, struct api *api)
 {
     const struct settings *settings = assembly->settings;
     unsigned limit = affordable_connections(settings);
-    api->servers[0] = listen_on(assembly, SETTING_LISTEN_ADDR,
+    api->servers[0] = listen_on(assembly, guard, SETTING_LISTEN_ADDR,
                                 (struct server_options){ .name = "main",
                                                          .max_connections = limit,
                                                          .tls = assembly_listener_tls(settings),
@@ -62,7 +66,7 @@ static void open_listeners(struct assembly *assembly, struct api *api)
                                                          .arg = api });
     if (SETTING_GIVEN(settings, PROBE_ADDR))
         api->servers[1] = listen_on(
-            assembly, SETTING_PROBE_ADDR,
+            assembly, guard, SETTING_PROBE_ADDR,
             (struct server_options){
                 .name = "probe", .max_connections = limit, .handle = routes_handle_probes, .arg = api });
 }
@@ -89,7 +93,13 @@ static void warn_of_openness(const struct settings *settings)
                   NULL);
 }
 
-static void serve(struct assembly *assembly, struct api *api, struct fatal *fatal)
+static void announce_change(void *supervisor)
+{
+    supervisor_announce_change(supervisor);
+}
+
+/* Returns the time until which the stop may still wait. */
+static int64_t serve(struct assembly *assembly, struct api *api, struct fatal *fatal)
 {
     const struct settings *settings = assembly->settings;
     CLEANUP(grant_free) struct grant anonymous_grant = anonymous_grant_of(settings);
@@ -110,8 +120,8 @@ static void serve(struct assembly *assembly, struct api *api, struct fatal *fata
     struct lifecycle_options options = { SETTING_NUMBER(settings, STARTUP_TIMEOUT),
                                          SETTING_NUMBER(settings, SHUTDOWN_DELAY),
                                          SETTING_NUMBER(settings, SHUTDOWN_TIMEOUT) };
-    log_queue_attach(assembly->supervisor.base);
-    lifecycle_run(api, &options, fatal);
+    log_queue_attach(assembly->supervisor.base, announce_change, &assembly->supervisor);
+    int64_t deadline = lifecycle_run(api, &options, fatal);
 
     /* Closing the dependencies answers what still waits on them, and the loop then writes those answers. */
     api->closed = true;
@@ -120,10 +130,46 @@ static void serve(struct assembly *assembly, struct api *api, struct fatal *fata
         server_stop_listening(api->servers[i]);
     }
     assembly_close(assembly);
-    event_base_loop(assembly->supervisor.base, EVLOOP_NONBLOCK);
+    scheduler_flush(assembly->supervisor.scheduler);
     log_queue_detach();
+    event_base_loop(assembly->supervisor.base, EVLOOP_NONBLOCK);
     rate_limit_free(api->rate_limit);
+    if (api->jwks)
+        evbuffer_free(api->jwks);
     api->anonymous_grant = NULL;
+    return deadline;
+}
+
+/* The cause comes last, where `kubectl describe` shows it. */
+static enum exit_code log_the_end(const struct settings *settings, const struct fatal *fatal)
+{
+    for (size_t i = 0; i < settings->mistakes.count; i++)
+        LOG(LOG_LEVEL_ERROR, "bad setting", LOG_STRING("error", settings->mistakes.items[i]));
+    if (settings->mistakes.count > 0)
+        return EXIT_BAD_SETTINGS;
+    if (!fatal->message) {
+        LOG(LOG_LEVEL_INFO, "stopped",
+            { .name = "log_lines_dropped",
+              .number = (int64_t)log_queue_dropped(),
+              .is_number = log_queue_dropped() > 0 });
+        return EXIT_CLEAN;
+    }
+    LOG(LOG_LEVEL_ERROR, fatal->message, LOG_STRING("dependency", fatal->dependency),
+        { .name = "attempt", .number = fatal->attempts, .is_number = fatal->attempts > 0 },
+        LOG_STRING("error", fatal->error.text));
+    return EXIT_FAILED;
+}
+
+/* Said wherever there is still a chance that it is heard. */
+static void report_lost_lines(size_t unwritten)
+{
+    OWNED_STRING message =
+        string_format("%llu log lines were lost, since standard error could not be written",
+                      (unsigned long long)(unwritten + log_queue_dropped()));
+    OWNED_STRING line = string_format("token-issuer-proxy: %s\n", message);
+    OWNED_STRING status = string_join("STATUS=", message);
+    write_without_waiting(STDOUT_FILENO, line);
+    (void)notify_service_manager(status);
 }
 
 enum exit_code command_serve(struct settings *settings, const struct strings *arguments)
@@ -135,26 +181,22 @@ enum exit_code command_serve(struct settings *settings, const struct strings *ar
     refuse_arguments(settings, arguments);
     assembly_begin(&assembly, settings);
     assembly_add_all(&assembly);
+    struct guard *guard = guard_new(&assembly.supervisor);
     if (settings->mistakes.count == 0)
-        open_listeners(&assembly, &api);
-    if (settings->mistakes.count == 0)
-        serve(&assembly, &api, &fatal);
+        open_listeners(&assembly, guard, &api);
+    int64_t deadline = settings->mistakes.count == 0 ? serve(&assembly, &api, &fatal) : 0;
     for (size_t i = 0; i < LISTENER_COUNT; i++)
         server_free(api.servers[i]);
+    guard_free(guard);
     assembly_end(&assembly);
 
-    /* The cause comes last, where `kubectl describe` shows it. */
-    for (size_t i = 0; i < settings->mistakes.count; i++)
-        LOG(LOG_LEVEL_ERROR, "bad setting", LOG_STRING("error", settings->mistakes.items[i]));
-    if (settings->mistakes.count > 0)
-        return EXIT_BAD_SETTINGS;
-    if (!fatal.message) {
-        log_write(LOG_LEVEL_INFO, "stopped", NULL);
-        return EXIT_CLEAN;
-    }
-    LOG(LOG_LEVEL_ERROR, fatal.message, LOG_STRING("dependency", fatal.dependency),
-        { .name = "attempt", .number = fatal.attempts, .is_number = fatal.attempts > 0 },
-        LOG_STRING("error", fatal.error.text));
+    int64_t earliest = clock_monotonic_ms() + LEAST_LOG_WAIT_MS;
+    deadline = deadline > earliest ? deadline : earliest;
+    log_queue_drain(deadline); /* first, so that there is room for the last lines */
+    enum exit_code code = log_the_end(settings, &fatal);
     memory_free(fatal.dependency);
-    return EXIT_FAILED;
+    size_t unwritten = log_queue_drain(deadline);
+    if (unwritten > 0)
+        report_lost_lines(unwritten);
+    return unwritten > 0 && code == EXIT_CLEAN ? EXIT_FAILED : code;
 }

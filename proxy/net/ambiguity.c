@@ -1,5 +1,7 @@
 /* Finds requests that evhttp reads one way, and a gateway in front of us might read another. */
 #include <ctype.h>
+#include <event2/http.h>
+#include <event2/http_struct.h> /* libevent has no call that gives the HTTP version */
 #include <event2/keyvalq_struct.h>
 #include <strings.h>
 #include <sys/queue.h>
@@ -18,12 +20,16 @@ static bool is_token(const char *name)
 /* RFC 9112 section 6.3. */
 const char *request_ambiguity(const struct request *request)
 {
+    if (connection_had_stray_nul(request->connection))
+        return "the request line or a header holds a NUL byte";
     unsigned framings = 0;
     unsigned authorizations = 0;
     struct evkeyval *header;
     TAILQ_FOREACH(header, evhttp_request_get_input_headers(request->http), next) {
         if (!is_token(header->key))
             return "a header name holds a space or another character that it may not";
+        if (strchr(header->value, '\r'))
+            return "a header holds a carriage return that ends no line";
         framings +=
             !strcasecmp(header->key, "Content-Length") || !strcasecmp(header->key, "Transfer-Encoding");
         authorizations += !strcasecmp(header->key, "Authorization");
@@ -38,6 +44,8 @@ const char *request_ambiguity(const struct request *request)
         return "Content-Length must be digits only";
     if (encoding && strcasecmp(encoding, "chunked") != 0)
         return "the only Transfer-Encoding accepted is chunked";
+    if (encoding && (request->http->major < 1 || request->http->minor < 1)) /* section 6.1 */
+        return "Transfer-Encoding needs HTTP/1.1";
     /* For some methods evhttp leaves the body on the wire, where it would run as the next request. */
     bool has_body = encoding || (length && length[strspn(length, "0")]);
     if (has_body && evhttp_request_get_command(request->http) == EVHTTP_REQ_HEAD)

@@ -4,7 +4,6 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
 #include <string.h>
-#include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -17,31 +16,82 @@ enum {
     IDLE_TIMEOUT_MS = 120000,   /* longer than gateways keep a pooled connection */
     DRAIN_IDLE_MS = 100,        /* for a request that is already on the wire */
     SWEEP_INTERVAL_MS = 250,
+    ACCEPTS_PER_TURN = 128,
+    MAX_TLS_STEPS = 5, /* between two replies: the handshake and KeyUpdates, which could come without end */
     /* An endless chunk-size line, or pipelining without reading, escapes evhttp's own limits. */
     CONNECTION_MAX_BYTES = 256 * 1024,
     TOTAL_MAX_COST = 16 * 1024 * 1024,
-    ALWAYS_AFFORDABLE = 8 * 1024,  /* so that a probe gets through when others have spent the total */
-    KERNEL_SEND_BYTES = 32 * 1024, /* else the kernel keeps megabytes for a peer that does not read */
-    COST_PER_PIECE = 64,           /* evhttp allocates for each line that it takes off the input */
+    HELD_MAX_COST = 12 * 1024 * 1024, /* what is held cannot be evicted, and must leave room for probes */
+    SMALL_COST = 8 * 1024,            /* such connections are the last to go for memory */
+    KERNEL_SEND_BYTES = 32 * 1024,    /* else the kernel keeps megabytes for a peer that does not read */
+    COST_PER_PIECE = 64,              /* evhttp allocates for each line that it takes off the input */
 };
 
 #define DROP_UNCOUNTED DROP_REASON_COUNT
 
+enum state {
+    ARRIVING = 1 << 0,    /* accepted; evhttp is still setting it up */
+    CONNECTED = 1 << 1,   /* no byte of a first request yet */
+    PARKED = 1 << 2,      /* its TLS handshake waits for CPU */
+    HANDSHAKING = 1 << 3, /* it has been given the CPU for one step of that */
+    READING = 1 << 4,
+    HELD = 1 << 5, /* its request is being worked on */
+    REPLYING = 1 << 6,
+    IDLE = 1 << 7,
+    CONDEMNED = 1 << 8, /* it is closed as soon as evhttp is off the stack */
+    ORPHANED = 1 << 9,  /* evhttp closed it while it was held; the reply frees it */
+    GONE = 1 << 10,
+
+    OPENING = CONNECTED | PARKED | HANDSHAKING,
+    EVICTABLE = OPENING | READING | REPLYING | IDLE | CONDEMNED,
+};
+
+/* The states from which each may be entered. Nothing but its reply or its peer ends a hold. */
+static unsigned predecessors_of(enum state state)
+{
+    switch (state) {
+    case CONNECTED:
+        return ARRIVING | HANDSHAKING;
+    case PARKED:
+        return CONNECTED;
+    case HANDSHAKING:
+        return CONNECTED | PARKED;
+    case READING:
+        return CONNECTED | HANDSHAKING | REPLYING | IDLE;
+    case HELD:
+        return READING;
+    case REPLYING:
+    case ORPHANED:
+        return HELD;
+    case IDLE:
+        return REPLYING;
+    case CONDEMNED:
+        return EVICTABLE & ~CONDEMNED;
+    case GONE:
+        return ARRIVING | EVICTABLE | ORPHANED;
+    default:
+        return 0;
+    }
+}
+
 struct connection {
-    struct guard *guard;
+    enum state state; /* only move() writes it */
+    struct listener *listener;
     struct bufferevent *stream;
-    struct evhttp_connection *http; /* NULL until adopted */
+    struct evhttp_connection *http;
     struct evbuffer_cb_entry *meter;
     struct anchor *anchor;
-    struct event *soon; /* adopts it, and later carries out a condemnation */
-    SSL *tls;           /* NULL for plain HTTP */
+    struct event *soon; /* does what its state calls for, once evhttp is off the stack */
+    struct job handshake;
+    SSL *tls; /* NULL for plain HTTP */
+    unsigned tls_generation;
+    unsigned tls_steps;
     int fd;
-    bool held;
-    bool idle;   /* no byte of the next request yet */
-    bool served; /* a first request is timed from the connect, later ones from their first byte */
-    bool condemned;
     enum guard_drop verdict; /* why, if condemned */
-    size_t bytes;            /* received since the last reply */
+    size_t received;         /* bytes since the last reply */
+    size_t parsed;
+    size_t nuls; /* among the bytes that belong to no earlier request */
+    bool stray_nul;
     size_t http_cost;
     size_t tls_cost;
     int64_t deadline;
@@ -49,25 +99,25 @@ struct connection {
 };
 
 struct guard {
-    struct event_base *base;
-    struct evconnlistener *listener; /* NULL once draining */
-    unsigned max_connections;
-    struct guard_counts counts;
+    struct supervisor *supervisor;
+    LIST_HEAD(, listener) listeners;
     size_t total_cost;
-    TAILQ_HEAD(, connection) droppable; /* adopted and not held; the longest idle or stalled first */
+    size_t held_cost;
+    TAILQ_HEAD(, connection) evictable; /* the longest idle or stalled first */
     struct connection **by_fd;          /* evhttp has no slot for our pointer */
     size_t by_fd_size;
     struct event *sweep;
+    struct event *trim;
 };
 
-static void update_listener(struct guard *guard)
+static void update_listener(const struct listener *listener)
 {
-    if (!guard->listener)
+    if (!listener->socket)
         return;
-    if (guard->counts.open <= guard->max_connections)
-        evconnlistener_enable(guard->listener);
+    if (listener->open <= listener->max_connections && listener->arriving < ACCEPTS_PER_TURN)
+        evconnlistener_enable(listener->socket);
     else
-        evconnlistener_disable(guard->listener);
+        evconnlistener_disable(listener->socket);
 }
 
 static size_t cost_of(const struct connection *connection)
@@ -77,39 +127,86 @@ static size_t cost_of(const struct connection *connection)
 
 static void set_costs(struct connection *connection, size_t http_cost, size_t tls_cost)
 {
-    connection->guard->total_cost += http_cost + tls_cost - cost_of(connection);
+    struct guard *guard = connection->listener->guard;
+    size_t change = http_cost + tls_cost - cost_of(connection); /* a fall wraps around, and so subtracts */
+    guard->total_cost += change;
+    guard->held_cost += connection->state & (HELD | ORPHANED) ? change : 0;
     connection->http_cost = http_cost;
     connection->tls_cost = tls_cost;
 }
 
-static void connection_free(struct connection *connection)
+/* Adds the connection to the counts of its state, or with a `step` of -1 takes it out of them. */
+static void count(const struct connection *connection, int step)
 {
-    struct guard *guard = connection->guard;
-    guard->counts.open--;
-    event_free(connection->soon);
-    memory_free(connection);
-    update_listener(guard);
+    struct listener *listener = connection->listener;
+    if (connection->state == ARRIVING)
+        listener->arriving += (unsigned)step;
+    if (connection->state & (HELD | ORPHANED)) {
+        listener->held += (unsigned)step;
+        listener->guard->held_cost += (size_t)step * cost_of(connection);
+    }
 }
+
+/* The one place where a state changes. Returns false, having done nothing, for a move that is not allowed;
+ * so a callback that comes late cannot disturb a connection that is held. GONE frees it. */
+static bool move(struct connection *connection, enum state to)
+{
+    enum state from = connection->state;
+    if (!(predecessors_of(to) & from))
+        return false;
+    struct listener *listener = connection->listener;
+    struct guard *guard = listener->guard;
+    count(connection, -1);
+    job_cancel(&connection->handshake);
+    connection->state = to;
+    count(connection, 1);
+
+    /* Progress in HTTP sends it to the back of the line for eviction; steps of a handshake do not. */
+    bool keeps_place = to == CONDEMNED || (from & OPENING && to & OPENING);
+    if (from & EVICTABLE && !keeps_place)
+        TAILQ_REMOVE(&guard->evictable, connection, link);
+    if (to & EVICTABLE && !keeps_place)
+        TAILQ_INSERT_TAIL(&guard->evictable, connection, link);
+
+    /* A first request is timed from the connect, and later ones from their first byte. */
+    if (to & EVICTABLE && !keeps_place && !(from & OPENING && listener->socket)) {
+        bool waits = to & (CONNECTED | IDLE);
+        int64_t timeout = waits && !listener->socket ? DRAIN_IDLE_MS
+                          : to == IDLE               ? IDLE_TIMEOUT_MS
+                                                     : REQUEST_TIMEOUT_MS;
+        connection->deadline = clock_monotonic_ms() + timeout;
+    }
+    if (to & (PARKED | CONDEMNED))
+        event_active(connection->soon, EV_TIMEOUT, 0);
+    if (to == GONE) {
+        set_costs(connection, 0, 0);
+        listener->open--;
+        event_free(connection->soon);
+        memory_free(connection);
+    }
+    if (from == ARRIVING || to == GONE)
+        update_listener(listener);
+    return true;
+}
+
+/* Closing */
 
 static void on_closed(struct evhttp_connection *http, void *arg)
 {
     (void)http;
     struct connection *connection = arg;
-    struct guard *guard = connection->guard;
     evbuffer_remove_cb_entry(bufferevent_get_input(connection->stream), connection->meter);
     anchor_free(connection->anchor);
     if (connection->tls) {
         SSL_set_info_callback(connection->tls, NULL);
         BIO_set_callback_ex(SSL_get_rbio(connection->tls), NULL);
     }
-    set_costs(connection, 0, 0);
-    guard->by_fd[connection->fd] = NULL;
-    if (connection->held) { /* guard_reply() frees it */
-        connection->http = NULL;
-        return;
-    }
-    TAILQ_REMOVE(&guard->droppable, connection, link);
-    connection_free(connection);
+    connection->listener->guard->by_fd[connection->fd] = NULL;
+    connection->stream = NULL;
+    connection->http = NULL;
+    connection->tls = NULL;
+    if (!move(connection, ORPHANED))
+        move(connection, GONE);
 }
 
 static void empty_buffer(struct evbuffer *buffer)
@@ -118,15 +215,24 @@ static void empty_buffer(struct evbuffer *buffer)
     evbuffer_drain(buffer, evbuffer_get_length(buffer));
 }
 
+/* For a connection that evhttp may be working on further up the stack. */
+static void condemn(struct connection *connection, enum guard_drop reason)
+{
+    if (move(connection, CONDEMNED))
+        connection->verdict = reason;
+}
+
 /* libevent frees a stream only after all other ready connections have had their turn, and each of them may
  * take as much again. So what is large is freed at once. */
 static void drop(struct connection *connection, enum guard_drop reason)
 {
+    condemn(connection, reason);
+    if (connection->state != CONDEMNED)
+        return;
     struct bufferevent *stream = connection->stream;
     SSL *tls = connection->tls;
-    reason = connection->condemned ? connection->verdict : reason;
-    if (reason != DROP_UNCOUNTED)
-        connection->guard->counts.dropped[reason]++;
+    if (connection->verdict != DROP_UNCOUNTED)
+        connection->listener->dropped[connection->verdict]++;
     bufferevent_incref(stream);
     evhttp_connection_free(connection->http);
     empty_buffer(bufferevent_get_input(stream));
@@ -137,87 +243,157 @@ static void drop(struct connection *connection, enum guard_drop reason)
 }
 
 /* The oldest and not the largest, or many small ones could keep every handshake out. */
-static struct connection *first_costly_other(const struct connection *current)
+static void drop_for_memory(struct guard *guard, const struct connection *spared, size_t dearer_than)
 {
-    struct connection *each;
-    TAILQ_FOREACH(each, &current->guard->droppable, link) {
-        if (each != current && cost_of(each) > ALWAYS_AFFORDABLE)
-            break;
+    struct connection *next = TAILQ_FIRST(&guard->evictable);
+    while (next && guard->total_cost > TOTAL_MAX_COST) {
+        struct connection *each = next;
+        next = TAILQ_NEXT(each, link);
+        if (each != spared && cost_of(each) > dearer_than)
+            drop(each, DROP_MEMORY_LIMIT);
     }
-    return each;
 }
 
-/* evhttp is working on this connection further up the stack, so it cannot be freed here. */
-static void condemn(struct connection *connection, enum guard_drop reason)
+/* Keeps the total within its budget. `reading` is the connection that is on the stack, or NULL. */
+static void trim(struct guard *guard, const struct connection *reading)
 {
-    connection->condemned = true;
-    connection->verdict = reason;
-    event_active(connection->soon, EV_TIMEOUT, 0);
+    drop_for_memory(guard, reading, SMALL_COST);
+    drop_for_memory(guard, reading, 0);
 }
 
-/* `current` is the connection that is being read. */
-static void keep_total(struct connection *current)
+static void on_trim(evutil_socket_t fd, short events, void *guard)
 {
-    struct connection *other = NULL;
-    while (current->guard->total_cost > TOTAL_MAX_COST && (other = first_costly_other(current)))
-        drop(other, DROP_MEMORY_LIMIT);
-    if (current->guard->total_cost > TOTAL_MAX_COST && cost_of(current) > ALWAYS_AFFORDABLE)
-        condemn(current, DROP_MEMORY_LIMIT);
+    (void)fd, (void)events;
+    trim(guard, NULL);
+}
+
+static void drop_for_connection_limit(const struct listener *listener)
+{
+    struct connection *each =
+        listener->open > listener->max_connections ? TAILQ_FIRST(&listener->guard->evictable) : NULL;
+    while (each && each->listener != listener)
+        each = TAILQ_NEXT(each, link);
+    if (each)
+        drop(each, DROP_CONNECTION_LIMIT);
+}
+
+static void on_sweep(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    struct guard *guard = arg;
+    int64_t now = clock_monotonic_ms();
+    for (struct connection *each = TAILQ_FIRST(&guard->evictable), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->deadline <= now)
+            drop(each, DROP_TIMEOUT);
+    }
+    const struct listener *listener;
+    LIST_FOREACH(listener, &guard->listeners, link)
+    {
+        /* One over the limit is let in while all others are held, and must not keep the listener shut. */
+        drop_for_connection_limit(listener);
+        update_listener(listener);
+    }
+}
+
+/* Reading */
+
+static size_t count_nuls(struct evbuffer *buffer, size_t from)
+{
+    struct evbuffer_ptr at;
+    size_t nuls = 0;
+    struct evbuffer_iovec piece;
+    evbuffer_ptr_set(buffer, &at, from, EVBUFFER_PTR_SET);
+    while ((size_t)at.pos < evbuffer_get_length(buffer) && evbuffer_peek(buffer, -1, &at, &piece, 1) > 0) {
+        const char *end = (const char *)piece.iov_base + piece.iov_len;
+        for (const char *byte = memchr(piece.iov_base, 0, piece.iov_len); byte && byte < end; byte++)
+            nuls += *byte == '\0';
+        evbuffer_ptr_set(buffer, &at, piece.iov_len, EVBUFFER_PTR_ADD);
+    }
+    return nuls;
 }
 
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *arg)
 {
-    (void)input;
     struct connection *connection = arg;
-    struct guard *guard = connection->guard;
-    connection->bytes += change->n_added;
-    set_costs(connection, connection->http_cost + change->n_added + (change->n_deleted ? COST_PER_PIECE : 0),
-              connection->tls ? tls_memory_cost(connection->tls) : 0);
-    if (connection->held || connection->condemned)
-        return;
-    if (connection->idle) { /* a request begins, so those that stay idle are evicted before this one */
-        connection->idle = false;
-        if (connection->served)
-            connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
-        TAILQ_REMOVE(&guard->droppable, connection, link);
-        TAILQ_INSERT_TAIL(&guard->droppable, connection, link);
-    }
-    if (connection->bytes > CONNECTION_MAX_BYTES)
+    size_t cost = connection->http_cost + change->n_added;
+    if (change->n_deleted) /* first comes the request line, whose target evhttp keeps twice */
+        cost += COST_PER_PIECE + (connection->parsed == 0 ? change->n_deleted : 0);
+    set_costs(connection, cost, connection->tls ? tls_memory_cost(connection->tls) : 0);
+    connection->received += change->n_added;
+    connection->parsed += change->n_deleted;
+    if (change->n_added)
+        connection->nuls += count_nuls(input, evbuffer_get_length(input) - change->n_added);
+
+    if (connection->state != REPLYING) /* on_reply_sent() takes up what was pipelined */
+        move(connection, READING);
+    if (connection->received > CONNECTION_MAX_BYTES)
         condemn(connection, DROP_MEMORY_LIMIT);
-    keep_total(connection);
+    trim(connection->listener->guard, connection);
 }
 
 /* What a handshake takes never passes through the input buffer. */
 static void on_tls_step(const SSL *tls, int step, int result)
 {
     struct connection *connection = SSL_get_app_data(tls);
-    if (step != SSL_CB_ACCEPT_EXIT || connection->condemned)
+    if (step != SSL_CB_ACCEPT_EXIT || connection->state == CONDEMNED)
         return;
+    move(connection, CONNECTED);
     const char *failure = result == 1 ? NULL : tls_handshake_failure();
     if (failure) { /* libevent closes it */
-        connection->guard->counts.dropped[DROP_TLS]++;
+        connection->listener->dropped[DROP_TLS]++;
         LOG(LOG_LEVEL_DEBUG, "TLS handshake failed", LOG_STRING("error", failure));
         return;
     }
+    if (result == 1 && ++connection->tls_steps > MAX_TLS_STEPS)
+        condemn(connection, DROP_TLS);
     set_costs(connection, connection->http_cost, tls_memory_cost(tls));
-    if (!connection->held) /* a late write can finish a KeyUpdate while its request is being worked on */
-        keep_total(connection);
+    trim(connection->listener->guard, connection);
 }
 
-/* Nor does a record that is never finished. If this one is, on_input() takes the charge back. */
+static enum lane lane_of(const struct connection *connection)
+{
+    return SSL_get_state(connection->tls) == TLS_ST_BEFORE ? LANE_HELLOS : LANE_HANDSHAKES;
+}
+
+/* Each costly step of a handshake begins with a read, and libevent has no other way to put one off. */
+static bool may_read_socket(struct connection *connection)
+{
+    struct scheduler *scheduler = connection->listener->guard->supervisor->scheduler;
+    if (connection->state == CONNECTED && SSL_in_init(connection->tls))
+        move(connection, scheduler_has_time(scheduler, lane_of(connection)) ? HANDSHAKING : PARKED);
+    return !(connection->state & (PARKED | CONDEMNED));
+}
+
 static long on_tls_socket(BIO *socket, int operation, const char *data, size_t size, int unused,
                           long unused_too, int result,
                           size_t *done) /* NOLINT(readability-non-const-parameter) */
 {
     (void)data, (void)size, (void)unused, (void)unused_too, (void)done;
     struct connection *connection = (void *)BIO_get_callback_arg(socket);
-    if (operation == (BIO_CB_READ | BIO_CB_RETURN) && result > 0 && !connection->tls_cost &&
-        !connection->held) {
-        keep_total(connection);
+    if (operation == BIO_CB_READ && !may_read_socket(connection)) {
+        BIO_clear_retry_flags(socket);
+        BIO_set_retry_read(socket);
+        return -1;
+    }
+    /* A record that is never finished does not reach on_input(). If this one does, that takes the charge
+     * back. */
+    if (operation == (BIO_CB_READ | BIO_CB_RETURN) && result > 0 && !connection->tls_cost) {
+        trim(connection->listener->guard, connection);
         set_costs(connection, connection->http_cost, TLS_RECORD_COST);
     }
     return result;
 }
+
+static void resume_handshake(void *arg)
+{
+    struct connection *connection = arg;
+    move(connection, HANDSHAKING);
+    bufferevent_enable(connection->stream, EV_READ);
+    event_base_active_by_fd(bufferevent_get_base(connection->stream), connection->fd, EV_READ);
+}
+
+/* Arriving */
 
 static void index_connection(struct guard *guard, struct connection *connection)
 {
@@ -234,177 +410,203 @@ static void index_connection(struct guard *guard, struct connection *connection)
 /* evhttp has no hook for a new connection, but by now its own is the argument of the stream's callbacks. */
 static void adopt(struct connection *connection)
 {
-    struct guard *guard = connection->guard;
+    struct guard *guard = connection->listener->guard;
     void *http = NULL;
     bufferevent_getcb(connection->stream, NULL, NULL, NULL, &http);
     bufferevent_decref(connection->stream);
     if (!http) {
-        connection_free(connection);
+        move(connection, GONE);
         return;
     }
     connection->http = http;
     connection->fd = bufferevent_getfd(connection->stream);
-    connection->anchor = anchor_new(guard->base, connection->fd);
-    connection->idle = true;
-    connection->deadline = clock_monotonic_ms() + (guard->listener ? REQUEST_TIMEOUT_MS : DRAIN_IDLE_MS);
+    connection->anchor = anchor_new(guard->supervisor->base, connection->fd);
     connection->meter =
         must_have(evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection));
     evhttp_connection_set_closecb(http, on_closed, connection);
-    connection->tls = bufferevent_openssl_get_ssl(connection->stream);
     if (connection->tls) {
+        connection->tls_generation = tls_generation(connection->tls);
         SSL_set_app_data(connection->tls, connection);
         SSL_set_info_callback(connection->tls, on_tls_step);
         BIO_set_callback_arg(SSL_get_rbio(connection->tls), (char *)connection);
         BIO_set_callback_ex(SSL_get_rbio(connection->tls), on_tls_socket);
     }
-    if (guard->counts.open > guard->max_connections && !TAILQ_EMPTY(&guard->droppable))
-        drop(TAILQ_FIRST(&guard->droppable), DROP_CONNECTION_LIMIT);
+    drop_for_connection_limit(connection->listener);
     index_connection(guard, connection);
-    TAILQ_INSERT_TAIL(&guard->droppable, connection, link);
+    move(connection, CONNECTED);
 }
 
 static void on_soon(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct connection *connection = arg;
-    if (connection->http)
-        drop(connection, connection->verdict);
-    else
+    if (connection->state == ARRIVING) {
         adopt(connection);
+    } else if (connection->state == PARKED) {
+        bufferevent_disable(connection->stream, EV_READ);
+        scheduler_defer(connection->listener->guard->supervisor->scheduler, lane_of(connection),
+                        &connection->handshake);
+    } else if (connection->state == CONDEMNED) {
+        drop(connection, connection->verdict);
+    }
 }
 
-void guard_admit(struct guard *guard, struct bufferevent *stream)
+void guard_admit(struct listener *listener, struct bufferevent *stream, bool tls)
 {
     struct connection *connection = memory_new(1, sizeof *connection);
-    connection->guard = guard;
-    connection->stream = stream;
-    connection->soon = must_have(evtimer_new(guard->base, on_soon, connection));
+    *connection = (struct connection){ .state = ARRIVING,
+                                       .listener = listener,
+                                       .stream = stream,
+                                       .handshake = { .run = resume_handshake, .arg = connection },
+                                       .tls = tls ? bufferevent_openssl_get_ssl(stream) : NULL };
+    connection->soon = must_have(evtimer_new(listener->guard->supervisor->base, on_soon, connection));
     bufferevent_incref(stream); /* evhttp frees it if its own setup fails */
     event_active(connection->soon, EV_TIMEOUT, 0);
-    guard->counts.open++;
-    if (guard->counts.open > guard->max_connections)
-        update_listener(guard);
+    listener->open++;
+    count(connection, 1);
+    update_listener(listener);
 }
+
+/* Holding and replying */
 
 struct connection *guard_hold(struct guard *guard, struct evhttp_request *request)
 {
     int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
     struct connection *connection = fd >= 0 && (size_t)fd < guard->by_fd_size ? guard->by_fd[fd] : NULL;
-    if (!connection || connection->condemned)
-        return NULL;
-    if (connection->tls && !tls_client_still_trusted(connection->tls)) {
+    if (connection && connection->tls &&
+        !tls_client_still_trusted(connection->tls, &connection->tls_generation))
         condemn(connection, DROP_TLS);
+    if (!connection || !move(connection, HELD))
         return NULL;
-    }
-    TAILQ_REMOVE(&guard->droppable, connection, link);
-    connection->held = true;
-    guard->counts.held++;
+    size_t pipelined = connection->nuls ? count_nuls(bufferevent_get_input(connection->stream), 0) : 0;
+    connection->stray_nul =
+        connection->nuls &&
+        connection->nuls > pipelined + count_nuls(evhttp_request_get_input_buffer(request), 0);
+    connection->nuls = pipelined;
     return connection;
+}
+
+bool connection_had_stray_nul(const struct connection *connection)
+{
+    return connection->stray_nul;
+}
+
+SSL *connection_tls(const struct connection *connection)
+{
+    return connection->tls;
+}
+
+static size_t pipelined_bytes(const struct connection *connection)
+{
+    return connection->stream ? evbuffer_get_length(bufferevent_get_input(connection->stream)) : 0;
+}
+
+size_t connection_request_cost(const struct connection *connection)
+{
+    return connection->http_cost - pipelined_bytes(connection);
+}
+
+void connection_set_request_cost(struct connection *connection, size_t cost)
+{
+    set_costs(connection, cost + pipelined_bytes(connection), connection->tls_cost);
+}
+
+bool connection_may_wait(const struct connection *connection)
+{
+    return connection->listener->guard->held_cost <= HELD_MAX_COST;
 }
 
 static void on_reply_sent(struct evhttp_request *request, void *arg)
 {
     struct connection *connection = arg;
-    if (evhttp_request_get_command(request) == EVHTTP_REQ_CONNECT) { /* evhttp would keep it as a tunnel */
+    if (evhttp_request_get_command(request) == EVHTTP_REQ_CONNECT) /* evhttp would keep it as a tunnel */
         condemn(connection, DROP_UNCOUNTED);
-        return;
-    }
-    connection->bytes = evbuffer_get_length(bufferevent_get_input(connection->stream));
-    set_costs(connection, connection->bytes, connection->tls_cost);
+    connection->received = pipelined_bytes(connection);
+    connection->parsed = connection->tls_steps = 0;
+    connection_set_request_cost(connection, 0);
     anchor_set(connection->anchor);
-    connection->served = true;
-    connection->idle = connection->bytes == 0;
-    int64_t idle_timeout = connection->guard->listener ? IDLE_TIMEOUT_MS : DRAIN_IDLE_MS;
-    connection->deadline = clock_monotonic_ms() + (connection->idle ? idle_timeout : REQUEST_TIMEOUT_MS);
+    move(connection, connection->received > 0 ? READING : IDLE);
 }
 
-void guard_reply(struct connection *connection, struct evhttp_request *request, int status,
-                 const char *reason)
+void connection_reply(struct connection *connection, struct evhttp_request *request, int status,
+                      const char *reason, size_t cost)
 {
-    struct guard *guard = connection->guard;
-    guard->counts.held--;
-    if (!connection->http) {
-        connection_free(connection);
+    if (!move(connection, REPLYING)) {
+        move(connection, GONE);
         evhttp_send_reply(request, status, reason, NULL); /* which only frees it */
         return;
     }
-    connection->held = false;
-    /* A reply that is not read stays in memory. The next input on any connection restores the total. */
-    size_t reply = evbuffer_get_length(evhttp_request_get_output_buffer(request));
-    set_costs(connection, connection->http_cost + reply, connection->tls_cost);
-    connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
-    TAILQ_INSERT_TAIL(&guard->droppable, connection, link);
+    struct guard *guard = connection->listener->guard;
+    size_t record = connection->tls ? TLS_RECORD_COST : 0; /* that OpenSSL keeps if the socket is full */
+    set_costs(connection, connection->http_cost + cost + record, connection->tls_cost);
     evhttp_request_set_on_complete_cb(request, on_reply_sent, connection);
 
-    /* A socket nearly always has room, so write in this turn of the loop, without asking the kernel; a line
-     * logged before now still leaves first. Not for a pipeline, whose requests would then share one turn. */
-    bool pipelined = evbuffer_get_length(bufferevent_get_input(connection->stream)) > 0;
+    /* A socket nearly always has room, so write in this turn of the loop, without asking the kernel. Not for
+     * a pipeline, whose requests would then share one turn. */
+    bool pipelined = pipelined_bytes(connection) > 0;
     int fd = connection->fd;
     evhttp_send_reply(request, status, reason, NULL);
     if (!pipelined)
-        event_base_active_by_fd(guard->base, fd, EV_WRITE);
+        event_base_active_by_fd(guard->supervisor->base, fd, EV_WRITE);
+    if (guard->total_cost > TOTAL_MAX_COST) { /* after this turn's writes, which free most of it */
+        event_del(guard->trim);
+        event_active(guard->trim, EV_TIMEOUT, 0);
+    }
 }
 
-static void on_sweep(evutil_socket_t fd, short events, void *arg)
-{
-    (void)fd, (void)events;
-    struct guard *guard = arg;
-    int64_t now = clock_monotonic_ms();
-    for (struct connection *each = TAILQ_FIRST(&guard->droppable), *next; each; each = next) {
-        next = TAILQ_NEXT(each, link);
-        if (each->deadline <= now)
-            drop(each, DROP_TIMEOUT);
-    }
-    /* One over the limit is let in while all others are held, and must not keep the listener shut. */
-    if (guard->counts.open > guard->max_connections && !TAILQ_EMPTY(&guard->droppable))
-        drop(TAILQ_FIRST(&guard->droppable), DROP_CONNECTION_LIMIT);
-    update_listener(guard);
-}
+/* Listeners */
 
 /* Out of descriptors, accept() would fail again at once, for ever. The callback's argument is evhttp's, so it
  * cannot reach the guard: it only shuts the listener, and the next sweep, or a connection that closes, opens
  * it again. */
-static void on_accept_error(struct evconnlistener *listener, void *arg)
+static void on_accept_error(struct evconnlistener *socket, void *arg)
 {
     (void)arg;
     LOG(LOG_LEVEL_WARN, "cannot accept a connection; raise the descriptor limit or lower MAX_CONNECTIONS",
         LOG_STRING("error", strerror(errno)));
-    evconnlistener_disable(listener);
+    evconnlistener_disable(socket);
 }
 
-void guard_drain(struct guard *guard)
+void guard_add_listener(struct guard *guard, struct listener *listener)
 {
-    guard->listener = NULL;
+    listener->guard = guard;
+    LIST_INSERT_HEAD(&guard->listeners, listener, link);
+    evconnlistener_set_error_cb(listener->socket, on_accept_error);
+    int send_bytes = KERNEL_SEND_BYTES; /* connections inherit it */
+    setsockopt(evconnlistener_get_fd(listener->socket), SOL_SOCKET, SO_SNDBUF, &send_bytes,
+               sizeof send_bytes);
+}
+
+void guard_drain(struct listener *listener)
+{
+    listener->socket = NULL;
     struct connection *each;
-    TAILQ_FOREACH(each, &guard->droppable, link) {
-        if (each->idle) {
-            each->served = true; /* so that a first byte gives it the full time */
+    TAILQ_FOREACH(each, &listener->guard->evictable, link) {
+        if (each->listener == listener && each->state & (OPENING | IDLE))
             each->deadline = clock_monotonic_ms() + DRAIN_IDLE_MS;
-        }
     }
 }
 
-struct guard *guard_new(struct event_base *base, struct evconnlistener *listener, unsigned max_connections)
+void guard_remove_listener(struct listener *listener)
+{
+    LIST_REMOVE(listener, link);
+}
+
+struct guard *guard_new(struct supervisor *supervisor)
 {
     struct guard *guard = memory_new(1, sizeof *guard);
-    *guard = (struct guard){ .base = base, .listener = listener, .max_connections = max_connections };
-    TAILQ_INIT(&guard->droppable);
-    guard->sweep = must_have(event_new(base, -1, EV_PERSIST, on_sweep, guard));
+    guard->supervisor = supervisor;
+    TAILQ_INIT(&guard->evictable);
+    guard->trim = must_have(evtimer_new(supervisor->base, on_trim, guard));
+    guard->sweep = must_have(event_new(supervisor->base, -1, EV_PERSIST, on_sweep, guard));
     timer_start(guard->sweep, SWEEP_INTERVAL_MS);
-    evconnlistener_set_error_cb(listener, on_accept_error);
-    int send_bytes = KERNEL_SEND_BYTES; /* connections inherit it */
-    setsockopt(evconnlistener_get_fd(listener), SOL_SOCKET, SO_SNDBUF, &send_bytes, sizeof send_bytes);
     return guard;
 }
 
 void guard_free(struct guard *guard)
 {
+    event_free(guard->trim);
     event_free(guard->sweep);
     memory_free(guard->by_fd);
     memory_free(guard);
-}
-
-const struct guard_counts *guard_counts(const struct guard *guard)
-{
-    return &guard->counts;
 }

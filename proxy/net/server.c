@@ -10,7 +10,7 @@ struct server {
     struct server_options options;
     struct evhttp *http;
     struct evhttp_bound_socket *socket; /* NULL once it has stopped listening */
-    struct guard *guard;
+    struct listener listener;
     struct tls_server *tls;
     bool end_keep_alive;
 };
@@ -21,7 +21,7 @@ static struct bufferevent *on_accept(struct event_base *base, void *arg)
     struct bufferevent *stream = server->tls
                                      ? tls_server_new_stream(server->tls, base)
                                      : must_have(bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE));
-    guard_admit(server->guard, stream);
+    guard_admit(&server->listener, stream, server->tls != NULL);
     return stream;
 }
 
@@ -35,14 +35,14 @@ static void refuse_ambiguous(struct request *request, const char *ambiguity)
 static void on_request(struct evhttp_request *http, void *arg)
 {
     struct server *server = arg;
-    struct connection *connection = guard_hold(server->guard, http);
+    struct connection *connection = guard_hold(server->listener.guard, http);
     if (!connection)
         return;
     struct request *request = memory_new(1, sizeof *request);
     *request = (struct request){ .http = http,
                                  .connection = connection,
                                  .end_keep_alive = &server->end_keep_alive,
-                                 .held = guard_counts(server->guard)->held,
+                                 .held = server->listener.held,
                                  .max_connections = server->options.max_connections };
     const char *ambiguity = request_ambiguity(request);
     if (ambiguity)
@@ -51,11 +51,12 @@ static void on_request(struct evhttp_request *http, void *arg)
         server->options.handle(request, server->options.arg);
 }
 
-struct server *server_new(struct event_base *base, struct watcher *watcher,
+struct server *server_new(struct supervisor *supervisor, struct guard *guard,
                           const struct server_options *options, struct error *error)
 {
+    struct event_base *base = supervisor->base;
     struct tls_server *tls = NULL;
-    if (options->tls.certificate_file && !(tls = tls_server_new(watcher, &options->tls, error)))
+    if (options->tls.certificate_file && !(tls = tls_server_new(supervisor->watcher, &options->tls, error)))
         return NULL;
     struct address bound = options->address;
     int fd = address_listen(&bound, error);
@@ -73,9 +74,10 @@ struct server *server_new(struct event_base *base, struct watcher *watcher,
     evhttp_set_gencb(server->http, on_request, server);
 
     unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC;
-    struct evconnlistener *listener = must_have(evconnlistener_new(base, NULL, NULL, flags, 0, fd));
-    server->socket = must_have(evhttp_bind_listener(server->http, listener));
-    server->guard = guard_new(base, listener, options->max_connections);
+    server->listener.socket = must_have(evconnlistener_new(base, NULL, NULL, flags, 0, fd));
+    server->listener.max_connections = options->max_connections;
+    server->socket = must_have(evhttp_bind_listener(server->http, server->listener.socket));
+    guard_add_listener(guard, &server->listener);
     LOG(LOG_LEVEL_INFO, "listening", LOG_STRING("listener", options->name),
         LOG_STRING("address", address_format(&bound).text), LOG_STRING("scheme", tls ? "https" : "http"));
     return server;
@@ -90,7 +92,7 @@ void server_stop_listening(struct server *server)
 {
     if (!server->socket)
         return;
-    guard_drain(server->guard);
+    guard_drain(&server->listener);
     evhttp_del_accept_socket(server->http, server->socket);
     server->socket = NULL;
 }
@@ -101,7 +103,7 @@ void server_free(struct server *server)
         return;
     server_stop_listening(server);
     evhttp_free(server->http);
-    guard_free(server->guard);
+    guard_remove_listener(&server->listener);
     tls_server_free(server->tls);
     memory_free(server);
 }
@@ -116,7 +118,7 @@ const char *server_name(const struct server *server)
     return server->options.name;
 }
 
-const struct guard_counts *server_counts(const struct server *server)
+const struct listener *server_counts(const struct server *server)
 {
-    return guard_counts(server->guard);
+    return &server->listener;
 }

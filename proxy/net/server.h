@@ -17,7 +17,7 @@ struct server_options {
 
 struct server;
 
-struct server *server_new(struct event_base *base, struct watcher *watcher,
+struct server *server_new(struct supervisor *supervisor, struct guard *guard,
                           const struct server_options *options, struct error *error);
 
 /* The steps of stopping, in order. */
@@ -27,4 +27,4 @@ void server_free(struct server *server); /* after every request was answered */
 
 const struct address *server_address(const struct server *server); /* as bound */
 const char *server_name(const struct server *server);
-const struct guard_counts *server_counts(const struct server *server);
+const struct listener *server_counts(const struct server *server);

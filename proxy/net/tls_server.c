@@ -5,11 +5,15 @@
 #include <openssl/x509v3.h>
 #include <stdlib.h>
 
+#include "jose/base64url.h"
+
 enum {
     MAX_CLIENT_CHAIN_BYTES = 32 * 1024,
     ORDINARY_HANDSHAKE_BYTES = 8 * 1024,
     ORDINARY_HANDSHAKE_COST = 48 * 1024,
     LARGE_HANDSHAKE_COST = 384 * 1024,
+    MAX_NAME_BYTES = 1024,
+    IDENTITY_DIGEST_BYTES = 18,
 };
 
 struct tls_server {
@@ -102,46 +106,107 @@ static bool has_expired(STACK_OF(X509) * chain)
     return false;
 }
 
-bool tls_client_still_trusted(const SSL *tls)
+static const struct tls_server *server_of(const SSL *tls)
 {
-    SSL_CTX *first = SSL_get_SSL_CTX(tls);
-    struct tls_server *server = SSL_CTX_get_app_data(first);
+    return SSL_CTX_get_app_data(SSL_get_SSL_CTX(tls));
+}
+
+unsigned tls_generation(const SSL *tls)
+{
+    return server_of(tls)->generation;
+}
+
+bool tls_client_still_trusted(const SSL *tls, unsigned *verified)
+{
+    const struct tls_server *server = server_of(tls);
     X509_STORE *authorities = tls_files_authorities(server->files);
     STACK_OF(X509) *chain = SSL_get0_verified_chain(tls);
     if (!authorities)
         return true;
     if (sk_X509_num(chain) < 1)
         return false;
-    if (first == current_context(server) && !has_expired(chain))
+    if (*verified == tls_files_generation(server->files) && !has_expired(chain))
         return true;
     X509_STORE_CTX *check = must_have(X509_STORE_CTX_new());
     bool trusted = X509_STORE_CTX_init(check, authorities, sk_X509_value(chain, 0), chain) == 1 &&
                    X509_STORE_CTX_set_default(check, "ssl_client") == 1 && X509_verify_cert(check) == 1;
     X509_STORE_CTX_free(check);
     ERR_clear_error();
+    if (trusted)
+        *verified = tls_files_generation(server->files);
     return trusted;
 }
 
-/* SPIFFE and cert-manager leave the subject empty, and put the identity in an alternative name. */
-static char *name_without_subject(const X509 *certificate)
+static char *identity_digest(const X509 *certificate)
+{
+    OWNED_TEXT parts = { 0 }; /* DER, in which each part gives its own length */
+    const X509_NAME *names[] = { X509_get_issuer_name(certificate), X509_get_subject_name(certificate) };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const unsigned char *der = NULL;
+        size_t length = 0;
+        X509_NAME_get0_der(names[i], &der, &length);
+        text_add_bytes(&parts, der, length);
+    }
+    int place = X509_get_ext_by_NID(certificate, NID_subject_alt_name, -1);
+    if (place >= 0) {
+        const ASN1_OCTET_STRING *der = X509_EXTENSION_get_data(X509_get_ext(certificate, place));
+        text_add_bytes(&parts, ASN1_STRING_get0_data(der), (size_t)ASN1_STRING_length(der));
+    }
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    must_have(SHA256((const unsigned char *)parts.data, parts.length, digest));
+    OWNED_TEXT id = { 0 };
+    base64url_encode(digest, IDENTITY_DIGEST_BYTES, &id);
+    return string_copy(id.data);
+}
+
+/* SPIFFE puts the identity in an alternative name, under a subject that is empty or the same for all. They
+ * are left out only where they are host names, and the subject's common name is one of them. */
+static void add_alternative_names(const X509 *certificate, struct text *name)
 {
     GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
     STACK_OF(CONF_VALUE) *printed = names ? i2v_GENERAL_NAMES(NULL, names, NULL) : NULL;
-    const CONF_VALUE *first = sk_CONF_VALUE_value(printed, 0);
-    char *name =
-        first && first->value ? string_format("%s:%.255s", first->name, first->value) : string_copy("");
+    OWNED_TEXT list = { 0 };
+    bool hosts_only = true;
+    bool names_subject = false;
+    for (int i = 0; i < sk_CONF_VALUE_num(printed); i++) {
+        const CONF_VALUE *each = sk_CONF_VALUE_value(printed, i);
+        int type = 0;
+        GENERAL_NAME_get0_value(sk_GENERAL_NAME_value(names, i), &type);
+        const char *common_name = strstr(text_string(name), "/CN=");
+        hosts_only = hosts_only && (type == GEN_DNS || type == GEN_IPADD);
+        names_subject =
+            names_subject || (common_name && same_string(common_name + strlen("/CN="), each->value));
+        text_add_format(&list, "%s%s:%s", i || name->length ? " " : "", each->name,
+                        each->value ? each->value : "");
+    }
+    if (!hosts_only || !names_subject)
+        text_add(name, text_string(&list));
     sk_CONF_VALUE_pop_free(printed, X509V3_conf_free);
     GENERAL_NAMES_free(names);
-    return name;
+    ERR_clear_error();
 }
 
-char *tls_client_name(const SSL *tls)
+void tls_client_identity(const SSL *tls, struct client_identity *out)
 {
-    X509 *certificate = SSL_get0_peer_certificate(tls);
+    const X509 *certificate = SSL_get0_peer_certificate(tls);
     if (!certificate)
-        return NULL;
-    if (X509_NAME_entry_count(X509_get_subject_name(certificate)) == 0)
-        return name_without_subject(certificate);
-    char subject[256];
-    return string_copy(X509_NAME_oneline(X509_get_subject_name(certificate), subject, sizeof subject));
+        return;
+    out->id = identity_digest(certificate);
+    char *subject = X509_NAME_oneline(X509_get_subject_name(certificate), NULL, 0);
+    OWNED_TEXT name = { 0 };
+    text_add(&name, subject ? subject : "");
+    OPENSSL_free(subject);
+    add_alternative_names(certificate, &name);
+    /* Cut short, or with what OpenSSL escapes or cannot print, two names could read the same. */
+    if (name.length == 0 || name.length > MAX_NAME_BYTES || strpbrk(name.data, "\\<")) {
+        text_truncate(&name, MAX_NAME_BYTES);
+        text_add_format(&name, " #%s", out->id);
+    }
+    out->name = string_copy(name.data);
+}
+
+void client_identity_free(struct client_identity *identity)
+{
+    string_release(&identity->name);
+    string_release(&identity->id);
 }

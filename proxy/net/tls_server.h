@@ -24,8 +24,18 @@ size_t tls_memory_cost(const SSL *tls);
 /* Why the handshake step that has just ended failed; NULL if it is waiting, or the peer only hung up. */
 const char *tls_handshake_failure(void);
 
-/* A kept connection may outlast its client certificate, or our trust in the CA. True if none is required. */
-bool tls_client_still_trusted(const SSL *tls);
+/* Counts the reloads of its listener's files. */
+unsigned tls_generation(const SSL *tls);
 
-/* The subject of the client's certificate, or else its first alternative name, as a new string; or NULL. */
-char *tls_client_name(const SSL *tls);
+/* A kept connection may outlast its client certificate, or our trust in the CA. True if none is required.
+ * `verified` is the generation under which it was last verified, and is kept up to date. */
+bool tls_client_still_trusted(const SSL *tls, unsigned *verified);
+
+/* Who a client certificate names. It starts zeroed. */
+struct client_identity {
+    char *name; /* for people: its subject and alternative names */
+    char *id;   /* a digest of those and of its issuer, which a renewal keeps */
+};
+
+void tls_client_identity(const SSL *tls, struct client_identity *out);
+void client_identity_free(struct client_identity *identity);
