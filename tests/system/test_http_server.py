@@ -107,6 +107,13 @@ AMBIGUOUS = {
     "length and chunks": POST + b"Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
     "gzip": POST + b"Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
     "two credentials": POST + b"Authorization: Bearer a\r\nAuthorization: Bearer b\r\n\r\n",
+    "NUL in a value": POST + b"X: a\0b\r\n\r\n",
+    "NUL in a length": POST + b"Content-Length: 0\0 9\r\n\r\n",
+    "NUL for a blank line": POST + b"\0X: a\r\n",
+    "NUL after the version": POST[:-2] + b"\0x\r\n\r\n",
+    "NUL in both head and body": POST + b"X: \0\r\nContent-Length: 1\r\n\r\n\0",
+    "NUL after a chunk's size": POST + b"Transfer-Encoding: chunked\r\n\r\n2\0x\r\n{}\r\n0\r\n\r\n",
+    "lone carriage return": POST + b"X: a\r Content-Length: 9\r\n\r\n",
     "not HTTP": b"\x16\x03\x01 garbage\r\n\r\n",
 }
 
@@ -118,6 +125,33 @@ def test_ambiguous_request_gets_400_and_what_follows_does_not_run(proxy, request
     assert received.startswith(b"HTTP/1.1 400")
     assert received.count(b"HTTP/1.1 ") == 1
     assert not proxy.logs(decision="issued")
+
+
+@pytest.mark.parametrize("version", ["1.0", "0.9"])
+def test_chunks_need_http_1_1(proxy, version):
+    head = POST.replace(b"1.1", version.encode()) + b"Connection: keep-alive\r\nTransfer-Encoding: chunked\r\n"
+    with proxy.connect() as caller:
+        received = caller.send(head + b"\r\n0\r\n\r\n" + MINT).rest()
+    assert (received.split()[1], received.count(b"HTTP/")) == (b"400", 1 + received.count(b"needs HTTP/"))
+    assert not proxy.logs(decision="issued")
+
+
+@pytest.mark.parametrize("space", [b"\t", b"\r\n ", b" \r\n\t"])
+def test_oddly_spaced_encoding_is_understood_or_refused(proxy, space):
+    """If we saw chunks where evhttp saw none, the body would run as the next request."""
+    with proxy.connect() as caller:
+        caller.send(POST + b"Transfer-Encoding:" + space + b'chunked\r\n\r\nc\r\n{"ttl":"1m"}\r\n0\r\n\r\n')
+        reply = caller.receive()
+    if reply.status != 400:
+        claims = proxy.verify(reply.token)
+        assert claims["exp"] - claims["iat"] == 60
+
+
+def test_nul_in_a_body_or_a_later_request_does_not_count_against_the_head(proxy):
+    binary = b"GET /livez HTTP/1.1\r\nContent-Length: 3\r\n\r\n\0\0\0"
+    with proxy.connect() as caller:
+        caller.send(binary + LIVEZ + binary + b"GET /livez HTTP/1.1\r\nX: \0\r\n\r\n")
+        assert [caller.receive().status for _ in range(4)] == [200, 200, 200, 400]
 
 
 def test_header_limit(proxy):

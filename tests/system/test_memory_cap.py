@@ -6,12 +6,16 @@ import resource
 import signal
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from harness.client import encode_request
+from harness.crypto import public_pem
 from harness.limits import KIB, MIB, RELEASE_BINARY, Crowd, Estate, client_hello, dropped, memory, metric
-from harness.proxy import KEYS_ROUTE, Proxy
-from harness.standin import Gate, answer, hang
+from harness.nvcf import ROLE
+from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, Proxy
+from harness.standin import Gate, Server, answer, hang
 from harness.support import replace_file, require_program
+from harness.trust import EXCHANGE_ROUTE, FORM, exchange_form
 
 CAP = 64 * MIB
 FULL = 1024  # MAX_CONNECTIONS by default
@@ -63,6 +67,7 @@ def trusting(capped, own, tmp_path):
 
 UNFINISHED = {
     "long headers": POST + b"X: " + b"x" * 31 * KIB,
+    "long targets": b"POST /" + b"x" * 31 * KIB + b" HTTP/1.1\r\n",
     "many headers": POST + b"a:\n" * 15_000,
     "bodies": POST + b"Content-Length: 65536\r\n\r\n" + b" " * 63 * KIB,
     "chunk lines": CHUNKED + b"0" * 100 * KIB,
@@ -140,6 +145,48 @@ def test_requests_waiting_for_the_signer(capped, plugin_proxy, plugin, own):
     gate.wait_held()
     assert proxy.probe("/livez").status == 200
     gate.open()
+
+
+def test_verified_tokens_are_not_kept_while_the_signer_works(capped, plugin_proxy, plugin, own, tmp_path):
+    estate = own(Estate()).up()
+    trust = estate.trust.replace('"scopes": ["read"]', f'"role": "{ROLE}"').replace(', "subject_prefix": "0:"', "")
+    proxy = capped(plugin_proxy, TRUST_FILE=replace_file(tmp_path / "trust.json", trust), RATE_LIMIT=0)
+    estate.wait_resolved(proxy)
+    gate = plugin.on_sign = Gate(plugin.sign)
+    request = encode_request("POST", KEYS_ROUTE, headers=estate.bearer(groups=[{}] * 1300))
+    own(Crowd(proxy, 100)).send(request)
+    gate.wait_held(100)
+    gate.open()
+    proxy.wait_until(lambda: len(proxy.logs(decision="issued")) == 100, "each to be served")
+
+
+def test_long_wishes_are_not_kept_while_an_issuer_is_awaited(trusting, own):
+    estate, proxy = trusting()
+    estate.behaviour = hang
+    form = exchange_form(estate.bearer(kid="unknown")["Authorization"].split()[1], scope="a " * 30_000)
+    own(Crowd(proxy, 100)).send(encode_request("POST", EXCHANGE_ROUTE, form, FORM))
+    proxy.wait_until(lambda: len(proxy.logs(decision="refused")) == 100, "each to be refused")
+
+
+def test_both_listeners_share_one_budget(capped_tls, own):
+    crowd = own(Crowd(capped_tls, FULL, capped_tls.tls))
+    probes = own(Crowd(capped_tls, FULL, url=capped_tls.probe_url))
+    probes.send(POST + b"X: " + b"x" * 7 * KIB)
+    crowd.send(POST + b"X: " + b"x" * 15 * KIB)
+    probes.send(b"x" * 24 * KIB)
+    assert crowd.closed() + probes.closed() > FULL
+    assert capped_tls.mint().token
+
+
+def test_a_large_key_set_that_nobody_reads(capped, own, token_file):
+    key = {"public_key": public_pem(rsa.generate_private_key(65537, 4096)).decode(),
+           "creation_time": "2026-01-02T03:04:05Z"}
+    vault = own(Server(answer(200, {"data": {"keys": {n: key for n in range(1, 366)}, "capabilities": ["root"]}})))
+    proxy = capped(SIGNING_KEY_FILE=None, TRANSIT_KEY="k", VAULT_ADDR=vault.up().url, VAULT_TOKEN_FILE=token_file)
+    crowd = own(Crowd(proxy.ready(), 1000)).send(encode_request("GET", JWKS_ROUTE))
+    proxy.wait_until(lambda: crowd.readable() == 1000, "every reply to begin")
+    assert crowd.closed() == 0
+    assert len(proxy.get(JWKS_ROUTE).json["keys"]) == 365
 
 
 def test_unverified_tokens_waiting_for_their_issuer(trusting, own):

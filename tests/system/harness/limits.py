@@ -55,13 +55,13 @@ def client_hello():
 
 
 class Crowd:
-    """Connections to the main listener that never read."""
+    """Connections that never read, to the main listener unless `url` names the other."""
 
-    def __init__(self, proxy, count, tls=None):
+    def __init__(self, proxy, count, tls=None, url=None):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self._proxy = proxy
-        self._address = urlsplit(proxy.url).hostname, urlsplit(proxy.url).port
+        self._address = urlsplit(url or proxy.url).hostname, urlsplit(url or proxy.url).port
         self.sockets = [self._connect(tls) for _ in range(count)]
 
     def _connect(self, tls):
@@ -96,9 +96,16 @@ class Crowd:
 
     def closed(self):
         """How many of them the proxy has closed."""
+        return self._count(select.POLLRDHUP)
+
+    def readable(self):
+        """How many of them it has answered or closed."""
+        return self._count(select.POLLIN)
+
+    def _count(self, event):
         poller = select.poll()
         for sock in self.sockets:
-            poller.register(sock, select.POLLRDHUP)
+            poller.register(sock, event)
         return len(poller.poll(0))
 
     def close(self):

@@ -1,0 +1,113 @@
+"""The release build under a CPU limit of 100m: a probe never waits behind a flood, and the excess is shed."""
+
+import contextlib
+import json
+import signal
+import time
+from collections import Counter
+
+import jwt
+import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from harness.cgroup import CpuLimit
+from harness.client import encode_request
+from harness.crypto import new_key, pem
+from harness.limits import RELEASE_BINARY, Crowd, Estate, client_hello, metric
+from harness.proxy import KEYS_ROUTE, MINT
+from harness.support import PATIENCE, replace_file, require_program
+
+# The chart's probe timeout of 3 s, in the CPU that 100m gives. Unlike seconds, no busy machine stretches it.
+PROBE_BUDGET = 0.3
+SETTINGS = {"PROBE_ADDR": "127.0.0.1:0", "RATE_LIMIT": 0, "SHUTDOWN_TIMEOUT": "0s"}
+
+
+@pytest.fixture(autouse=True)
+def release_build(monkeypatch):
+    require_program(str(RELEASE_BINARY))
+    monkeypatch.setattr("harness.proxy.BINARY", RELEASE_BINARY)
+
+
+@pytest.fixture(scope="module")
+def rsa_4096():
+    return rsa.generate_private_key(65537, 4096)
+
+
+def cpu_seconds(proxy):
+    with open(f"/proc/{proxy.process.pid}/schedstat") as statistics:
+        return int(statistics.read().split()[0]) / 1e9
+
+
+@pytest.fixture
+def flood(own):
+    """flood(proxy, count, data, is_over) has the data arrive on all connections at once, and keeps probing."""
+    def run(proxy, count, data, is_over):
+        crowd = own(Crowd(proxy, count)).send(b"")
+        with contextlib.closing(CpuLimit(proxy, 100)):
+            proxy.send_signal(signal.SIGSTOP)
+            for sock in crowd.sockets:
+                sock.send(data)
+            proxy.send_signal(signal.SIGCONT)
+            waits = []
+
+            def probe():
+                started = cpu_seconds(proxy), time.monotonic()
+                assert proxy.probe("/livez").status == 200
+                waits.append((cpu_seconds(proxy) - started[0], time.monotonic() - started[1]))
+                return is_over(crowd)
+            proxy.wait_until(probe, "the flood to be dealt with")
+        cpu, seconds = map(max, zip(*waits))
+        print(f"slowest of {len(waits)} probes: {seconds:.2f} s, {cpu * 1000:.0f} ms of CPU")
+        assert cpu < PROBE_BUDGET
+        return crowd
+    return run
+
+
+def all_answered(crowd):
+    return crowd.readable() == len(crowd.sockets)
+
+
+def statuses(crowd):
+    for sock in crowd.sockets:
+        sock.settimeout(PATIENCE)
+    return Counter(int(sock.recv(12)[9:]) for sock in crowd.sockets)
+
+
+def test_flood_of_signatures(key_proxy, flood, rsa_4096, tmp_path):
+    proxy = key_proxy(SIGNING_KEY_FILE=replace_file(tmp_path / "rsa.pem", pem(rsa_4096)), **SETTINGS).ready()
+    answers = statuses(flood(proxy, 1000, MINT, all_answered))
+    assert answers.keys() == {200, 503}
+    assert metric(proxy, "refusals_total", reason="overloaded") == answers[503]
+    assert len(proxy.logs(decision="issued")) == answers[200]
+    assert proxy.mint().token
+
+
+def test_flood_of_handshakes(key_proxy, flood, authority, rsa_4096, monkeypatch):
+    monkeypatch.setattr("harness.crypto.new_key", lambda: rsa_4096)
+    certificate, key = authority.issue()
+    proxy = key_proxy(TLS_CERT_FILE=certificate, TLS_KEY_FILE=key, **SETTINGS).ready()
+    proxy.tls = authority.client_context()
+    flood(proxy, 1000, client_hello(), all_answered)
+    assert proxy.mint().token
+
+
+@pytest.mark.parametrize("refresh", ["quick", "hung"])
+def test_flood_of_forged_tokens(key_proxy, flood, own, tmp_path, refresh):
+    """Without a kid each is tried against 16 keys, and again once the keys have been fetched anew."""
+    estate = own(Estate()).up()
+    export = jwt.algorithms.ECAlgorithm.to_jwk
+    estate.keys += [json.loads(export(new_key("ES384").public_key())) for _ in range(16)]
+    proxy = key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust), **SETTINGS)
+    estate.wait_resolved(proxy)
+    if refresh == "hung":
+        estate.behaviour = lambda call: None
+    forged = jwt.encode({"iss": estate.urls[0]}, new_key("ES384"), "ES384")
+    request = encode_request("POST", KEYS_ROUTE, headers={"Authorization": f"Bearer {forged}"})
+    assert statuses(flood(proxy, 300, request, all_answered)).keys() <= {401, 503}
+    assert proxy.mint(headers=estate.bearer()).token
+
+
+def test_flood_of_requests_for_large_metrics(key_proxy, flood, own, tmp_path):
+    estate = own(Estate(issuers=200)).up()
+    proxy = key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust), SHUTDOWN_TIMEOUT="0s")
+    flood(estate.wait_resolved(proxy), 500, encode_request("HEAD", "/metrics"), all_answered)
