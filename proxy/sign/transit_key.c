@@ -1,8 +1,9 @@
 #include "sign/transit_key.h"
 
+#include <openssl/decoder.h>
+#include <openssl/err.h>
 #include <stdlib.h>
 
-#include "base/pem.h"
 #include "base/time_text.h"
 #include "jose/base64url.h"
 
@@ -16,23 +17,54 @@ void transit_key_free(struct transit_key *key)
     *key = (struct transit_key){ 0 };
 }
 
-/* PEM, but for Ed25519, which is the raw key in base64. */
-static bool import_public_key(const char *written, struct jwk *out, struct error *error)
+/* Setting a decoder up is nearly all that reading a key costs in OpenSSL 3.0, so all versions share one. */
+struct key_decoder {
+    OSSL_DECODER_CTX *context; /* made when first needed */
+    EVP_PKEY *key;             /* where it puts each key */
+};
+
+static void key_decoder_free(struct key_decoder *decoder)
 {
-    OWNED_PEM pem = { 0 };
-    OWNED_TEXT raw = { 0 };
-    if (base64_decode_any(written, &raw)) {
-        pem.keys[0] =
-            EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, (unsigned char *)raw.data, raw.length);
-        pem.key_count = pem.keys[0] != NULL;
-    } else if (!pem_parse(written, &pem, error)) {
-        return false;
-    }
-    return pem.key_count == 1 ? jwk_from_key(pem.keys[0], out, error) : fail(error, "not one public key");
+    OSSL_DECODER_CTX_free(decoder->context);
 }
 
-static bool add_version(struct transit_key *fresh, const struct transit_key *known, const char *name,
-                        json_object *entry, struct error *error)
+static EVP_PKEY *decode_pem(struct key_decoder *decoder, const char *pem)
+{
+    if (!decoder->context)
+        decoder->context = must_have(OSSL_DECODER_CTX_new_for_pkey(
+            &decoder->key, "PEM", "SubjectPublicKeyInfo", NULL, EVP_PKEY_PUBLIC_KEY, NULL, NULL));
+    const unsigned char *bytes = (const unsigned char *)pem;
+    size_t length = strlen(pem);
+    decoder->key = NULL;
+    OSSL_DECODER_from_data(decoder->context, &bytes, &length);
+    return decoder->key;
+}
+
+/* PEM, but for Ed25519, which is the raw key in base64. */
+static bool import_public_key(struct key_decoder *decoder, const char *written, struct jwk *out,
+                              struct error *error)
+{
+    OWNED_TEXT raw = { 0 };
+    EVP_PKEY *key =
+        base64_decode_any(written, &raw)
+            ? EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, (unsigned char *)raw.data, raw.length)
+            : decode_pem(decoder, written);
+    bool ok = key ? jwk_from_key(key, out, error) : fail(error, "not a public key");
+    EVP_PKEY_free(key);
+    ERR_clear_error();
+    return ok;
+}
+
+static int by_number(const void *a, const void *b)
+{
+    int64_t first = ((const struct transit_version *)a)->number;
+    int64_t second = ((const struct transit_version *)b)->number;
+    return (first > second) - (first < second);
+}
+
+static bool add_version(struct transit_key *fresh, const struct transit_key *known,
+                        struct key_decoder *decoder, const char *name, json_object *entry,
+                        struct error *error)
 {
     char *end = NULL;
     struct transit_version version = { .number = strtoll(name, &end, 10) };
@@ -43,11 +75,11 @@ static bool add_version(struct transit_key *fresh, const struct transit_key *kno
                     "it has no public key; create it with type ecdsa-p256, ed25519 or rsa-2048, not derived");
     if (*end || version.number < 1 || !created || !timestamp_parse(created, &version.created_at))
         return fail(error, "a version has no valid number or creation time");
-    for (size_t i = 0; i < known->count && !version.jwk.key;
-         i++) /* importing is slow, and we re-read often */
-        if (same_string(known->versions[i].public_key, written))
-            version.jwk = jwk_copy(&known->versions[i].jwk);
-    if (!version.jwk.key && !import_public_key(written, &version.jwk, error))
+    const struct transit_version *same =
+        known->count ? bsearch(&version, known->versions, known->count, sizeof version, by_number) : NULL;
+    if (same && same_string(same->public_key, written)) /* importing is slow, and we re-read often */
+        version.jwk = jwk_copy(&same->jwk);
+    else if (!import_public_key(decoder, written, &version.jwk, error))
         return fail(error, "version %s is unusable: %s", name, error->text);
     version.public_key = string_copy(written);
     fresh->versions = memory_grow(fresh->versions, fresh->count, sizeof version);
@@ -55,11 +87,12 @@ static bool add_version(struct transit_key *fresh, const struct transit_key *kno
     return true;
 }
 
-static int by_number(const void *a, const void *b)
+static bool same_public_keys(const struct transit_key *a, const struct transit_key *b)
 {
-    int64_t first = ((const struct transit_version *)a)->number;
-    int64_t second = ((const struct transit_version *)b)->number;
-    return (first > second) - (first < second);
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = same_string(a->versions[i].jwk.kid, b->versions[i].jwk.kid);
+    return same;
 }
 
 bool transit_key_update(struct transit_key *key, json_object *data, struct error *error)
@@ -68,8 +101,9 @@ bool transit_key_update(struct transit_key *key, json_object *data, struct error
     if (!json_object_is_type(versions, json_type_object))
         return fail(error, "Vault's reply lists no versions; check TRANSIT_MOUNT");
     CLEANUP(transit_key_free) struct transit_key fresh = { 0 };
+    CLEANUP(key_decoder_free) struct key_decoder decoder = { 0 };
     json_object_object_foreach(versions, name, entry) {
-        if (!add_version(&fresh, key, name, entry, error))
+        if (!add_version(&fresh, key, &decoder, name, entry, error))
             return false;
     }
     if (!json_integer(json_member(data, "min_encryption_version"), &fresh.oldest_allowed))
@@ -77,6 +111,7 @@ bool transit_key_update(struct transit_key *key, json_object *data, struct error
     if (!transit_key_signing_version(&fresh, 0, 0))
         return fail(error, "no version may sign; rotate the key");
     qsort(fresh.versions, fresh.count, sizeof *fresh.versions, by_number);
+    fresh.changed = !same_public_keys(&fresh, key);
     struct transit_key old = *key;
     *key = fresh;
     fresh = old;

@@ -16,6 +16,7 @@ struct transit_key {
     struct transit_version *versions; /* oldest first */
     size_t count;
     int64_t oldest_allowed; /* min_encryption_version */
+    bool changed;           /* the last update that succeeded changed the public keys */
 };
 
 /* Reads the `data` of GET transit/keys/NAME over `key`, which is left alone on failure. */

@@ -60,6 +60,25 @@ START_TEST(retired_versions_are_published_until_vault_drops_them)
 
 static const struct {
     const char *data;
+    bool changed;
+} rereads[] = {
+    { "{\"keys\":{" V2 "," V9 "," V10 "},\"min_encryption_version\":10}", false },
+    { "{\"keys\":{" V9 "," V10 "}}", true },
+    { "{\"keys\":{" V2 "," V9 "," ENTRY("10", "D", "00:17:00Z") "}}", true },
+    { "{\"keys\":{" V2 "," V9 "," V10 "," ENTRY("11", "D", "00:18:00Z") "}}", true },
+};
+
+START_TEST(only_other_public_keys_are_a_change)
+{
+    CLEANUP(transit_key_free) struct transit_key key = { 0 };
+    struct error error;
+    ck_assert(update(&key, "{" KEYS "}", &error) && key.changed);
+    ck_assert(update(&key, rereads[_i].data, &error));
+    ck_assert_int_eq(key.changed, rereads[_i].changed);
+}
+
+static const struct {
+    const char *data;
     const char *cause;
 } defects[] = {
     { "{}", "lists no versions" },
@@ -88,5 +107,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, newest_settled_version_signs_or_else_the_oldest_allowed, 0, COUNT_OF(choices));
     tcase_add_test(tests, retired_versions_are_published_until_vault_drops_them);
+    tcase_add_loop_test(tests, only_other_public_keys_are_a_change, 0, COUNT_OF(rereads));
     tcase_add_loop_test(tests, bad_reply_leaves_the_key_alone, 0, COUNT_OF(defects));
 }
