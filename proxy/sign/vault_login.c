@@ -10,7 +10,6 @@ enum {
     /* Only a new token gets the policies that were added to its role, but each login leaves a token behind.
      */
     RELOGIN_ON_DENIAL_MS = 10000,
-    MAX_LEASE_S = 365 * 24 * 3600,
 };
 
 struct login {
@@ -29,15 +28,6 @@ struct login {
     bool hurrying;
 };
 
-static int64_t lease_of(const struct vault_reply *reply)
-{
-    int64_t seconds = 0;
-    if (!json_integer(json_member(json_member(reply->json, "auth"), "lease_duration"), &seconds) ||
-        seconds < 0)
-        return -1;
-    return (seconds < MAX_LEASE_S ? seconds : MAX_LEASE_S) * 1000;
-}
-
 static void finish_with_lease(struct login *self, int64_t lease_ms)
 {
     self->expires_at = lease_ms > 0 ? self->asked_at + lease_ms : DEPENDENCY_NEVER;
@@ -55,18 +45,16 @@ static void on_login(const struct vault_reply *reply, void *arg)
 {
     struct login *self = arg;
     text_free(&self->request_body);
-    json_object *auth = json_member(reply->json, "auth");
-    const char *token = json_string_member(auth, "client_token");
-    int64_t lease_ms = lease_of(reply);
-    if (token && is_visible_word(token) && lease_ms >= 0) {
+    struct vault_lease lease;
+    if (vault_reply_lease(reply, &lease) && lease.token) {
         text_free(&self->token);
-        text_add(&self->token, token);
-        self->renewable = json_is_true(json_member(auth, "renewable"));
-        self->first_lease_ms = lease_ms;
+        text_add(&self->token, lease.token);
+        self->renewable = lease.renewable;
+        self->first_lease_ms = lease.duration_ms;
         self->logged_in_at = clock_monotonic_ms();
         LOG(LOG_LEVEL_INFO, "logged in to Vault", LOG_STRING("role", self->options.role),
-            LOG_STRING("lease", duration_format(lease_ms).text));
-        finish_with_lease(self, lease_ms);
+            LOG_STRING("lease", duration_format(lease.duration_ms).text));
+        finish_with_lease(self, lease.duration_ms);
         return;
     }
     struct vault_reply failure = *reply;
@@ -110,11 +98,12 @@ static void log_in(struct login *self)
 static void on_renewal(const struct vault_reply *reply, void *arg)
 {
     struct login *self = arg;
-    int64_t lease_ms = lease_of(reply);
+    struct vault_lease lease;
     if (reply->outcome == OUTCOME_TRANSIENT) {
         finish_with_failure(self, reply);
-    } else if (lease_ms >= self->first_lease_ms && self->renewable) {
-        finish_with_lease(self, lease_ms);
+    } else if (vault_reply_lease(reply, &lease) && lease.duration_ms >= self->first_lease_ms &&
+               self->renewable) {
+        finish_with_lease(self, lease.duration_ms);
     } else { /* refused, or shortened because the token nears its maximum lifetime */
         self->renewable = false;
         log_in(self);

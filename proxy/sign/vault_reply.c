@@ -4,6 +4,8 @@
 
 #include "net/failure.h"
 
+enum { MAX_LEASE_S = 365 * 24 * 3600 };
+
 struct meaning {
     long status;
     const char *saying; /* in Vault's first error; NULL for any */
@@ -24,7 +26,7 @@ static const struct meaning meanings[] = {
     { 403, "invalid token", VAULT_DEAD_TOKEN, "the Vault token is expired, revoked or invalid",
       "check the agent that writes VAULT_TOKEN_FILE, or the login role's token limits" },
     { 403, NULL, VAULT_DENIED, "the Vault policy does not allow this",
-      "grant the path to our token's policy" },
+      "grant the path to our token's policy, or replace the token: OpenBao says the same of a dead one" },
     { 404, "no handler for route", VAULT_NOT_FOUND, "nothing is mounted there in Vault",
       "enable the engine or correct the mount's name" },
     { 404, NULL, VAULT_NOT_FOUND, "the key or role does not exist in Vault",
@@ -75,6 +77,7 @@ void vault_reply_read(struct fetch_result *result, const char *path, struct vaul
 {
     *reply = (struct vault_reply){ .problem = VAULT_UNAVAILABLE,
                                    .status = result->status,
+                                   .too_large = result->too_large,
                                    .retry_after_ms = result->retry_after_ms };
     if (result->status != 0 && result->status != 200) {
         read_refusal(result, path, reply);
@@ -97,4 +100,17 @@ void vault_reply_read(struct fetch_result *result, const char *path, struct vaul
 struct attempt_result vault_reply_result(const struct vault_reply *reply)
 {
     return (struct attempt_result){ reply->outcome, reply->error.text, reply->retry_after_ms, 0 };
+}
+
+bool vault_reply_lease(const struct vault_reply *reply, struct vault_lease *out)
+{
+    json_object *auth = json_member(reply->json, "auth");
+    int64_t seconds = 0;
+    if (!json_integer(json_member(auth, "lease_duration"), &seconds) || seconds < 0)
+        return false;
+    const char *token = json_string_member(auth, "client_token");
+    *out = (struct vault_lease){ .token = token && is_visible_word(token) ? token : NULL,
+                                 .duration_ms = (seconds < MAX_LEASE_S ? seconds : MAX_LEASE_S) * 1000,
+                                 .renewable = json_is_true(json_member(auth, "renewable")) };
+    return true;
 }

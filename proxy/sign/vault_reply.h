@@ -19,6 +19,7 @@ struct vault_reply {
     enum outcome outcome;
     struct error error;
     long status;
+    bool too_large;
     char said[300]; /* Vault's own words */
     int64_t retry_after_ms;
     json_object *json; /* NULL unless VAULT_FINE */
@@ -31,3 +32,12 @@ typedef void vault_done(const struct vault_reply *reply, void *arg);
 void vault_reply_read(struct fetch_result *result, const char *path, struct vault_reply *reply);
 
 struct attempt_result vault_reply_result(const struct vault_reply *reply);
+
+/* What a login or a renewal grants. */
+struct vault_lease {
+    const char *token;   /* points into the reply; NULL if it has none that is fit for a header */
+    int64_t duration_ms; /* a year at most; 0 if it never ends */
+    bool renewable;
+};
+
+MUST_CHECK bool vault_reply_lease(const struct vault_reply *reply, struct vault_lease *out);

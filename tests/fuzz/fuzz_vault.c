@@ -8,7 +8,7 @@
 #include "sign/transit_batch.h"
 #include "sign/vault_reply.h"
 
-enum { BODY_AT = 4, NOW = 1800000000, SETTLE_S = 90 };
+enum { BODY_AT = 4, NOW = 1800000000, SETTLE_S = 90, YEAR_S = 365 * 24 * 3600 };
 
 static void check_transit_key(json_object *data)
 {
@@ -20,6 +20,7 @@ static void check_transit_key(json_object *data)
         return;
     }
     size_t count = key.count;
+    REQUIRE(key.changed);
     REQUIRE(transit_key_update(&key, data, &error) && key.count == count); /* now from its cache */
     REQUIRE(!transit_key_update(&key, NULL, &error) && key.count == count);
     for (size_t i = 0; i < count; i++)
@@ -82,6 +83,25 @@ static void check_plugin_claims(const struct text *claims)
     check_plugin_token(token.data);
 }
 
+static void check_lease(const struct vault_reply *reply)
+{
+    struct vault_lease lease;
+    if (!vault_reply_lease(reply, &lease))
+        return;
+    REQUIRE(reply->problem == VAULT_FINE);
+    json_object *auth = json_member(reply->json, "auth");
+    int64_t seconds = json_object_get_int64(json_member(auth, "lease_duration"));
+    REQUIRE(seconds >= 0 && lease.duration_ms == (seconds < YEAR_S ? seconds : YEAR_S) * 1000);
+    REQUIRE(!lease.renewable || json_object_is_type(json_member(auth, "renewable"), json_type_boolean));
+    if (!lease.token)
+        return;
+    /* It goes into a header, whole. */
+    size_t length = (size_t)json_object_get_string_len(json_member(auth, "client_token"));
+    REQUIRE(length > 0 && strlen(lease.token) == length);
+    for (size_t i = 0; i < length; i++)
+        REQUIRE(lease.token[i] > ' ' && lease.token[i] <= '~');
+}
+
 static void check_reply(struct fetch_result *result)
 {
     struct vault_reply reply;
@@ -89,6 +109,7 @@ static void check_reply(struct fetch_result *result)
     OWNED_JSON json = reply.json;
     REQUIRE((json != NULL) == (reply.problem == VAULT_FINE) &&
             (json != NULL) == (reply.outcome == OUTCOME_OK));
+    check_lease(&reply);
     if (!json) {
         require_reason(reply.error.text);
         /* No answer but "this port speaks TLS" may end the process. */
