@@ -44,21 +44,25 @@ install_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}"
 }
 
+# conda_install PROGRAM PREFIX SPEC: installs a package of conda-forge, unless PREFIX has the program.
+conda_install() {
+    local program=$1 prefix=$2 spec=$3
+    [[ ! -x $prefix/bin/$program ]] || return 0
+    if ! have micromamba; then
+        say "there is no micromamba to fetch $spec from conda-forge"
+        return 1
+    fi
+    say "installing $spec from conda-forge into $prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$spec" >&2
+}
+
 # conda_tool PROGRAM [PACKAGE]: puts PROGRAM on PATH, from conda-forge if it is not there already.
 # Fails if that cannot be done, and leaves it to the caller whether that is fatal.
 conda_tool() {
     local program=$1 package=${2:-$1}
     local prefix=$CACHE_DIR/$package
     have "$program" && return
-    if [[ ! -x $prefix/bin/$program ]]; then
-        if ! have micromamba; then
-            say "$program is not on PATH, and there is no micromamba to fetch it from conda-forge"
-            return 1
-        fi
-        say "installing $package from conda-forge into $prefix"
-        micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-            "$package" >&2 || return
-    fi
+    conda_install "$program" "$prefix" "$package" || return
     # Last, so that a package's own dependencies never shadow the system's programs.
     export PATH=$PATH:$prefix/bin
 }

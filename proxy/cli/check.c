@@ -9,9 +9,14 @@ static void describe_success(const struct assembly *assembly, const struct drive
     } else if (driver->kind == KIND_ISSUER) {
         const struct trusted_issuer *entry = trust_policy_find_issuer(assembly->trust->policy, driver->name);
         text_add_format(out, "usable keys: %zu", issuer_keys(entry->issuer)->count);
+    } else if (driver == assembly->signer->driver) {
+        text_add(out, signer_kind_name(assembly->signer->kind));
+        if (assembly->signer->unproven)
+            text_add(out,
+                     ", but unproven: Vault does not answer sys/capabilities-self for this token, so only a "
+                     "mint can tell whether it is alive and may sign; give it Vault's default policy");
     } else {
-        text_add(out,
-                 driver == assembly->signer->driver ? signer_kind_name(assembly->signer->kind) : "logged in");
+        text_add(out, "logged in");
     }
 }
 

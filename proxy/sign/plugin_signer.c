@@ -1,23 +1,35 @@
 #include "sign/plugin_signer.h"
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "sign/plugin_token.h"
-#include "sign/vault_capabilities.h"
+#include "sign/vault_check.h"
 
 struct plugin_signer {
     struct signer signer;
     struct plugin_options options;
     char *sign_path; /* without stray slashes */
     struct vault *vault;
-    size_t roles_asked;
+    struct vault_check check;
 };
 
 struct plugin_mint {
-    struct signer *signer;
-    const struct mint *mint;
+    struct plugin_signer *signer;
+    const struct mint *mint; /* NULL for a trial */
     char *path;
 };
+
+static void finish_mint(struct plugin_mint *job, const struct attempt_result *result,
+                        const struct minted *minted)
+{
+    if (job->mint) {
+        vault_check_observe(&job->signer->check, job->path, result);
+        job->mint->done(minted, job->mint->arg);
+    } else {
+        vault_check_trial_ended(&job->signer->check, result, minted);
+    }
+    memory_free(job->path);
+    memory_free(job);
+}
 
 static void deliver(struct plugin_mint *job, json_object *answer)
 {
@@ -27,87 +39,81 @@ static void deliver(struct plugin_mint *job, json_object *answer)
     struct error error;
     bool ok = token ? plugin_token_read(token, &decoded, &error)
                     : fail(&error, "Vault's reply to %s has no data.token; check SIGN_PATH", job->path);
-    struct attempt_result result = { .outcome = ok ? OUTCOME_OK : OUTCOME_MENDABLE, .error = error.text };
-    driver_observe(job->signer->driver, &result);
     if (!ok) {
-        mint_fail(job->mint, MINT_BAD_ANSWER, error.text);
+        finish_mint(job, &(struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text },
+                    &(struct minted){ .status = MINT_BAD_ANSWER, .error = error.text });
         return;
     }
     struct minted minted = { .token = token,
                              .id = request_id && *request_id ? request_id : "unknown",
                              .claims = &decoded.claims };
-    job->mint->done(&minted, job->mint->arg);
+    finish_mint(job, &(struct attempt_result){ .outcome = OUTCOME_OK }, &minted);
 }
 
 static void on_minted(const struct vault_reply *reply, void *arg)
 {
-    struct plugin_mint *job = arg;
     if (reply->problem == VAULT_FINE) {
-        deliver(job, reply->json);
-    } else {
-        struct attempt_result result = vault_reply_result(reply);
-        driver_observe(job->signer->driver, &result);
-        bool answered = reply->problem == VAULT_NOT_FOUND || reply->problem == VAULT_REJECTED ||
-                        reply->problem == VAULT_GARBLED;
-        mint_fail(job->mint, answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE, reply->error.text);
+        deliver(arg, reply->json);
+        return;
     }
-    memory_free(job->path);
-    memory_free(job);
+    struct attempt_result result = vault_reply_result(reply);
+    bool answered = reply->problem == VAULT_NOT_FOUND || reply->problem == VAULT_REJECTED ||
+                    reply->problem == VAULT_GARBLED;
+    struct minted minted = { .status = answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE,
+                             .error = reply->error.text };
+    finish_mint(arg, &result, &minted);
+}
+
+/* Takes `path`. */
+static void start_mint(struct plugin_signer *self, const struct mint *mint, char *path)
+{
+    struct plugin_mint *job = memory_new(1, sizeof *job);
+    *job = (struct plugin_mint){ .signer = self, .mint = mint };
+    job->path = path;
+    struct vault_request request = { "PUT", job->path, "null", clock_monotonic_ms() + MINT_TIMEOUT_MS };
+    vault_call(self->vault, &request, on_minted, job);
 }
 
 static void mint_token(struct signer *signer, const struct mint *mint)
 {
     struct plugin_signer *self = (struct plugin_signer *)signer;
-    struct plugin_mint *job = memory_new(1, sizeof *job);
-    *job = (struct plugin_mint){ signer, mint, url_join(self->sign_path, mint->role) };
-    struct vault_request request = { "PUT", job->path, "null", clock_monotonic_ms() + MINT_TIMEOUT_MS };
-    vault_call(self->vault, &request, on_minted, job);
+    start_mint(self, mint, url_join(self->sign_path, mint->role));
 }
 
-static void on_checked(const struct vault_reply *reply, const struct strings *denied, void *arg)
+/* Every request to the plugin mints, so this makes a real token, and a lease. */
+static void start_trial(struct signer *signer, const char *path)
 {
-    struct plugin_signer *self = arg;
-    struct attempt_result result = vault_reply_result(reply);
-    struct error error;
-    /* One rule's missing policy must not take the pod from every other caller; `check` still fails on it. */
-    bool blocks = denied->count == self->roles_asked || self->signer.driver->supervisor->single_attempt;
-    for (size_t i = 0; i < denied->count; i++) {
-        vault_explain_denial(denied->items[i], &error);
-        if (blocks)
-            result = (struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text };
-        else
-            LOG(LOG_LEVEL_ERROR, "a role cannot be used", LOG_STRING("error", error.text));
-    }
-    driver_finish(self->signer.driver, &result);
+    start_mint((struct plugin_signer *)signer, NULL, string_copy(path));
 }
 
 static void add_role_path(const struct plugin_signer *self, const char *role, struct strings *paths)
 {
     OWNED_STRING path = url_join(self->sign_path, role);
-    if (!strings_contain(paths, path))
-        strings_add(paths, path);
+    strings_add(paths, path);
 }
 
-/* Every request to the plugin mints, so all that we can ask is whether we would be allowed to. */
+static void list_paths(const struct signer *signer, struct strings *out)
+{
+    const struct plugin_signer *self = (const struct plugin_signer *)signer;
+    const struct plugin_options *options = &self->options;
+    if (options->anonymous_role)
+        add_role_path(self, options->anonymous_role, out);
+    for (size_t i = 0; options->rule_roles && i < options->rule_roles->count; i++)
+        if (!same_string(options->rule_roles->items[i], options->anonymous_role))
+            add_role_path(self, options->rule_roles->items[i], out);
+}
+
 static void check(void *arg)
 {
     struct plugin_signer *self = arg;
-    OWNED_STRINGS paths = { 0 };
-    if (self->options.anonymous_role)
-        add_role_path(self, self->options.anonymous_role, &paths);
-    for (size_t i = 0; self->options.rule_roles && i < self->options.rule_roles->count; i++)
-        add_role_path(self, self->options.rule_roles->items[i], &paths);
-    self->roles_asked = paths.count;
-    if (paths.count == 0) /* a trust file without rules: Vault must still answer, and wants a path */
-        strings_add(&paths, "sys/capabilities-self");
-    struct vault_question question = { .paths = &paths, .deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS };
-    vault_ask_capabilities(self->vault, &question, on_checked, self);
+    vault_check_run(&self->check);
 }
 
 static void destroy(struct signer *signer)
 {
     struct plugin_signer *self = (struct plugin_signer *)signer;
     vault_free(self->vault);
+    vault_check_free(&self->check);
     memory_free(self->sign_path);
 }
 
@@ -122,6 +128,9 @@ struct signer *plugin_signer_new(struct supervisor *supervisor, const struct plu
     self->options = *options;
     self->sign_path = url_join("", options->sign_path);
     self->vault = vault;
+    self->check = (struct vault_check){
+        .signer = &self->signer, .vault = vault, .list_paths = list_paths, .start_trial = start_trial
+    };
     signer_start(&self->signer, supervisor, &options->timing, check);
     return &self->signer;
 }

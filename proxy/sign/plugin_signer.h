@@ -8,7 +8,7 @@
 struct plugin_options {
     const char *sign_path;
     const char *anonymous_role;       /* NULL if anonymous callers are refused */
-    const struct strings *rule_roles; /* read at each check; may be NULL */
+    const struct strings *rule_roles; /* each once; may change, and may be NULL */
     struct vault_options vault;
     struct signer_timing timing;
 };

@@ -41,6 +41,7 @@ struct signer {
     struct driver *driver;
     struct jwks keys; /* those we publish; the plugin's are not known to us */
     struct text keys_json;
+    bool unproven; /* a single attempt passed, but only a mint could show that it can sign */
 };
 
 void signer_free(struct signer *signer);

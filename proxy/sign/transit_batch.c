@@ -23,6 +23,15 @@ void transit_batch_begin(struct transit_batch *batch, const struct transit_versi
     text_add(body, ",\"batch_input\":[");
 }
 
+static void add_input(struct transit_batch *batch, const struct text *token)
+{
+    json_write_element(&batch->body);
+    text_add(&batch->body, "{\"input\":\"");
+    char *padded = text_extend(&batch->body, (token->length + 2) / 3 * 4);
+    EVP_EncodeBlock((unsigned char *)padded, (unsigned char *)token->data, (int)token->length);
+    text_add(&batch->body, "\"}");
+}
+
 void transit_batch_add(struct transit_batch *batch, const struct claims *claims)
 {
     struct text *token = &batch->tokens[batch->count++];
@@ -30,12 +39,14 @@ void transit_batch_add(struct transit_batch *batch, const struct claims *claims)
     claims_write(claims, &payload);
     text_add(token, batch->header.data);
     base64url_encode(payload.data, payload.length, token);
+    add_input(batch, token);
+}
 
-    json_write_element(&batch->body);
-    text_add(&batch->body, "{\"input\":\"");
-    char *padded = text_extend(&batch->body, (token->length + 2) / 3 * 4);
-    EVP_EncodeBlock((unsigned char *)padded, (unsigned char *)token->data, (int)token->length);
-    text_add(&batch->body, "\"}");
+void transit_batch_add_trial(struct transit_batch *batch)
+{
+    struct text *input = &batch->tokens[batch->count++];
+    text_add(input, "a trial by token-issuer-proxy"); /* what a JWS signs has a dot (RFC 7515 section 5.1) */
+    add_input(batch, input);
 }
 
 const char *transit_batch_body(struct transit_batch *batch)

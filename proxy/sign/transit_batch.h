@@ -18,6 +18,7 @@ struct transit_batch {
 
 void transit_batch_begin(struct transit_batch *batch, const struct transit_version *version);
 void transit_batch_add(struct transit_batch *batch, const struct claims *claims);
+void transit_batch_add_trial(struct transit_batch *batch);   /* a text whose signature is of use to nobody */
 const char *transit_batch_body(struct transit_batch *batch); /* once, after the last add */
 
 /* Appends to token `index` its signature from Vault's `reply`. */

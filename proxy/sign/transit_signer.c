@@ -6,14 +6,18 @@
 #include "base/log.h"
 #include "base/timer.h"
 #include "sign/transit_batch.h"
-#include "sign/vault_capabilities.h"
+#include "sign/vault_check.h"
 
 enum {
     SETTLE_S = SIGNER_CHECK_INTERVAL_MS / 1000 + JWKS_MAX_AGE_S,
-    MAX_QUEUED = 512,
-    MAX_CALLS = 4,
-    WORTH_A_CALL = 24,             /* so many go at once, and Vault signs one batch while we answer another */
-    LINGER_MS = 50,                /* how long the queue waits behind a slow call before it goes beside it */
+    MAX_ITEMS = 1024,                 /* queued or in a call */
+    MAX_BODY_BYTES = 2 * 1024 * 1024, /* of all calls together; the item that passes it is the last */
+    USUAL_CALLS = 4,                  /* more would only make a quick Vault's batches smaller */
+    WORTH_A_CALL = 24, /* so many go at once, and Vault signs one batch while we answer another */
+    LINGER_MS = 50,    /* how long the queue waits behind a slow call before it goes beside it */
+    OVERDUE_MS = 200,  /* the same, behind USUAL_CALLS or more */
+    /* Enough that, however slow Vault is, no item has to wait longer than that. */
+    MAX_CALLS = USUAL_CALLS + MINT_TIMEOUT_MS / OVERDUE_MS + MAX_ITEMS / TRANSIT_BATCH_MAX,
     MAX_DEADLINE_SPREAD_MS = 1000, /* a call ends at its earliest deadline, which the others must bear */
 };
 
@@ -22,8 +26,9 @@ struct item {
     struct transit_signer *signer;
     const struct mint *mint;
     int64_t deadline;
+    int64_t queued_at;
     char *failed_kid; /* the key that already failed it, and why */
-    struct error failure;
+    char *failure;
     struct dependency_waiter waiter;
     TAILQ_ENTRY(item) link;
 };
@@ -37,6 +42,7 @@ struct sign_call {
 struct transit_signer {
     struct signer signer;
     struct vault *vault;
+    struct vault_check check;
     char *key_path;
     char *sign_path;
     struct transit_key key;
@@ -44,6 +50,8 @@ struct transit_signer {
     TAILQ_HEAD(, item) queue;
     unsigned queued;
     unsigned calls;
+    size_t items_in_calls;
+    size_t body_bytes;
     struct event *linger;
 };
 
@@ -60,6 +68,7 @@ static const struct transit_version *signing_version(const struct transit_signer
 static void item_free(struct item *item)
 {
     memory_free(item->failed_kid);
+    memory_free(item->failure);
     memory_free(item);
 }
 
@@ -67,6 +76,11 @@ static void item_fail(struct item *item, enum mint_status status, const char *er
 {
     mint_fail(item->mint, status, error);
     item_free(item);
+}
+
+static void observe(struct transit_signer *self, struct attempt_result result)
+{
+    vault_check_observe(&self->check, self->sign_path, &result);
 }
 
 static bool has_other_key(const struct item *item)
@@ -78,10 +92,11 @@ static bool has_other_key(const struct item *item)
 static void enqueue(struct item *item)
 {
     struct transit_signer *self = item->signer;
-    if (self->queued == MAX_QUEUED) {
+    if (self->queued + self->items_in_calls >= MAX_ITEMS) {
         item_fail(item, MINT_UNAVAILABLE, QUEUE_FULL);
         return;
     }
+    item->queued_at = clock_monotonic_ms();
     TAILQ_INSERT_TAIL(&self->queue, item, link);
     self->queued++;
     if (self->calls == 0 || self->queued >= WORTH_A_CALL)
@@ -97,9 +112,8 @@ static void give_up(struct item *item)
         item_fail(item, MINT_UNAVAILABLE, driver_cause(driver));
         return;
     }
-    driver_observe(driver,
-                   &(struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = item->failure.text });
-    item_fail(item, MINT_BAD_ANSWER, item->failure.text);
+    observe(item->signer, (struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = item->failure });
+    item_fail(item, MINT_BAD_ANSWER, item->failure);
 }
 
 static void on_key_awaited(void *arg)
@@ -135,16 +149,19 @@ static void submit(struct item *item)
 static void complete_item(struct sign_call *call, size_t index, const struct vault_reply *reply)
 {
     struct item *item = call->items[index];
+    struct error error;
     if (reply->problem != VAULT_FINE) {
         bool answered = reply->problem == VAULT_REJECTED || reply->problem == VAULT_GARBLED;
         item_fail(item, answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE, reply->error.text);
-    } else if (transit_batch_complete(&call->batch, index, reply->json, &item->failure)) {
-        driver_observe(call->signer->signer.driver, &(struct attempt_result){ .outcome = OUTCOME_OK });
+    } else if (transit_batch_complete(&call->batch, index, reply->json, &error)) {
+        observe(call->signer, (struct attempt_result){ .outcome = OUTCOME_OK });
         mint_succeed(item->mint, call->batch.tokens[index].data);
         item_free(item);
     } else { /* the version may have been retired under us; the deadline bounds how often */
         memory_free(item->failed_kid);
         item->failed_kid = string_copy(call->batch.jwk.kid);
+        memory_free(item->failure);
+        item->failure = string_copy(error.text);
         submit(item);
     }
 }
@@ -153,11 +170,11 @@ static void on_signed(const struct vault_reply *reply, void *arg)
 {
     struct sign_call *call = arg;
     struct transit_signer *self = call->signer;
-    if (reply->problem != VAULT_FINE) {
-        struct attempt_result result = vault_reply_result(reply);
-        driver_observe(self->signer.driver, &result);
-    }
+    if (reply->problem != VAULT_FINE)
+        observe(self, vault_reply_result(reply));
     self->calls--;
+    self->items_in_calls -= call->batch.count;
+    self->body_bytes -= call->batch.body.length;
     send_queue(self);
     for (size_t i = 0; i < call->batch.count; i++)
         complete_item(call, i, reply);
@@ -179,23 +196,32 @@ static void send_batch(struct transit_signer *self)
     int64_t deadline = TAILQ_FIRST(&self->queue)->deadline;
     for (; self->queued > 0 && call->batch.count < TRANSIT_BATCH_MAX; self->queued--) {
         struct item *item = TAILQ_FIRST(&self->queue);
-        if (llabs(item->deadline - deadline) > MAX_DEADLINE_SPREAD_MS)
+        bool full = call->batch.count > 0 && self->body_bytes + call->batch.body.length >= MAX_BODY_BYTES;
+        if (full || llabs(item->deadline - deadline) > MAX_DEADLINE_SPREAD_MS)
             break;
         TAILQ_REMOVE(&self->queue, item, link);
         call->items[call->batch.count] = item;
         transit_batch_add(&call->batch, &item->mint->claims);
         deadline = item->deadline < deadline ? item->deadline : deadline;
     }
-    self->calls++;
     struct vault_request request = { "POST", self->sign_path, transit_batch_body(&call->batch), deadline };
+    self->calls++;
+    self->items_in_calls += call->batch.count;
+    self->body_bytes += call->batch.body.length;
     vault_call(self->vault, &request, on_signed, call);
 }
 
 static void send_queue(struct transit_signer *self)
 {
     event_del(self->linger);
-    while (self->queued > 0 && self->calls < MAX_CALLS)
+    while (self->queued > 0 && self->calls < MAX_CALLS && self->body_bytes < MAX_BODY_BYTES) {
+        int64_t wait_ms = TAILQ_FIRST(&self->queue)->queued_at + OVERDUE_MS - clock_monotonic_ms();
+        if (self->calls >= USUAL_CALLS && wait_ms > 0) {
+            timer_start(self->linger, wait_ms);
+            return;
+        }
         send_batch(self);
+    }
 }
 
 static void on_lingered(evutil_socket_t fd, short events, void *self)
@@ -213,43 +239,61 @@ static void mint_token(struct signer *signer, const struct mint *mint)
     submit(item);
 }
 
-static void on_capabilities(const struct vault_reply *reply, const struct strings *denied, void *arg)
+static void on_trial_signed(const struct vault_reply *reply, void *arg)
 {
-    struct transit_signer *self = arg;
+    struct sign_call *call = arg;
     struct attempt_result result = vault_reply_result(reply);
     struct error error;
-    if (denied->count > 0) {
-        vault_explain_denial(self->sign_path, &error);
+    if (reply->problem == VAULT_FINE && !transit_batch_complete(&call->batch, 0, reply->json, &error))
         result = (struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text };
-    }
-    driver_finish(self->signer.driver, &result);
+    vault_check_trial_ended(&call->signer->check, &result, NULL);
+    transit_batch_free(&call->batch);
+    memory_free(call);
+}
+
+static void start_trial(struct signer *signer, const char *path)
+{
+    (void)path;
+    struct transit_signer *self = (struct transit_signer *)signer;
+    struct sign_call *call = memory_new(1, sizeof *call);
+    call->signer = self;
+    transit_batch_begin(&call->batch, signing_version(self));
+    transit_batch_add_trial(&call->batch);
+    struct vault_request request = { "POST", self->sign_path, transit_batch_body(&call->batch),
+                                     clock_monotonic_ms() + MINT_TIMEOUT_MS };
+    vault_call(self->vault, &request, on_trial_signed, call);
+}
+
+static void list_paths(const struct signer *signer, struct strings *out)
+{
+    strings_add(out, ((const struct transit_signer *)signer)->sign_path);
 }
 
 static void on_key_read(const struct vault_reply *reply, void *arg)
 {
     struct transit_signer *self = arg;
-    struct driver *driver = self->signer.driver;
     struct attempt_result result = vault_reply_result(reply);
     struct error error;
-    if (reply->json && !transit_key_update(&self->key, json_member(reply->json, "data"), &error)) {
+    if (reply->too_large && reply->problem == VAULT_GARBLED) {
+        error_set(&error,
+                  "the Transit key %s has too many versions for a reply of 1 MiB; raise its "
+                  "min_decryption_version to drop the old ones",
+                  self->key_path);
+        result.error = error.text;
+    } else if (reply->json && !transit_key_update(&self->key, json_member(reply->json, "data"), &error)) {
         error_set(&error, "the Transit key %s cannot sign tokens: %s", self->key_path, error.text);
         result = (struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text };
     }
     if (result.outcome != OUTCOME_OK) {
-        driver_finish(driver, &result);
+        driver_finish(self->signer.driver, &result);
         return;
     }
-    struct jwks published = { 0 };
-    transit_key_public_set(&self->key, &published);
-    signer_publish(&self->signer, &published);
-
-    /* Leave to read is not leave to sign. */
-    OWNED_STRINGS paths = { 0 };
-    strings_add(&paths, self->sign_path);
-    struct vault_question question = { .paths = &paths,
-                                       .needs_update = true,
-                                       .deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS };
-    vault_ask_capabilities(self->vault, &question, on_capabilities, self);
+    if (self->key.changed) {
+        struct jwks published = { 0 };
+        transit_key_public_set(&self->key, &published);
+        signer_publish(&self->signer, &published);
+    }
+    vault_check_run(&self->check); /* leave to read is not leave to sign */
 }
 
 static void check(void *arg)
@@ -264,6 +308,7 @@ static void destroy(struct signer *signer)
 {
     struct transit_signer *self = (struct transit_signer *)signer;
     vault_free(self->vault); /* each call that fails sends, and so fails, what was queued behind it */
+    vault_check_free(&self->check);
     event_free(self->linger);
     transit_key_free(&self->key);
     memory_free(self->key_path);
@@ -285,6 +330,11 @@ struct signer *transit_signer_new(struct supervisor *supervisor, const struct tr
     struct transit_signer *self = memory_new(1, sizeof *self);
     self->signer = (struct signer){ .kind = SIGNER_TRANSIT, .mint = mint_token, .destroy = destroy };
     self->vault = vault;
+    self->check = (struct vault_check){ .signer = &self->signer,
+                                        .vault = vault,
+                                        .needs_update = true,
+                                        .list_paths = list_paths,
+                                        .start_trial = start_trial };
     self->key_path = path_for(options, "keys");
     self->sign_path = path_for(options, "sign");
     self->linger = must_have(evtimer_new(supervisor->base, on_lingered, self));

@@ -11,14 +11,20 @@ struct inquiry {
     void *arg;
 };
 
-static bool is_denied(const struct inquiry *inquiry, json_object *answer, const char *path)
+/* False if the answer says nothing of some path. */
+static bool read_denials(const struct inquiry *inquiry, json_object *answer, struct strings *denied)
 {
     json_object *data = json_has(answer, "data") ? json_member(answer, "data") : answer;
-    OWNED_STRINGS allowed = { 0 };
-    if (!json_strings(json_member(data, json_has(data, path) ? path : "capabilities"), &allowed))
-        return false;
-    return !strings_contain(&allowed, "update") && !strings_contain(&allowed, "root") &&
-           (inquiry->needs_update || !strings_contain(&allowed, "create"));
+    for (size_t i = 0; i < inquiry->paths.count; i++) {
+        const char *path = inquiry->paths.items[i];
+        OWNED_STRINGS allowed = { 0 };
+        if (!json_strings(json_member(data, json_has(data, path) ? path : "capabilities"), &allowed))
+            return false;
+        if (!strings_contain(&allowed, "update") && !strings_contain(&allowed, "root") &&
+            (inquiry->needs_update || !strings_contain(&allowed, "create")))
+            strings_add(denied, path);
+    }
+    return true;
 }
 
 static void on_capabilities(const struct vault_reply *reply, void *arg)
@@ -26,13 +32,11 @@ static void on_capabilities(const struct vault_reply *reply, void *arg)
     static const struct vault_reply untold = { .problem = VAULT_FINE };
     struct inquiry *inquiry = arg;
     OWNED_STRINGS denied = { 0 };
-    for (size_t i = 0; i < inquiry->paths.count; i++)
-        if (is_denied(inquiry, reply->json, inquiry->paths.items[i]))
-            strings_add(&denied, inquiry->paths.items[i]);
-    if (denied.count > 0 && denied.count == inquiry->paths.count)
+    bool told = read_denials(inquiry, reply->json, &denied);
+    if (told && denied.count == inquiry->paths.count)
         vault_doubt_token(inquiry->vault);
     bool may_not_ask = reply->problem == VAULT_DENIED || reply->problem == VAULT_NOT_FOUND;
-    inquiry->done(may_not_ask ? &untold : reply, &denied, inquiry->arg);
+    inquiry->done(may_not_ask ? &untold : reply, told ? &denied : NULL, inquiry->arg);
     strings_free(&inquiry->paths);
     text_free(&inquiry->body);
     memory_free(inquiry);

@@ -3,7 +3,7 @@
 
 #include "sign/vault.h"
 
-/* `denied` is borrowed. If Vault will not say, none is denied. */
+/* `denied` is borrowed. If Vault will not say, it is NULL and the reply is VAULT_FINE. */
 typedef void vault_capabilities_done(const struct vault_reply *reply, const struct strings *denied,
                                      void *arg);
 

@@ -8,6 +8,7 @@ from harness.nvcf import DENIED, ROLE, SEALED, SIGN_PATH, VAULT_TOKEN
 from harness.proxy import MINT
 from harness.standin import Gate, answer, hang, hang_up, reset
 from harness.support import mount_secret, replace_file
+from harness.vault_setup import PluginRelay
 
 NEW_TOKEN = "hvs.second-token"
 
@@ -110,7 +111,19 @@ def test_failed_mint_is_refused_and_the_next_succeeds(plugin_proxy, plugin, fail
     proxy.wait_log(decision="refused")
     assert proxy.probe().status == 200
     plugin.on_sign = plugin.sign
-    assert proxy.mint().token == plugin.minted[-1]
+    assert proxy.mint().token in plugin.minted
+
+
+@pytest.mark.parametrize("failure", FAILED_MINTS)
+def test_passing_check_does_not_erase_failing_mints(plugin_proxy, plugin, failure):
+    plugin.on_sign, refusal = FAILED_MINTS[failure]
+    proxy = plugin_proxy(SIGNER_GRACE="1s").ready()
+    assert proxy.mint().refusal == refusal
+    proxy.unready()
+    plugin.on_sign = plugin.sign
+    proxy.ready()
+    assert len(plugin.minted) == len(proxy.logs(msg="trial mint discarded")) == 1
+    assert not proxy.logs(decision="issued")
 
 
 @pytest.mark.parametrize("form", ["{}\n", "{}\r\n", " \t{} \n\n", "\ufeff{}\r\n"], ids=ascii)
@@ -163,7 +176,8 @@ def test_403_is_retried_only_once(plugin_proxy, plugin, token_file):
         call.reply(403, DENIED)
 
     plugin.on_sign = rotate_and_deny
-    assert plugin_proxy().ready().mint().refusal in (UNAVAILABLE, INVALID)
+    proxy = plugin_proxy(RETRY_INITIAL="1h", RETRY_MAX="1h").ready()
+    assert proxy.mint().refusal in (UNAVAILABLE, INVALID)
     assert len(plugin.sign_calls) == 2
 
 
@@ -224,10 +238,12 @@ def test_untrusted_vault_is_permanent_and_gets_no_token(plugin_proxy, plugin, au
 
 
 @pytest.mark.parametrize("default_policy", [True, False])
-def test_check_passes_on_a_real_vault(plugin_proxy, vault, token_file, default_policy):
+def test_check_passes_on_a_real_vault(plugin_proxy, vault, own, token_file, default_policy):
     policy = f'path "{SIGN_PATH}/{ROLE}" {{ capabilities = ["create", "update", "read"] }}'
     replace_file(token_file, vault.new_token("plugin-signer", policy, no_default_policy=not default_policy))
-    assert not plugin_proxy(VAULT_ADDR=vault.url).ready().retries("signer")
+    relay = own(PluginRelay(vault)).up()
+    assert not plugin_proxy(VAULT_ADDR=relay.url).ready().retries("signer")
+    assert len(relay.plugin.minted) == (0 if default_policy else 1)
 
 
 def test_real_vault_tells_a_dead_token_from_a_missing_policy(plugin_proxy, vault, token_file):

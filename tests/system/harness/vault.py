@@ -20,8 +20,8 @@ listener "tcp" {{
 class Vault:
     """Has its address from creation, and refuses connections until up(). Storage is in memory."""
 
-    def __init__(self, directory):
-        self._program = require_program("vault")
+    def __init__(self, directory, program="vault"):
+        self._program = require_program(program)
         self._directory = directory
         self._process = None
         self._unseal_key = None

@@ -137,3 +137,11 @@ def test_two_retirements_within_one_request_do_not_fail_it(transit_proxy, transi
     relay.once("/sign/", retire_first, retire_first)
     assert proxy.verify(proxy.mint().token)
     assert len(relay.calls_to("/sign/")) == 3
+
+
+def test_key_too_large_for_a_reply_names_the_cure(transit_proxy, transit, relay):
+    def multiply(data):
+        data["keys"] = {str(number): data["keys"]["1"] for number in range(1, 5000)}
+
+    relay.faults["/keys/"] = relay.editing(multiply)
+    assert "min_decryption_version" in transit_proxy(transit, "check", VAULT_ADDR=relay.url).exits(1).stdout

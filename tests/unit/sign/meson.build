@@ -1,1 +1,5 @@
-unit_tests += {'transit_key': files('test_transit_key.c'), 'vault_reply': files('test_vault_reply.c')}
+unit_tests += {
+  'mint_record': files('test_mint_record.c'),
+  'transit_key': files('test_transit_key.c'),
+  'vault_reply': files('test_vault_reply.c'),
+}

@@ -1,0 +1,187 @@
+#include "sign/vault_check.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "sign/vault_capabilities.h"
+
+enum {
+    MAX_TRIALS = 32,        /* in one attempt, each of another path; the next attempt goes on from there */
+    FRESH_FAILURE_MS = 500, /* a trial so soon after a failure would tell nothing new */
+};
+
+static void update_paths(struct vault_check *check)
+{
+    OWNED_STRINGS paths = { 0 };
+    check->list_paths(check->signer, &paths);
+    mint_record_set_paths(&check->record, &paths);
+}
+
+static bool every_path_fails(const struct vault_check *check)
+{
+    const struct mint_path *best = mint_record_best(&check->record);
+    return check->record.count > 0 && (!best || best->failing);
+}
+
+static void record_result(struct vault_check *check, const char *path, const struct attempt_result *result)
+{
+    if (result->outcome == OUTCOME_OK) {
+        if (check->signer->driver->machine.failing)
+            mint_record_forget_failures(&check->record);
+        mint_record_success(&check->record, path, clock_monotonic_ms());
+        return;
+    }
+    mint_record_failure(&check->record, path, clock_monotonic_ms());
+    error_set(&check->failure, "%s", result->error);
+    /* It is only repeated once Vault has answered another call, so it is no reason to end the process. */
+    check->failure_outcome = result->outcome == OUTCOME_TRANSIENT ? OUTCOME_TRANSIENT : OUTCOME_MENDABLE;
+}
+
+static void on_hurried(void *arg)
+{
+    struct vault_check *check = arg;
+    check->hurrying = false;
+}
+
+void vault_check_observe(struct vault_check *check, const char *path, const struct attempt_result *result)
+{
+    struct driver *driver = check->signer->driver;
+    bool ok = result->outcome == OUTCOME_OK;
+    const struct mint_path *known = mint_record_find(&check->record, path);
+    if (!known || (!ok && !known->failing)) /* the trust file may have changed since the last attempt */
+        update_paths(check);
+    record_result(check, path, result);
+    if (ok || every_path_fails(check)) {
+        driver_observe(driver, result);
+    } else if (check->record.in_doubt && !driver->machine.failing && !check->hurrying) {
+        /* One role's fault must not take the pod from every other caller, so a trial of another decides. */
+        check->hurry = (struct dependency_waiter){ .wake = on_hurried,
+                                                   .arg = check,
+                                                   .deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS };
+        check->hurrying = driver_await(driver, &check->hurry);
+    }
+}
+
+static void pass(struct vault_check *check)
+{
+    /* If only mints show that the token lives, the next attempt is due when the last one gets too old. */
+    int64_t proof_ms = mint_record_proven_until(&check->record) - clock_monotonic_ms();
+    struct attempt_result result = { .refresh_ms = check->untold && proof_ms > 0 ? proof_ms : 0 };
+    driver_finish(check->signer->driver, &result);
+}
+
+static void try_next_path(struct vault_check *check)
+{
+    struct driver *driver = check->signer->driver;
+    const struct mint_path *best = mint_record_best(&check->record);
+    bool spent = check->trials == MAX_TRIALS || driver->machine.stopped ||
+                 clock_monotonic_ms() - check->trials_began_at >= MINT_TIMEOUT_MS;
+    if (spent || !best || (best->failing && best->tried_at > check->trials_began_at - FRESH_FAILURE_MS)) {
+        driver_finish(driver, &(struct attempt_result){ .outcome = check->failure_outcome,
+                                                        .error = check->failure.text });
+        return;
+    }
+    check->trials++;
+    check->trial_path = string_copy(best->path);
+    check->start_trial(check->signer, check->trial_path);
+}
+
+void vault_check_trial_ended(struct vault_check *check, const struct attempt_result *result,
+                             const struct minted *minted)
+{
+    OWNED_STRING path = check->trial_path;
+    check->trial_path = NULL;
+    record_result(check, path, result);
+    bool ok = result->outcome == OUTCOME_OK;
+    if (ok)
+        LOG(LOG_LEVEL_INFO, "trial mint discarded", LOG_STRING("path", path),
+            LOG_STRING("jti", minted ? minted->claims->jti : NULL),
+            LOG_STRING("request_id", minted ? minted->id : NULL));
+    else
+        LOG(LOG_LEVEL_WARN, "trial mint failed", LOG_STRING("path", path),
+            LOG_STRING("error", result->error));
+    bool caller_was_served =
+        mint_record_proven_until(&check->record) > check->trials_began_at + SIGNER_CHECK_INTERVAL_MS;
+    if (ok || caller_was_served)
+        pass(check);
+    else
+        try_next_path(check);
+}
+
+/* False if it has finished the attempt. */
+static bool accept_denials(struct vault_check *check, const struct strings *denied)
+{
+    struct driver *driver = check->signer->driver;
+    for (size_t i = 0; i < check->record.count; i++)
+        check->record.paths[i].denied = false;
+    for (size_t i = 0; i < denied->count; i++) {
+        struct mint_path *entry = mint_record_find(&check->record, denied->items[i]);
+        if (entry)
+            entry->denied = true;
+    }
+    /* One rule's missing policy must not take the pod from every other caller; `check` still fails on it. */
+    bool blocks = !mint_record_best(&check->record) || driver->supervisor->single_attempt;
+    for (size_t i = 0; i < denied->count; i++) {
+        if (!mint_record_find(&check->record, denied->items[i]))
+            continue;
+        struct error error;
+        vault_explain_denial(denied->items[i], &error);
+        if (blocks) {
+            driver_finish(driver,
+                          &(struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text });
+            return false;
+        }
+        LOG(LOG_LEVEL_ERROR, "a role cannot be used", LOG_STRING("error", error.text));
+    }
+    return true;
+}
+
+static void on_capabilities(const struct vault_reply *reply, const struct strings *denied, void *arg)
+{
+    static const struct strings none = { 0 };
+    struct vault_check *check = arg;
+    struct driver *driver = check->signer->driver;
+    bool was_untold = check->untold;
+    check->untold = reply->problem == VAULT_FINE && !denied;
+    if (reply->problem != VAULT_FINE) {
+        struct attempt_result result = vault_reply_result(reply);
+        driver_finish(driver, &result);
+        return;
+    }
+    if (!accept_denials(check, denied ? denied : &none))
+        return;
+
+    /* A token that may only sign gets the same refusal as a dead one. If the refusal is new, the token may
+     * have died since the last mint. */
+    int64_t now = clock_monotonic_ms();
+    bool unproven =
+        check->untold && check->record.count > 0 &&
+        (!was_untold || driver->machine.failing || now >= mint_record_proven_until(&check->record));
+    if (driver->supervisor->single_attempt) { /* the `check` command promises to mint nothing */
+        check->signer->unproven = unproven;
+        pass(check);
+    } else if (unproven || check->record.in_doubt || every_path_fails(check)) {
+        check->trials = 0;
+        check->trials_began_at = now;
+        try_next_path(check);
+    } else {
+        pass(check);
+    }
+}
+
+void vault_check_run(struct vault_check *check)
+{
+    OWNED_STRINGS paths = { 0 };
+    check->list_paths(check->signer, &paths);
+    mint_record_set_paths(&check->record, &paths);
+    if (paths.count == 0) /* a trust file without rules: Vault must still answer, and wants a path */
+        strings_add(&paths, "sys/capabilities-self");
+    struct vault_question question = { .paths = &paths,
+                                       .needs_update = check->needs_update,
+                                       .deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS };
+    vault_ask_capabilities(check->vault, &question, on_capabilities, check);
+}
+
+void vault_check_free(struct vault_check *check)
+{
+    mint_record_free(&check->record);
+}
