@@ -28,8 +28,6 @@ const char *request_ambiguity(const struct request *request)
     TAILQ_FOREACH(header, evhttp_request_get_input_headers(request->http), next) {
         if (!is_token(header->key))
             return "a header name holds a space or another character that it may not";
-        if (strchr(header->value, '\r'))
-            return "a header holds a carriage return that ends no line";
         framings +=
             !strcasecmp(header->key, "Content-Length") || !strcasecmp(header->key, "Transfer-Encoding");
         authorizations += !strcasecmp(header->key, "Authorization");

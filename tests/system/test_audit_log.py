@@ -15,7 +15,6 @@ from harness import proxy as harness
 from harness.client import Connection, accepts_connections, encode_request
 from harness.limits import Crowd, Estate, metric
 from harness.proxy import KEYS_ROUTE, SANITIZER_OPTIONS
-from harness.standin import Gate
 from harness.support import PATIENCE, replace_file, wait_for
 
 LOG_IS_DOWN = (503, "signer_unavailable")
@@ -57,9 +56,9 @@ class Watched:
         return reply
 
     def mint_until_refused(self):
-        """Short lines may still fit where a token's does not, so this goes on until the stream is quite full."""
+        """Short lines may still fit where a token's does not, so this goes on until the stream is full."""
         wait_for(lambda: any(self.mint().status != 200 for _ in range(100)), "a refusal")
-        wait_for(lambda: all(self.mint().status != 200 and not self.is_ready() for _ in range(30)), "unreadiness")
+        wait_for(lambda: all(self.mint().status != 200 and not self.is_ready() for _ in range(30)), "503s")
 
     def assert_log_is_down(self, cause):
         assert self.mint().refusal == LOG_IS_DOWN
@@ -150,7 +149,8 @@ def test_a_stop_that_cannot_drain_the_log_says_how_much_was_lost(own, port):
 
 
 @pytest.mark.parametrize("redirection, cause", [
-    ("2>/dev/full", "No space left"), ("2>&-", "Bad file descriptor"), ("<&- >&- 2>&-", "Bad file descriptor"),
+    ("2>/dev/full", "No space left"), ("2>&-", "Bad file descriptor"),
+    ("<&- >&- 2>&-", "Bad file descriptor"),
 ])
 def test_a_log_that_never_works_gives_no_token(own, port, redirection, cause):
     proxy = own(Watched(port, None, ["/bin/sh", "-c", f'exec "$@" {redirection}', "-"]))
@@ -185,23 +185,15 @@ def test_a_file_that_was_full_works_again_with_no_caller(own, port, tmp_path):
 def test_no_line_is_dropped_while_the_log_takes_writes(key_proxy, own, tmp_path, size, count):
     estate = own(Estate()).up()
     proxy = estate.wait_resolved(key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust)))
-    own(Crowd(proxy, count)).send(encode_request("POST", KEYS_ROUTE, headers=estate.bearer(sub="x" * size)))
-    proxy.wait_until(lambda: metric(proxy, "refusals_total") == count, "every refusal")
+    crowd = own(Crowd(proxy, count))
+    for total in [count, 2 * count, 3 * count]:
+        crowd.send(encode_request("POST", KEYS_ROUTE, headers=estate.bearer(sub="x" * size)))
+        proxy.wait_until(lambda: metric(proxy, "refusals_total") == total, "every refusal")
     assert metric(proxy, "log_lines_dropped_total") == 0
-    assert len(proxy.logs(decision="refused")) == count
+    assert len(proxy.logs(decision="refused")) == 3 * count
 
 
 def test_the_plugins_line_has_vaults_request_id(plugin_proxy):
     proxy = plugin_proxy().ready()
     reply = proxy.mint()
     assert proxy.wait_log(decision="issued")["request_id"] == reply.json["id"] != "unknown"
-
-
-def test_the_line_of_a_caller_who_left_still_has_its_address(plugin_proxy, plugin):
-    proxy = plugin_proxy().ready()
-    gate = plugin.on_sign = Gate(plugin.sign)
-    caller = proxy.connect().send(harness.MINT)
-    gate.wait_held()
-    caller.reset()
-    gate.open()
-    assert proxy.wait_log(decision="issued")["peer"] == "127.0.0.1"

@@ -80,7 +80,7 @@ PAIRS = {
     "one subject for all": ([[(ORG, "SPIRE")], URI("spiffe://x/a")], [[(ORG, "SPIRE")], URI("spiffe://x/b")]),
     "one host, two workloads": ([[(CN, "h")], DNS("h"), URI("spiffe://x/a")],
                                 [[(CN, "h")], DNS("h"), URI("spiffe://x/b")]),
-    "long alternative names": ([[], URI("spiffe://x/" + "p" * 300 + "a")], [[], URI("spiffe://x/" + "p" * 300)]),
+    "long alternative names": ([[], URI("spiffe://x/" + "p" * 300)], [[], URI("spiffe://x/" + "p" * 301)]),
     "second alternative names": ([[], DNS("h"), DNS("a")], [[], DNS("h"), DNS("b")]),
     "names that cannot be printed": ([[], other_name(b"a")], [[], other_name(b"b")]),
     "escapes": ([[(OU, "a\\"), (CN, "b")]], [[(OU, "a/CN=b")]]),

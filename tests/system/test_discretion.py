@@ -36,7 +36,8 @@ def test_only_the_log_says_where_vault_is(plugin_proxy, plugin):
 def test_no_refusal_says_where_an_issuer_is(trusting, late_idp, resolve):
     proxy = trusting(late_idp, entry={"resolve": resolve, "attempts": 0 if resolve == "required" else None},
                      **PROBES)
-    replies = [bearer(proxy, late_idp.token()), exchange(proxy, late_idp.token()), proxy.get("/readyz?verbose")]
+    replies = [bearer(proxy, late_idp.token()), exchange(proxy, late_idp.token()),
+               proxy.get("/readyz?verbose")]
     assert replies[0].refusal[1] == replies[1].refusal[1] in ("not_ready", "issuer_unresolved")
     assert not [reply.text for reply in replies if "127.0.0.1" in reply.text]
 

@@ -129,9 +129,9 @@ def test_ambiguous_request_gets_400_and_what_follows_does_not_run(proxy, request
 
 @pytest.mark.parametrize("version", ["1.0", "0.9"])
 def test_chunks_need_http_1_1(proxy, version):
-    head = POST.replace(b"1.1", version.encode()) + b"Connection: keep-alive\r\nTransfer-Encoding: chunked\r\n"
+    head = POST.replace(b"1.1", version.encode()) + b"Connection: keep-alive\r\n"
     with proxy.connect() as caller:
-        received = caller.send(head + b"\r\n0\r\n\r\n" + MINT).rest()
+        received = caller.send(head + b"Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n" + MINT).rest()
     assert (received.split()[1], received.count(b"HTTP/")) == (b"400", 1 + received.count(b"needs HTTP/"))
     assert not proxy.logs(decision="issued")
 

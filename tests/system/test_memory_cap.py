@@ -149,7 +149,8 @@ def test_requests_waiting_for_the_signer(capped, plugin_proxy, plugin, own):
 
 def test_verified_tokens_are_not_kept_while_the_signer_works(capped, plugin_proxy, plugin, own, tmp_path):
     estate = own(Estate()).up()
-    trust = estate.trust.replace('"scopes": ["read"]', f'"role": "{ROLE}"').replace(', "subject_prefix": "0:"', "")
+    trust = estate.trust.replace('"scopes": ["read"]', f'"role": "{ROLE}"')
+    trust = trust.replace(', "subject_prefix": "0:"', "")
     proxy = capped(plugin_proxy, TRUST_FILE=replace_file(tmp_path / "trust.json", trust), RATE_LIMIT=0)
     estate.wait_resolved(proxy)
     gate = plugin.on_sign = Gate(plugin.sign)
@@ -181,8 +182,9 @@ def test_both_listeners_share_one_budget(capped_tls, own):
 def test_a_large_key_set_that_nobody_reads(capped, own, token_file):
     key = {"public_key": public_pem(rsa.generate_private_key(65537, 4096)).decode(),
            "creation_time": "2026-01-02T03:04:05Z"}
-    vault = own(Server(answer(200, {"data": {"keys": {n: key for n in range(1, 366)}, "capabilities": ["root"]}})))
-    proxy = capped(SIGNING_KEY_FILE=None, TRANSIT_KEY="k", VAULT_ADDR=vault.up().url, VAULT_TOKEN_FILE=token_file)
+    data = {"keys": {n: key for n in range(1, 366)}, "capabilities": ["root"]}
+    vault = own(Server(answer(200, {"data": data}))).up()
+    proxy = capped(SIGNING_KEY_FILE=None, TRANSIT_KEY="k", VAULT_ADDR=vault.url, VAULT_TOKEN_FILE=token_file)
     crowd = own(Crowd(proxy.ready(), 1000)).send(encode_request("GET", JWKS_ROUTE))
     proxy.wait_until(lambda: crowd.readable() == 1000, "every reply to begin")
     assert crowd.closed() == 0

@@ -40,7 +40,7 @@ def cpu_seconds(proxy):
 
 @pytest.fixture
 def flood(own):
-    """flood(proxy, count, data, is_over) has the data arrive on all connections at once, and keeps probing."""
+    """flood(proxy, count, data, is_over) sends the data on all connections at once, and keeps probing."""
     def run(proxy, count, data, is_over):
         crowd = own(Crowd(proxy, count)).send(b"")
         with contextlib.closing(CpuLimit(proxy, 100)):
