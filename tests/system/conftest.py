@@ -52,9 +52,9 @@ def launch(request, tmp_path, network, own):
     """launch(*arguments, **settings) starts the binary with nothing else. See Proxy.finish for the end."""
     proxies = request.node.stash.setdefault(PROXIES, [])
     with contextlib.ExitStack() as stack:
-        def start(*arguments, **settings):
+        def start(*arguments, relay=None, **settings):
             log_path = tmp_path / f"proxy-{len(proxies)}.log"
-            proxies.append(Proxy(log_path, arguments, settings, network.wrapper if network else ()))
+            proxies.append(Proxy(log_path, arguments, settings, network.wrapper if network else (), relay))
             stack.callback(proxies[-1].finish)
             return proxies[-1]
         yield start

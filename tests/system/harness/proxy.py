@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 
@@ -32,20 +33,26 @@ SECRET = re.compile(rf"eyJ[\w-]+\.[\w-]+\.[\w-]+|hvs\.[\w-]+|{PASSWORD}")
 
 
 class Proxy:
-    """One process, which sees no environment but its settings. A setting of None is left out."""
+    """One process, which sees no environment but its settings. A setting of None is left out.
 
-    def __init__(self, log_path, arguments, settings, wrapper=()):
+    It logs to a file, or with a LogRelay to something else that the relay copies to that file.
+    """
+
+    def __init__(self, log_path, arguments, settings, wrapper=(), relay=None):
         self.settings = {name: str(value) for name, value in settings.items() if value is not None}
         self.tls = None  # the SSLContext that requests to the main listener use
         self._log_path = log_path
+        self._relay = relay
         self._exit_expected = False
         self._key_lines = self._read_key_lines()
         with open(log_path, "wb") as log, open(log_path.with_suffix(".out"), "wb") as out:
             self.process = subprocess.Popen(
-                [*wrapper, BINARY, *map(str, arguments)],
+                [*wrapper, BINARY, *map(str, arguments)], cwd=log_path.parent,
                 env={**SANITIZER_OPTIONS, **self.settings},
-                stdin=subprocess.DEVNULL, stdout=out, stderr=log, cwd=log_path.parent,
+                stdin=subprocess.DEVNULL, stdout=out, stderr=relay.inlet if relay else log,
             )
+        if relay:
+            relay.start(log_path)
 
     # What it wrote
 
@@ -84,6 +91,13 @@ class Proxy:
         wanted = len(self.retries(dependency)) + count
         self.wait_until(lambda: len(self.retries(dependency)) >= wanted, f"retries of {dependency}")
         return self.retries(dependency)
+
+    def assert_audited(self, tokens):
+        """Each of these tokens is a different one, and has exactly one line."""
+        lines = Counter(line.get("jti") for line in self.logs(msg="token issued"))
+        ids = [jwt.decode(token, options={"verify_signature": False})["jti"] for token in tokens]
+        assert len(set(ids)) == len(ids), "a token was sent twice"
+        assert not {jti: lines[jti] for jti in ids if lines[jti] != 1}, "tokens without exactly one line"
 
     # Talking to it
 
@@ -146,8 +160,14 @@ class Proxy:
 
     def exits(self, code):
         self._exit_expected = True
-        assert self.process.wait(PATIENCE) == code, self.stderr[-4000:]
+        assert self._wait() == code, self.stderr[-4000:]
         return self
+
+    def _wait(self):
+        code = self.process.wait(PATIENCE)
+        if self._relay:
+            self._relay.finish()
+        return code
 
     def stop(self):
         self.send_signal()
@@ -156,6 +176,8 @@ class Proxy:
     def finish(self):
         """Stops the process and makes the checks that every test shares."""
         try:
+            if self._relay:
+                self._relay.resume()
             if not self._exit_expected:
                 assert self.running, f"unexpected exit {self.process.returncode}:\n{self.stderr[-4000:]}"
                 # Before its first line it may not be handling signals yet.
@@ -163,7 +185,7 @@ class Proxy:
                 self.stop()
         finally:
             self.process.kill()
-            self.process.wait()
+            self._wait()
         output = self.stdout + self.stderr
         assert not SANITIZER_REPORT.search(output), output[-8000:]
         assert not SECRET.search(output), "a secret reached the log"

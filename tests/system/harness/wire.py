@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import io
 import re
+import resource
 import select
 import socket
 import ssl
@@ -20,6 +21,9 @@ from .support import PATIENCE, wait_for
 TLS_1_2, TLS_1_3 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
 EVERYTHING = 1 << 20
 TOKEN = re.compile(rb'"(?:value|access_token)":"([\w.-]+)"')
+
+# A crowd needs more descriptors than the usual soft limit.
+resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
 
 
 @dataclass
@@ -205,6 +209,7 @@ def send_all(wires, requests):
 def late_continue(wire, headers=None):
     """On a clogged wire, leaves a whole request with the proxy, which still owes its "100 Continue".
     Writing that will also finish a KeyUpdate, and so run the callbacks of a handshake."""
-    head, gap, body = padded_mint(20_000, {"Expect": "100-continue", **(headers or {})}).partition(b"\r\n\r\n")
+    request = padded_mint(20_000, {"Expect": "100-continue", **(headers or {})})
+    head, gap, body = request.partition(b"\r\n\r\n")
     send_all([wire.key_update()], [head + gap])
     send_all([wire], [body])
