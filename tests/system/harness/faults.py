@@ -4,12 +4,15 @@ import contextlib
 import http.client
 import json
 import random
+import time
+import weakref
 
 from .standin import answer, hang, hang_up, reset, send_raw
 from .support import PATIENCE, replace_file
 
 # None of these is a URL, so a garbled document sends the proxy nowhere else.
 JUNK = [None, True, -1, 0, 1e300, "", "x", [], [None], {}, {"x": []}]
+SLOW_SECONDS = 3
 
 
 def relay_to(port):
@@ -49,16 +52,37 @@ class FaultyServer:
         self._server = server
         self._healthy = server.behaviour
         self._stopped = False
+        self._fault = None
+        self._used = weakref.WeakSet()
+        self._silent = weakref.WeakSet()  # mending does not bring these connections back
         self.bad_answers = 0
+        server.behaviour = self._answer
+
+    def _answer(self, call):
+        self._used.add(call.socket)
+        fault = hang if call.socket in self._silent else self._fault
+        self.bad_answers += bool(fault)
+        (fault or self._healthy)(call)
 
     def mend(self, rng):
-        self._server.behaviour = self._healthy
+        self._fault = None
         if self._stopped:
             self._server.up()
             self._stopped = False
 
     def spoil(self, rng):
         self.mend(rng)
+        draw = rng.random()
+        if draw < 0.12:
+            self._server.down()
+            self._stopped = True
+        elif draw < 0.2:
+            self._silent = self._used
+            self._used = weakref.WeakSet()
+        else:
+            self._fault = rng.choice(self._faults(rng))
+
+    def _faults(self, rng):
         # Requests come in no fixed order, so they must not draw from the schedule's generator.
         garbling = garbled(self._healthy, random.Random(rng.random()))
         garbage = rng.choice([
@@ -68,16 +92,33 @@ class FaultyServer:
         ])
         status = answer(rng.choice([204, 400, 403, 404, 412, 429, 500, 503]), {"errors": ["injected"]},
                         {"Retry-After": rng.choice([0, 1, "soon"])})
-        fault = rng.choice([None, hang, rng.choice([reset, hang_up]), garbage, garbling, status])
-        if fault is None:
-            self._server.down()
-            self._stopped = True
-            return
+        return [hang, rng.choice([reset, hang_up]), garbage, garbling, status]
 
-        def counted(call):
-            self.bad_answers += 1
-            fault(call)
-        self._server.behaviour = counted
+
+class FaultyVaultServer(FaultyServer):
+    """A server that answers as Vault does, with the faults that only a Vault has."""
+
+    def _faults(self, rng):
+        dead_token = answer(403, {"errors": ["permission denied"]})  # OpenBao says no more than this
+        return [*super()._faults(rng), dead_token, self._fail_mints_only, self._answer_slowly]
+
+    def _fail_mints_only(self, call):
+        (answer(400, {"errors": ["unknown role"]}) if "/sign/" in call.target else self._healthy)(call)
+
+    def _answer_slowly(self, call):
+        time.sleep(SLOW_SECONDS)
+        self._healthy(call)
+
+
+class FaultyLog:
+    def __init__(self, relay):
+        self._relay = relay
+
+    def mend(self, rng):
+        self._relay.resume()
+
+    def spoil(self, rng):
+        self._relay.stall()
 
 
 class FaultyFiles:
@@ -99,6 +140,35 @@ class FaultyFiles:
             path.unlink()
         else:
             replace_file(path, content)
+
+
+class FaultyTrustFile(FaultyFiles):
+    """It may also be valid and trust nobody, or list first many issuers at a URL that never answers."""
+
+    def __init__(self, make, path, hung_url):
+        super().__init__(make, path)
+        self._hung_url = hung_url
+        self.empty_since = None
+
+    def mend(self, rng):
+        self.empty_since = None
+        super().mend(rng)
+
+    def spoil(self, rng):
+        rng.choice([super().spoil, self._trust_nobody, self._add_hung_issuers])(rng)
+
+    def _trust_nobody(self, rng):
+        replace_file(self._paths[0], json.dumps({"issuers": [], "rules": []}))
+        self.empty_since = self.empty_since or time.monotonic()
+
+    def _add_hung_issuers(self, rng):
+        self.empty_since = None
+        trust = json.loads(self._make(rng)[0])
+        has_prefixes = "subject_prefix" in trust["issuers"][0]  # the plugin signer allows none
+        for n in range(rng.choice([5, 200])):
+            entry = {"url": f"{self._hung_url}/{n}", "audiences": ["x"], "resolve": "background"}
+            trust["issuers"].insert(0, {**entry, "subject_prefix": f"hung-{n}:"} if has_prefixes else entry)
+        replace_file(self._paths[0], json.dumps(trust))
 
 
 class FaultyVault:
