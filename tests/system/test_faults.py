@@ -412,8 +412,10 @@ class Bursts:
             wire.receive(), wire.receive()
 
 
-def descriptors(proxy):
-    return len(os.listdir(f"/proc/{proxy.process.pid}/fd"))
+def descriptors(scene, signer):
+    """Without the connections to Vault, of which a burst leaves a whole pool open."""
+    pooled = scene.servers[signer].open_connections if signer in scene.servers else 0
+    return len(os.listdir(f"/proc/{scene.proxies[signer].process.pid}/fd")) - pooled
 
 
 def run_faults(scene, actors):
@@ -435,7 +437,7 @@ def run_faults(scene, actors):
 
 
 def test_every_request_is_answered_and_every_token_is_logged_through_random_faults(scene, plugin):
-    at_start = {signer: descriptors(proxy) for signer, proxy in scene.proxies.items()}
+    at_start = {signer: descriptors(scene, signer) for signer in scene.proxies}
     callers = [Caller(scene, signer, plugin, number) for signer in scene.proxies for number in range(CALLERS)]
     bursts = Bursts(scene, plugin)
     run_faults(scene, [*callers, bursts])
@@ -450,10 +452,11 @@ def test_every_request_is_answered_and_every_token_is_logged_through_random_faul
         part.mend(scene.rng)
     for signer, proxy in scene.proxies.items():
         outcomes = sum((caller.outcomes for caller in callers if caller.signer == signer), Counter())
-        print(f"{signer}: {dict(outcomes)}, descriptors {at_start[signer]} to {descriptors(proxy)}")
+        print(f"{signer}: {dict(outcomes)}")
         assert outcomes["verified"], "no token was issued between the faults"
         proxy.wait_until(Caller(scene, signer, plugin, CALLERS).ask, "a token, once all is mended")
-        proxy.ready().wait_until(lambda: descriptors(proxy) <= at_start[signer] + SPARE_DESCRIPTORS,
+        proxy.ready().wait_until(lambda: descriptors(scene, signer) <= at_start[signer] + SPARE_DESCRIPTORS,
                                  "descriptors to be closed")
+        print(f"{signer}: descriptors {at_start[signer]} to {descriptors(scene, signer)}")
         proxy.stop().assert_audited(scene.tokens[signer])
         print(f"{signer}: {len(scene.tokens[signer])} tokens received, each with one audit line")

@@ -38,11 +38,12 @@ class Request:
 
 SHED = {503: b'"signer_unavailable"'}
 TOKEN = {200: b'"value"', **SHED}
+NOT_FOUND = Request(encode_request("GET", "/nowhere"), {404: b'"not_found"'})
 PROBES = [
     Request(LIVEZ, {200: b"OK"}),
     Request(encode_request("HEAD", "/livez"), {200: b""}),
     Request(encode_request("GET", "/readyz?verbose"), {200: b"[+]", 503: b"[-]"}),
-    Request(encode_request("GET", "/nowhere"), {404: b'"not_found"'}),
+    NOT_FOUND,
     Request(encode_request("POST", "/livez", "x" * 9000), {405: b'"method_not_allowed"'}),
 ]
 METRICS = Request(encode_request("GET", "/metrics"), {200: b"token_issuer_"})
@@ -147,7 +148,7 @@ class Client:
 
     def stop_reading(self, rng):
         if self._narrow and self.polite and not self._owed:
-            request = METRICS if self._on_probe_listener else PROBES[2]
+            request = METRICS if self._on_probe_listener else NOT_FOUND
             self._owed.extend([request] * self.wire.clog(request.data))
 
     def read(self, rng=None):

@@ -5,7 +5,6 @@ import http.client
 import json
 import random
 import time
-import weakref
 
 from .standin import answer, hang, hang_up, reset, send_raw
 from .support import PATIENCE, replace_file
@@ -53,10 +52,14 @@ class FaultyServer:
         self._healthy = server.behaviour
         self._stopped = False
         self._fault = None
-        self._used = weakref.WeakSet()
-        self._silent = weakref.WeakSet()  # mending does not bring these connections back
+        self._used = set()
+        self._silent = set()  # mending does not bring these connections back
         self.bad_answers = 0
         server.behaviour = self._answer
+
+    @property
+    def open_connections(self):
+        return sum(sock.fileno() >= 0 for sock in self._used.copy())
 
     def _answer(self, call):
         self._used.add(call.socket)
@@ -77,8 +80,7 @@ class FaultyServer:
             self._server.down()
             self._stopped = True
         elif draw < 0.2:
-            self._silent = self._used
-            self._used = weakref.WeakSet()
+            self._silent = self._used.copy()
         else:
             self._fault = rng.choice(self._faults(rng))
 

@@ -119,18 +119,19 @@ class Wire:
     def clog(self, request):
         """Repeats a request, and reads nothing, until the proxy has written every reply and its socket is
         no longer writable. What it writes next is then late. Returns the number of requests."""
-        count, size = 0, None
+        count, sizes = 0, []  # the first may be too large, by the answer to a KeyUpdate
         while (before := far_end(self.handshake().flush().socket)) and before.room >= 0:
-            batch = max(before.room // (3 * size), 1) if size else 1
+            size = min(sizes, default=0)
+            batch = max(before.room // (3 * size), 1) if len(sizes) == 3 else 1
             self.queue(request * batch).flush()
             count += batch
 
             def answered():
                 end = far_end(self.socket)
-                return not end or end.room < 0 or end.written - before.written > (batch - 1) * (size or 0)
+                return not end or end.room < 0 or end.written - before.written > (batch - 1) * size
             wait_for(answered, "replies to be written")
-            if not size and (after := far_end(self.socket)):
-                size = after.written - before.written
+            if len(sizes) < 3 and (after := far_end(self.socket)):
+                sizes.append(max(after.written - before.written, 1))
         return count
 
     # Receiving
