@@ -393,7 +393,7 @@ class Bursts:
         send_all(wires, [encode_request("GET", JWKS_ROUTE) * 20] * len(wires))
 
     def _late_write_with_memory_spent(self, signer, rng):
-        """What test_held_connection.py does, unless another fault gets in its way."""
+        """What test_late_continue.py does, unless another fault gets in its way."""
         def credential():
             return bearer(self._scene.issuer.token(rng))
         crowd = [wire.queue(LIVEZ).flush() for wire in self._crowd(signer, len(BUDGET_SPENDERS))]

@@ -90,6 +90,7 @@ class Client:
         self.wire = Wire(url, tls, narrow)
         self.polite = True  # it has given the proxy no reason of its own to close it
         self.replies = 0
+        self.history = []
         self._narrow = narrow
         self._on_probe_listener = on_probe_listener
         self._owed = deque()  # None stands for bytes after which any reply will do
@@ -230,7 +231,9 @@ class Client:
         def answered():
             self._check_replies()
             return not self._owed
-        return self.polite and not self.wire.exchange_until(answered, "the replies that a client is owed")
+        if not self.polite:
+            return False
+        return not self.wire.exchange_until(answered, f"replies, after {' '.join(self.history)}")
 
 
 EVENTS = {
@@ -268,6 +271,7 @@ class Fuzzer:
             self._slots[slot] = self._connect(rng, on_probe_listener=slot % 6 == 0, narrow=narrow)
             if narrow and rng.random() < 0.9:
                 self._slots[slot].stop_reading(rng)
+        self._slots[slot].history.append(event.__name__)
         event(self._slots[slot], rng)
 
     def _hold_signer(self, rng):

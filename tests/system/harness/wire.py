@@ -117,12 +117,16 @@ class Wire:
         return not end or not (self.unsent or end.unread)
 
     def clog(self, request):
-        """Repeats a request, and reads nothing, until the proxy has written every reply and its socket is
-        no longer writable. What it writes next is then late. Returns the number of requests."""
-        count, sizes = 0, []  # the first may be too large, by the answer to a KeyUpdate
-        while (before := far_end(self.handshake().flush().socket)) and before.room >= 0:
-            size = min(sizes, default=0)
-            batch = max(before.room // (3 * size), 1) if len(sizes) == 3 else 1
+        """Repeats a request, and leaves the replies, until the proxy has written them all and its socket
+        is no longer writable. What it writes next is then late. Returns the number of requests."""
+        parsed, ends = self._parsed, []
+        for _ in range(2):  # to learn a reply's size; the first may bring the answer to a KeyUpdate with it
+            self.queue(request).receive()
+            ends.append(far_end(self.socket))
+        self._parsed, count = parsed, 2
+        while all(ends) and (before := far_end(self.socket)) and before.room >= 0:
+            size = ends[1].written - ends[0].written
+            batch = max(before.room // (3 * size), 1)
             self.queue(request * batch).flush()
             count += batch
 
@@ -130,8 +134,6 @@ class Wire:
                 end = far_end(self.socket)
                 return not end or end.room < 0 or end.written - before.written > (batch - 1) * size
             wait_for(answered, "replies to be written")
-            if len(sizes) < 3 and (after := far_end(self.socket)):
-                sizes.append(max(after.written - before.written, 1))
         return count
 
     # Receiving
