@@ -35,12 +35,15 @@ def test_late_write_that_finishes_a_key_update_when_memory_is_spent(plugin_proxy
 
 
 @pytest.mark.parametrize("tls", [None, TLS_1_2, TLS_1_3], ids=["plain", "1.2", "1.3"])
-def test_body_that_arrives_in_the_turn_that_writes_100_continue(key_proxy, authority, own, tls):
+@pytest.mark.parametrize("route, body, status", [
+    (KEYS_ROUTE, "{}", 200), (KEYS_ROUTE, "[]", 400), ("/nowhere", "{}", 404),
+], ids=["token", "refusal", "no route"])
+def test_body_arrives_as_100_continue_is_written(key_proxy, authority, own, tls, route, body, status):
     files = dict(zip(["TLS_CERT_FILE", "TLS_KEY_FILE"], authority.issue())) if tls else {}
     proxy = key_proxy(PROBE_ADDR="127.0.0.1:0", **files).ready()
     caller = own(Wire(proxy.url, tls, narrow=True))
     unread = caller.clog(LIVEZ)
-    request = encode_request("POST", KEYS_ROUTE, "{}", {"Expect": "100-continue"})
+    request = encode_request("POST", route, body, {"Expect": "100-continue"})
     send_all([caller], [request[:-2]])
     assert proxy.probe("/livez").status == 200  # so the turn that read the head is over
 
@@ -50,5 +53,4 @@ def test_body_that_arrives_in_the_turn_that_writes_100_continue(key_proxy, autho
         caller.queue(request[-2:]).flush()
     finally:
         proxy.send_signal(signal.SIGCONT)
-    assert caller.receive().status == 100
-    assert caller.receive().token
+    assert [caller.receive().status for _ in range(2)] == [100, status]

@@ -36,6 +36,7 @@ class Request:
     answers: dict  # for each status that it may get, something that the body then holds
 
 
+EXPECT = {"Expect": "100-continue"}
 SHED = {503: b'"signer_unavailable"'}
 TOKEN = {200: b'"value"', **SHED}
 NOT_FOUND = Request(encode_request("GET", "/nowhere"), {404: b'"not_found"'})
@@ -45,6 +46,7 @@ PROBES = [
     Request(encode_request("GET", "/readyz?verbose"), {200: b"[+]", 503: b"[-]"}),
     NOT_FOUND,
     Request(encode_request("POST", "/livez", "x" * 9000), {405: b'"method_not_allowed"'}),
+    Request(encode_request("POST", "/nowhere", "x", EXPECT), {404: b'"not_found"'}),
 ]
 METRICS = Request(encode_request("GET", "/metrics"), {200: b"token_issuer_"})
 OTHERS = [
@@ -78,7 +80,7 @@ def chunked(request, rng):
 
 
 def random_mint(rng):
-    expect = {"Expect": "100-continue"} if rng.random() < 0.6 else {}
+    expect = EXPECT if rng.random() < 0.6 else {}
     data = padded_mint(rng.choice([2, 6_000, 20_000, 20_000, 90_000]), expect)
     return Request(chunked(data, rng) if rng.random() < 0.3 else data, TOKEN)
 
