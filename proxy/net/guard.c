@@ -528,6 +528,24 @@ static void on_reply_sent(struct evhttp_request *request, void *arg)
     move(connection, connection->received > 0 ? READING : IDLE);
 }
 
+static bufferevent_data_cb evhttp_on_written; /* the same for every connection */
+
+/* Over TLS, the news that a "100 Continue" was written can come late, and would pass for the reply's. */
+static void on_written(struct bufferevent *stream, void *http)
+{
+    if (evbuffer_get_length(bufferevent_get_output(stream)) == 0)
+        evhttp_on_written(stream, http);
+}
+
+static void await_whole_reply(struct bufferevent *stream)
+{
+    bufferevent_data_cb on_read;
+    bufferevent_event_cb on_event;
+    void *http;
+    bufferevent_getcb(stream, &on_read, &evhttp_on_written, &on_event, &http);
+    bufferevent_setcb(stream, on_read, on_written, on_event, http);
+}
+
 void connection_reply(struct connection *connection, struct evhttp_request *request, int status,
                       const char *reason, size_t cost)
 {
@@ -546,6 +564,8 @@ void connection_reply(struct connection *connection, struct evhttp_request *requ
     bool pipelined = pipelined_bytes(connection) > 0;
     int fd = connection->fd;
     evhttp_send_reply(request, status, reason, NULL);
+    if (connection->tls)
+        await_whole_reply(connection->stream);
     if (!pipelined)
         event_base_active_by_fd(guard->supervisor->base, fd, EV_WRITE);
     if (guard->total_cost > TOTAL_MAX_COST) { /* after this turn's writes, which free most of it */
