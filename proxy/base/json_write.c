@@ -28,8 +28,8 @@ static size_t write_special(struct text *out, const char *at)
         text_add_format(out, "\\%c", short_forms[first]);
     else if (width == 1)
         text_add_format(out, "\\u%04x", first);
-    else if (starts_with(at, "\u2028") || starts_with(at, "\u2029"))
-        text_add(out, starts_with(at, "\u2028") ? "\\u2028" : "\\u2029");
+    else if (utf8_control(at))
+        text_add_format(out, "\\u%04x", utf8_control(at));
     else
         text_add_bytes(out, at, width);
     return width ? width : 1;

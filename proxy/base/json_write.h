@@ -4,7 +4,7 @@
 #include "base/string_list.h"
 
 /* Quoted and escaped. Broken UTF-8 becomes U+FFFD. Like Go's encoder, which NVCF's clients are used to, it
- * escapes < > & and the Unicode line separators. */
+ * escapes < > & and the Unicode line separators. It also escapes the C1 controls, which steer terminals. */
 void json_write_string(struct text *out, const char *string);
 
 /* Starts a member: the caller writes the value. `name` must need no escaping. */

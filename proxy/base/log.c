@@ -55,7 +55,7 @@ static void add_text_field(struct text *line, const struct log_field *field)
         return;
     text_add_format(line, " %s=", field->name);
     const char *string = text_string(&value);
-    if (*string && utf8_is_printable(string) && !strpbrk(string, " \"="))
+    if (*string && utf8_is_inert(string) && !strpbrk(string, " \"="))
         text_add(line, string);
     else
         json_write_string(line, string);

@@ -30,7 +30,7 @@ bool same_text(const struct text *a, const struct text *b)
 
 void require_reason(const char *reason)
 {
-    REQUIRE(*reason && utf8_is_printable(reason));
+    REQUIRE(*reason && utf8_is_inert(reason));
 }
 
 const struct jwk *fixed_key(void)
