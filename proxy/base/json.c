@@ -1,58 +1,90 @@
 #include "base/json.h"
 
 #include <json-c/json_visit.h>
-#include <limits.h>
+#include <stdlib.h>
 
 #include "base/json_scan.h"
+#include "base/json_text.h"
 
-#define MAX_EXACT_NUMBER 9007199254740992.0 /* 2^53; json-c saturates larger integers in silence */
+#define MAX_EXACT_NUMBER 9007199254740992.0 /* 2^53; integers beyond 64 bits saturate */
 
-static void add_line_number(struct error *error, const char *text, size_t offset)
+enum { FEW_MEMBERS = 4 };
+
+struct builder {
+    const char *at;
+    char *scratch; /* as large as the text, so that it holds any string together with the keys above it */
+    bool saw_repeated_key;
+};
+
+static json_object *build(struct builder *builder);
+
+static bool at_closer(struct builder *builder)
 {
-    size_t line = 1;
-    for (size_t i = 0; i < offset; i++)
-        line += text[i] == '\n';
-    error_set(error, "line %zu: %s", line, error->text);
+    builder->at = json_text_token(builder->at);
+    bool found = *builder->at == '}' || *builder->at == ']';
+    builder->at += found;
+    return found;
 }
 
-static int count_member(json_object *value, int flags, json_object *parent, const char *key, size_t *index,
-                        void *count)
+static void must_succeed(int status)
 {
-    (void)value, (void)parent, (void)index;
-    *(size_t *)count += key && flags != JSON_C_VISIT_SECOND;
-    return JSON_C_VISIT_RETURN_CONTINUE;
+    if (status != 0)
+        must_have(NULL);
 }
 
-static size_t count_members(json_object *document)
+// NOLINTNEXTLINE(misc-no-recursion): at most JSON_MAX_DEPTH deep
+static json_object *build_object(struct builder *builder)
 {
-    size_t count = 0;
-    json_c_visit(document, 0, count_member, &count);
-    return count;
+    json_object *object = must_have(json_object_new_object());
+    char *key = builder->scratch;
+    int count = 0;
+    for (builder->at++; !at_closer(builder); count++) {
+        builder->scratch = key + strlen(json_text_decode(builder->at, key)) + 1;
+        builder->at = json_text_token(json_text_end(builder->at));
+        must_succeed(json_object_object_add(object, key, build(builder)));
+    }
+    builder->scratch = key;
+    builder->saw_repeated_key |= json_object_object_length(object) != count;
+    /* json-c spends 640 bytes on the table of even "{}". It wants a third of any table to stay free. */
+    if (count <= FEW_MEMBERS)
+        must_succeed(lh_table_resize(json_object_get_object(object), count * 3 / 2 + 1));
+    return object;
 }
 
-static json_object *build(const struct text *text, struct json_scan *scan, struct error *error)
+// NOLINTNEXTLINE(misc-no-recursion)
+static json_object *build_array(struct builder *builder)
 {
-    json_tokener *tokener = must_have(json_tokener_new_ex((int)scan->depth + 1));
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    json_object *document = json_tokener_parse_ex(tokener, text_string(text), (int)text->length);
-    enum json_tokener_error status = json_tokener_get_error(tokener);
-    scan->offset = json_tokener_get_parse_end(tokener);
-    scan->cut_short = status == json_tokener_continue;
-    explicit_bzero(tokener->pb->buf, (size_t)tokener->pb->size); /* json-c has no call that wipes it */
-    json_tokener_free(tokener);
+    json_object *array = must_have(json_object_new_array_ext(2));
+    for (builder->at++; !at_closer(builder);)
+        must_succeed(json_object_array_add(array, build(builder)));
+    return array;
+}
 
-    if (scan->cut_short)
-        error_set(error, "the text ends before the JSON object does");
-    else if (status != json_tokener_success)
-        error_set(error, "%s; look for a missing or extra comma or bracket", json_tokener_error_desc(status));
-    else if (scan->offset != text->length)
-        error_set(error, "more text follows the JSON object");
-    else if (!json_object_is_type(document, json_type_object))
-        error_set(error, "expected a JSON object");
-    else
-        return document;
-    json_release(&document);
-    return NULL;
+static json_object *build_number(const char *start, const char *end)
+{
+    if (start + strspn(start, "-0123456789") == end)
+        return *start == '-' ? json_object_new_int64(strtoll(start, NULL, 10))
+                             : json_object_new_uint64(strtoull(start, NULL, 10));
+    OWNED_STRING written = must_have(strndup(start, (size_t)(end - start)));
+    return json_object_new_double_s(strtod(written, NULL), written);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static json_object *build(struct builder *builder)
+{
+    const char *value = builder->at;
+    if (*value == '{')
+        return build_object(builder);
+    if (*value == '[')
+        return build_array(builder);
+    builder->at = json_text_end(value);
+    if (*value == 'n')
+        return NULL;
+    if (*value == 't' || *value == 'f')
+        return must_have(json_object_new_boolean(*value == 't'));
+    if (*value == '"')
+        return must_have(json_object_new_string(json_text_decode(value, builder->scratch)));
+    return must_have(build_number(value, builder->at));
 }
 
 json_object *json_parse_object(const struct text *text, const struct json_rules *rules, struct error *error)
@@ -60,23 +92,21 @@ json_object *json_parse_object(const struct text *text, const struct json_rules 
     static const struct json_rules defaults;
     if (!rules)
         rules = &defaults;
-    struct json_scan scan = { .max_values = rules->max_values ? rules->max_values : JSON_MAX_VALUES };
-    json_object *document = NULL;
-    if (text->length > INT_MAX)
-        error_set(error, "too large");
-    else if (json_scan(&scan, text_string(text), text->length, error))
-        document = build(text, &scan, error);
-
-    if (document && !rules->allow_repeated_keys && count_members(document) != scan.members) {
-        json_release(&document);
-        scan.find_repeated_keys = true;
-        if (json_scan(&scan, text_string(text), text->length, error))
-            error_set(error, "a key is repeated");
-    }
-    if (!document)
-        add_line_number(error, text_string(text), scan.offset);
+    struct json_scan scan = { .max_values = rules->max_values ? rules->max_values : JSON_MAX_VALUES,
+                              .refuse_lone_surrogates = rules->refuse_lone_surrogates };
+    bool sound = json_scan(&scan, text, error);
     if (rules->cut_short)
         *rules->cut_short = scan.cut_short;
+    if (!sound)
+        return NULL;
+
+    OWNED_STRING scratch = must_have(malloc(text->length));
+    struct builder builder = { .at = json_text_token(text->data), .scratch = scratch };
+    json_object *document = build(&builder);
+    /* Building finds a repeat for nothing; a second scan says which and where. */
+    scan.refuse_repeated_keys = builder.saw_repeated_key && !rules->allow_repeated_keys;
+    if (scan.refuse_repeated_keys && !json_scan(&scan, text, error))
+        json_release(&document);
     return document;
 }
 

@@ -1,4 +1,4 @@
-/* The only way that JSON is read: a strict, bounded parse, and accessors that never coerce. */
+/* JSON as json-c's objects: a strict, bounded parse, and accessors that never coerce. */
 #pragma once
 
 #include <json-c/json.h>
@@ -9,9 +9,10 @@
 enum { JSON_MAX_VALUES = 20000 };
 
 struct json_rules {
-    size_t max_values;        /* 0 for JSON_MAX_VALUES */
-    bool allow_repeated_keys; /* the last one wins */
-    bool *cut_short;          /* if not NULL, told whether more bytes could have made it valid */
+    size_t max_values;           /* 0 for JSON_MAX_VALUES */
+    bool allow_repeated_keys;    /* the last one wins */
+    bool refuse_lone_surrogates; /* else each reads as U+FFFD, so that different strings read the same */
+    bool *cut_short;             /* if not NULL, told whether more bytes could have made it valid */
 };
 
 /* Returns the object that `text` holds, or NULL with the line and the cause. `rules` may be NULL. */

@@ -1,35 +1,39 @@
 #include "base/json_scan.h"
 
 #include <ctype.h>
-#include <json-c/json.h>
 
-#include "base/text.h"
+#include "base/json_text.h"
+#include "base/string_index.h"
+#include "base/string_list.h"
 #include "base/utf8.h"
 
 struct scanner {
-    struct json_scan *scan;
+    const struct json_scan *scan;
     const char *at;
     const char *end;
-    const char *last_string; /* NULL unless the last token was one */
     size_t values;
-    size_t depth;
-    json_object *keys[JSON_MAX_DEPTH + 1]; /* those seen at each depth, when looking for a repeat */
     struct error *error;
 };
 
 static bool skip_escape(struct scanner *scanner)
 {
+    const char *start = scanner->at;
     char kind = *++scanner->at;
-    if (kind == 'u') {
-        if (starts_with(scanner->at, "u0000"))
-            return fail(scanner->error, "a string holds \\u0000");
-        for (int i = 0; i < 4; i++)
-            if (!isxdigit((unsigned char)*++scanner->at))
-                return fail(scanner->error, "\\u needs four hexadecimal digits");
-    } else if (!kind || !strchr("\"\\/bfnrt", kind)) {
-        return fail(scanner->error, "unknown escape in a string; write a backslash as \\\\");
+    if (kind != 'u') {
+        if (!kind || !strchr("\"\\/bfnrt", kind))
+            return fail(scanner->error, "unknown escape in a string; write a backslash as \\\\");
+        scanner->at++;
+        return true;
     }
-    scanner->at++;
+    for (int i = 0; i < 4; i++)
+        if (!isxdigit((unsigned char)*++scanner->at))
+            return fail(scanner->error, "\\u needs four hexadecimal digits");
+    unsigned code_point = json_text_code_point(&start);
+    if (code_point == 0)
+        return fail(scanner->error, "a string holds \\u0000");
+    if (is_surrogate(code_point) && scanner->scan->refuse_lone_surrogates)
+        return fail(scanner->error, "a string holds \\u%04x, which is half of a surrogate pair", code_point);
+    scanner->at = start;
     return true;
 }
 
@@ -42,7 +46,7 @@ static const char *after_plain_ascii(const char *at)
 
 static bool skip_string(struct scanner *scanner)
 {
-    scanner->last_string = scanner->at++;
+    scanner->at++;
     while (*(scanner->at = after_plain_ascii(scanner->at)) != '"') {
         unsigned char c = (unsigned char)*scanner->at;
         size_t width = utf8_width(scanner->at, (size_t)(scanner->end - scanner->at));
@@ -91,11 +95,40 @@ static bool skip_number(struct scanner *scanner)
     return ok || fail(scanner->error, "malformed number");
 }
 
+/* Returns the character after the white space. */
+static char skip_space(struct scanner *scanner)
+{
+    while (*scanner->at == ' ' || *scanner->at == '\n' || *scanner->at == '\t' || *scanner->at == '\r')
+        scanner->at++;
+    return *scanner->at;
+}
+
+static bool skip_mark(struct scanner *scanner, char mark)
+{
+    bool found = skip_space(scanner) == mark;
+    scanner->at += found;
+    return found;
+}
+
+static bool expected(struct scanner *scanner, const char *what)
+{
+    char found = *scanner->at;
+    if (scanner->at == scanner->end)
+        return fail(scanner->error, "the text ends before the JSON object does");
+    if (found == ':')
+        return fail(scanner->error, "a colon must follow a key in double quotes");
+    if (found == '/' || found == '#')
+        return fail(scanner->error, "JSON has no comments");
+    if (found && (strchr("{}[],\"-", found) || isdigit((unsigned char)found)))
+        return fail(scanner->error, "expected %s; look for a missing or extra comma or bracket", what);
+    return fail(scanner->error, "unexpected character; strings and keys need straight double quotes");
+}
+
 static bool skip_word(struct scanner *scanner)
 {
     static const char *const words[] = { "true", "false", "null" };
     size_t left = (size_t)(scanner->end - scanner->at);
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
+    for (size_t i = 0; left > 0 && i < COUNT_OF(words); i++) {
         size_t length = strlen(words[i]);
         size_t compared = length < left ? length : left;
         if (memcmp(scanner->at, words[i], compared) == 0) {
@@ -103,93 +136,75 @@ static bool skip_word(struct scanner *scanner)
             return compared == length || fail(scanner->error, "the text ends early");
         }
     }
-    if (*scanner->at == '/' || *scanner->at == '#')
-        return fail(scanner->error, "JSON has no comments");
-    return fail(scanner->error, "unexpected character; strings and keys need straight double quotes");
+    return expected(scanner, "a value");
 }
 
-static bool open_container(struct scanner *scanner)
+static bool skip_key(struct scanner *scanner, struct strings *keys, struct string_index *index)
 {
-    if (scanner->depth == JSON_MAX_DEPTH)
+    if (skip_space(scanner) != '"')
+        return expected(scanner, "a key in double quotes");
+    const char *key = scanner->at;
+    if (!skip_string(scanner))
+        return false;
+    if (!skip_mark(scanner, ':'))
+        return expected(scanner, "a colon");
+    if (!scanner->scan->refuse_repeated_keys)
+        return true;
+    size_t place = keys->count;
+    strings_take(keys, json_text_copy(key));
+    if (string_index_add(index, keys->items, place) == place)
+        return true;
+    scanner->at = key;
+    return fail(scanner->error, "the key \"%.64s\" is repeated", keys->items[place]);
+}
+
+static bool skip_value(struct scanner *scanner, size_t depth);
+
+// NOLINTNEXTLINE(misc-no-recursion): at most JSON_MAX_DEPTH deep
+static bool skip_container(struct scanner *scanner, size_t depth)
+{
+    if (depth > JSON_MAX_DEPTH)
         return fail(scanner->error, "nested more than %d deep", JSON_MAX_DEPTH);
-    scanner->at++;
-    scanner->depth++;
-    if (scanner->depth > scanner->scan->depth)
-        scanner->scan->depth = scanner->depth;
-    json_object_put(scanner->keys[scanner->depth]);
-    scanner->keys[scanner->depth] = NULL;
-    return true;
-}
-
-static bool key_is_new(struct scanner *scanner)
-{
-    json_object **seen = &scanner->keys[scanner->depth];
-    if (!*seen)
-        *seen = must_have(json_object_new_object());
-    size_t length = (size_t)(scanner->at - scanner->last_string);
-    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): the text has parsed, so a key came first */
-    OWNED_STRING quoted = must_have(strndup(scanner->last_string, length));
-    json_object *decoded = must_have(json_tokener_parse(quoted));
-    const char *key = json_object_get_string(decoded);
-    bool is_new = !json_object_object_get_ex(*seen, key, NULL) ||
-                  fail(scanner->error, "the key \"%.64s\" is repeated", key);
-    json_object_object_add(*seen, key, NULL);
-    json_object_put(decoded);
-    return is_new;
-}
-
-static bool skip_token(struct scanner *scanner)
-{
-    char c = *scanner->at;
-    switch (c) {
-    case ':':
-        if (!scanner->last_string) /* each colon lifts the limit on values, so it must have a key */
-            return fail(scanner->error, "a colon must follow a key in double quotes");
-        if (scanner->scan->find_repeated_keys && !key_is_new(scanner))
+    char closer = *scanner->at++ == '{' ? '}' : ']';
+    if (skip_mark(scanner, closer))
+        return true;
+    OWNED_STRINGS keys = { 0 };
+    OWNED_STRING_INDEX index = { 0 };
+    do {
+        if ((closer == '}' && !skip_key(scanner, &keys, &index)) || !skip_value(scanner, depth))
             return false;
-        scanner->last_string = NULL;
-        scanner->scan->members++;
-        scanner->at++;
-        return true;
-    case '}':
-    case ']':
-        scanner->depth -= scanner->depth > 0;
-    /* fall through */
-    case ',':
-        scanner->last_string = NULL;
-        /* fall through */
-    case ' ':
-    case '\t':
-    case '\r':
-    case '\n':
-        scanner->at++;
-        return true;
-    default:
-        break;
-    }
-    scanner->values++;
-    scanner->last_string = NULL;
+    } while (skip_mark(scanner, ','));
+    return skip_mark(scanner, closer) || expected(scanner, closer == '}' ? "a comma or }" : "a comma or ]");
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool skip_value(struct scanner *scanner, size_t depth)
+{
+    char c = skip_space(scanner);
+    if (c && ++scanner->values > scanner->scan->max_values)
+        return fail(scanner->error, "more than %zu JSON values", scanner->scan->max_values);
     if (c == '{' || c == '[')
-        return open_container(scanner);
+        return skip_container(scanner, depth + 1);
     if (c == '"')
         return skip_string(scanner);
     return c == '-' || isdigit((unsigned char)c) ? skip_number(scanner) : skip_word(scanner);
 }
 
-bool json_scan(struct json_scan *scan, const char *text, size_t length, struct error *error)
+bool json_scan(struct json_scan *scan, const struct text *text, struct error *error)
 {
-    struct scanner scanner = { .scan = scan, .at = text, .end = text + length, .error = error };
-    scan->members = 0;
-    bool ok = true;
-    while (ok && scanner.at < scanner.end)
-        ok = skip_token(&scanner);
-    scan->offset = (size_t)(scanner.at - text);
-    scan->cut_short = !ok && scanner.at >= scanner.end;
-    for (size_t i = 0; scan->find_repeated_keys && i < COUNT_OF(scanner.keys); i++)
-        json_object_put(scanner.keys[i]);
-
-    /* Keys were counted as values; each colon takes one back. */
-    if (ok && scanner.values > scan->max_values + scan->members)
-        return fail(error, "more than %zu JSON values", scan->max_values);
-    return ok;
+    const char *start = text_string(text);
+    struct scanner scanner = { .scan = scan, .at = start, .end = start + text->length, .error = error };
+    bool is_object = skip_space(&scanner) == '{';
+    bool whole = skip_value(&scanner, 0);
+    scan->cut_short = !whole && scanner.at == scanner.end;
+    if (whole) {
+        skip_space(&scanner);
+        if (is_object && scanner.at == scanner.end)
+            return true;
+        error_set(error, is_object ? "more text follows the JSON object" : "expected a JSON object");
+    }
+    size_t line = 1;
+    for (const char *at = start; at < scanner.at; at++)
+        line += *at == '\n';
+    return fail(error, "line %zu: %s", line, error->text);
 }

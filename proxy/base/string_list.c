@@ -8,7 +8,7 @@ void strings_free(struct strings *list)
     *list = (struct strings){ 0 };
 }
 
-static void add_owned(struct strings *list, char *string)
+void strings_take(struct strings *list, char *string)
 {
     list->items = memory_grow(list->items, list->count, sizeof string);
     list->items[list->count++] = string;
@@ -16,7 +16,7 @@ static void add_owned(struct strings *list, char *string)
 
 void strings_add(struct strings *list, const char *string)
 {
-    add_owned(list, string_copy(string));
+    strings_take(list, string_copy(string));
 }
 
 void strings_add_all(struct strings *list, const struct strings *more)
@@ -29,7 +29,7 @@ void strings_add_split(struct strings *list, const char *string, const char *sep
 {
     for (string += strspn(string, separators); *string; string += strspn(string, separators)) {
         size_t length = strcspn(string, separators);
-        add_owned(list, must_have(strndup(string, length)));
+        strings_take(list, must_have(strndup(string, length)));
         string += length;
     }
 }

@@ -12,6 +12,7 @@ struct strings {
 
 void strings_free(struct strings *list);
 void strings_add(struct strings *list, const char *string);
+void strings_take(struct strings *list, char *string); /* one from malloc() */
 void strings_add_all(struct strings *list, const struct strings *more);
 
 /* Adds each non-empty piece of `string` between any of the `separators`. */

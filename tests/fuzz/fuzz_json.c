@@ -1,4 +1,5 @@
 #include <json-c/json_visit.h>
+#include <strings.h>
 
 #include "base/json.h"
 #include "base/json_scan.h"
@@ -90,6 +91,19 @@ static void check_accepted(const struct text *input, json_object *document)
     REQUIRE(!cut && cut_short);
 }
 
+/* json-c's parser is a second opinion. It is laxer, and wrong about some surrogate pairs. */
+static void compare_with_json_c(const struct text *input, json_object *document)
+{
+    for (const char *at = input->data; *at; at++)
+        if ((signed char)*at < 0 || strncasecmp(at, "\\ud", 3) == 0)
+            return; /* 0.18 also refuses raw UTF-8 */
+    json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH + 1);
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+    OWNED_JSON theirs = json_tokener_parse_ex(tokener, input->data, (int)input->length);
+    json_tokener_free(tokener);
+    REQUIRE(json_object_equal(document, theirs));
+}
+
 void fuzz(const struct text *input)
 {
     check_written_string(input->data);
@@ -98,6 +112,8 @@ void fuzz(const struct text *input)
     OWNED_JSON document = json_parse_object(input, NULL, &error);
     OWNED_JSON lenient =
         json_parse_object(input, &(struct json_rules){ .allow_repeated_keys = true }, &lenient_error);
+    if (lenient)
+        compare_with_json_c(input, lenient);
     if (document) {
         REQUIRE(json_object_equal(document, lenient));
         check_accepted(input, document);

@@ -1,0 +1,37 @@
+/* Walks JSON text in place, which costs no memory. Only for text that json_scan() has passed.
+ * A value is a pointer to its first character; NULL stands for one that is absent. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* By its first character: '{', '[', '"', 't' or 'f'. */
+static inline bool json_text_is(const char *value, char first)
+{
+    return value && *value == first;
+}
+
+const char *json_text_end(const char *value);
+
+/* Skips white space, commas and colons: to a value, a key or a closing bracket. */
+const char *json_text_token(const char *at);
+
+/* The items of an array are its elements; those of an object are its keys and values in turn. */
+const char *json_text_first(const char *container);
+const char *json_text_next(const char *item);
+size_t json_text_count(const char *container);
+
+/* The bytes that json_text_decode() needs, at most. */
+size_t json_text_room(const char *string);
+
+/* Both return the string, in which a lone surrogate has become U+FFFD. */
+char *json_text_decode(const char *string, char *out);
+char *json_text_copy(const char *string);
+
+/* Reads the \u escape at `*at`, or the pair that starts there. The result may be a lone surrogate. */
+unsigned json_text_code_point(const char **at);
+
+static inline bool is_surrogate(unsigned code_point)
+{
+    return code_point >= 0xd800 && code_point <= 0xdfff;
+}
