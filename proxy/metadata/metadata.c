@@ -25,7 +25,7 @@ static bool accept_document(struct metadata *metadata, json_object *document, co
     struct service_choice choice = metadata->options.choice;
     bool first = !metadata->service.id;
     if (!first)
-        choice.wanted = metadata->service.id;
+        choice = (struct service_choice){ .wanted = metadata->service.id, .pinned = true };
     struct service service;
     if (!service_select(document, &choice, &service, error))
         return fail(error, "%s: %s", source, error->text);

@@ -38,7 +38,7 @@ static bool choose(json_object *list, const struct service_choice *choice, json_
 {
     const char *wanted = choice->wanted ? choice->wanted : DEFAULT_SERVICE;
     size_t matches = count_matches(list, "service_id", wanted, entry);
-    if (matches == 0)
+    if (matches == 0 && !choice->pinned)
         matches = count_matches(list, "service_name", wanted, entry);
     if (matches > 0)
         return matches == 1 ||
@@ -52,6 +52,10 @@ static bool choose(json_object *list, const struct service_choice *choice, json_
     }
     OWNED_TEXT names = { 0 };
     list_names(list, &names);
+    if (choice->pinned)
+        return fail(error,
+                    "no service has the id \"%s\" any more; list it again, or restart to choose among: %s",
+                    wanted, text_string(&names));
     return fail(error, "no service has the name or id \"%s\"; set SERVICE_METADATA_SELECT to one of: %s",
                 wanted, text_string(&names));
 }

@@ -15,6 +15,7 @@ struct service {
 struct service_choice {
     const char *wanted; /* a name or id; NULL for nvcf-api, else the only one */
     bool may_guess;     /* among several others, take the first */
+    bool pinned;        /* `wanted` is the id of the service in use, which no name may stand for */
 };
 
 /* `document` is the list, {"services":[...]}, or one bare entry. */

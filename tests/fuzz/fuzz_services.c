@@ -24,7 +24,7 @@ static void check_choice(json_object *document, struct service_choice choice)
 
     /* A refresh asks by id, and must get that service or none. */
     CLEANUP(service_free) struct service again = { 0 };
-    choice.wanted = service.id;
+    choice = (struct service_choice){ .wanted = service.id, .pinned = true };
     REQUIRE(!service_select(document, &choice, &again, &error) || same_string(again.id, service.id));
 }
 
