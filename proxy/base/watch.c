@@ -3,24 +3,41 @@
 #include <sys/queue.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/timer.h"
 
-enum { POLL_INTERVAL_MS = 500, POLLS_PER_RETRY = 4 };
+enum {
+    POLL_INTERVAL_MS = 500,
+    TURN_MS = 10, /* after this much reloading, the loop gets a turn */
+    MIN_REST_MS = 250,
+    MIN_RETRY_MS = 1750, /* the fourth poll */
+    /* Work that may well be in vain is followed by a pause of this many times its length. */
+    REST_FACTOR = 4,
+    RETRY_FACTOR = 20,
+};
+
+#define NEVER INT64_MAX
+
+enum due { DUE_NOT, DUE_RETRY, DUE_NEWS };
 
 struct watch {
     struct watcher *watcher;
     char *path;
     struct stat seen; /* zeroed while the file is missing */
+    enum due due;
     bool rejected;
+    int64_t retry_at; /* if rejected */
     watch_reload *reload;
     void *arg;
     TAILQ_ENTRY(watch) link;
 };
 
 struct watcher {
-    struct event *timer;
-    unsigned polls;
+    struct event *poll;
+    struct event *resume;     /* pending while reloads that are due wait for their turn */
+    struct event *reload_all; /* pending while that waits for `rested_at` */
+    int64_t rested_at;
     TAILQ_HEAD(, watch) watches;
 };
 
@@ -39,34 +56,88 @@ static bool has_changed(struct watch *watch)
            !same_time(now->st_mtim, before.st_mtim) || !same_time(now->st_ctim, before.st_ctim);
 }
 
-static void reload_files(struct watcher *watcher, bool unchanged_too)
+static int64_t pause_after(int64_t started, int64_t factor, int64_t least_ms)
 {
-    bool retry_rejected = ++watcher->polls % POLLS_PER_RETRY == 0;
+    int64_t now = clock_monotonic_ms();
+    int64_t pause = (now - started) * factor;
+    return now + (pause > least_ms ? pause : least_ms);
+}
+
+static void reload_file(struct watch *watch)
+{
+    bool news = has_changed(watch) || watch->due == DUE_NEWS;
+    int64_t started = clock_monotonic_ms();
+    struct error error;
+    watch->due = DUE_NOT;
+    watch->retry_at = 0;
+    watch->rejected = !watch->reload(watch->arg, &error);
+    /* What was wrong may lie in another file, such as a certificate's key: so keep trying, quietly. */
+    if (watch->retry_at != NEVER)
+        watch->retry_at = pause_after(started, RETRY_FACTOR, MIN_RETRY_MS);
+    if (!watch->rejected)
+        LOG(LOG_LEVEL_INFO, "file reloaded", LOG_STRING("file", watch->path));
+    else if (news)
+        LOG(LOG_LEVEL_ERROR, "file not reloaded; its last good contents stay in use",
+            LOG_STRING("file", watch->path), LOG_STRING("error", error.text));
+}
+
+static void reload_due_files(struct watcher *watcher)
+{
+    int64_t started = clock_monotonic_ms();
     struct watch *watch;
     TAILQ_FOREACH(watch, &watcher->watches, link) {
-        bool news = has_changed(watch) || unchanged_too;
-        /* What was wrong may lie in another file, such as a certificate's key: so keep trying, quietly. */
-        if (!news && !(watch->rejected && retry_rejected))
+        if (watch->due == DUE_NOT)
             continue;
-        struct error error;
-        watch->rejected = !watch->reload(watch->arg, &error);
-        if (!watch->rejected)
-            LOG(LOG_LEVEL_INFO, "file reloaded", LOG_STRING("file", watch->path));
-        else if (news)
-            LOG(LOG_LEVEL_ERROR, "file not reloaded; its last good contents stay in use",
-                LOG_STRING("file", watch->path), LOG_STRING("error", error.text));
+        if (clock_monotonic_ms() - started >= TURN_MS) {
+            timer_start(watcher->resume, 1);
+            return;
+        }
+        reload_file(watch);
     }
 }
 
-static void on_timer(evutil_socket_t fd, short events, void *watcher)
+static void on_resume(evutil_socket_t fd, short events, void *watcher)
 {
     (void)fd, (void)events;
-    reload_files(watcher, false);
+    reload_due_files(watcher);
+}
+
+static void on_poll(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    struct watcher *watcher = arg;
+    int64_t now = clock_monotonic_ms();
+    struct watch *watch;
+    TAILQ_FOREACH(watch, &watcher->watches, link) {
+        if (has_changed(watch))
+            watch->due = DUE_NEWS;
+        else if (watch->due == DUE_NOT && watch->rejected && now >= watch->retry_at)
+            watch->due = DUE_RETRY;
+    }
+    reload_due_files(watcher);
+}
+
+static void on_reload_all(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    struct watcher *watcher = arg;
+    int64_t started = clock_monotonic_ms();
+    struct watch *watch;
+    TAILQ_FOREACH(watch, &watcher->watches, link)
+        watch->due = DUE_NEWS;
+    reload_due_files(watcher);
+    watcher->rested_at = pause_after(started, REST_FACTOR, MIN_REST_MS);
 }
 
 void watcher_reload_all(struct watcher *watcher)
 {
-    reload_files(watcher, true);
+    if (evtimer_pending(watcher->reload_all, NULL))
+        return;
+    int64_t wait_ms = watcher->rested_at - clock_monotonic_ms();
+    if (wait_ms > 0)
+        timer_start(watcher->reload_all, wait_ms);
+    else
+        on_reload_all(-1, 0, watcher);
 }
 
 unsigned watcher_count_rejected(const struct watcher *watcher)
@@ -82,14 +153,18 @@ struct watcher *watcher_new(struct event_base *base)
 {
     struct watcher *watcher = memory_new(1, sizeof *watcher);
     TAILQ_INIT(&watcher->watches);
-    watcher->timer = must_have(event_new(base, -1, EV_PERSIST, on_timer, watcher));
-    timer_start(watcher->timer, POLL_INTERVAL_MS);
+    watcher->poll = must_have(event_new(base, -1, EV_PERSIST, on_poll, watcher));
+    watcher->resume = must_have(evtimer_new(base, on_resume, watcher));
+    watcher->reload_all = must_have(evtimer_new(base, on_reload_all, watcher));
+    timer_start(watcher->poll, POLL_INTERVAL_MS);
     return watcher;
 }
 
 void watcher_free(struct watcher *watcher)
 {
-    event_free(watcher->timer);
+    event_free(watcher->poll);
+    event_free(watcher->resume);
+    event_free(watcher->reload_all);
     memory_free(watcher);
 }
 
@@ -100,6 +175,11 @@ struct watch *watch_new(struct watcher *watcher, const char *path, watch_reload 
     has_changed(watch);
     TAILQ_INSERT_TAIL(&watcher->watches, watch, link);
     return watch;
+}
+
+void watch_await_change(struct watch *watch)
+{
+    watch->retry_at = NEVER;
 }
 
 void watch_free(struct watch *watch)

@@ -15,6 +15,8 @@ typedef bool watch_reload(void *arg, struct error *error);
 
 struct watcher *watcher_new(struct event_base *base);
 void watcher_free(struct watcher *watcher); /* after its watches */
+
+/* At once, or after a short rest if that was just done: many calls in a row cost two reloads. */
 void watcher_reload_all(struct watcher *watcher);
 
 /* How many files have contents that were refused. */
@@ -22,4 +24,8 @@ unsigned watcher_count_rejected(const struct watcher *watcher);
 
 /* Create the watch before the first read, so that no change falls between. */
 struct watch *watch_new(struct watcher *watcher, const char *path, watch_reload *reload, void *arg);
+
+/* For a reload that is about to fail through the file's own text: trying again is useless until it changes.
+ */
+void watch_await_change(struct watch *watch);
 void watch_free(struct watch *watch);
