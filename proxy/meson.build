@@ -11,6 +11,7 @@ proxy_sources = files(
   'api/refusal.c',
   'api/routes.c',
   'api/wish.c',
+  'base/arena.c',
   'base/clock.c',
   'base/error.c',
   'base/file.c',

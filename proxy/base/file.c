@@ -13,6 +13,8 @@ static const char *read_open_file(int fd, size_t max_size, struct text *out)
     struct stat status;
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
         return "it is not a regular file";
+    if ((size_t)status.st_size <= max_size) /* growing by doubling would take three times the room */
+        text_grow(out, (size_t)status.st_size + CHUNK_SIZE + 1);
     for (ssize_t got = 1; got > 0 && out->length <= max_size;) {
         size_t before = out->length;
         got = read(fd, text_extend(out, CHUNK_SIZE), CHUNK_SIZE);

@@ -1,7 +1,10 @@
 #include "config/trust_file.h"
 
+#include <stdlib.h>
 #include <strings.h>
 
+#include "base/json_scan.h"
+#include "base/string_index.h"
 #include "config/setting_parsers.h"
 #include "config/trust_reader.h"
 #include "jose/claims.h"
@@ -17,30 +20,42 @@ enum {
 };
 #define PLUGIN_CANNOT "the plugin signer cannot enforce this; its Vault role decides"
 
+/* What reading the rules has to remember from one to the next. */
+struct names_seen {
+    char **rule_names; /* by the rule's number */
+    struct string_index rules;
+    struct string_index claims; /* into the policy's claim_names */
+};
+
+static bool read_attempts(const char *value, unsigned *out)
+{
+    char *end = NULL;
+    long long attempts = strtoll(value, &end, 10);
+    *out = (unsigned)attempts;
+    return end == json_text_end(value) && attempts >= 0 && attempts <= MAX_ATTEMPTS;
+}
+
 static void read_resolve(const struct trust_reader *reader, struct issuer_source *source)
 {
     static const char *const modes[] = { [RESOLVE_BACKGROUND] = "background",
                                          [RESOLVE_REQUIRED] = "required",
                                          [RESOLVE_ON_DEMAND] = "on-demand" };
-    OWNED_STRING mode = reader_string(reader, "resolve", OPTIONAL);
+    const char *mode = reader_string(reader, "resolve", OPTIONAL);
     size_t found = 0;
     while (mode && found < COUNT_OF(modes) && strcasecmp(mode, modes[found]) != 0)
         found++;
     if (found == COUNT_OF(modes))
         reader_mistake(reader, "resolve", "it must be required, background or on-demand");
-    if (found == COUNT_OF(modes) || (!mode && json_has(reader->object, "resolve")))
+    if (found == COUNT_OF(modes) || (!mode && reader_value(reader, "resolve")))
         return; /* without the mode, "attempts" cannot be judged */
     source->resolve = (enum resolve_mode)found;
 
-    int64_t attempts = DEFAULT_ATTEMPTS;
-    if (json_has(reader->object, "attempts")) {
-        if (source->resolve != RESOLVE_REQUIRED)
-            reader_mistake(reader, "attempts", "it applies only with \"resolve\": \"required\"");
-        else if (!json_integer(json_member(reader->object, "attempts"), &attempts) || attempts < 0 ||
-                 attempts > MAX_ATTEMPTS)
-            reader_mistake(reader, "attempts", "it must be a whole number without quotes; 0 waits for ever");
-    }
-    source->attempts = (unsigned)attempts;
+    source->attempts = DEFAULT_ATTEMPTS;
+    const char *attempts = reader_value(reader, "attempts");
+    if (attempts && source->resolve != RESOLVE_REQUIRED)
+        reader_mistake(reader, "attempts", "it applies only with \"resolve\": \"required\"");
+    else if (attempts && !read_attempts(attempts, &source->attempts))
+        reader_mistake(reader, "attempts", "it must be a whole number without quotes; 0 waits for ever");
 }
 
 static void check_fetched_url(const struct trust_reader *reader, const char *key, const char *text,
@@ -62,7 +77,7 @@ static char *read_issuer_url(const struct trust_reader *reader, const char *key)
     char *url = reader_string(reader, key, REQUIRED);
     if (url && !url_is_bare(url)) {
         reader_mistake(reader, key, "an issuer's URL may not have a user, a query or a fragment");
-        string_release(&url);
+        return NULL;
     }
     return url;
 }
@@ -74,9 +89,9 @@ static void read_source(const struct trust_reader *reader, struct issuer_source 
     source->jwks_url = reader_string(reader, "jwks_url", OPTIONAL);
     source->ca_file = reader_string(reader, "ca_file", OPTIONAL);
     source->bearer_token_file = reader_string(reader, "bearer_token_file", OPTIONAL);
-    json_object *allow_http = json_member(reader->object, "allow_http");
-    source->allow_http = json_is_true(allow_http);
-    if (json_has(reader->object, "allow_http") && !json_object_is_type(allow_http, json_type_boolean))
+    const char *allow_http = reader_value(reader, "allow_http");
+    source->allow_http = json_text_is(allow_http, 't');
+    if (allow_http && !source->allow_http && !json_text_is(allow_http, 'f'))
         reader_mistake(reader, "allow_http", "it must be true or false, without quotes");
     read_resolve(reader, source);
 
@@ -112,8 +127,7 @@ static void check_against_earlier(const struct trust_reader *reader, const struc
     }
 }
 
-static void read_issuer(const struct trust_reader *reader, struct trust_policy *policy, size_t index,
-                        bool plugin)
+static void read_issuer(struct trust_reader *reader, struct trust_policy *policy, size_t index, bool plugin)
 {
     static const char *const keys[] = { "url",           "audiences",      "resolve", "attempts",
                                         "discovery_url", "jwks_url",       "ca_file", "bearer_token_file",
@@ -122,27 +136,50 @@ static void read_issuer(const struct trust_reader *reader, struct trust_policy *
         return;
     struct trusted_issuer *issuer = &policy->issuers[index];
     read_source(reader, &issuer->source);
-    reader_strings(reader, "audiences", REQUIRED, &issuer->audiences);
+    issuer->audiences = reader_strings(reader, "audiences", REQUIRED);
     issuer->subject_prefix = reader_string(reader, "subject_prefix", OPTIONAL);
     if (plugin && issuer->subject_prefix)
         reader_mistake(reader, "subject_prefix", PLUGIN_CANNOT);
-    if (!plugin && policy->issuer_count > 1 && !json_has(reader->object, "subject_prefix"))
+    if (!plugin && policy->issuer_count > 1 && !reader_value(reader, "subject_prefix"))
         reader_mistake(reader, "subject_prefix",
                        "with several issuers each needs one, as two can have an \"admin\"");
     check_against_earlier(reader, policy, issuer);
 }
 
-static void read_alternative(const struct trust_reader *reader, const char *place, json_object *value,
+static void claim_mistake(const struct trust_reader *reader, const char *name, const char *mistake)
+{
+    char place[96];
+    (void)snprintf(place, sizeof place, "claims.%.80s", name);
+    reader_mistake(reader, place, "%s", mistake);
+}
+
+static void read_alternative(const struct trust_reader *reader, const char *name, const char *value,
                              struct condition *condition)
 {
-    if (json_object_is_type(value, json_type_boolean)) {
-        *(json_is_true(value) ? &condition->accepts_true : &condition->accepts_false) = true;
-    } else if (!json_string(value)) {
-        reader_mistake(reader, place,
-                       "it must be a string pattern, true, false, or a list of at least one of those");
-    } else if (reader_text(reader, place, value)) {
-        condition_add_pattern(condition, json_string(value));
-    }
+    char *text = reader_decode(reader, value);
+    if (json_text_is(value, 't'))
+        condition->accepts_true = true;
+    else if (json_text_is(value, 'f'))
+        condition->accepts_false = true;
+    else if (!text)
+        claim_mistake(reader, name,
+                      "it must be a string pattern, true, false, or a list of at least one of those");
+    else if (text_mistake(text))
+        claim_mistake(reader, name, text_mistake(text));
+    else
+        condition->patterns[condition->pattern_count++] = (struct pattern){ text, strcspn(text, "*") };
+}
+
+static void read_alternatives(const struct trust_reader *reader, const char *name, const char *value,
+                              struct condition *condition)
+{
+    size_t listed = json_text_is(value, '[') ? json_text_count(value) : 0;
+    condition->patterns = arena_array(reader->arena, listed ? listed : 1, sizeof *condition->patterns);
+    if (listed == 0)
+        read_alternative(reader, name, value, condition);
+    else
+        for (const char *each = json_text_first(value); each; each = json_text_next(each))
+            read_alternative(reader, name, each, condition);
 }
 
 /* RFC 6901 section 3. */
@@ -154,27 +191,35 @@ static bool is_json_pointer(const char *name)
     return true;
 }
 
-static void read_conditions(const struct trust_reader *reader, struct trust_policy *policy, struct rule *rule)
+static uint32_t claim_number(struct strings *names, struct string_index *index, char *name)
 {
-    json_object *claims = json_member(reader->object, "claims");
-    if (!json_object_is_type(claims, json_type_object) || json_object_object_length(claims) == 0) {
+    names->items[names->count] = name;
+    size_t number = string_index_add(index, names->items, names->count);
+    if (number == names->count) /* one place is always spare, for the next to be tried */
+        names->items = memory_grow(names->items, ++names->count, sizeof name);
+    return (uint32_t)number;
+}
+
+static void read_conditions(const struct trust_reader *reader, struct trust_policy *policy, struct rule *rule,
+                            struct names_seen *seen)
+{
+    const char *claims = reader_value(reader, "claims");
+    if (!json_text_is(claims, '{') || !json_text_first(claims)) {
         reader_mistake(reader, "claims",
                        "it must be an object with at least one claim, as in {\"sub\": \"...\"}");
         return;
     }
-    rule->conditions = memory_new((size_t)json_object_object_length(claims), sizeof *rule->conditions);
-    json_object_object_foreach(claims, name, value) {
-        OWNED_STRING place = string_format("claims.%s", name);
+    rule->conditions = arena_array(reader->arena, json_text_count(claims) / 2, sizeof *rule->conditions);
+    for (const char *key = json_text_first(claims), *value; key; key = json_text_next(value)) {
+        value = json_text_next(key);
+        char *name = reader_decode(reader, key);
         if (!*name || name[0] == ' ' || name[strlen(name) - 1] == ' ')
-            reader_mistake(reader, place, "a claim's name may not be empty, or start or end with a space");
+            claim_mistake(reader, name, "a claim's name may not be empty, or start or end with a space");
         if (name[0] == '/' && !is_json_pointer(name))
-            reader_mistake(reader, place, "in a JSON pointer, write ~ as ~0 and / as ~1");
+            claim_mistake(reader, name, "in a JSON pointer, write ~ as ~0 and / as ~1");
         struct condition *condition = &rule->conditions[rule->condition_count++];
-        condition->claim = trust_policy_claim_number(policy, name);
-        for (size_t i = 0; i < json_array_length(value); i++)
-            read_alternative(reader, place, json_object_array_get_idx(value, i), condition);
-        if (json_array_length(value) == 0)
-            read_alternative(reader, place, value, condition);
+        condition->claim = claim_number(&policy->claim_names, &seen->claims, name);
+        read_alternatives(reader, name, value, condition);
     }
 }
 
@@ -182,7 +227,7 @@ static void read_role(const struct trust_reader *reader, struct grant *grant)
 {
     static const char *const claims[] = { "scopes", "audiences", "ttl" };
     for (size_t i = 0; i < COUNT_OF(claims); i++)
-        if (json_has(reader->object, claims[i]))
+        if (reader_value(reader, claims[i]))
             reader_mistake(reader, claims[i], PLUGIN_CANNOT);
     grant->role = reader_string(reader, "role", REQUIRED);
     struct error error;
@@ -192,24 +237,35 @@ static void read_role(const struct trust_reader *reader, struct grant *grant)
 
 static void read_grant(const struct trust_reader *reader, struct grant *grant)
 {
-    if (json_has(reader->object, "role"))
+    if (reader_value(reader, "role"))
         reader_mistake(reader, "role", "only the plugin signer has roles; name the scopes instead");
-    reader_strings(reader, "scopes", REQUIRED, &grant->scopes);
+    grant->scopes = reader_strings(reader, "scopes", REQUIRED);
     for (size_t i = 0; i < grant->scopes.count; i++)
         if (!is_scope_token(grant->scopes.items[i]))
             reader_mistake(reader, "scopes", "\"%.80s\" is not one scope: use ASCII without spaces or quotes",
                            grant->scopes.items[i]);
-    reader_strings(reader, "audiences", OPTIONAL, &grant->audiences);
-    const char *ttl = json_string_member(reader->object, "ttl");
+    grant->audiences = reader_strings(reader, "audiences", OPTIONAL);
+    const char *ttl = reader_decode(reader, reader_value(reader, "ttl"));
     int64_t ttl_ms = 0;
     struct error error = { "it must be a duration in quotes, as in \"15m\"" };
-    if (json_has(reader->object, "ttl") && (!ttl || !parse_lifetime(ttl, &ttl_ms, &error)))
+    if (reader_value(reader, "ttl") && (!ttl || !parse_lifetime(ttl, &ttl_ms, &error)))
         reader_mistake(reader, "ttl", "%s", error.text);
     grant->ttl_s = ttl_ms / 1000;
 }
 
-static void read_rule(const struct trust_reader *reader, struct trust_policy *policy, size_t index,
-                      bool plugin)
+static char *read_rule_name(const struct trust_reader *reader, size_t index, struct names_seen *seen)
+{
+    char *given = reader_string(reader, "name", OPTIONAL);
+    size_t size = strlen(reader->place) + 1;
+    seen->rule_names[index] = given ? given : memcpy(arena_bytes(reader->arena, size), reader->place, size);
+    size_t first = string_index_add(&seen->rules, seen->rule_names, index);
+    if (given && first != index)
+        reader_mistake(reader, "name", "rules[%zu] has it too; the audit log needs them apart", first);
+    return seen->rule_names[index];
+}
+
+static void read_rule(struct trust_reader *reader, struct trust_policy *policy, size_t index, bool plugin,
+                      struct names_seen *seen)
 {
     static const char *const keys[] = {
         "name", "issuer", "claims", "scopes", "audiences", "ttl", "role", NULL
@@ -217,60 +273,71 @@ static void read_rule(const struct trust_reader *reader, struct trust_policy *po
     if (!reader_expect_keys(reader, keys))
         return;
     struct rule *rule = &policy->rules[index];
-    rule->name = reader_string(reader, "name", OPTIONAL);
-    for (size_t i = 0; rule->name && i < index; i++)
-        if (same_string(rule->name, policy->rules[i].name))
-            reader_mistake(reader, "name", "rules[%zu] has it too; the audit log needs them apart", i);
-    if (!rule->name)
-        rule->name = string_copy(reader->place);
-    OWNED_STRING issuer = read_issuer_url(reader, "issuer");
+    rule->name = read_rule_name(reader, index, seen);
+    const char *issuer = read_issuer_url(reader, "issuer");
     rule->issuer = issuer ? trust_policy_find_issuer(policy, issuer) : NULL;
     if (issuer && !rule->issuer)
         reader_mistake(reader, "issuer",
                        "%.200s is not the url of any entry in \"issuers\"; they must match exactly", issuer);
-    read_conditions(reader, policy, rule);
+    read_conditions(reader, policy, rule, seen);
     (plugin ? read_role : read_grant)(reader, &rule->grant);
 }
 
-static size_t list_length(const struct trust_reader *top, const char *key, size_t least, size_t most)
+/* An empty or absent list admits nobody. Refusing it would leave the last callers admitted. */
+static size_t list_length(const struct trust_reader *top, const char *key, size_t most)
 {
-    json_object *list = json_member(top->object, key);
-    size_t length = json_array_length(list);
-    if (json_object_is_type(list, json_type_array) && length >= least && length <= most)
+    const char *list = reader_value(top, key);
+    size_t length = json_text_is(list, '[') ? json_text_count(list) : 0;
+    if (!list || (json_text_is(list, '[') && length <= most))
         return length;
-    reader_mistake(top, key, "it must be a list of %zu to %zu objects", least, most);
+    reader_mistake(top, key, "it must be a list of 0 to %zu objects", most);
     return 0;
 }
 
-static struct trust_reader element_reader(const struct trust_reader *top, const char *key, size_t index)
+/* Moves `reader` on to that element of the list, from the one before. */
+static void next_element(struct trust_reader *reader, const struct trust_reader *top, const char *key,
+                         size_t index)
 {
-    struct trust_reader reader = { .object = json_object_array_get_idx(json_member(top->object, key), index),
-                                   .mistakes = top->mistakes };
-    (void)snprintf(reader.place, sizeof reader.place, "%s[%u]", key, (unsigned)index);
-    return reader;
+    const char *element = index ? json_text_next(reader->object) : json_text_first(reader_value(top, key));
+    *reader = (struct trust_reader){ .object = element, .mistakes = top->mistakes, .arena = top->arena };
+    (void)snprintf(reader->place, sizeof reader->place, "%s[%u]", key, (unsigned)index);
+}
+
+static struct trust_policy *read_policy(struct trust_reader *top, bool plugin)
+{
+    static const char *const keys[] = { "issuers", "rules", NULL };
+    reader_expect_keys(top, keys);
+    size_t issuer_count = list_length(top, "issuers", MAX_ISSUERS);
+    struct trust_policy *policy = trust_policy_new(issuer_count, list_length(top, "rules", MAX_RULES));
+    top->arena = &policy->arena;
+    struct trust_reader reader = { 0 };
+    for (size_t i = 0; i < policy->issuer_count; i++) {
+        next_element(&reader, top, "issuers", i);
+        read_issuer(&reader, policy, i, plugin);
+    }
+    struct names_seen seen = { .rule_names = memory_new(policy->rule_count, sizeof *seen.rule_names) };
+    policy->claim_names.items = memory_grow(NULL, 0, sizeof *policy->claim_names.items);
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        next_element(&reader, top, "rules", i);
+        read_rule(&reader, policy, i, plugin, &seen);
+    }
+    memory_free(seen.rule_names);
+    string_index_free(&seen.rules);
+    string_index_free(&seen.claims);
+    return policy;
 }
 
 struct trust_policy *trust_file_parse(const struct text *text, bool plugin, struct strings *mistakes)
 {
     struct error error;
-    OWNED_JSON document = json_parse_object(text, &(struct json_rules){ .max_values = MAX_VALUES }, &error);
-    if (!document) {
+    if (!json_scan(&(struct json_scan){ .max_values = MAX_VALUES, .refuse_repeated_keys = true }, text,
+                   &error)) {
         strings_add(mistakes, error.text);
         return NULL;
     }
     OWNED_STRINGS found = { 0 };
-    struct trust_reader top = { .object = document, .mistakes = &found };
-    reader_expect_keys(&top, (const char *const[]){ "issuers", "rules", NULL });
-    size_t issuer_count = list_length(&top, "issuers", 1, MAX_ISSUERS);
-    struct trust_policy *policy = trust_policy_new(issuer_count, list_length(&top, "rules", 0, MAX_RULES));
-    for (size_t i = 0; i < policy->issuer_count; i++) {
-        struct trust_reader reader = element_reader(&top, "issuers", i);
-        read_issuer(&reader, policy, i, plugin);
-    }
-    for (size_t i = 0; i < policy->rule_count; i++) {
-        struct trust_reader reader = element_reader(&top, "rules", i);
-        read_rule(&reader, policy, i, plugin);
-    }
+    struct trust_reader top = { .object = json_text_token(text->data), .mistakes = &found };
+    struct trust_policy *policy = read_policy(&top, plugin);
     if (found.count == 0) {
         rule_index_build(policy);
         return policy;

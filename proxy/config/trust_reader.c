@@ -1,11 +1,14 @@
 #include "config/trust_reader.h"
 
+#include "base/string_index.h"
 #include "base/utf8.h"
 
 enum { MAX_MISTAKES = 50 };
 
 void reader_mistake(const struct trust_reader *reader, const char *key, const char *format, ...)
 {
+    if (reader->mistakes->count >= MAX_MISTAKES)
+        return;
     struct error mistake;
     va_list arguments;
     va_start(arguments, format);
@@ -13,68 +16,110 @@ void reader_mistake(const struct trust_reader *reader, const char *key, const ch
     va_end(arguments);
     error_set(&mistake, "%s%s%.80s: %s", reader->place, *reader->place && key ? "." : "", key ? key : "",
               mistake.text);
-    if (reader->mistakes->count < MAX_MISTAKES)
-        strings_add(reader->mistakes, mistake.text);
+    strings_add(reader->mistakes, mistake.text);
 }
 
-bool reader_expect_keys(const struct trust_reader *reader, const char *const *known)
+static size_t place_among(const char *const *known, const char *key)
 {
-    if (!json_object_is_type(reader->object, json_type_object)) {
+    size_t place = 0;
+    while (known[place] && strcmp(known[place], key) != 0)
+        place++;
+    return place;
+}
+
+static void refuse_key(const struct trust_reader *reader, const char *key)
+{
+    OWNED_TEXT listed = { 0 };
+    for (const char *const *name = reader->known; *name; name++) {
+        text_add(&listed, listed.length ? ", " : "");
+        text_add(&listed, *name);
+    }
+    reader_mistake(reader, key, "unknown key; the keys here are %s", listed.data);
+}
+
+bool reader_expect_keys(struct trust_reader *reader, const char *const *known)
+{
+    if (!json_text_is(reader->object, '{')) {
         reader_mistake(reader, NULL, "it must be an object");
         return false;
     }
-    OWNED_STRINGS names = { 0 };
-    OWNED_TEXT listed = { 0 };
-    for (; *known; known++)
-        strings_add(&names, *known);
-    strings_join(&names, ", ", &listed);
-    json_object_object_foreach(reader->object, key, value) {
-        (void)value;
-        if (!strings_contain(&names, key))
-            reader_mistake(reader, key, "unknown key; the keys here are %s", listed.data);
+    reader->known = known;
+    for (const char *key = json_text_first(reader->object), *value; key; key = json_text_next(value)) {
+        value = json_text_next(key);
+        OWNED_STRING name = json_text_copy(key);
+        size_t place = place_among(known, name);
+        if (known[place])
+            reader->values[place] = value;
+        else
+            refuse_key(reader, name);
     }
     return true;
 }
 
-const char *reader_text(const struct trust_reader *reader, const char *key, json_object *value)
+const char *reader_value(const struct trust_reader *reader, const char *key)
 {
-    const char *text = json_string(value);
+    return reader->values[place_among(reader->known, key)];
+}
+
+char *reader_decode(const struct trust_reader *reader, const char *value)
+{
+    if (!json_text_is(value, '"'))
+        return NULL;
+    return json_text_decode(value, arena_bytes(reader->arena, json_text_room(value)));
+}
+
+const char *text_mistake(const char *text)
+{
     if (!text || !*text)
-        reader_mistake(reader, key, "it must be a string that is not empty");
-    else if (!utf8_is_printable(text) || text[0] == ' ' || text[strlen(text) - 1] == ' ')
-        reader_mistake(reader, key, "remove the space at its start or end, or the control character in it");
-    else
-        return text;
+        return "it must be a string that is not empty";
+    if (!utf8_is_printable(text) || text[0] == ' ' || text[strlen(text) - 1] == ' ')
+        return "remove the space at its start or end, or the control character in it";
     return NULL;
 }
 
-static bool is_present(const struct trust_reader *reader, const char *key, enum presence presence)
+static const char *value_if_present(const struct trust_reader *reader, const char *key,
+                                    enum presence presence)
 {
-    bool present = json_has(reader->object, key);
-    if (!present && presence == REQUIRED)
+    const char *value = reader_value(reader, key);
+    if (!value && presence == REQUIRED)
         reader_mistake(reader, key, "it is missing");
-    return present;
+    return value;
 }
 
 char *reader_string(const struct trust_reader *reader, const char *key, enum presence presence)
 {
-    if (!is_present(reader, key, presence))
+    const char *value = value_if_present(reader, key, presence);
+    if (!value)
         return NULL;
-    return string_copy(reader_text(reader, key, json_member(reader->object, key)));
+    char *text = reader_decode(reader, value);
+    const char *mistake = text_mistake(text);
+    if (mistake)
+        reader_mistake(reader, key, "%s", mistake);
+    return mistake ? NULL : text;
 }
 
-void reader_strings(const struct trust_reader *reader, const char *key, enum presence presence,
-                    struct strings *out)
+struct strings reader_strings(const struct trust_reader *reader, const char *key, enum presence presence)
 {
-    if (!is_present(reader, key, presence))
-        return;
-    json_object *list = json_member(reader->object, key);
-    if (json_array_length(list) == 0)
-        reader_mistake(reader, key, "it must be a list of at least one string, as in [\"name\"]");
-    for (size_t i = 0; i < json_array_length(list); i++) {
-        OWNED_STRING place = string_format("%s[%zu]", key, i);
-        const char *text = reader_text(reader, place, json_object_array_get_idx(list, i));
-        if (text && !strings_contain(out, text))
-            strings_add(out, text);
+    struct strings out = { 0 };
+    const char *list = value_if_present(reader, key, presence);
+    size_t length = json_text_is(list, '[') ? json_text_count(list) : 0;
+    if (length == 0) {
+        if (list)
+            reader_mistake(reader, key, "it must be a list of at least one string, as in [\"name\"]");
+        return out;
     }
+    out.items = arena_array(reader->arena, length, sizeof *out.items);
+    OWNED_STRING_INDEX seen = { 0 };
+    const char *element = json_text_first(list);
+    for (size_t i = 0; element; i++, element = json_text_next(element)) {
+        out.items[out.count] = reader_decode(reader, element);
+        const char *mistake = text_mistake(out.items[out.count]);
+        if (mistake) {
+            OWNED_STRING place = string_format("%s[%zu]", key, i);
+            reader_mistake(reader, place, "%s", mistake);
+        } else if (string_index_add(&seen, out.items, out.count) == out.count) {
+            out.count++;
+        }
+    }
+    return out;
 }

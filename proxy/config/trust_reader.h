@@ -1,29 +1,44 @@
-/* Typed fields of one object in the trust file, with mistakes noted by their path. */
+/* Typed fields of one object in the trust file, with mistakes noted by their path. It reads the text in
+ * place: as json-c's objects, a file could take eighty times its size. */
 #pragma once
 
-#include "base/json.h"
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/json_text.h"
+#include "base/string_list.h"
 
 enum presence { OPTIONAL, REQUIRED };
 
+enum { READER_MAX_KEYS = 16 };
+
 struct trust_reader {
-    json_object *object;
-    char place[32]; /* such as "rules[2]"; empty at the top */
+    const char *object; /* this and all other values are JSON text */
+    char place[32];     /* such as "rules[2]"; empty at the top */
     struct strings *mistakes;
+    struct arena *arena; /* owns every string and list that is returned */
+    const char *const *known;
+    const char *values[READER_MAX_KEYS]; /* of the known keys */
 };
 
 /* `key` may be NULL for the object itself. */
 PRINTF_LIKE(3)
 void reader_mistake(const struct trust_reader *reader, const char *key, const char *format, ...);
 
-/* False unless it is an object. Each key that is not in the NULL-terminated `known` is a mistake. */
-bool reader_expect_keys(const struct trust_reader *reader, const char *const *known);
+/* Call this first. False unless it is an object. Each key that is not in the NULL-terminated `known` is a
+ * mistake. */
+bool reader_expect_keys(struct trust_reader *reader, const char *const *known);
 
-/* A string of one line with no space at either end: borrowed, or NULL. */
-const char *reader_text(const struct trust_reader *reader, const char *key, json_object *value);
+/* NULL if it is absent. */
+const char *reader_value(const struct trust_reader *reader, const char *key);
 
-/* The same for the member `key`, as a new string. */
+/* Any string; NULL for another type. */
+char *reader_decode(const struct trust_reader *reader, const char *value);
+
+/* What keeps that from being one line with no space at either end, or NULL. */
+const char *text_mistake(const char *text);
+
+/* Such a line from the member `key`, or NULL. */
 char *reader_string(const struct trust_reader *reader, const char *key, enum presence presence);
 
-/* A list of at least one such string. */
-void reader_strings(const struct trust_reader *reader, const char *key, enum presence presence,
-                    struct strings *out);
+/* A list of at least one such string, less its repeats. */
+struct strings reader_strings(const struct trust_reader *reader, const char *key, enum presence presence);

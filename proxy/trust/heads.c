@@ -3,14 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/memory.h"
-
-void heads_add(struct heads *heads, struct head head)
-{
-    heads->items = memory_grow(heads->items, heads->count, sizeof head);
-    heads->items[heads->count++] = head;
-}
-
 static int as_in_a_dictionary(const void *first, const void *second)
 {
     const struct head *a = first;
@@ -23,12 +15,6 @@ void heads_sort(struct heads *heads)
 {
     if (heads->count > 0)
         qsort(heads->items, heads->count, sizeof *heads->items, as_in_a_dictionary);
-}
-
-void heads_free(struct heads *heads)
-{
-    memory_free(heads->items);
-    *heads = (struct heads){ 0 };
 }
 
 /* The first from `low` up to `high` whose byte at `depth` is at least `byte`, or else `high`. */

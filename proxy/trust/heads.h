@@ -3,22 +3,21 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct head {
     const char *text; /* borrowed, and not terminated */
-    size_t length;
-    size_t rule;
+    uint32_t length;
+    uint32_t rule;
 };
 
-/* It starts zeroed. */
+/* The items are borrowed. */
 struct heads {
     struct head *items;
     size_t count;
 };
 
-void heads_add(struct heads *heads, struct head head);
-void heads_sort(struct heads *heads); /* after the last add */
-void heads_free(struct heads *heads);
+void heads_sort(struct heads *heads); /* before heads_mark() */
 
 /* Sets `marks[rule]` for each head that `value` starts with. */
 void heads_mark(const struct heads *heads, const char *value, bool *marks);

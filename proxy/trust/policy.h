@@ -1,6 +1,7 @@
 /* What the trust file says: whose tokens we believe, and what each caller gets. Plain data. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/json.h"
 #include "probes/policies.h"
 #include "trust/heads.h"
@@ -48,9 +49,9 @@ struct pattern {
 };
 
 struct condition {
-    size_t claim; /* in the policy's claim_names */
     struct pattern *patterns;
-    size_t pattern_count;
+    uint32_t pattern_count;
+    uint32_t claim; /* in the policy's claim_names */
     bool accepts_true;
     bool accepts_false;
 };
@@ -69,17 +70,15 @@ struct trust_policy {
     struct rule *rules;
     size_t rule_count;
     struct strings claim_names; /* each once, so that a token's claim is looked up once for all rules */
-    json_object *claim_numbers;
+    struct arena arena;         /* holds every string and list above, but for the list of claim_names */
 };
 
 /* With that many zeroed entries. */
 struct trust_policy *trust_policy_new(size_t issuer_count, size_t rule_count);
 void trust_policy_free(struct trust_policy *policy);
 
-size_t trust_policy_claim_number(struct trust_policy *policy, const char *name);
 struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *policy, const char *url);
-void condition_add_pattern(struct condition *condition, const char *text);
-void grant_free(struct grant *grant);
+void grant_free(struct grant *grant); /* for one that is not in a policy */
 
 /* What a caller's token gets from us. The subject is a new string. */
 char *trusted_issuer_subject(const struct trusted_issuer *issuer, const char *callers_own);

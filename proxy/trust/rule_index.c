@@ -1,5 +1,7 @@
 #include "trust/rule_index.h"
 
+#include <stdlib.h>
+
 /* How much of a value the condition is sure to fix. */
 static size_t shortest_head(const struct condition *condition)
 {
@@ -25,34 +27,67 @@ static const struct condition *most_telling_condition(const struct rule *rule)
     return best;
 }
 
-static struct heads *heads_for_claim(struct trusted_issuer *issuer, size_t claim)
+struct filing {
+    const struct condition *condition;
+    const struct trusted_issuer *issuer;
+    uint32_t rule;
+};
+
+/* Brings together those that belong in one index. */
+static int by_issuer_and_claim(const void *first, const void *second)
 {
-    for (size_t i = 0; i < issuer->index_count; i++)
-        if (issuer->indexes[i].claim == claim)
-            return &issuer->indexes[i].heads;
-    issuer->indexes = memory_grow(issuer->indexes, issuer->index_count, sizeof *issuer->indexes);
-    issuer->indexes[issuer->index_count] = (struct claim_index){ .claim = claim };
-    return &issuer->indexes[issuer->index_count++].heads;
+    const struct filing *a = first;
+    const struct filing *b = second;
+    if (a->issuer != b->issuer)
+        return a->issuer < b->issuer ? -1 : 1;
+    return (a->condition->claim > b->condition->claim) - (a->condition->claim < b->condition->claim);
 }
 
-static void file_rule(struct trusted_issuer *issuer, const struct rule *rule, size_t number)
+static void file_rule(struct heads *heads, const struct filing *filing)
 {
-    const struct condition *condition = most_telling_condition(rule);
-    struct heads *heads = heads_for_claim(issuer, condition->claim);
-    if (condition->accepts_true || condition->accepts_false)
-        heads_add(heads, (struct head){ "", 0, number }); /* which every value starts with, of any type */
-    for (size_t i = 0; i < condition->pattern_count; i++)
-        heads_add(heads, (struct head){ condition->patterns[i].text, condition->patterns[i].head, number });
+    const struct condition *condition = filing->condition;
+    if (condition->accepts_true || condition->accepts_false) /* every value starts with "", of any type */
+        heads->items[heads->count++] = (struct head){ "", 0, filing->rule };
+    for (size_t i = 0; i < condition->pattern_count; i++) {
+        const struct pattern *pattern = &condition->patterns[i];
+        heads->items[heads->count++] = (struct head){ pattern->text, (uint32_t)pattern->head, filing->rule };
+    }
+}
+
+/* Makes one index of the filings that belong with the first, and returns the one after them. */
+static const struct filing *build_index(struct trust_policy *policy, struct claim_index *index,
+                                        const struct filing *first, const struct filing *end)
+{
+    size_t room = 0;
+    const struct filing *after = first;
+    for (; after < end && by_issuer_and_claim(first, after) == 0; after++)
+        room += after->condition->pattern_count +
+                (after->condition->accepts_true || after->condition->accepts_false);
+    index->claim = first->condition->claim;
+    index->heads.items = arena_array(&policy->arena, room, sizeof *index->heads.items);
+    for (const struct filing *filing = first; filing < after; filing++)
+        file_rule(&index->heads, filing);
+    heads_sort(&index->heads);
+    return after;
 }
 
 void rule_index_build(struct trust_policy *policy)
 {
-    for (struct trusted_issuer *issuer = policy->issuers; issuer < policy->issuers + policy->issuer_count;
-         issuer++) {
-        for (size_t i = 0; i < policy->rule_count; i++)
-            if (policy->rules[i].issuer == issuer)
-                file_rule(issuer, &policy->rules[i], i);
-        for (size_t i = 0; i < issuer->index_count; i++)
-            heads_sort(&issuer->indexes[i].heads);
+    size_t count = policy->rule_count;
+    struct filing *filings = memory_new(count, sizeof *filings);
+    for (uint32_t i = 0; i < count; i++)
+        filings[i] = (struct filing){ most_telling_condition(&policy->rules[i]), policy->rules[i].issuer, i };
+    qsort(filings, count, sizeof *filings, by_issuer_and_claim);
+
+    size_t index_count = 0;
+    for (size_t i = 0; i < count; i++)
+        index_count += i == 0 || by_issuer_and_claim(&filings[i - 1], &filings[i]) != 0;
+    struct claim_index *index = arena_array(&policy->arena, index_count, sizeof *index);
+    for (const struct filing *filing = filings; filing < filings + count; index++) {
+        struct trusted_issuer *issuer = &policy->issuers[filing->issuer - policy->issuers];
+        if (issuer->index_count++ == 0)
+            issuer->indexes = index;
+        filing = build_index(policy, index, filing, filings + count);
     }
+    memory_free(filings);
 }

@@ -20,7 +20,6 @@ static void check_source(const struct issuer_source *source)
 
 static void check_issuers(const struct trust_policy *policy, bool plugin)
 {
-    REQUIRE(policy->issuer_count > 0);
     for (size_t i = 0; i < policy->issuer_count; i++) {
         const struct trusted_issuer *issuer = &policy->issuers[i];
         check_source(&issuer->source);

@@ -6,13 +6,9 @@
 
 static bool matches(const char *text, const char *value)
 {
-    struct condition condition = { 0 };
-    condition_add_pattern(&condition, text);
+    OWNED_STRING own = string_copy(text);
     OWNED_STRING exact = string_copy(value); /* so that ASan sees a read past either end */
-    bool result = pattern_matches(condition.patterns, exact, strlen(exact));
-    memory_free(condition.patterns->text);
-    memory_free(condition.patterns);
-    return result;
+    return pattern_matches(&(struct pattern){ own, strcspn(own, "*") }, exact, strlen(exact));
 }
 
 static const struct {
