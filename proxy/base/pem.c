@@ -1,10 +1,10 @@
 #include "base/pem.h"
 
+#include <ctype.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
 #include "base/file.h"
-#include "base/string_list.h"
 
 void pem_contents_free(struct pem_contents *contents)
 {
@@ -14,9 +14,9 @@ void pem_contents_free(struct pem_contents *contents)
     *contents = (struct pem_contents){ 0 };
 }
 
-static bool add_certificate(const unsigned char *der, long length, struct pem_contents *contents,
-                            struct error *error)
+static bool add_certificate(const unsigned char *der, long length, void *arg, struct error *error)
 {
+    struct pem_contents *contents = arg;
     X509 *certificate = d2i_X509_AUX(NULL, &der, length);
     if (!certificate)
         return fail(error, "a certificate is damaged");
@@ -40,7 +40,8 @@ static bool add_key(bool is_private, const unsigned char *der, long length, stru
     return true;
 }
 
-static bool add_next_block(BIO *input, struct pem_contents *contents, struct error *error)
+static bool add_next_block(BIO *input, struct pem_contents *contents, pem_take_certificate *take, void *arg,
+                           struct error *error)
 {
     char *label = NULL;
     char *headers = NULL;
@@ -54,7 +55,7 @@ static bool add_next_block(BIO *input, struct pem_contents *contents, struct err
     else if (strstr(label, "PRIVATE KEY") || strstr(label, "PUBLIC KEY"))
         ok = add_key(strstr(label, "PRIVATE KEY") != NULL, der, length, contents, error);
     else if (same_string(label, PEM_STRING_X509) || same_string(label, PEM_STRING_X509_TRUSTED))
-        ok = add_certificate(der, length, contents, error);
+        ok = take(der, length, arg, error);
     OPENSSL_secure_free(label);
     OPENSSL_secure_free(headers);
     OPENSSL_secure_clear_free(der, (size_t)length);
@@ -69,32 +70,48 @@ static size_t count_occurrences(const char *text, const char *marker)
     return count;
 }
 
-bool pem_parse(const char *text, struct pem_contents *contents, struct error *error)
+/* A pasted key may be indented, which OpenSSL skips in silence, or have spaces at the ends of lines. */
+static void tidy_lines(const char *line, struct text *out)
 {
-    /* A pasted key may be indented, which OpenSSL skips in silence, or have spaces at the ends of lines. */
-    OWNED_STRINGS lines = { 0 };
-    strings_add_split(&lines, text, "\r\n");
-    OWNED_TEXT tidy = { 0 };
-    for (size_t i = 0; i < lines.count; i++) {
-        OWNED_TEXT line = { 0 };
-        text_add(&line, lines.items[i]);
-        text_trim(&line);
-        text_add(&tidy, line.data);
-        text_add(&tidy, starts_with(line.data, "DEK-Info:") ? "\n\n" : line.length ? "\n" : "");
+    text_grow(out, strlen(line) + sizeof "\n");
+    while (*(line += strspn(line, " \t\r\n\v\f"))) {
+        size_t length = strcspn(line, "\r\n");
+        while (isspace((unsigned char)line[length - 1]))
+            length--;
+        text_add_bytes(out, line, length);
+        text_add(out, starts_with(line, "DEK-Info:") ? "\n\n" : "\n");
+        line += length;
     }
+}
 
+static bool read_blocks(const char *text, struct pem_contents *contents, pem_take_certificate *take,
+                        void *arg, struct error *error)
+{
     size_t blocks = count_occurrences(text, "-----BEGIN ");
     if (blocks == 0)
         return fail(error, "no PEM block (-----BEGIN ...) found");
     if (blocks != count_occurrences(text, "-----END "))
         return fail(error, "a PEM block lacks its BEGIN or END line");
+    OWNED_TEXT tidy = { 0 };
+    tidy_lines(text, &tidy);
     BIO *input = must_have(BIO_new_mem_buf(tidy.data, (int)tidy.length));
     bool ok = true;
     for (size_t i = 0; ok && i < blocks; i++)
-        ok = add_next_block(input, contents, error);
+        ok = add_next_block(input, contents, take, arg, error);
     BIO_free(input);
     ERR_clear_error();
     return ok;
+}
+
+bool pem_parse(const char *text, struct pem_contents *contents, struct error *error)
+{
+    return read_blocks(text, contents, add_certificate, contents, error);
+}
+
+bool pem_each_certificate(const char *text, pem_take_certificate *take, void *arg, struct error *error)
+{
+    OWNED_PEM keys = { 0 };
+    return read_blocks(text, &keys, take, arg, error);
 }
 
 bool pem_read_file(const char *path, struct pem_contents *contents, struct error *error)

@@ -22,6 +22,11 @@ struct pem_contents {
 
 void pem_contents_free(struct pem_contents *contents);
 
+/* Fails as pem_parse() does, but hands over each certificate undecoded, and keeps nothing. */
+typedef bool pem_take_certificate(const unsigned char *der, long length, void *arg, struct error *error);
+MUST_CHECK bool pem_each_certificate(const char *text, pem_take_certificate *take, void *arg,
+                                     struct error *error);
+
 /* Both add to `contents`. */
 MUST_CHECK bool pem_parse(const char *text, struct pem_contents *contents, struct error *error);
 MUST_CHECK bool pem_read_file(const char *path, struct pem_contents *contents, struct error *error);

@@ -26,8 +26,11 @@ static bool load_trust(struct assembly *assembly, struct strings *mistakes)
     if (file_read(SETTING_TEXT(assembly->settings, TRUST_FILE), FILE_MAX_SIZE, &text, &error)) {
         bool plugin = settings_signer(assembly->settings) == SIGNER_PLUGIN;
         struct trust_policy *policy = trust_file_parse(&text, plugin, mistakes);
-        if (!policy)
+        if (!policy) {
+            watch_await_change(assembly->trust_watch);
             return false;
+        }
+        text_free(&text);
         if (trust_apply(assembly->trust, policy, &error))
             return true;
     }
@@ -56,6 +59,8 @@ void assembly_add_trust(struct assembly *assembly)
     struct backoff slow = { SETTING_NUMBER(settings, ISSUER_RETRY_INITIAL),
                             SETTING_NUMBER(settings, ISSUER_RETRY_MAX) };
     assembly->trust = trust_new(&assembly->supervisor, usual_backoff(settings), slow);
+    if (settings_admit_anonymous(settings) && settings_signer(settings) != SIGNER_PLUGIN)
+        assembly->trust->reserved_subject = SETTING_TEXT(settings, TOKEN_SUBJECT);
     assembly->trust_watch =
         watch_new(assembly->supervisor.watcher, SETTING_TEXT(settings, TRUST_FILE), reload_trust, assembly);
     OWNED_STRINGS mistakes = { 0 };
@@ -72,8 +77,8 @@ static void add_metadata(struct assembly *assembly)
         .file = SETTING_TEXT(settings, SERVICE_METADATA_FILE),
         .ca_file = SETTING_TEXT(settings, SERVICE_METADATA_CA_FILE),
         /* With the plugin the choice shows only in the envelope; elsewhere it is the token's audience. */
-        .choice = { SETTING_TEXT(settings, SERVICE_METADATA_SELECT),
-                    settings_signer(settings) == SIGNER_PLUGIN },
+        .choice = { .wanted = SETTING_TEXT(settings, SERVICE_METADATA_SELECT),
+                    .may_guess = settings_signer(settings) == SIGNER_PLUGIN },
         .backoff = usual_backoff(settings),
         .refresh_ms = SETTING_NUMBER(settings, SERVICE_METADATA_REFRESH),
     };

@@ -4,6 +4,7 @@
 #include "base/json_write.h"
 #include "base/log.h"
 #include "base/time_text.h"
+#include "base/utf8.h"
 #include "cli/assembly.h"
 #include "cli/commands.h"
 #include "trust/rules.h"
@@ -22,8 +23,10 @@ PRINTF_LIKE(1) static void say(const char *format, ...)
 static void say_list(const char *label, const struct strings *list)
 {
     OWNED_TEXT joined = { 0 };
+    text_add_format(&joined, "%s: ", label);
     strings_join(list, " ", &joined);
-    printf("%s: %s\n", label, text_string(&joined));
+    utf8_make_inert(joined.data);
+    puts(joined.data);
 }
 
 static const char *shown(json_object *value)
@@ -103,12 +106,19 @@ static void say_kids(const struct jwks *keys)
 static void explain_refusal(const struct trust_policy *policy, const struct judgement *judgement,
                             const struct jwt *jwt, const struct error *error)
 {
-    say("refused: %s",
-        judgement->verdict == VERDICT_NO_RULE ? "the token is valid, but no rule matches" : error->text);
+    if (judgement->subject_is_reserved)
+        say("refused: the token is valid, but its subject would be TOKEN_SUBJECT, which anonymous callers "
+            "get; "
+            "set the issuer's subject_prefix, or another TOKEN_SUBJECT");
+    else
+        say("refused: %s",
+            judgement->verdict == VERDICT_NO_RULE ? "the token is valid, but no rule matches" : error->text);
     if (judgement->verdict == VERDICT_UNRESOLVED)
         say("cause: %s", driver_cause(issuer_driver(judgement->issuer->issuer)));
     if (judgement->verdict == VERDICT_KEY_UNKNOWN)
         say_kids(issuer_keys(judgement->issuer->issuer));
+    if (policy->issuer_count == 0)
+        say("the trust file lists no issuer, so it admits nobody");
     for (size_t i = 0; !judgement->issuer && i < policy->issuer_count; i++)
         say("configured issuer: %s", policy->issuers[i].source.url);
     if (judgement->issuer && judgement->verdict == VERDICT_INVALID) {
@@ -151,9 +161,10 @@ enum exit_code command_explain(struct settings *settings, const struct strings *
 
     policy = assembly.trust->policy; /* the file may have been reloaded meanwhile */
     struct judgement judgement = trust_judge(assembly.trust, &jwt, clock_unix_seconds(), &error);
-    bool verified = judgement.verdict == VERDICT_GRANTED || judgement.verdict == VERDICT_NO_RULE;
+    bool rules_tried =
+        judgement.rule || (judgement.verdict == VERDICT_NO_RULE && !judgement.subject_is_reserved);
     for (const struct rule *rule = policy->rules;
-         verified && rule < policy->rules + policy->rule_count && rule != judgement.rule; rule++)
+         rules_tried && rule < policy->rules + policy->rule_count && rule != judgement.rule; rule++)
         if (rule->issuer == judgement.issuer)
             explain_mismatch(policy, rule, jwt.claims);
     if (judgement.rule)

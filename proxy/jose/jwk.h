@@ -8,8 +8,9 @@
 #include "jose/algorithm.h"
 
 struct jwk {
-    EVP_PKEY *key;
+    EVP_PKEY *key; /* in a packed set, NULL until jwks_unpack() */
     enum key_kind kind;
+    uint32_t packed_at;
     char *kid;                         /* NULL if an issuer gave it none */
     const struct algorithm *algorithm; /* NULL if any that fits its kind will do */
 };

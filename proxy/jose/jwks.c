@@ -4,8 +4,12 @@
 
 void jwks_free(struct jwks *set)
 {
-    for (size_t i = 0; i < set->count; i++)
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->packed)
+            set->keys[i].kid = NULL; /* it lies in there */
         jwk_free(&set->keys[i]);
+    }
+    memory_free(set->packed);
     memory_free(set->keys);
     *set = (struct jwks){ 0 };
 }

@@ -6,6 +6,7 @@
 struct jwks {
     struct jwk *keys;
     size_t count;
+    struct packed_keys *packed; /* NULL unless it is an issuer's; see jwks_packed.h */
 };
 
 #define OWNED_JWKS CLEANUP(jwks_free) struct jwks

@@ -1,5 +1,6 @@
 #include "jose/jwt.h"
 
+#include "jose/jwks_packed.h"
 #include "jose/jws_verify.h"
 
 enum {
@@ -15,10 +16,16 @@ void jwt_free(struct jwt *jwt)
     json_release(&jwt->claims);
 }
 
+/* Read as U+FFFD, lone surrogates would give different callers one name. */
+static json_object *parse_part(const struct text *part, size_t max_values, struct error *error)
+{
+    struct json_rules rules = { .max_values = max_values, .refuse_lone_surrogates = true };
+    return json_parse_object(part, &rules, error);
+}
+
 static bool read_header(struct jwt *jwt, struct error *error)
 {
-    jwt->header =
-        json_parse_object(&jwt->jws.header, &(struct json_rules){ .max_values = MAX_HEADER_VALUES }, error);
+    jwt->header = parse_part(&jwt->jws.header, MAX_HEADER_VALUES, error);
     if (!jwt->header)
         return fail(error, "the token's header is not valid JSON (%s)", error->text);
     const char *name = json_string_member(jwt->header, "alg");
@@ -38,8 +45,7 @@ bool jwt_parse(const char *token, struct jwt *out, struct error *error)
 {
     if (!jws_parse(token, &out->jws, error) || !read_header(out, error))
         return false;
-    out->claims =
-        json_parse_object(&out->jws.payload, &(struct json_rules){ .max_values = MAX_CLAIM_VALUES }, error);
+    out->claims = parse_part(&out->jws.payload, MAX_CLAIM_VALUES, error);
     if (!out->claims)
         return fail(error, "the token's claims are not valid JSON (%s)", error->text);
     out->issuer = json_string_member(out->claims, "iss");
@@ -49,15 +55,17 @@ bool jwt_parse(const char *token, struct jwt *out, struct error *error)
 enum signature_check jwt_check_signature(const struct jwt *jwt, const struct jwks *keys, struct error *error)
 {
     /* A kid that names a key rules out the others. Otherwise those are tried that it does not contradict. */
-    bool named = jwt->kid && jwks_find(keys, jwt->kid);
+    struct short_kid room;
+    const char *kid = kid_shorten(jwt->kid, &room);
+    bool named = kid && jwks_find(keys, kid);
     unsigned tried = 0;
-    for (const struct jwk *key = keys->keys; key < keys->keys + keys->count && tried < MAX_KEYS_TRIED;
-         key++) {
-        bool candidate = named ? same_string(key->kid, jwt->kid) : !jwt->kid || !key->kid;
+    for (struct jwk *key = keys->keys; key < keys->keys + keys->count && tried < MAX_KEYS_TRIED; key++) {
+        bool candidate = named ? same_string(key->kid, kid) : !kid || !key->kid;
         if (!candidate || !jwk_fits(key, jwt->algorithm))
             continue;
         tried++;
-        if (jws_verify(key, jwt->algorithm, &jwt->jws.signed_part, &jwt->jws.signature))
+        if (jwks_unpack(keys, key) &&
+            jws_verify(key, jwt->algorithm, &jwt->jws.signed_part, &jwt->jws.signature))
             return SIGNATURE_GOOD;
     }
     if (tried > 0)
@@ -97,6 +105,9 @@ bool jwt_check_claims(struct jwt *jwt, const struct strings *audiences, int64_t 
         return fail(error, "the token's \"nbf\" is not a number");
     if (now + JWT_LEEWAY_S < not_before)
         return fail(error, "the token is not valid yet (\"nbf\"); check the clocks");
+    if (json_has(jwt->claims, "cnf")) /* RFC 7800: it is worth nothing without a proof, and we check none */
+        return fail(error,
+                    "the token is bound to a key (\"cnf\"), which we cannot check; show a bearer token");
     jwt->subject = json_string_member(jwt->claims, "sub");
     return (jwt->subject && *jwt->subject) ||
            fail(error, "the token needs a subject, as a string in \"sub\"");

@@ -14,6 +14,7 @@ struct tls_material {
 
 struct tls_files {
     char *ca_file, *ca_pem, *ca_directory, *certificate_file, *key_file;
+    struct ca_file *pooled; /* instead of ca_file */
     struct tls_material material;
     unsigned generation;
     struct watch *watches[4];
@@ -46,7 +47,9 @@ static bool load_authorities(const struct tls_files *files, struct tls_material 
     const char *source = files->ca_file  ? files->ca_file
                          : files->ca_pem ? "the CA text"
                                          : files->ca_directory;
-    if (!source)
+    if (files->pooled)
+        out->authorities = must_have(X509_STORE_new());
+    if (files->pooled || !source)
         return true;
     if (!(files->ca_file  ? pem_read_file(files->ca_file, &contents, error)
           : files->ca_pem ? pem_parse(files->ca_pem, &contents, error)
@@ -107,13 +110,17 @@ static bool load(void *arg, struct error *error)
 
 struct tls_files *tls_files_new(struct watcher *watcher, const struct tls_paths *paths, struct error *error)
 {
+    struct ca_file *pooled = NULL;
+    if (paths->ca_pool && paths->ca_file && !(pooled = ca_file_open(paths->ca_pool, paths->ca_file, error)))
+        return NULL;
     struct tls_files *files = memory_new(1, sizeof *files);
-    files->ca_file = string_copy(paths->ca_file);
+    files->pooled = pooled;
+    files->ca_file = pooled ? NULL : string_copy(paths->ca_file);
     files->ca_pem = string_copy(paths->ca_pem);
     files->ca_directory = string_copy(paths->ca_directory);
     files->certificate_file = string_copy(paths->certificate_file);
     files->key_file = string_copy(paths->key_file);
-    const char *watched[] = { paths->ca_file, paths->ca_directory, paths->certificate_file, paths->key_file };
+    const char *watched[] = { files->ca_file, paths->ca_directory, paths->certificate_file, paths->key_file };
     for (size_t i = 0; i < COUNT_OF(watched); i++)
         files->watches[i] = watched[i] ? watch_new(watcher, watched[i], load, files) : NULL;
     if (load(files, error))
@@ -129,6 +136,7 @@ void tls_files_free(struct tls_files *files)
     for (size_t i = 0; i < COUNT_OF(files->watches); i++)
         watch_free(files->watches[i]);
     material_free(&files->material);
+    ca_file_close(files->pooled);
     memory_free(files->ca_file);
     memory_free(files->ca_pem);
     memory_free(files->ca_directory);
@@ -144,10 +152,12 @@ X509_STORE *tls_files_authorities(const struct tls_files *files)
 
 unsigned tls_files_generation(const struct tls_files *files)
 {
-    return files->generation;
+    return files->generation + (files->pooled ? ca_file_generation(files->pooled) : 0);
 }
 
 bool tls_files_apply(const struct tls_files *files, SSL_CTX *context)
 {
+    if (files->pooled)
+        ca_file_apply(files->pooled, context);
     return material_apply(&files->material, context);
 }

@@ -23,6 +23,7 @@ struct issuer {
     int64_t discovered_at;
     int64_t refresh_ms;
     struct jwks keys;
+    struct quota *quota;
 };
 
 static void finish_with_error(struct issuer *issuer, enum outcome outcome, const struct error *error)
@@ -56,6 +57,20 @@ int64_t issuer_refresh_delay(int64_t max_age_ms)
                                          : max_age_ms;
 }
 
+static bool take_keys(struct issuer *issuer, struct jwks *keys, struct error *error)
+{
+    size_t held = jwks_size(&issuer->keys);
+    size_t needed = jwks_size(keys);
+    struct quota after = *issuer->quota;
+    after.used = after.used - held + needed;
+    if (needed > held && !quota_allows(&after, needed))
+        return fail(error, "the issuers' key sets and CA files together are over the limit of %zu MiB",
+                    after.limit >> 20);
+    *issuer->quota = after;
+    jwks_replace(&issuer->keys, keys);
+    return true;
+}
+
 static void on_keys(const struct document *document, void *arg)
 {
     struct issuer *issuer = arg;
@@ -63,12 +78,11 @@ static void on_keys(const struct document *document, void *arg)
     struct error error;
     if (!document->json) {
         driver_finish(issuer->driver, &document->result);
-    } else if (!jwks_parse(document->json, &keys, &error)) {
+    } else if (!jwks_parse(document->json, &keys, &error) || !take_keys(issuer, &keys, &error)) {
         error_set(&error, "the key set %s: %s; check the issuer's keys and jwks_url", issuer->job.url.shown,
                   error.text);
         finish_with_error(issuer, OUTCOME_PERMANENT, &error);
     } else {
-        jwks_replace(&issuer->keys, &keys);
         issuer->refresh_ms = issuer_refresh_delay(document->max_age_ms);
         driver_finish(issuer->driver, &(struct attempt_result){ .refresh_ms = issuer->refresh_ms });
     }
@@ -131,12 +145,14 @@ static void attempt(void *arg)
 struct issuer *issuer_new(struct supervisor *supervisor, const struct issuer_source *source,
                           const struct issuer_options *options, struct error *error)
 {
-    struct fetcher_options fetcher_options = { .tls.ca_file = source->ca_file };
+    struct fetcher_options fetcher_options = { .tls = { .ca_file = source->ca_file,
+                                                        .ca_pool = options->ca_pool } };
     struct fetcher *own_fetcher = NULL;
     if (source->ca_file && !(own_fetcher = fetcher_new(supervisor, &fetcher_options, error)))
         return NULL;
     struct issuer *issuer = memory_new(1, sizeof *issuer);
     issuer->source = issuer_source_copy(source);
+    issuer->quota = options->quota;
     issuer->own_fetcher = own_fetcher;
     issuer->fetcher = own_fetcher ? own_fetcher : options->public_fetcher;
 
@@ -164,6 +180,7 @@ void issuer_free(struct issuer *issuer)
     driver_free(issuer->driver);
     document_cancel(&issuer->job);
     fetcher_free(issuer->own_fetcher);
+    issuer->quota->used -= jwks_size(&issuer->keys);
     jwks_free(&issuer->keys);
     memory_free(issuer->discovered_jwks_url);
     issuer_source_free(&issuer->source);
@@ -178,4 +195,9 @@ struct driver *issuer_driver(const struct issuer *issuer)
 const struct jwks *issuer_keys(const struct issuer *issuer)
 {
     return driver_usable(issuer->driver) ? &issuer->keys : NULL;
+}
+
+struct jwks *issuer_held_keys(struct issuer *issuer)
+{
+    return &issuer->keys;
 }

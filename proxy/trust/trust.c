@@ -1,13 +1,27 @@
 #include "trust/trust.h"
 
+#include "base/string_index.h"
 #include "trust/rules.h"
+
+enum {
+    QUOTA_BYTES = 32 * 1024 * 1024,
+    SMALL_BYTES = 8 * 1024, /* an ordinary key set or CA file, which others cannot crowd out */
+    MAX_UNPACKED_KEYS = 512,
+};
 
 struct trust *trust_new(struct supervisor *supervisor, struct backoff required, struct backoff optional)
 {
     struct error unused; /* with no files to load, it cannot fail */
     struct fetcher *fetcher = must_have(fetcher_new(supervisor, &(struct fetcher_options){ 0 }, &unused));
     struct trust *trust = memory_new(1, sizeof *trust);
-    *trust = (struct trust){ .supervisor = supervisor, .options = { required, optional, fetcher, true } };
+    *trust =
+        (struct trust){ .supervisor = supervisor, .quota = { .limit = QUOTA_BYTES, .small = SMALL_BYTES } };
+    trust->options = (struct issuer_options){ .required_backoff = required,
+                                              .optional_backoff = optional,
+                                              .public_fetcher = fetcher,
+                                              .may_end_process = true,
+                                              .quota = &trust->quota,
+                                              .ca_pool = ca_pool_new(supervisor->watcher, &trust->quota) };
     return trust;
 }
 
@@ -31,8 +45,22 @@ void trust_free(struct trust *trust)
     trust->policy = NULL;
     retire(policy, NULL);
     fetcher_free(trust->options.public_fetcher);
+    ca_pool_free(trust->options.ca_pool);
     strings_free(&trust->roles);
     memory_free(trust);
+}
+
+static void list_roles(const struct trust_policy *policy, struct strings *roles)
+{
+    strings_free(roles);
+    char **named = memory_new(policy->rule_count, sizeof *named);
+    OWNED_STRING_INDEX seen = { 0 };
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        named[i] = policy->rules[i].grant.role;
+        if (named[i] && string_index_add(&seen, named, i) == i)
+            strings_add(roles, named[i]);
+    }
+    memory_free(named);
 }
 
 bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error *error)
@@ -49,20 +77,32 @@ bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error 
             return fail(error, "issuers[%zu].ca_file: %s", i, error->text);
         }
     }
-    strings_free(&trust->roles);
-    for (size_t i = 0; i < policy->rule_count; i++) {
-        const char *role = policy->rules[i].grant.role;
-        if (role && !strings_contain(&trust->roles, role))
-            strings_add(&trust->roles, role);
-    }
+    list_roles(policy, &trust->roles);
     trust->options.may_end_process = false;
     trust->policy = policy;
     retire(old, policy); /* last: the requests that this wakes are judged by the new policy */
     return true;
 }
 
-static enum verdict verify(const struct trusted_issuer *issuer, struct jwt *jwt, int64_t now,
-                           struct error *error)
+/* A stranger chooses which keys are unpacked. Those in real use are back at their next token. */
+static void bound_unpacked_keys(const struct trust_policy *policy)
+{
+    size_t unpacked = 0;
+    for (size_t i = 0; i < policy->issuer_count; i++)
+        unpacked += jwks_unpacked_count(issuer_held_keys(policy->issuers[i].issuer));
+    for (size_t i = 0; unpacked > MAX_UNPACKED_KEYS && i < policy->issuer_count; i++)
+        jwks_repack(issuer_held_keys(policy->issuers[i].issuer));
+}
+
+static bool has_reserved_subject(const struct trust *trust, const struct trusted_issuer *issuer,
+                                 const struct jwt *jwt)
+{
+    OWNED_STRING subject = trust->reserved_subject ? trusted_issuer_subject(issuer, jwt->subject) : NULL;
+    return subject && same_string(subject, trust->reserved_subject);
+}
+
+static enum verdict verify(const struct trust_policy *policy, const struct trusted_issuer *issuer,
+                           struct jwt *jwt, int64_t now, struct error *error)
 {
     if (!issuer) {
         error_set(error, "the token's issuer \"%.200s\" is not configured here", jwt->issuer);
@@ -74,7 +114,11 @@ static enum verdict verify(const struct trusted_issuer *issuer, struct jwt *jwt,
                   issuer->source.url);
         return VERDICT_UNRESOLVED;
     }
-    switch (jwt_check_signature(jwt, keys, error)) {
+    size_t unpacked = jwks_unpacked_count(keys);
+    enum signature_check check = jwt_check_signature(jwt, keys, error);
+    if (jwks_unpacked_count(keys) > unpacked)
+        bound_unpacked_keys(policy);
+    switch (check) {
     case SIGNATURE_KEY_UNKNOWN:
         return VERDICT_KEY_UNKNOWN;
     case SIGNATURE_GOOD:
@@ -90,10 +134,12 @@ static enum verdict verify(const struct trusted_issuer *issuer, struct jwt *jwt,
 struct judgement trust_judge(const struct trust *trust, struct jwt *jwt, int64_t now, struct error *error)
 {
     struct judgement judgement = { .issuer = trust_policy_find_issuer(trust->policy, jwt->issuer) };
-    judgement.verdict = verify(judgement.issuer, jwt, now, error);
+    judgement.verdict = verify(trust->policy, judgement.issuer, jwt, now, error);
     if (judgement.verdict != VERDICT_NO_RULE)
         return judgement;
-    judgement.rule = rules_match(trust->policy, judgement.issuer, jwt->claims);
+    judgement.subject_is_reserved = has_reserved_subject(trust, judgement.issuer, jwt);
+    if (!judgement.subject_is_reserved)
+        judgement.rule = rules_match(trust->policy, judgement.issuer, jwt->claims);
     if (judgement.rule)
         judgement.verdict = VERDICT_GRANTED;
     else

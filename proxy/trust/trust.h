@@ -10,6 +10,8 @@ struct trust {
     struct issuer_options options;
     struct trust_policy *policy;
     struct strings roles; /* those that the rules name */
+    struct quota quota;
+    const char *reserved_subject; /* that of anonymous callers, if we write it; set by whoever makes this */
 };
 
 struct trust *trust_new(struct supervisor *supervisor, struct backoff required, struct backoff optional);
@@ -30,6 +32,7 @@ struct judgement {
     enum verdict verdict;
     const struct trusted_issuer *issuer; /* NULL if it is not configured */
     const struct rule *rule;             /* NULL unless granted */
+    bool subject_is_reserved;            /* why no rule was tried */
 };
 
 /* Judges a parsed token by the keys in hand. `error` says why not, and tells nothing of the rules. */

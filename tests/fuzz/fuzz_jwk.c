@@ -37,7 +37,8 @@ void fuzz(const struct text *input)
         return;
     }
     REQUIRE(set.count > 0 && set.count <= json_array_length(json_member(document, "keys")));
-    for (const struct jwk *jwk = set.keys; jwk < set.keys + set.count; jwk++) {
+    for (struct jwk *jwk = set.keys; jwk < set.keys + set.count; jwk++) {
+        REQUIRE(jwks_unpack(&set, jwk));
         check_key(jwk);
         REQUIRE(!jwk->kid || jwks_find(&set, jwk->kid));
     }

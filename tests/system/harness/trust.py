@@ -68,8 +68,10 @@ class Provider(Server):
 
     def token(self, header=None, lifetime=7200, **changes):
         claims = {"iss": self.issuer, "sub": "alice", "aud": AUDIENCE, "exp": int(time.time()) + lifetime}
-        header = without_none({"kid": self.kid, **(header or {})})
-        return jwt.encode(without_none({**claims, **changes}), self.key, self.algorithm, header)
+        return self.sign(without_none({**claims, **changes}), header)
+
+    def sign(self, claims, header=None):
+        return jwt.encode(claims, self.key, self.algorithm, without_none({"kid": self.kid, **(header or {})}))
 
     def entry(self, **changes):
         return without_none({"url": self.issuer, "audiences": [AUDIENCE], **changes})

@@ -1,0 +1,191 @@
+"""The release build against the largest trust files, and the files and key sets that they name."""
+
+import base64
+import itertools
+import json
+import os
+import signal
+import ssl
+import string
+
+import pytest
+
+from harness.crypto import Authority
+from harness.limits import MIB, RELEASE_BINARY, Estate, memory, metric
+from harness.support import replace_file, require_program
+from harness.trust import Provider, bearer, resolved
+
+pytest_plugins = ["harness.trust_fixtures"]
+
+NAMES = ["".join(each) for each in itertools.product(string.ascii_letters, repeat=3)]
+ISSUER = {"url": "i", "jwks_url": "http://127.0.0.1:1", "audiences": ["a"], "resolve": "on-demand"}
+
+
+@pytest.fixture(autouse=True)
+def release_build(monkeypatch):
+    require_program(str(RELEASE_BINARY))
+    monkeypatch.setattr("harness.proxy.BINARY", RELEASE_BINARY)
+
+
+@pytest.fixture
+def peak(record_property):
+    def in_mib(proxy):
+        record_property("peak_mib", round(memory(proxy) / MIB, 1))
+        return memory(proxy) / MIB
+    return in_mib
+
+
+def rule(**changes):
+    return {"issuer": "i", "claims": {"s": "a"}, "scopes": ["s"], **changes}
+
+
+def load(proxy, path, document):
+    """The log line of the reload."""
+    def reloads():
+        return proxy.logs(file=str(path))
+    before = len(reloads())
+    replace_file(path, json.dumps(document, separators=(",", ":")))
+    return proxy.wait_until(lambda: reloads()[before:], "a reload")[0]
+
+
+LARGEST = {
+    "rules": (True, lambda: [rule(name=name, claims={name: name + "*"}) for name in NAMES[:10_000]]),
+    "patterns": (True, lambda: [rule(claims={"s": [name + "-job" for name in NAMES[:99_000]]})]),
+    "claims": (True, lambda: [rule(claims=dict.fromkeys(NAMES[:99_000], "a"))]),
+    "scopes": (True, lambda: [rule(scopes=NAMES[:99_000])]),
+    "empty rules": (False, lambda: [{}] * 99_000),
+    "empty patterns": (False, lambda: [rule(claims={"s": [{}] * 99_000})]),
+    "unknown keys": (False, lambda: [dict.fromkeys(NAMES[:99_000], {})]),
+}
+
+
+@pytest.mark.parametrize("shape", LARGEST)
+def test_reloading_the_largest_files(key_proxy, trust_file, peak, shape):
+    valid, rules = LARGEST[shape]
+    proxy = key_proxy(TRUST_FILE=trust_file.write([ISSUER], [])).ready()
+    for _ in range(3):
+        line = load(proxy, trust_file.path, {"issuers": [ISSUER], "rules": rules()})
+        assert ("error" not in line) == valid, line
+    assert peak(proxy) < (28 if shape == "claims" else 23)
+
+
+def test_a_burst_of_signals_costs_a_few_reloads(key_proxy, trust_file):
+    proxy = key_proxy(TRUST_FILE=trust_file.write([ISSUER], [rule()] * 5000)).ready()
+    for _ in range(100):
+        proxy.send_signal(signal.SIGHUP)
+        assert proxy.probe("/livez").status == 200  # so that the kernel cannot merge the signals
+    assert 1 <= len(proxy.stop().logs(msg="file reloaded", file=str(trust_file.path))) <= 20
+
+
+def test_a_signal_during_the_rest_is_not_lost(key_proxy, trust_file):
+    proxy = key_proxy(TRUST_FILE=trust_file.write([ISSUER], [])).ready()
+    for count in 1, 2, 3:
+        proxy.send_signal(signal.SIGHUP)
+        proxy.wait_until(lambda: len(proxy.logs(file=str(trust_file.path))) == count, "a reload")
+
+
+def test_a_file_that_another_can_mend_is_tried_again(key_proxy, trust_file, authority, tmp_path):
+    proxy = key_proxy(TRUST_FILE=trust_file.write([ISSUER], [])).ready()
+    late = tmp_path / "late.pem"
+    assert "error" in load(proxy, trust_file.path, {"issuers": [{**ISSUER, "ca_file": str(late)}]})
+    replace_file(late, authority.file.read_text())
+    proxy.wait_log(msg="file reloaded", file=str(trust_file.path))
+
+
+def variants(authority, numbers, padding=0):
+    """Certificates that differ in their names. Nobody checks the signature of a root."""
+    der = ssl.PEM_cert_to_DER_cert(authority.issue(["Test CA 00000000", *["x" * 200] * padding])[0].read_text())
+    at = der.index(b"Test CA 00000000") + len(b"Test CA ")
+    return "".join(ssl.DER_cert_to_PEM_cert(der[:at] + b"%08d" % n + der[at + 8:]) for n in numbers)
+
+
+def issuers_with(paths):
+    return [{**ISSUER, "url": f"i{n}", "subject_prefix": f"{n}:", "ca_file": str(path)}
+            for n, path in enumerate(paths)]
+
+
+@pytest.mark.parametrize("files", ["one", "copies", "overlapping"])
+def test_many_issuers_with_large_ca_files(key_proxy, trust_file, authority, own, tmp_path, peak, files):
+    idp = own(Provider(authority.server_context())).up()
+    common = variants(authority, range(400)) + authority.file.read_text()
+    paths = [tmp_path / f"ca-{0 if files == 'one' else n}.pem" for n in range(255)]
+    for n, path in enumerate(dict.fromkeys(paths)):
+        path.write_text(common + variants(authority, [1000 + n] if files == "overlapping" else []))
+    proxy = key_proxy(TRUST_FILE=trust_file.write([ISSUER], [])).ready()
+    issuers = [*issuers_with(paths), idp.entry(subject_prefix="last:", ca_file=str(paths[-1]))]
+    assert "error" not in load(proxy, trust_file.path, {"issuers": issuers, "rules": [idp.rule()]})
+    assert bearer(resolved(proxy, idp), idp.token()).status == 200
+    assert peak(proxy) < 36
+
+
+def test_issuers_trust_only_their_own_file(key_proxy, trust_file, authority, own, tmp_path):
+    first, second = (own(Provider(authority.server_context())).up() for _ in range(2))
+    other = Authority(tmp_path).file
+    path = trust_file.write([first.entry(subject_prefix="a:", ca_file=str(authority.file)),
+                             second.entry(subject_prefix="b:", ca_file=str(other))], [])
+    proxy = resolved(key_proxy(TRUST_FILE=path, ISSUER_RETRY_MAX="100ms"), first)
+    proxy.wait_log("certificate", level="ERROR", issuer=second.issuer)
+    replace_file(other, authority.file.read_text())
+    resolved(proxy, second)
+
+
+def test_ca_files_over_the_limit_are_refused(key_proxy, trust_file, authority, tmp_path, peak):
+    paths = [tmp_path / f"ca-{n}.pem" for n in range(70)]
+    for n, path in enumerate(paths):
+        path.write_text(variants(authority, range(n * 10, n * 10 + 10), padding=340))
+    proxy = key_proxy(TRUST_FILE=trust_file.write([ISSUER], [])).ready()
+    assert "limit of 32 MiB" in load(proxy, trust_file.path, {"issuers": issuers_with(paths)})["error"]
+    assert "error" not in load(proxy, trust_file.path, {"issuers": issuers_with(paths[30:])})
+    assert peak(proxy) < 56
+
+
+def test_a_ca_file_of_short_lines(key_proxy, trust_file, authority, tmp_path, peak):
+    path = replace_file(tmp_path / "lines.pem", "#\n" * 500_000 + authority.file.read_text())
+    assert peak(key_proxy(TRUST_FILE=trust_file.write(issuers_with([path]), [])).ready()) < 20
+
+
+def test_the_most_issuers_with_the_most_keys(key_proxy, own, tmp_path, peak):
+    """Ed25519 keys, which are the quickest to check, but for the one that signs."""
+    estate = own(Estate(issuers=256))
+    filler = {"kty": "OKP", "crv": "Ed25519", "x": estate.keys[0]["x"]}
+    body = json.dumps({"keys": [{**filler, "kid": f"other-{n}"} for n in range(999)] + estate.keys})
+    estate.behaviour = lambda call: call.reply(200, body)
+    proxy = estate.up().wait_resolved(key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust)))
+    assert metric(proxy, "issuer_keys") == 256_000
+    assert proxy.mint(headers=estate.bearer()).status == 200
+    assert peak(proxy) < 64
+
+
+def test_key_sets_over_the_limit_leave_room_for_ordinary_ones(key_proxy, own, idp, trust_file, peak):
+    modulus = base64.urlsafe_b64encode(b"\xff" + os.urandom(1022) + b"\xff").decode()
+    body = json.dumps({"keys": [{"kty": "RSA", "n": modulus, "e": "AQAB"}] * 700})
+    estate = own(Estate(issuers=50))
+    estate.behaviour = lambda call: call.reply(200, body)
+    issuers = json.loads(estate.up().trust)["issuers"]
+    proxy = key_proxy(TRUST_FILE=trust_file.write(issuers[:1], [])).ready()
+    for count in range(10, 51, 10):
+        load(proxy, trust_file.path, {"issuers": issuers[:count]})
+    proxy.wait_log("limit of 32 MiB", level="ERROR")
+    load(proxy, trust_file.path, {"issuers": [*issuers, idp.entry(subject_prefix="p:")], "rules": [idp.rule()]})
+    assert bearer(resolved(proxy, idp), idp.token()).status == 200
+    assert peak(proxy) < 64
+
+
+def test_tokens_that_name_every_key(key_proxy, own, tmp_path, peak):
+    estate = own(Estate(issuers=6, keys=1000))
+    estate.behaviour = lambda call: call.reply(200, {"keys": estate.keys})
+    path = replace_file(tmp_path / "trust.json", estate.up().trust)
+    proxy = estate.wait_resolved(key_proxy(TRUST_FILE=path, RATE_LIMIT=0))
+    with proxy.connect() as caller:
+        for url, key in itertools.product(estate.urls, estate.keys):
+            reply = caller.request("POST", "/v1/admin/keys", None, estate.bearer(kid=key["kid"], iss=url))
+            assert reply.status == (200 if url == estate.urls[-1] else 403)
+    assert peak(proxy) < 20
+
+
+@pytest.mark.parametrize("padding", [[{}] * 19_900, [{"a": {"a": {"a": {"a": {}}}}}] * 3980], ids=["flat", "deep"])
+def test_a_reply_and_a_token_of_small_objects(trusting, idp, peak, padding):
+    idp.discovery = {"padding": padding}
+    proxy = resolved(trusting(idp), idp)
+    assert bearer(proxy, idp.token(padding=[{}] * 4900)).status == 200
+    assert peak(proxy) < 20
