@@ -1,4 +1,5 @@
-"""The unit, under a real systemd that runs in namespaces of its own and knows no other service."""
+"""The unit, under a real systemd that runs in namespaces of its own and knows no other service
+but its journal."""
 
 import os
 import re
@@ -34,10 +35,18 @@ mkdir -p /var/tmp /dev/pts /dev/shm /usr/local/bin /etc/token-issuer-proxy
 mount -n -o remount,bind,ro /
 cp token-issuer-proxy /usr/local/bin
 mount -n --bind config /etc/token-issuer-proxy
+printf '[Journal]\\nStorage=volatile\\nReadKMsg=no\\nAudit=\\nRateLimitBurst=20\\n' >/etc/systemd/journald.conf
+echo 0123456789abcdef0123456789abcdef >/etc/machine-id
 systemd-sysusers /run/test/token-issuer-proxy.conf
 exec env -i container=test SYSTEMD_UNIT_PATH=/run/test/units SYSTEMD_GENERATOR_PATH=/nonexistent \
     /lib/systemd/systemd --unit=sysinit.target --log-target=null
 """
+
+JOURNAL_UNITS = {
+    "systemd-journald.socket": "[Socket]\nListenStream=/run/systemd/journal/stdout\n",
+    "systemd-journald.service": "Requires=systemd-journald.socket\nAfter=systemd-journald.socket\n[Service]\n"
+                                "Type=notify\nExecStart=/lib/systemd/systemd-journald\nStandardOutput=null\n",
+}
 
 
 class Systemd:
@@ -50,9 +59,12 @@ class Systemd:
         self.config = directory / "config"
         self.config.mkdir()
         (directory / "units").mkdir()
-        (directory / "units/sysinit.target").write_text("[Unit]\nDefaultDependencies=no\n")
-        # There is no journal here.
-        (directory / "units" / UNIT).write_text(f"{UNIT_TEXT}[Service]\nStandardOutput=file:/run/test/log\n")
+        (directory / "units/sysinit.target").write_text("[Unit]\nDefaultDependencies=no\n"
+                                                        "Wants=systemd-journald.service\n"
+                                                        "After=systemd-journald.service\n")
+        (directory / "units" / UNIT).write_text(UNIT_TEXT)
+        for name, text in JOURNAL_UNITS.items():
+            (directory / "units" / name).write_text("[Unit]\nDefaultDependencies=no\n" + text)
         shutil.copy(BINARY, directory / "token-issuer-proxy")
         shutil.copy(ROOT / "packaging/token-issuer-proxy.conf", directory)
 
@@ -81,9 +93,12 @@ class Systemd:
         for directory, _, _ in os.walk(self._cgroup, topdown=False):
             os.rmdir(directory)
 
-    def systemctl(self, *arguments):
-        command = ["nsenter", "--target", self._pid, "--mount", "--pid", "systemctl", *arguments]
+    def run(self, *arguments):
+        command = ["nsenter", "--target", self._pid, "--mount", "--pid", *arguments]
         return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+    def systemctl(self, *arguments):
+        return self.run("systemctl", *arguments)
 
     def show(self, name):
         return self.systemctl("show", UNIT, "--value", f"--property={name}")
@@ -138,6 +153,17 @@ def test_active_only_once_it_can_issue(systemd, start, metadata):
 
     systemd.systemctl("stop", UNIT)
     assert list(map(systemd.show, ["ActiveState", "Result", "NRestarts"])) == ["inactive", "success", "0"]
+
+
+@pytest.mark.private_network
+def test_the_journal_keeps_every_audit_line_of_a_burst(systemd, start):
+    """This journald takes 20 lines in 30 s from other units, or a few times that if the disk is empty."""
+    start(RATE_LIMIT=0)
+    systemd.wait("ActiveState", "^active")
+    with Connection("http://127.0.0.1:8080") as connection:
+        assert {connection.request("POST", KEYS_ROUTE).status for _ in range(500)} == {200}
+    wait_for(lambda: systemd.run("journalctl", "--unit", UNIT, "--output=cat").count("token issued") == 500,
+             "a line for each token")
 
 
 @pytest.mark.private_network
