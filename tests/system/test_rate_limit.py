@@ -1,5 +1,6 @@
 """RATE_LIMIT as callers meet it. tests/unit/api has the arithmetic."""
 
+import itertools
 import time
 
 import pytest
@@ -75,8 +76,14 @@ def test_unverified_requests_take_nothing_from_the_caller_they_name(proxy, estat
     assert use_up(lambda: proxy.mint(headers=estate.bearer()))[1] >= 2
 
 
-def test_forwarding_headers_buy_no_new_share(proxy):
-    use_up(lambda: proxy.mint(headers={"X-Forwarded-For": f"192.0.2.{time.monotonic_ns() % 251}"}))
+@pytest.mark.parametrize("header, form", [
+    ("X-Forwarded-For", "{}"), ("X-Real-IP", "{}"), ("Forwarded", "for={}"),
+])
+def test_forwarding_headers_buy_no_new_share(proxy, header, form):
+    addresses = (f"10.0.{n // 256}.{n % 256}" for n in itertools.count())
+    started = time.monotonic()
+    count = use_up(lambda: proxy.mint(headers={header: form.format(next(addresses))}))[1]
+    assert 2 <= count <= 2 + time.monotonic() - started
 
 
 def test_each_client_certificate_has_a_share(key_proxy, authority):
