@@ -21,6 +21,7 @@ struct ca_list {
     struct certificate **items;
     size_t count;
     size_t size;                                /* of the certificates, shared or not */
+    size_t size_before;                         /* that of the list it replaces, which it may always have */
     unsigned char digest[SHA256_DIGEST_LENGTH]; /* of the text that they came from */
 };
 
@@ -87,7 +88,7 @@ static bool list_add(struct ca_list *list, struct certificate *certificate, stru
     list->items[list->count++] = certificate;
     list->size += cost_of(certificate);
     quota->used += sizeof(struct certificate *) + (certificate->users++ == 0 ? cost_of(certificate) : 0);
-    return quota_allows(quota, list->size) ||
+    return list->size <= list->size_before || quota_allows(quota, list->size) ||
            fail(error,
                 "the issuers' CA files and key sets together are over the limit of %zu MiB; list only the "
                 "CAs that each issuer needs",
@@ -135,7 +136,7 @@ static bool load(void *arg, struct error *error)
     OWNED_TEXT text = { 0 };
     if (!file_read(file->path, FILE_MAX_SIZE, &text, error))
         return false;
-    CLEANUP(list_free) struct ca_list list = { .pool = file->list.pool };
+    CLEANUP(list_free) struct ca_list list = { .pool = file->list.pool, .size_before = file->list.size };
     if (!list_read(&list, &text, error))
         return fail(error, "%s: %s", file->path, error->text);
     if (list.count == 0)

@@ -43,7 +43,8 @@ def test_a_token_bound_to_a_key_is_no_bearer_token(trusting, idp):
     (None, "admin-issuer-proxy", {}), ("ci:", "local", {"TOKEN_SUBJECT": "ci:local"}),
 ])
 def test_no_caller_gets_the_anonymous_subject(trusting, idp, prefix, sub, settings):
-    proxy = resolved(trusting(idp, entry={"subject_prefix": prefix}, rule=ANYONE, **ANONYMOUS, **settings), idp)
+    proxy = trusting(idp, entry={"subject_prefix": prefix}, rule=ANYONE, **ANONYMOUS, **settings)
+    resolved(proxy, idp)
     assert proxy.verify(proxy.mint().token)["sub"] == (prefix or "") + sub
     assert bearer(proxy, idp.token(sub=sub)).status == 403
     assert "nothing is granted" in exchange(proxy, idp.token(sub=sub)).text

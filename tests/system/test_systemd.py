@@ -35,7 +35,7 @@ mkdir -p /var/tmp /dev/pts /dev/shm /usr/local/bin /etc/token-issuer-proxy
 mount -n -o remount,bind,ro /
 cp token-issuer-proxy /usr/local/bin
 mount -n --bind config /etc/token-issuer-proxy
-printf '[Journal]\\nStorage=volatile\\nReadKMsg=no\\nAudit=\\nRateLimitBurst=20\\n' >/etc/systemd/journald.conf
+printf '%s\\n' '[Journal]' Storage=volatile ReadKMsg=no Audit= RateLimitBurst=20 >/etc/systemd/journald.conf
 echo 0123456789abcdef0123456789abcdef >/etc/machine-id
 systemd-sysusers /run/test/token-issuer-proxy.conf
 exec env -i container=test SYSTEMD_UNIT_PATH=/run/test/units SYSTEMD_GENERATOR_PATH=/nonexistent \
@@ -44,8 +44,9 @@ exec env -i container=test SYSTEMD_UNIT_PATH=/run/test/units SYSTEMD_GENERATOR_P
 
 JOURNAL_UNITS = {
     "systemd-journald.socket": "[Socket]\nListenStream=/run/systemd/journal/stdout\n",
-    "systemd-journald.service": "Requires=systemd-journald.socket\nAfter=systemd-journald.socket\n[Service]\n"
-                                "Type=notify\nExecStart=/lib/systemd/systemd-journald\nStandardOutput=null\n",
+    "systemd-journald.service": "Requires=systemd-journald.socket\nAfter=systemd-journald.socket\n"
+                                "[Service]\nType=notify\nExecStart=/lib/systemd/systemd-journald\n"
+                                "StandardOutput=null\n",
 }
 
 

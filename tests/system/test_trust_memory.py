@@ -94,7 +94,8 @@ def test_a_file_that_another_can_mend_is_tried_again(key_proxy, trust_file, auth
 
 def variants(authority, numbers, padding=0):
     """Certificates that differ in their names. Nobody checks the signature of a root."""
-    der = ssl.PEM_cert_to_DER_cert(authority.issue(["Test CA 00000000", *["x" * 200] * padding])[0].read_text())
+    file, _ = authority.issue(["Test CA 00000000", *["x" * 200] * padding])
+    der = ssl.PEM_cert_to_DER_cert(file.read_text())
     at = der.index(b"Test CA 00000000") + len(b"Test CA ")
     return "".join(ssl.DER_cert_to_PEM_cert(der[:at] + b"%08d" % n + der[at + 8:]) for n in numbers)
 
@@ -150,7 +151,8 @@ def test_the_most_issuers_with_the_most_keys(key_proxy, own, tmp_path, peak):
     filler = {"kty": "OKP", "crv": "Ed25519", "x": estate.keys[0]["x"]}
     body = json.dumps({"keys": [{**filler, "kid": f"other-{n}"} for n in range(999)] + estate.keys})
     estate.behaviour = lambda call: call.reply(200, body)
-    proxy = estate.up().wait_resolved(key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust)))
+    path = replace_file(tmp_path / "trust.json", estate.up().trust)
+    proxy = estate.wait_resolved(key_proxy(TRUST_FILE=path))
     assert metric(proxy, "issuer_keys") == 256_000
     assert proxy.mint(headers=estate.bearer()).status == 200
     assert peak(proxy) < 64
@@ -166,7 +168,10 @@ def test_key_sets_over_the_limit_leave_room_for_ordinary_ones(key_proxy, own, id
     for count in range(10, 51, 10):
         load(proxy, trust_file.path, {"issuers": issuers[:count]})
     proxy.wait_log("limit of 32 MiB", level="ERROR")
-    load(proxy, trust_file.path, {"issuers": [*issuers, idp.entry(subject_prefix="p:")], "rules": [idp.rule()]})
+    issuers.append(idp.entry(subject_prefix="p:"))
+    rules = [idp.rule(), idp.rule(claims=dict.fromkeys(NAMES[:99_000], "a"))]
+    for _ in range(2):
+        assert "error" not in load(proxy, trust_file.path, {"issuers": issuers, "rules": rules})
     assert bearer(resolved(proxy, idp), idp.token()).status == 200
     assert peak(proxy) < 64
 
@@ -183,7 +188,8 @@ def test_tokens_that_name_every_key(key_proxy, own, tmp_path, peak):
     assert peak(proxy) < 20
 
 
-@pytest.mark.parametrize("padding", [[{}] * 19_900, [{"a": {"a": {"a": {"a": {}}}}}] * 3980], ids=["flat", "deep"])
+@pytest.mark.parametrize("padding", [[{}] * 19_900, [{"a": {"a": {"a": {"a": {}}}}}] * 3980],
+                         ids=["flat", "deep"])
 def test_a_reply_and_a_token_of_small_objects(trusting, idp, peak, padding):
     idp.discovery = {"padding": padding}
     proxy = resolved(trusting(idp), idp)
