@@ -1,132 +1,123 @@
+/* Takes a fetch through its stages. A new connection costs a lookup and a handshake, which we ration. Only
+ * libcurl knows whether one is needed, and whether to a proxy: so it first runs without leave to connect. */
 #include "net/fetch.h"
-
-#include <stdlib.h>
-#include <strings.h>
 
 #include "base/time_text.h"
 #include "base/timer.h"
-#include "net/failure.h"
 #include "net/fetcher_private.h"
 
-enum { MAX_HEADER_BYTES = 64 * 1024, MAX_WAIT_S = 86400 };
+static void finish(struct fetch *fetch, CURLcode code)
+{
+    fetch_read_result(fetch, code);
+    if (fetch->handle)
+        curl_loop_remove(fetch->fetcher->pool->loop, fetch->handle);
+    fetch->done(&fetch->result, fetch->arg);
+    fetch_cancel(fetch);
+}
 
-struct fetch {
-    struct fetcher *fetcher;
-    CURL *handle;
-    struct curl_slist *headers;
-    struct curl_slist *connect_to;
-    struct event *deadline; /* ours, since curl's stands still while a fetch waits for a connection */
-    int64_t timeout_ms;
-    bool overdue;
-    size_t header_bytes;
-    bool headers_ended;
-    char detail[CURL_ERROR_SIZE];
-    struct fetch_result result;
-    fetch_done *done;
-    void *arg;
-};
+static int refuse_lookup(void *resolver_state, void *reserved, void *arg)
+{
+    (void)resolver_state, (void)reserved;
+    ((struct fetch *)arg)->wants_connection = true;
+    return 1;
+}
 
-static size_t on_body(char *data, size_t size, size_t count, void *arg)
+static curl_socket_t refuse_socket(void *arg, curlsocktype purpose, struct curl_sockaddr *address)
+{
+    (void)purpose, (void)address;
+    ((struct fetch *)arg)->wants_connection = true;
+    return CURL_SOCKET_BAD;
+}
+
+static void hand_to_curl(struct fetch *fetch, enum fetch_stage stage)
+{
+    bool may_connect = stage == FETCH_CONNECTING;
+    curl_easy_setopt(fetch->handle, CURLOPT_RESOLVER_START_FUNCTION, may_connect ? NULL : refuse_lookup);
+    curl_easy_setopt(fetch->handle, CURLOPT_RESOLVER_START_DATA, fetch);
+    curl_easy_setopt(fetch->handle, CURLOPT_OPENSOCKETFUNCTION, may_connect ? NULL : refuse_socket);
+    curl_easy_setopt(fetch->handle, CURLOPT_OPENSOCKETDATA, fetch);
+    fetch->stage = stage;
+    fetch->wants_connection = false;
+    fetch->drops = fetch->fetcher->drops;
+    fetch->detail[0] = '\0';
+    curl_loop_add(fetch->fetcher->pool->loop, fetch->handle);
+}
+
+static void connect_now(void *arg)
 {
     struct fetch *fetch = arg;
-    fetch->result.too_large = size * count > FETCH_MAX_BODY - fetch->result.body.length;
-    if (fetch->result.too_large)
-        return 0;
-    text_add_bytes(&fetch->result.body, data, size * count);
-    return size * count;
+    hand_to_curl(fetch, FETCH_CONNECTING);
+    curl_loop_begin(fetch->fetcher->pool->loop);
 }
 
-static bool is_header(const char *line, size_t length, const char *name)
+static void connect_soon(struct fetch *fetch)
 {
-    return length > strlen(name) && strncasecmp(line, name, strlen(name)) == 0;
+    fetch->stage = FETCH_CONNECTING;
+    pool_ask_to_connect(&fetch->place);
 }
 
-/* RFC 9111 section 5.2.2. */
-static int64_t max_age_of(const char *line, size_t length)
+static const struct url *next_hop(const struct fetch *fetch)
 {
-    OWNED_STRING directives = must_have(strndup(line, length));
-    if (strcasestr(directives, "no-store") || strcasestr(directives, "no-cache"))
-        return 0;
-    const char *max_age = strcasestr(directives, "max-age=");
-    if (!max_age)
-        return -1;
-    long seconds = strtol(max_age + strcspn(max_age, "0123456789,"), NULL, 10);
-    return (seconds < MAX_WAIT_S ? seconds : MAX_WAIT_S) * 1000;
+    return fetch->proxy.host ? &fetch->proxy : fetch->result.url;
 }
 
-static size_t on_header(char *line, size_t size, size_t count, void *arg)
+static void on_addresses(const char *addresses, void *arg)
 {
     struct fetch *fetch = arg;
-    size_t length = size * count;
-    if (is_header(line, length, "HTTP/"))
-        fetch->result.length_known = fetch->headers_ended = false; /* an interim reply may have come first */
-    else if (is_header(line, length, "Content-Length:") || is_header(line, length, "Transfer-Encoding:"))
-        fetch->result.length_known = true;
-    else if (is_header(line, length, "Cache-Control:"))
-        fetch->result.max_age_ms = max_age_of(line, length);
-    else if (line[0] == '\r' || line[0] == '\n')
-        fetch->headers_ended = true;
-    fetch->header_bytes += length;
-    fetch->result.too_large = fetch->header_bytes > MAX_HEADER_BYTES;
-    return fetch->result.too_large ? 0 : length;
-}
-
-static void read_reply(struct fetch *fetch)
-{
-    struct fetch_result *result = &fetch->result;
-    curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &result->status);
-    result->outcome = outcome_of_status(result->status);
-    if (result->outcome == OUTCOME_OK)
+    const struct url *hop = next_hop(fetch);
+    if (!addresses) {
+        (void)snprintf(fetch->detail, sizeof fetch->detail, "Could not resolve %s: %s",
+                       fetch->proxy.host ? "proxy" : "host", hop->host);
+        finish(fetch, fetch->proxy.host ? CURLE_COULDNT_RESOLVE_PROXY : CURLE_COULDNT_RESOLVE_HOST);
         return;
-    curl_off_t retry_after = 0;
-    curl_easy_getinfo(fetch->handle, CURLINFO_RETRY_AFTER, &retry_after);
-    if (retry_after > 0)
-        result->retry_after_ms = (retry_after < MAX_WAIT_S ? retry_after : MAX_WAIT_S) * 1000;
-    curl_easy_getinfo(fetch->handle, CURLINFO_REDIRECT_URL, &result->location);
-    error_set(&result->error, "%s answered HTTP %ld%s", result->url->shown, result->status,
-              cure_for_status(result->status));
+    }
+    OWNED_STRING entry = string_format("%s:%s:%s", hop->host, hop->port, addresses);
+    fetch->addresses = must_have(curl_slist_append(NULL, entry));
+    curl_easy_setopt(fetch->handle, CURLOPT_RESOLVE, fetch->addresses);
+    /* A cache of its own, or libcurl would use the entry for later fetches too. */
+    fetch->address_book = must_have(curl_share_init());
+    curl_share_setopt(fetch->address_book, CURLSHOPT_SHARE, CURL_LOCK_DATA_DNS);
+    curl_easy_setopt(fetch->handle, CURLOPT_SHARE, fetch->address_book);
+    connect_soon(fetch);
 }
 
-static void read_failure(struct fetch *fetch, CURLcode code)
+static const char *proxy_for(const struct fetcher *fetcher, const struct url *url)
 {
-    struct fetch_result *result = &fetch->result;
-    const char *shown = result->url->shown;
-    result->outcome = OUTCOME_PERMANENT;
-    result->unsent = code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST;
-    if (result->too_large) {
-        error_set(&result->error,
-                  "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL", shown);
-    } else if (strstr(fetch->detail, "Unsupported proxy")) { /* curl's text would repeat its password */
-        error_set(&result->error,
-                  "%s: the URL in http_proxy, https_proxy or all_proxy is malformed; write http://HOST:PORT, "
-                  "with any password percent-encoded",
-                  shown);
-    } else {
-        long proxy_status = 0;
-        curl_easy_getinfo(fetch->handle, CURLINFO_HTTP_CONNECTCODE, &proxy_status);
-        result->outcome = outcome_of_transfer(code, fetch->detail, proxy_status);
-        bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
-        error_set(&result->error, "%s: %s%s%s", shown,
-                  *fetch->detail ? fetch->detail : curl_easy_strerror(code),
-                  cure_for_transfer(code, fetch->detail), about_ca ? fetch->fetcher->ca_setting : "");
+    return url->loopback ? "" : url->https ? fetcher->https_proxy : fetcher->http_proxy;
+}
+
+/* `refusal` says what libcurl was about to look up, if anything. */
+static void prepare_connection(struct fetch *fetch, CURLcode refusal)
+{
+    curl_loop_remove(fetch->fetcher->pool->loop, fetch->handle);
+    bool has_host = refusal == CURLE_COULDNT_RESOLVE_PROXY
+                        ? url_parse_proxy(proxy_for(fetch->fetcher, fetch->result.url), &fetch->proxy)
+                        : refusal == CURLE_COULDNT_RESOLVE_HOST;
+    if (!has_host || !host_needs_lookup(next_hop(fetch)->host)) {
+        connect_soon(fetch);
+        return;
     }
+    fetch->stage = FETCH_LOOKING_UP;
+    fetch->question = (struct question){ .name = next_hop(fetch)->host, .done = on_addresses, .arg = fetch };
+    resolver_ask(fetch->fetcher->pool->resolver, &fetch->question);
 }
 
 void fetch_transfer_ended(void *transfer, CURLcode code)
 {
     struct fetch *fetch = transfer;
-    if (code == CURLE_OK && !fetch->headers_ended)
-        code = CURLE_PARTIAL_FILE; /* curl calls that a success */
-    long status = 0;
-    curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &status);
-    bool huge_error_page = fetch->result.too_large && fetch->headers_ended && status != 200;
-    if (code == CURLE_OK || huge_error_page)
-        read_reply(fetch);
-    else
-        read_failure(fetch, code);
-    curl_loop_remove(fetch->fetcher->loop, fetch->handle);
-    fetch->done(&fetch->result, fetch->arg);
-    fetch_cancel(fetch);
+    if (code != CURLE_OK && fetch->wants_connection) {
+        prepare_connection(fetch, code);
+        return;
+    }
+    if (fetch->drops != fetch->fetcher->drops) /* its connection may have been too new to be in the pool */
+        curl_loop_drop_connection(fetch->fetcher->pool->loop, fetch->handle);
+    finish(fetch, code);
+}
+
+/* libcurl and OpenSSL hold an unfinished header line or certificate chain without telling us. */
+void fetch_received(void *transfer, size_t total)
+{
+    pool_hold(&((struct fetch *)transfer)->place, total);
 }
 
 static void on_deadline(evutil_socket_t fd, short events, void *arg)
@@ -139,9 +130,18 @@ static void on_deadline(evutil_socket_t fd, short events, void *arg)
         event_active(fetch->deadline, EV_TIMEOUT, 0);
         return;
     }
-    (void)snprintf(fetch->detail, sizeof fetch->detail, "timed out after %s",
-                   duration_format(fetch->timeout_ms).text);
-    fetch_transfer_ended(fetch, CURLE_OPERATION_TIMEDOUT);
+    (void)snprintf(fetch->detail, sizeof fetch->detail, "timed out after %s%s",
+                   duration_format(fetch->timeout_ms).text,
+                   fetch->stage == FETCH_LOOKING_UP ? ", waiting for DNS" : "");
+    finish(fetch, CURLE_OPERATION_TIMEDOUT);
+}
+
+static void on_evicted(void *arg)
+{
+    struct fetch *fetch = arg;
+    text_free(&fetch->result.body);
+    fetch->overdue = true;
+    event_active(fetch->deadline, EV_TIMEOUT, 0);
 }
 
 static void set_destination(struct fetch *fetch, const struct url *url)
@@ -155,34 +155,38 @@ static void set_destination(struct fetch *fetch, const struct url *url)
         fetch->headers = must_have(curl_slist_append(fetch->headers, host));
         renamed = url_with_host(url, fetcher->server_name);
     }
-    const char *proxy = url->https ? fetcher->https_proxy : fetcher->http_proxy;
     /* The copy that libcurl before 8.3 makes of a parsed URL lacks an IPv6 address's %zone. */
     curl_easy_setopt(fetch->handle, CURLOPT_CURLU, renamed || strchr(url->text, '%') ? NULL : url->parsed);
     curl_easy_setopt(fetch->handle, CURLOPT_URL, renamed ? renamed : url->text);
     curl_easy_setopt(fetch->handle, CURLOPT_CONNECT_TO, fetch->connect_to);
-    curl_easy_setopt(fetch->handle, CURLOPT_PROXY,
-                     url->loopback ? "" : proxy); /* curl itself reads no_proxy */
+    curl_easy_setopt(fetch->handle, CURLOPT_PROXY, proxy_for(fetcher, url)); /* curl itself reads no_proxy */
     curl_easy_setopt(fetch->handle, CURLOPT_CONNECTTIMEOUT_MS, (long)fetch->timeout_ms);
 }
 
-static void set_message_options(struct fetch *fetch, const struct fetch_request *request)
+static void set_message_options(struct fetch *fetch)
 {
     CURL *handle = fetch->handle;
-    for (size_t i = 0; i < FETCH_MAX_HEADERS; i++)
-        if (request->headers[i])
-            fetch->headers = must_have(curl_slist_append(fetch->headers, request->headers[i]));
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, fetch->headers);
-    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
-    if (request->body)
-        curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request->body);
+    curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, fetch->method);
+    if (fetch->body)
+        curl_easy_setopt(handle, CURLOPT_POSTFIELDS, fetch->body);
     else
         curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);
-    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, fetch_on_body);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, fetch);
-    curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, fetch_on_header);
     curl_easy_setopt(handle, CURLOPT_HEADERDATA, fetch);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, fetch->detail);
     curl_easy_setopt(handle, CURLOPT_PRIVATE, fetch);
+}
+
+static void on_admitted(void *arg)
+{
+    struct fetch *fetch = arg;
+    fetch->handle = fetcher_take_handle(fetch->fetcher);
+    set_destination(fetch, fetch->result.url);
+    set_message_options(fetch);
+    hand_to_curl(fetch, FETCH_REUSING);
 }
 
 struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *request, fetch_done *done,
@@ -190,17 +194,24 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *r
 {
     struct fetch *fetch = memory_new(1, sizeof *fetch);
     fetch->fetcher = fetcher;
-    fetch->handle = fetcher_take_handle(fetcher);
+    fetch->place = (struct place){ .admit = on_admitted,
+                                   .connect = connect_now,
+                                   .evict = on_evicted,
+                                   .arg = fetch,
+                                   .urgent = request->urgent };
     fetch->timeout_ms = request->timeout_ms > 0 ? request->timeout_ms : 1;
-    fetch->result.url = request->url;
-    fetch->result.max_age_ms = -1;
     fetch->done = done;
     fetch->arg = arg;
-    set_destination(fetch, request->url);
-    set_message_options(fetch, request);
-    fetch->deadline = must_have(evtimer_new(fetcher->base, on_deadline, fetch));
+    fetch->body = request->body;
+    fetch->method = request->method;
+    for (size_t i = 0; i < FETCH_MAX_HEADERS; i++)
+        if (request->headers[i])
+            fetch->headers = must_have(curl_slist_append(fetch->headers, request->headers[i]));
+    fetch->result.url = request->url;
+    fetch->result.max_age_ms = -1;
+    fetch->deadline = must_have(evtimer_new(fetcher->supervisor->base, on_deadline, fetch));
     timer_start(fetch->deadline, fetch->timeout_ms);
-    curl_loop_add(fetcher->loop, fetch->handle);
+    pool_enter(fetcher->pool, &fetch->place);
     return fetch;
 }
 
@@ -208,28 +219,21 @@ void fetch_cancel(struct fetch *fetch)
 {
     if (!fetch)
         return;
-    fetcher_return_handle(fetch->fetcher, fetch->handle, fetch->result.status == 200);
+    question_cancel(&fetch->question);
+    if (fetch->handle) {
+        curl_loop_remove(fetch->fetcher->pool->loop, fetch->handle);
+        /* A handle counts its reconnects for life and gives up at five, so one that connected is not kept. */
+        fetcher_return_handle(fetch->fetcher, fetch->handle,
+                              fetch->result.status == 200 && fetch->stage == FETCH_REUSING);
+    }
+    pool_leave(&fetch->place);
+    if (fetch->address_book)
+        curl_share_cleanup(fetch->address_book);
+    curl_slist_free_all(fetch->addresses);
     curl_slist_free_all(fetch->headers);
     curl_slist_free_all(fetch->connect_to);
+    url_free(&fetch->proxy);
     event_free(fetch->deadline);
     text_free(&fetch->result.body);
     memory_free(fetch);
-}
-
-json_object *fetch_result_json(struct fetch_result *result)
-{
-    bool cut_short = false;
-    struct json_rules rules = { .allow_repeated_keys = true, .cut_short = &cut_short };
-    struct error cause;
-    text_drop_byte_order_mark(&result->body);
-    json_object *document = json_parse_object(&result->body, &rules, &cause);
-    if (!document && cut_short && !result->length_known) {
-        result->outcome = OUTCOME_TRANSIENT;
-        error_set(&result->error, "the reply of %s was cut short", result->url->shown);
-    } else if (!document) {
-        result->outcome = OUTCOME_PERMANENT;
-        error_set(&result->error, "the reply of %s is not valid JSON (%s); check the URL", result->url->shown,
-                  cause.text);
-    }
-    return document;
 }

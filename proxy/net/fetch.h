@@ -13,25 +13,30 @@ struct fetcher_options {
     const char *server_name; /* verify this name instead of the URL's host */
     const char *unix_socket; /* connect here instead of to the URL's host */
     bool skip_verify;
+    bool keeps_connections; /* in a pool of its own; else each fetch has a connection to itself */
     const char *ca_setting; /* a literal, for errors: where the operator names a CA; NULL for "ca_file" */
 };
 
-/* A pool of connections that share their TLS settings. */
+/* How to reach one dependency. */
 struct fetcher;
 
 struct fetcher *fetcher_new(struct supervisor *supervisor, const struct fetcher_options *options,
                             struct error *error);
 void fetcher_free(struct fetcher *fetcher); /* after its fetches have ended or been cancelled */
 
-/* No later fetch reuses a connection that is open now. */
+/* Ends the connections that are open now, each after the reply that it waits for. */
 void fetcher_drop_connections(struct fetcher *fetcher);
 
+/* The same, for a failure that may have another cause: it does nothing for 5 s after a drop. */
+void fetcher_doubt_connections(struct fetcher *fetcher);
+
 struct fetch_request {
-    const struct url *url; /* this and the body must outlive the fetch */
+    const struct url *url; /* this, the body and the method must outlive the fetch */
     const char *body;
     const char *method;                     /* NULL for GET */
     const char *headers[FETCH_MAX_HEADERS]; /* whole lines without control characters; any may be NULL */
     int64_t timeout_ms;
+    bool urgent; /* it waits behind no others for one of the kept connections */
 };
 
 struct fetch_result {

@@ -3,30 +3,33 @@
 
 #include "base/clock.h"
 #include "net/fetcher_private.h"
+#include "net/system_roots.h"
 
-enum { POOL_SIZE = 128, DNS_CACHE_S = 5 };
+enum { DNS_CACHE_S = 5, DOUBT_PAUSE_MS = 5000 };
 
-static CURLcode apply_tls_files(CURL *handle, void *context, void *files)
+static CURLcode apply_tls_files(CURL *handle, void *context, void *arg)
 {
     (void)handle;
-    return tls_files_apply(files, context) ? CURLE_OK : CURLE_SSL_CERTPROBLEM;
+    const struct fetcher *fetcher = arg;
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS); /* which an idle connection does not need */
+    if (!fetcher->skip_verify && !tls_files_authorities(fetcher->tls) && !system_roots_apply(context))
+        return CURLE_SSL_CACERT_BADFILE;
+    return tls_files_apply(fetcher->tls, context) ? CURLE_OK : CURLE_SSL_CERTPROBLEM;
 }
 
-static void set_tls_options(const struct fetcher *fetcher, CURL *handle)
+static void set_tls_options(struct fetcher *fetcher, CURL *handle)
 {
     curl_easy_setopt(handle, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    /* Debian's built-in directory would add the system's roots to a custom CA, and turns the CA cache off. */
-    curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
-    if (tls_files_authorities(fetcher->tls))
-        curl_easy_setopt(handle, CURLOPT_CAINFO, NULL);
+    curl_easy_setopt(handle, CURLOPT_CAPATH, NULL); /* whom to trust is for apply_tls_files() alone */
+    curl_easy_setopt(handle, CURLOPT_CAINFO, NULL);
     curl_easy_setopt(handle, CURLOPT_SSL_CTX_FUNCTION, apply_tls_files);
-    curl_easy_setopt(handle, CURLOPT_SSL_CTX_DATA, fetcher->tls);
+    curl_easy_setopt(handle, CURLOPT_SSL_CTX_DATA, fetcher);
     curl_easy_setopt(handle, CURLOPT_SSL_SESSIONID_CACHE, 0L); /* resuming would skip a changed CA */
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, fetcher->skip_verify ? 0L : 1L);
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, fetcher->skip_verify ? 0L : 2L);
 }
 
-static CURL *new_handle(const struct fetcher *fetcher)
+static CURL *new_handle(struct fetcher *fetcher)
 {
     CURL *handle = must_have(curl_easy_init());
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -34,8 +37,15 @@ static CURL *new_handle(const struct fetcher *fetcher)
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "token-issuer-proxy/" VERSION);
     curl_easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, fetcher->unix_socket);
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    /* These two are for the one lookup that is left to libcurl: of a host behind a SOCKS proxy. */
     curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L); /* else giving up on hung DNS blocks the loop */
     curl_easy_setopt(handle, CURLOPT_DNS_CACHE_TIMEOUT, (long)DNS_CACHE_S);
+    /* libcurl cannot tell the connections of the shared pool apart by the CAs that verified them. */
+    curl_easy_setopt(handle, CURLOPT_FRESH_CONNECT, (long)!fetcher->pool->keeps_connections);
+    curl_easy_setopt(handle, CURLOPT_FORBID_REUSE, (long)!fetcher->pool->keeps_connections);
+    /* IPv6 and IPv4 start together. The timer of a head start outlives the connecting, and when it fires
+     * libcurl does that transfer's work out of turn: for hundreds at once, if they began together. */
+    curl_easy_setopt(handle, CURLOPT_HAPPY_EYEBALLS_TIMEOUT_MS, 0L);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 2048L); /* both are allocated and wiped for each transfer */
     curl_easy_setopt(handle, CURLOPT_UPLOAD_BUFFERSIZE, 16384L);
@@ -43,34 +53,17 @@ static CURL *new_handle(const struct fetcher *fetcher)
     return handle;
 }
 
-/* curl cannot empty its pool, but it can refuse connections by age, in whole seconds from 1 up. */
-static void avoid_dropped_connections(struct fetcher *fetcher, CURL *handle)
+CURL *fetcher_take_handle(struct fetcher *fetcher)
 {
     if (fetcher->tls_generation != tls_files_generation(fetcher->tls))
         fetcher_drop_connections(fetcher);
-    if (!fetcher->dropped_at)
-        return;
-    long max_age_s = (long)((clock_monotonic_ms() - fetcher->dropped_at) / 1000) - 1;
-    long too_soon = max_age_s <= 0;
-    curl_easy_setopt(handle, CURLOPT_MAXLIFETIME_CONN, too_soon ? 0L : max_age_s);
-    curl_easy_setopt(handle, CURLOPT_FRESH_CONNECT, too_soon);
-    curl_easy_setopt(handle, CURLOPT_FORBID_REUSE, too_soon);
+    return fetcher->idle_count > 0 ? fetcher->idle[--fetcher->idle_count] : new_handle(fetcher);
 }
 
-CURL *fetcher_take_handle(struct fetcher *fetcher)
+void fetcher_return_handle(struct fetcher *fetcher, CURL *handle, bool reusable)
 {
-    CURL *handle = fetcher->idle_count > 0 ? fetcher->idle[--fetcher->idle_count] : new_handle(fetcher);
-    avoid_dropped_connections(fetcher, handle);
-    return handle;
-}
-
-void fetcher_return_handle(struct fetcher *fetcher, CURL *handle, bool succeeded)
-{
-    /* A handle counts its reconnects for life and gives up at five, so one that connected is not kept. */
-    long connects = 1;
-    curl_easy_getinfo(handle, CURLINFO_NUM_CONNECTS, &connects);
-    if (!succeeded || connects > 0 || fetcher->idle_count == MAX_IDLE_HANDLES) {
-        curl_easy_cleanup(handle); /* which leaves the loop first */
+    if (!reusable || fetcher->idle_count == MAX_IDLE_HANDLES) {
+        curl_easy_cleanup(handle);
         return;
     }
     curl_easy_setopt(handle, CURLOPT_CURLU, NULL); /* what these point to ends with the fetch */
@@ -100,8 +93,10 @@ struct fetcher *fetcher_new(struct supervisor *supervisor, const struct fetcher_
         return NULL;
     struct fetcher *fetcher = memory_new(1, sizeof *fetcher);
     *fetcher = (struct fetcher){
-        .base = supervisor->base,
-        .loop = curl_loop_new(supervisor->base, POOL_SIZE, fetch_transfer_ended),
+        .supervisor = supervisor,
+        .pool =
+            pool_open(supervisor, options->keeps_connections,
+                      (struct curl_loop_options){ .done = fetch_transfer_ended, .received = fetch_received }),
         .tls = tls,
         .tls_generation = tls_files_generation(tls),
         .server_name = string_copy(options->server_name),
@@ -120,7 +115,7 @@ void fetcher_free(struct fetcher *fetcher)
         return;
     while (fetcher->idle_count > 0)
         curl_easy_cleanup(fetcher->idle[--fetcher->idle_count]);
-    curl_loop_free(fetcher->loop);
+    pool_close(fetcher->pool);
     tls_files_free(fetcher->tls);
     memory_free(fetcher->server_name);
     memory_free(fetcher->unix_socket);
@@ -129,6 +124,14 @@ void fetcher_free(struct fetcher *fetcher)
 
 void fetcher_drop_connections(struct fetcher *fetcher)
 {
-    fetcher->dropped_at = clock_monotonic_ms();
+    curl_loop_drop_connections(fetcher->pool->loop);
+    fetcher->drops++;
+    fetcher->next_doubt = clock_monotonic_ms() + DOUBT_PAUSE_MS;
     fetcher->tls_generation = tls_files_generation(fetcher->tls);
+}
+
+void fetcher_doubt_connections(struct fetcher *fetcher)
+{
+    if (clock_monotonic_ms() >= fetcher->next_doubt)
+        fetcher_drop_connections(fetcher);
 }

@@ -56,6 +56,30 @@ bool url_parse(const char *text, struct url *out, struct error *error)
     return true;
 }
 
+bool url_parse_proxy(const char *text, struct url *out)
+{
+    CURLU *parsed = must_have(curl_url());
+    bool ok =
+        curl_url_set(parsed, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME | CURLU_GUESS_SCHEME) == CURLUE_OK;
+    if (ok) {
+        char *port = NULL;
+        curl_url_get(parsed, CURLUPART_PORT, &port, 0);
+        const char *usual_port = strncasecmp(text, "https://", 8) == 0 ? "443" : "1080"; /* as in libcurl */
+        *out = (struct url){ .host = get_part(parsed, CURLUPART_HOST),
+                             .port = string_copy(port ? port : usual_port) };
+        curl_free(port);
+    }
+    curl_url_cleanup(parsed);
+    return ok;
+}
+
+bool host_needs_lookup(const char *host)
+{
+    const char *dot = strrchr(host, '.');
+    return host[0] != '[' && inet_pton(AF_INET, host, &(struct in_addr){ 0 }) != 1 &&
+           strcasecmp(dot ? dot + 1 : host, "localhost") != 0;
+}
+
 void url_free(struct url *url)
 {
     memory_free(url->text);

@@ -21,6 +21,12 @@ struct url {
 MUST_CHECK bool url_parse(const char *text, struct url *out, struct error *error);
 void url_free(struct url *url);
 
+/* For the value of http_proxy and its kin, which may lack a scheme. Sets only `host` and `port`. */
+MUST_CHECK bool url_parse_proxy(const char *text, struct url *out);
+
+/* False for an address, and for the names that libcurl takes for loopback (RFC 6761 section 6.3). */
+bool host_needs_lookup(const char *host);
+
 /* Both return a new string. */
 char *url_with_host(const struct url *url, const char *host);
 char *url_join(const char *base, const char *path); /* one slash between, and none doubled in `path` */

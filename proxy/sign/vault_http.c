@@ -101,6 +101,14 @@ static void finish_as_closed(struct exchange *exchange)
                                             .error = { "the proxy is stopping" } });
 }
 
+/* Checks, logins and reads of a key are few, and readiness hangs on them. No engine can be mounted at these
+ * paths, so a mint is never among them. */
+static bool is_urgent(const struct vault_request *request)
+{
+    const char *path = request->path + strspn(request->path, "/");
+    return !request->method || starts_with(path, "sys/") || starts_with(path, "auth/");
+}
+
 /* Takes over one use of `target`. */
 static void send_to(struct exchange *exchange, struct target *target, bool redirected)
 {
@@ -114,7 +122,8 @@ static void send_to(struct exchange *exchange, struct target *target, bool redir
                                      .headers = { "X-Vault-Request: true",
                                                   body ? "Content-Type: application/json" : NULL,
                                                   exchange->token_header, exchange->http->namespace_header },
-                                     .timeout_ms = exchange->request.deadline - clock_monotonic_ms() };
+                                     .timeout_ms = exchange->request.deadline - clock_monotonic_ms(),
+                                     .urgent = is_urgent(&exchange->request) };
     exchange->fetch = fetch_start(exchange->http->fetcher, &request, on_result, exchange);
 }
 
@@ -169,9 +178,6 @@ static void on_result(struct fetch_result *result, void *arg)
 {
     struct exchange *exchange = arg;
     exchange->fetch = NULL;
-    if (result->status == 503) /* behind a Service, a new connection may reach a node that is not sealed */
-        fetcher_drop_connections(exchange->http->fetcher);
-
     struct vault_reply reply;
     vault_reply_read(result, exchange->request.path, &reply);
     bool is_redirect =
@@ -183,6 +189,10 @@ static void on_result(struct fetch_result *result, void *arg)
     } else if (is_redirect && follow_redirect(exchange, result->location, &reply.error)) {
         return;
     }
+    if (reply.status == 503) /* behind a Service, a new connection may reach a node that is not sealed */
+        fetcher_drop_connections(exchange->http->fetcher);
+    else if (reply.problem != VAULT_FINE) /* the others may be dead too, or lead to where Vault once was */
+        fetcher_doubt_connections(exchange->http->fetcher);
     if (!is_worth_repeating(exchange, result, &reply) || !retry_soon(exchange))
         finish(exchange, &reply);
     json_release(&reply.json);
@@ -208,6 +218,7 @@ struct vault_http *vault_http_new(struct supervisor *supervisor, const struct va
                                   struct error *error)
 {
     struct fetcher_options connection = options->connection;
+    connection.keeps_connections = true;
     if (starts_with(options->address, UNIX_SCHEME))
         connection.unix_socket = options->address + strlen(UNIX_SCHEME);
     struct vault_http *http = memory_new(1, sizeof *http);

@@ -110,7 +110,14 @@ class Server:
         return f"{'https' if self.tls else 'http'}://{self.port.address}"
 
     def up(self):
-        self._listener = socket.create_server(("127.0.0.1", self.port.number), backlog=512)
+        return self._listen("127.0.0.1", self.port.number)
+
+    def up_in_place_of(self, other, host):
+        """Listens on the other's port at another loopback address, as a service that has moved does."""
+        return self._listen(host, other.port.number)
+
+    def _listen(self, host, port):
+        self._listener = socket.create_server((host, port), backlog=512)
         self._acceptor = threading.Thread(target=self._accept, args=[self._listener], daemon=True)
         self._acceptor.start()
         return self

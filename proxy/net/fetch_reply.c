@@ -1,0 +1,138 @@
+/* Takes a reply in, and says what became of a fetch. */
+#include <stdlib.h>
+#include <strings.h>
+
+#include "net/failure.h"
+#include "net/fetcher_private.h"
+
+enum { MAX_HEADER_BYTES = 64 * 1024, MAX_WAIT_S = 86400 };
+enum { HEADER_OVERHEAD = 96 }; /* libcurl keeps a record of each line */
+
+static bool hold(struct fetch *fetch, size_t count)
+{
+    fetch->stored += count;
+    return pool_hold(&fetch->place, fetch->stored);
+}
+
+size_t fetch_on_body(char *data, size_t size, size_t count, void *arg)
+{
+    struct fetch *fetch = arg;
+    fetch->result.too_large = size * count > FETCH_MAX_BODY - fetch->result.body.length;
+    if (fetch->result.too_large || !hold(fetch, size * count))
+        return 0;
+    text_add_bytes(&fetch->result.body, data, size * count);
+    return size * count;
+}
+
+static bool is_header(const char *line, size_t length, const char *name)
+{
+    return length > strlen(name) && strncasecmp(line, name, strlen(name)) == 0;
+}
+
+/* RFC 9111 section 5.2.2. */
+static int64_t max_age_of(const char *line, size_t length)
+{
+    OWNED_STRING directives = must_have(strndup(line, length));
+    if (strcasestr(directives, "no-store") || strcasestr(directives, "no-cache"))
+        return 0;
+    const char *max_age = strcasestr(directives, "max-age=");
+    if (!max_age)
+        return -1;
+    long seconds = strtol(max_age + strcspn(max_age, "0123456789,"), NULL, 10);
+    return (seconds < MAX_WAIT_S ? seconds : MAX_WAIT_S) * 1000;
+}
+
+size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
+{
+    struct fetch *fetch = arg;
+    size_t length = size * count;
+    if (is_header(line, length, "HTTP/"))
+        fetch->result.length_known = fetch->headers_ended = false; /* an interim reply may have come first */
+    else if (is_header(line, length, "Content-Length:") || is_header(line, length, "Transfer-Encoding:"))
+        fetch->result.length_known = true;
+    else if (is_header(line, length, "Cache-Control:"))
+        fetch->result.max_age_ms = max_age_of(line, length);
+    else if (line[0] == '\r' || line[0] == '\n')
+        fetch->headers_ended = true;
+    fetch->header_bytes += length;
+    fetch->result.too_large = fetch->header_bytes > MAX_HEADER_BYTES;
+    return !fetch->result.too_large && hold(fetch, length + HEADER_OVERHEAD) ? length : 0;
+}
+
+static void read_reply(struct fetch *fetch)
+{
+    struct fetch_result *result = &fetch->result;
+    curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &result->status);
+    result->outcome = outcome_of_status(result->status);
+    if (result->outcome == OUTCOME_OK)
+        return;
+    curl_off_t retry_after = 0;
+    curl_easy_getinfo(fetch->handle, CURLINFO_RETRY_AFTER, &retry_after);
+    if (retry_after > 0)
+        result->retry_after_ms = (retry_after < MAX_WAIT_S ? retry_after : MAX_WAIT_S) * 1000;
+    curl_easy_getinfo(fetch->handle, CURLINFO_REDIRECT_URL, &result->location);
+    error_set(&result->error, "%s answered HTTP %ld%s", result->url->shown, result->status,
+              cure_for_status(result->status));
+}
+
+static void read_failure(struct fetch *fetch, CURLcode code)
+{
+    struct fetch_result *result = &fetch->result;
+    const char *shown = result->url->shown;
+    result->outcome = OUTCOME_PERMANENT;
+    result->unsent = code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST;
+    if (result->too_large) {
+        error_set(&result->error,
+                  "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL", shown);
+    } else if (fetch->place.evicted) {
+        result->outcome = OUTCOME_TRANSIENT;
+        error_set(&result->error, "gave up on the reply of %s: too many large replies are arriving at once",
+                  shown);
+    } else if (strstr(fetch->detail, "Unsupported proxy")) { /* curl's text would repeat its password */
+        error_set(&result->error,
+                  "%s: the URL in http_proxy, https_proxy or all_proxy is malformed; write http://HOST:PORT, "
+                  "with any password percent-encoded",
+                  shown);
+    } else {
+        long proxy_status = 0;
+        if (fetch->handle)
+            curl_easy_getinfo(fetch->handle, CURLINFO_HTTP_CONNECTCODE, &proxy_status);
+        result->outcome = outcome_of_transfer(code, fetch->detail, proxy_status);
+        bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
+        error_set(&result->error, "%s: %s%s%s", shown,
+                  *fetch->detail ? fetch->detail : curl_easy_strerror(code),
+                  cure_for_transfer(code, fetch->detail), about_ca ? fetch->fetcher->ca_setting : "");
+    }
+}
+
+void fetch_read_result(struct fetch *fetch, CURLcode code)
+{
+    if (code == CURLE_OK && (!fetch->headers_ended || fetch->place.evicted))
+        code = CURLE_PARTIAL_FILE; /* curl calls the first a success */
+    long status = 0;
+    if (fetch->handle)
+        curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &status);
+    bool huge_error_page = fetch->result.too_large && fetch->headers_ended && status != 200;
+    if (code == CURLE_OK || huge_error_page)
+        read_reply(fetch);
+    else
+        read_failure(fetch, code);
+}
+
+json_object *fetch_result_json(struct fetch_result *result)
+{
+    bool cut_short = false;
+    struct json_rules rules = { .allow_repeated_keys = true, .cut_short = &cut_short };
+    struct error cause;
+    text_drop_byte_order_mark(&result->body);
+    json_object *document = json_parse_object(&result->body, &rules, &cause);
+    if (!document && cut_short && !result->length_known) {
+        result->outcome = OUTCOME_TRANSIENT;
+        error_set(&result->error, "the reply of %s was cut short", result->url->shown);
+    } else if (!document) {
+        result->outcome = OUTCOME_PERMANENT;
+        error_set(&result->error, "the reply of %s is not valid JSON (%s); check the URL", result->url->shown,
+                  cause.text);
+    }
+    return document;
+}
