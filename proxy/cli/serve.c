@@ -11,7 +11,7 @@
 #include "config/validate.h"
 #include "probes/notify.h"
 
-enum { SPARE_DESCRIPTORS = 256 }; /* for fetches and files */
+enum { SPARE_DESCRIPTORS = 1024 }; /* for fetches and files */
 enum { LEAST_LOG_WAIT_MS = 1000 };
 
 static struct grant anonymous_grant_of(const struct settings *settings)

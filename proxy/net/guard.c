@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
+#include <malloc.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -25,6 +26,14 @@ enum {
     SMALL_COST = 8 * 1024,            /* such connections are the last to go for memory */
     KERNEL_SEND_BYTES = 32 * 1024,    /* else the kernel keeps megabytes for a peer that does not read */
     COST_PER_PIECE = 64,              /* evhttp allocates for each line that it takes off the input */
+    /* Dependencies can take much memory too, though seldom. Connections then give way, so that the heap stays
+     * at what fits into 64 MiB beside the libraries. */
+    HEAP_MAX = 44 * 1024 * 1024,
+    HEAP_MAX_CONNECTIONS = 1024, /* for each listener; whoever allows more has raised the memory limit too */
+    LEAST_ALLOWANCE = 4 * 1024 * 1024,
+    MEASURE_INTERVAL_MS = 50,
+    PLAIN_UPKEEP = 3 * 1024, /* what an idle connection takes */
+    TLS_UPKEEP = 19 * 1024,
 };
 
 #define DROP_UNCOUNTED DROP_REASON_COUNT
@@ -92,6 +101,7 @@ struct connection {
     size_t parsed;
     size_t nuls; /* among the bytes that belong to no earlier request */
     bool stray_nul;
+    size_t upkeep;
     size_t http_cost;
     size_t tls_cost;
     int64_t deadline;
@@ -103,11 +113,16 @@ struct guard {
     LIST_HEAD(, listener) listeners;
     size_t total_cost;
     size_t held_cost;
+    size_t total_upkeep;
+    size_t held_upkeep;
+    size_t allowance; /* for costs and upkeep together: what the rest of the process leaves */
+    size_t heap_max;
     TAILQ_HEAD(, connection) evictable; /* the longest idle or stalled first */
     struct connection **by_fd;          /* evhttp has no slot for our pointer */
     size_t by_fd_size;
     struct event *sweep;
     struct event *trim;
+    struct event *measure;
 };
 
 static void update_listener(const struct listener *listener)
@@ -144,6 +159,7 @@ static void count(const struct connection *connection, int step)
     if (connection->state & (HELD | ORPHANED)) {
         listener->held += (unsigned)step;
         listener->guard->held_cost += (size_t)step * cost_of(connection);
+        listener->guard->held_upkeep += (size_t)step * connection->upkeep;
     }
 }
 
@@ -181,6 +197,7 @@ static bool move(struct connection *connection, enum state to)
     if (to == GONE) {
         set_costs(connection, 0, 0);
         listener->open--;
+        guard->total_upkeep -= connection->upkeep;
         event_free(connection->soon);
         memory_free(connection);
     }
@@ -242,14 +259,26 @@ static void drop(struct connection *connection, enum guard_drop reason)
     bufferevent_decref(stream);
 }
 
+/* However much is held, some room stays for those that are not, which probes are among. */
+static bool is_over_allowance(const struct guard *guard)
+{
+    size_t taken = guard->total_cost + guard->total_upkeep;
+    return taken > guard->allowance && taken > guard->held_cost + guard->held_upkeep + LEAST_ALLOWANCE / 2;
+}
+
+static bool is_over_budget(const struct guard *guard)
+{
+    return guard->total_cost > TOTAL_MAX_COST || is_over_allowance(guard);
+}
+
 /* The oldest and not the largest, or many small ones could keep every handshake out. */
-static void drop_for_memory(struct guard *guard, const struct connection *spared, size_t dearer_than)
+static void drop_for_memory(struct guard *guard, const struct connection *spared, size_t least_cost)
 {
     struct connection *next = TAILQ_FIRST(&guard->evictable);
-    while (next && guard->total_cost > TOTAL_MAX_COST) {
+    while (next && is_over_budget(guard)) {
         struct connection *each = next;
         next = TAILQ_NEXT(each, link);
-        if (each != spared && cost_of(each) > dearer_than)
+        if (each != spared && cost_of(each) >= least_cost)
             drop(each, DROP_MEMORY_LIMIT);
     }
 }
@@ -257,8 +286,27 @@ static void drop_for_memory(struct guard *guard, const struct connection *spared
 /* Keeps the total within its budget. `reading` is the connection that is on the stack, or NULL. */
 static void trim(struct guard *guard, const struct connection *reading)
 {
-    drop_for_memory(guard, reading, SMALL_COST);
-    drop_for_memory(guard, reading, 0);
+    drop_for_memory(guard, reading, SMALL_COST + 1);
+    drop_for_memory(guard, reading, 1);
+    if (is_over_allowance(guard)) /* then idle ones count too */
+        drop_for_memory(guard, reading, 0);
+    if (guard->total_cost + guard->total_upkeep > LEAST_ALLOWANCE && !evtimer_pending(guard->measure, NULL))
+        timer_start(guard->measure, MEASURE_INTERVAL_MS);
+}
+
+static void measure(struct guard *guard)
+{
+    struct mallinfo2 heap = mallinfo2();
+    size_t in_use = heap.uordblks + heap.hblkhd;
+    size_t room = guard->heap_max + guard->total_cost + guard->total_upkeep;
+    guard->allowance = room > in_use + LEAST_ALLOWANCE ? room - in_use : LEAST_ALLOWANCE;
+    trim(guard, NULL);
+}
+
+static void on_measure(evutil_socket_t fd, short events, void *guard)
+{
+    (void)fd, (void)events;
+    measure(guard);
 }
 
 static void on_trim(evutil_socket_t fd, short events, void *guard)
@@ -287,6 +335,7 @@ static void on_sweep(evutil_socket_t fd, short events, void *arg)
         if (each->deadline <= now)
             drop(each, DROP_TIMEOUT);
     }
+    measure(guard);
     const struct listener *listener;
     LIST_FOREACH(listener, &guard->listeners, link)
     {
@@ -434,6 +483,7 @@ static void adopt(struct connection *connection)
     drop_for_connection_limit(connection->listener);
     index_connection(guard, connection);
     move(connection, CONNECTED);
+    trim(guard, connection);
 }
 
 static void on_soon(evutil_socket_t fd, short events, void *arg)
@@ -457,12 +507,14 @@ void guard_admit(struct listener *listener, struct bufferevent *stream, bool tls
     *connection = (struct connection){ .state = ARRIVING,
                                        .listener = listener,
                                        .stream = stream,
+                                       .upkeep = tls ? TLS_UPKEEP : PLAIN_UPKEEP,
                                        .handshake = { .run = resume_handshake, .arg = connection },
                                        .tls = tls ? bufferevent_openssl_get_ssl(stream) : NULL };
     connection->soon = must_have(evtimer_new(listener->guard->supervisor->base, on_soon, connection));
     bufferevent_incref(stream); /* evhttp frees it if its own setup fails */
     event_active(connection->soon, EV_TIMEOUT, 0);
     listener->open++;
+    listener->guard->total_upkeep += connection->upkeep;
     count(connection, 1);
     update_listener(listener);
 }
@@ -513,7 +565,9 @@ void connection_set_request_cost(struct connection *connection, size_t cost)
 
 bool connection_may_wait(const struct connection *connection)
 {
-    return connection->listener->guard->held_cost <= HELD_MAX_COST;
+    const struct guard *guard = connection->listener->guard;
+    return guard->held_cost <= HELD_MAX_COST &&
+           guard->held_cost + guard->held_upkeep + LEAST_ALLOWANCE / 2 <= guard->allowance;
 }
 
 static void on_reply_sent(struct evhttp_request *request, void *arg)
@@ -568,7 +622,7 @@ void connection_reply(struct connection *connection, struct evhttp_request *requ
         await_whole_reply(connection->stream);
     if (!pipelined)
         event_base_active_by_fd(guard->supervisor->base, fd, EV_WRITE);
-    if (guard->total_cost > TOTAL_MAX_COST) { /* after this turn's writes, which free most of it */
+    if (is_over_budget(guard)) { /* after this turn's writes, which free most of it */
         event_del(guard->trim);
         event_active(guard->trim, EV_TIMEOUT, 0);
     }
@@ -590,6 +644,8 @@ static void on_accept_error(struct evconnlistener *socket, void *arg)
 void guard_add_listener(struct guard *guard, struct listener *listener)
 {
     listener->guard = guard;
+    if (listener->max_connections > HEAP_MAX_CONNECTIONS)
+        guard->heap_max += (size_t)(listener->max_connections - HEAP_MAX_CONNECTIONS) * TLS_UPKEEP;
     LIST_INSERT_HEAD(&guard->listeners, listener, link);
     evconnlistener_set_error_cb(listener->socket, on_accept_error);
     int send_bytes = KERNEL_SEND_BYTES; /* connections inherit it */
@@ -616,7 +672,9 @@ struct guard *guard_new(struct supervisor *supervisor)
 {
     struct guard *guard = memory_new(1, sizeof *guard);
     guard->supervisor = supervisor;
+    guard->allowance = guard->heap_max = HEAP_MAX;
     TAILQ_INIT(&guard->evictable);
+    guard->measure = must_have(evtimer_new(supervisor->base, on_measure, guard));
     guard->trim = must_have(evtimer_new(supervisor->base, on_trim, guard));
     guard->sweep = must_have(event_new(supervisor->base, -1, EV_PERSIST, on_sweep, guard));
     timer_start(guard->sweep, SWEEP_INTERVAL_MS);
@@ -626,6 +684,7 @@ struct guard *guard_new(struct supervisor *supervisor)
 void guard_free(struct guard *guard)
 {
     event_free(guard->trim);
+    event_free(guard->measure);
     event_free(guard->sweep);
     memory_free(guard->by_fd);
     memory_free(guard);
