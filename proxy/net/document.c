@@ -10,7 +10,7 @@ static bool go_to(struct document_fetch *job, const char *location, const char *
                   struct error *error)
 {
     OWNED_URL url = { 0 };
-    if (!url_parse(location, &url, error))
+    if (!(job->redirects ? url_parse_foreign : url_parse)(location, &url, error))
         return false;
     if (job->url.https && !url.https)
         return fail(error, "%s is plain http, which may not follow https", url.shown);

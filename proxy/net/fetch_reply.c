@@ -86,7 +86,9 @@ static void read_failure(struct fetch *fetch, CURLcode code)
                   "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL", shown);
     } else if (fetch->place.evicted) {
         result->outcome = OUTCOME_TRANSIENT;
-        error_set(&result->error, "gave up on the reply of %s: too many large replies are arriving at once",
+        error_set(&result->error,
+                  "gave up on the reply of %s: too many replies of over 32 KiB are arriving at once; "
+                  "look for dependencies that stall",
                   shown);
     } else if (strstr(fetch->detail, "Unsupported proxy")) { /* curl's text would repeat its password */
         error_set(&result->error,

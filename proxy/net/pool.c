@@ -5,9 +5,11 @@
 enum {
     KEPT_CONNECTIONS = 128,
     URGENT_CONNECTIONS = 8, /* on top of those */
-    LARGE_REPLY = 64 * 1024,
+    /* So much of each reply is not counted, and one that stays within it is never evicted. The sizes below
+     * are of the rest. */
+    ORDINARY_REPLY = 32 * 1024,
+    LARGE_REPLY = 32 * 1024,
     LARGEST_REPLY = 1152 * 1024, /* with its headers and TLS; what goes beyond is failed by its own limits */
-    /* So a reply of 4 KiB is never evicted: 257 of them do not fill the other half. */
     REPLY_BUDGET = 2 * LARGEST_REPLY,
 };
 
@@ -140,6 +142,7 @@ static struct place *choose_victim(const struct pool *pool, const struct place *
 bool pool_hold(struct place *place, size_t total)
 {
     struct pool *pool = place->pool;
+    total = total > ORDINARY_REPLY ? total - ORDINARY_REPLY : 0;
     if (total > LARGEST_REPLY)
         total = LARGEST_REPLY;
     if (place->evicted || total <= place->held)

@@ -56,6 +56,13 @@ bool url_parse(const char *text, struct url *out, struct error *error)
     return true;
 }
 
+bool url_parse_foreign(const char *text, struct url *out, struct error *error)
+{
+    enum { MAX_LENGTH = 4096 };
+    return strlen(text) <= MAX_LENGTH ? url_parse(text, out, error)
+                                      : fail(error, "the URL is longer than %d bytes", MAX_LENGTH);
+}
+
 bool url_parse_proxy(const char *text, struct url *out)
 {
     CURLU *parsed = must_have(curl_url());
@@ -76,7 +83,8 @@ bool url_parse_proxy(const char *text, struct url *out)
 bool host_needs_lookup(const char *host)
 {
     const char *dot = strrchr(host, '.');
-    return host[0] != '[' && inet_pton(AF_INET, host, &(struct in_addr){ 0 }) != 1 &&
+    /* libcurl alone knows the punycode of a name that is not ASCII. */
+    return is_visible_word(host) && host[0] != '[' && inet_pton(AF_INET, host, &(struct in_addr){ 0 }) != 1 &&
            strcasecmp(dot ? dot + 1 : host, "localhost") != 0;
 }
 

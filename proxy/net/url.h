@@ -19,6 +19,8 @@ struct url {
 
 /* The error never repeats `text`, which may hold a password. */
 MUST_CHECK bool url_parse(const char *text, struct url *out, struct error *error);
+/* For one that a dependency names. Its length is bounded, since a fetch keeps several copies. */
+MUST_CHECK bool url_parse_foreign(const char *text, struct url *out, struct error *error);
 void url_free(struct url *url);
 
 /* For the value of http_proxy and its kin, which may lack a scheme. Sets only `host` and `port`. */

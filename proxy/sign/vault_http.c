@@ -45,10 +45,10 @@ struct vault_http {
 
 static void on_result(struct fetch_result *result, void *arg);
 
-static struct target *target_new(const char *text, struct error *error)
+static struct target *target_new(const char *text, bool redirected, struct error *error)
 {
     struct url url;
-    if (!url_parse(text, &url, error))
+    if (!(redirected ? url_parse_foreign : url_parse)(text, &url, error))
         return NULL;
     struct target *target = memory_new(1, sizeof *target);
     *target = (struct target){ .users = 1, .url = url };
@@ -78,7 +78,7 @@ static struct target *target_for_path(struct vault_http *http, const char *path)
     forget_path(recent);
     OWNED_STRING text = url_join(http->api, path);
     struct error unused; /* the address was parsed at the start, and a plain path cannot spoil it */
-    *recent = (struct recent_path){ string_copy(path), must_have(target_new(text, &unused)) };
+    *recent = (struct recent_path){ string_copy(path), must_have(target_new(text, false, &unused)) };
     return recent->target;
 }
 
@@ -151,7 +151,7 @@ static bool retry_soon(struct exchange *exchange)
 
 static bool follow_redirect(struct exchange *exchange, const char *location, struct error *error)
 {
-    struct target *target = target_new(location, error);
+    struct target *target = target_new(location, true, error);
     if (!target)
         return fail(error, "refused Vault's redirect: %s; check its api_addr", error->text);
     if (exchange->target->url.https && !target->url.https) {

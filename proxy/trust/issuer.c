@@ -106,7 +106,7 @@ static void on_discovery(const struct document *document, void *arg)
                   "match exactly",
                   issuer->source.url, named);
         finish_with_error(issuer, OUTCOME_PERMANENT, &error);
-    } else if (!url_parse(jwks_url, &parsed, &error)) {
+    } else if (!url_parse_foreign(jwks_url, &parsed, &error)) {
         error_set(&error, "%s has a bad \"jwks_uri\": %s; mend it, or set jwks_url", issuer->job.url.shown,
                   error.text);
         finish_with_error(issuer, OUTCOME_PERMANENT, &error);

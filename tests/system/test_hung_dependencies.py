@@ -215,6 +215,22 @@ def test_issuers_that_stall_in_large_replies(release_build, crowded, own, kind, 
     assert memory(proxy) < 32 * MIB
 
 
+def test_ordinary_replies_that_pause_are_not_given_up(crowded, own):
+    healthy = own(Provider()).up()
+    body = json.dumps({"keys": healthy.keys}).ljust(24 * KIB).encode()
+    rest = Gate(lambda call: call.socket.sendall(body[20 * KIB:]))
+
+    def pause(call):
+        call.socket.sendall(OK + b"Content-Length: %d\r\n\r\n" % len(body) + body[:20 * KIB])
+        rest(call)
+    proxy = crowded(paths_on(own(Server(pause)).up()), healthy).ready()
+    rest.wait_held(MANY)
+    assert proxy.probe("/livez").status == 200
+    rest.open()
+    wait_for(lambda: metric(proxy, "dependency_ready", kind="issuer") == MANY + 1, "every issuer")
+    assert not proxy.logs(msg="waiting for dependency")
+
+
 def test_vault_that_stalls_in_large_replies(release_build, plugin_proxy, plugin, own, record_property):
     proxy = plugin_proxy(RATE_LIMIT=0).ready()
     plugin.on_sign = stall_after(STALLED["body"])
