@@ -179,13 +179,12 @@ static bool has_room_to_sign(struct issuance *issuance, struct denial *denial)
 {
     if (!log_queue_works())
         return deny_for_now(denial, REFUSAL_OVERLOADED, LOG_IS_DOWN);
-    if (issuance->call.api->signer->kind == SIGNER_KEY)
-        return true;
     text_free(&issuance->wish.caller_token);
     request_replace_input(issuance->call.request,
                           SIGNING_COST + COST_PER_CLAIM_BYTE * strlen(issuance->caller.name) +
                               cost_of_list(&issuance->wish.scopes) + cost_of_list(&issuance->wish.audiences));
-    return request_may_wait_with_grant(issuance->call.request) ||
+    bool signs_at_once = issuance->call.api->signer->kind == SIGNER_KEY; /* it waits for the log alone */
+    return (signs_at_once ? request_may_wait : request_may_wait_with_grant)(issuance->call.request) ||
            deny_for_now(denial, REFUSAL_OVERLOADED, "too many requests are waiting for the signer");
 }
 

@@ -15,8 +15,17 @@ void wish_free(struct wish *wish)
 /* Under the names of either route, as people and their libraries spell them: "Scope", "scopes[]". */
 static bool looks_like_narrowing(const char *name)
 {
-    static const char *const names[] = { "scope",    "scopes",    "audience", "audiences",
-                                         "resource", "resources", "ttl" };
+    static const char *const names[] = { "scope",
+                                         "scopes",
+                                         "audience",
+                                         "audiences",
+                                         "resource",
+                                         "resources",
+                                         "ttl",
+                                         "aud",
+                                         "scp",
+                                         "expires_in",
+                                         "authorization_details" };
     name += strspn(name, " \t");
     size_t length = strcspn(name, " \t[");
     for (size_t i = 0; i < COUNT_OF(names); i++)

@@ -34,6 +34,7 @@ enum {
     MEASURE_INTERVAL_MS = 50,
     PLAIN_UPKEEP = 3 * 1024, /* what an idle connection takes */
     TLS_UPKEEP = 19 * 1024,
+    FEW_LINES = 64, /* input with more takes evhttp a while to parse, and waits its turn for the CPU */
 };
 
 #define DROP_UNCOUNTED DROP_REASON_COUNT
@@ -92,6 +93,7 @@ struct connection {
     struct anchor *anchor;
     struct event *soon; /* does what its state calls for, once evhttp is off the stack */
     struct job handshake;
+    struct job parsing;
     SSL *tls; /* NULL for plain HTTP */
     unsigned tls_generation;
     unsigned tls_steps;
@@ -214,6 +216,7 @@ static void on_closed(struct evhttp_connection *http, void *arg)
     struct connection *connection = arg;
     evbuffer_remove_cb_entry(bufferevent_get_input(connection->stream), connection->meter);
     anchor_free(connection->anchor);
+    job_cancel(&connection->parsing);
     if (connection->tls) {
         SSL_set_info_callback(connection->tls, NULL);
         BIO_set_callback_ex(SSL_get_rbio(connection->tls), NULL);
@@ -347,19 +350,41 @@ static void on_sweep(evutil_socket_t fd, short events, void *arg)
 
 /* Reading */
 
-static size_t count_nuls(struct evbuffer *buffer, size_t from)
+static size_t count_bytes(struct evbuffer *buffer, size_t from, char wanted)
 {
     struct evbuffer_ptr at;
-    size_t nuls = 0;
+    size_t found = 0;
     struct evbuffer_iovec piece;
     evbuffer_ptr_set(buffer, &at, from, EVBUFFER_PTR_SET);
     while ((size_t)at.pos < evbuffer_get_length(buffer) && evbuffer_peek(buffer, -1, &at, &piece, 1) > 0) {
         const char *end = (const char *)piece.iov_base + piece.iov_len;
-        for (const char *byte = memchr(piece.iov_base, 0, piece.iov_len); byte && byte < end; byte++)
-            nuls += *byte == '\0';
+        for (const char *byte = memchr(piece.iov_base, wanted, piece.iov_len); byte && byte < end; byte++)
+            found += *byte == wanted;
         evbuffer_ptr_set(buffer, &at, piece.iov_len, EVBUFFER_PTR_ADD);
     }
-    return nuls;
+    return found;
+}
+
+static void resume_parsing(void *arg)
+{
+    const struct connection *connection = arg;
+    bufferevent_setwatermark(connection->stream, EV_READ, 0, 0);
+    if (connection->state != READING) /* evhttp has gone on without us, and starts the next read itself */
+        return;
+    bufferevent_enable(connection->stream, EV_READ);
+    bufferevent_trigger(connection->stream, EV_READ, 0);
+}
+
+/* A watermark that is never reached keeps what has just been read from evhttp. */
+static void ration_parsing(struct connection *connection, struct evbuffer *input, size_t from)
+{
+    struct scheduler *scheduler = connection->listener->guard->supervisor->scheduler;
+    if (connection->state != READING || connection->parsing.queue ||
+        count_bytes(input, from, '\n') <= FEW_LINES || scheduler_has_time(scheduler, LANE_PARSING))
+        return;
+    bufferevent_setwatermark(connection->stream, EV_READ, SIZE_MAX, 0);
+    bufferevent_disable(connection->stream, EV_READ);
+    scheduler_defer(scheduler, LANE_PARSING, &connection->parsing);
 }
 
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *arg)
@@ -371,11 +396,14 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     set_costs(connection, cost, connection->tls ? tls_memory_cost(connection->tls) : 0);
     connection->received += change->n_added;
     connection->parsed += change->n_deleted;
+    size_t added_at = evbuffer_get_length(input) - change->n_added;
     if (change->n_added)
-        connection->nuls += count_nuls(input, evbuffer_get_length(input) - change->n_added);
+        connection->nuls += count_bytes(input, added_at, '\0');
 
     if (connection->state != REPLYING) /* on_reply_sent() takes up what was pipelined */
         move(connection, READING);
+    if (change->n_added)
+        ration_parsing(connection, input, added_at);
     if (connection->received > CONNECTION_MAX_BYTES)
         condemn(connection, DROP_MEMORY_LIMIT);
     trim(connection->listener->guard, connection);
@@ -387,6 +415,10 @@ static void on_tls_step(const SSL *tls, int step, int result)
     struct connection *connection = SSL_get_app_data(tls);
     if (step != SSL_CB_ACCEPT_EXIT || connection->state == CONDEMNED)
         return;
+    if (result == 1 && connection->state & OPENING && connection->upkeep == TLS_UPKEEP) {
+        connection->upkeep += tls_chain_cost(tls);
+        connection->listener->guard->total_upkeep += tls_chain_cost(tls);
+    }
     move(connection, CONNECTED);
     const char *failure = result == 1 ? NULL : tls_handshake_failure();
     if (failure) { /* libevent closes it */
@@ -509,6 +541,7 @@ void guard_admit(struct listener *listener, struct bufferevent *stream, bool tls
                                        .stream = stream,
                                        .upkeep = tls ? TLS_UPKEEP : PLAIN_UPKEEP,
                                        .handshake = { .run = resume_handshake, .arg = connection },
+                                       .parsing = { .run = resume_parsing, .arg = connection },
                                        .tls = tls ? bufferevent_openssl_get_ssl(stream) : NULL };
     connection->soon = must_have(evtimer_new(listener->guard->supervisor->base, on_soon, connection));
     bufferevent_incref(stream); /* evhttp frees it if its own setup fails */
@@ -530,10 +563,10 @@ struct connection *guard_hold(struct guard *guard, struct evhttp_request *reques
         condemn(connection, DROP_TLS);
     if (!connection || !move(connection, HELD))
         return NULL;
-    size_t pipelined = connection->nuls ? count_nuls(bufferevent_get_input(connection->stream), 0) : 0;
+    size_t pipelined = connection->nuls ? count_bytes(bufferevent_get_input(connection->stream), 0, '\0') : 0;
     connection->stray_nul =
         connection->nuls &&
-        connection->nuls > pipelined + count_nuls(evhttp_request_get_input_buffer(request), 0);
+        connection->nuls > pipelined + count_bytes(evhttp_request_get_input_buffer(request), 0, '\0');
     connection->nuls = pipelined;
     return connection;
 }

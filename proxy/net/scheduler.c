@@ -6,6 +6,8 @@
 
 /* Under a limit of 100m this is the CPU of one period. A probe on a new connection needs two turns. */
 enum { SLICE_US = 10000 };
+/* Some jobs cannot be cut that small. After one, a probe gets its turns before the next. */
+enum { OVERRUN_US = 4 * SLICE_US, TURNS_OF_REST = 3 };
 
 TAILQ_HEAD(job_queue, job);
 
@@ -16,6 +18,8 @@ struct scheduler {
     unsigned next_lane;
     struct timeval turn; /* libevent reads the clock once a turn, so its reading tells turns apart */
     int64_t slice_end_us;
+    unsigned rest_owed; /* in turns */
+    bool resting;       /* in this turn */
 };
 
 static bool slice_has_time(struct scheduler *scheduler)
@@ -26,8 +30,12 @@ static bool slice_has_time(struct scheduler *scheduler)
     if (evutil_timercmp(&turn, &scheduler->turn, !=)) {
         scheduler->turn = turn;
         scheduler->slice_end_us = now + SLICE_US;
+        scheduler->resting = scheduler->rest_owed > 0;
+        scheduler->rest_owed -= scheduler->resting;
     }
-    return now < scheduler->slice_end_us;
+    if (!scheduler->resting && now > scheduler->slice_end_us + OVERRUN_US)
+        scheduler->rest_owed = TURNS_OF_REST;
+    return !scheduler->resting && now < scheduler->slice_end_us;
 }
 
 static bool run_next_job(struct scheduler *scheduler)
@@ -49,7 +57,7 @@ static void on_runner(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd;
     struct scheduler *scheduler = arg;
-    if (!slice_has_time(scheduler) && !(events & EV_TIMEOUT))
+    if (!slice_has_time(scheduler) && (scheduler->resting || !(events & EV_TIMEOUT)))
         timer_start(scheduler->runner, 0);
     else if (run_next_job(scheduler))
         event_active(scheduler->runner, EV_READ, 0);

@@ -12,6 +12,7 @@ enum {
     ORDINARY_HANDSHAKE_BYTES = 8 * 1024,
     ORDINARY_HANDSHAKE_COST = 48 * 1024,
     LARGE_HANDSHAKE_COST = 384 * 1024,
+    COST_PER_CHAIN_BYTE = 12,
     MAX_NAME_BYTES = 1024,
     IDENTITY_DIGEST_BYTES = 18,
 };
@@ -88,6 +89,11 @@ size_t tls_memory_cost(const SSL *tls)
     bool large = SSL_get_state(tls) == TLS_ST_SR_CLNT_HELLO ||
                  BIO_number_read(SSL_get_rbio(tls)) > ORDINARY_HANDSHAKE_BYTES;
     return large ? LARGE_HANDSHAKE_COST : ORDINARY_HANDSHAKE_COST;
+}
+
+size_t tls_chain_cost(const SSL *tls)
+{
+    return SSL_get0_peer_certificate(tls) ? COST_PER_CHAIN_BYTE * BIO_number_read(SSL_get_rbio(tls)) : 0;
 }
 
 const char *tls_handshake_failure(void)

@@ -21,6 +21,8 @@ struct bufferevent *tls_server_new_stream(struct tls_server *server, struct even
 /* About what it holds in memory for a handshake, or a record, that is under way. */
 size_t tls_memory_cost(const SSL *tls);
 
+/* The same for the client's certificates, which it keeps decoded. Ask when the handshake ends. */
+size_t tls_chain_cost(const SSL *tls);
 /* Why the handshake step that has just ended failed; NULL if it is waiting, or the peer only hung up. */
 const char *tls_handshake_failure(void);
 

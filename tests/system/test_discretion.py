@@ -10,7 +10,8 @@ from harness.trust import EXCHANGE_ROUTE, FORM, bearer, exchange, exchange_form,
 pytest_plugins = ["harness.trust_fixtures"]
 
 PROBES = {"PROBE_ADDR": "127.0.0.1:0"}
-NARROWING = ["scope", "scopes", "audience", "audiences", "resource", "ttl", "Scope", "scopes[]", "sc%6fpe"]
+NARROWING = ["scope", "scopes", "audience", "audiences", "resource", "ttl", "Scope", "scopes[]", "sc%6fpe",
+             "aud", "expires_in"]
 
 
 def test_only_the_probe_listener_says_where_the_metadata_is(key_proxy, metadata):

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from harness.client import encode_request
 from harness.crypto import public_pem
 from harness.limits import KIB, MIB, RELEASE_BINARY, Crowd, Estate, client_hello, dropped, memory, metric
+from harness.log_relay import LogRelay
 from harness.nvcf import ROLE, Plugin
 from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, Proxy
 from harness.standin import Gate, Server, answer, hang
@@ -137,6 +138,28 @@ def test_full_listener_of_tls_connections(capped_tls, own):
             os.write(sock.fileno(), b"\x17\x03\x03\x40\x00" + bytes(16_000))
     assert 0 < crowd.send(b"").closed() < FULL
     assert capped_tls.mint().token, "a new handshake must find room, though it costs more than any of them"
+
+
+def test_connections_with_long_client_chains(capped, own, authority, tmp_path):
+    certificate, key = authority.issue()
+    proxy = capped(TLS_CERT_FILE=certificate, TLS_KEY_FILE=key, TLS_CLIENT_CA_FILE=authority.file,
+                   PROBE_ADDR="127.0.0.1:0").ready()
+    chain = certificate.read_text() + authority.issue(["x"])[0].read_text() * 90
+    proxy.tls = authority.client_context()
+    proxy.tls.load_cert_chain(replace_file(tmp_path / "chain.pem", chain), key)
+    own(Crowd(proxy, 250, proxy.tls))
+    assert proxy.mint().token
+
+
+def test_requests_waiting_for_the_log(capped, own):
+    relay = LogRelay("pipe")
+    proxy = capped(relay=relay, RATE_LIMIT=0).ready()
+    crowds = [own(Crowd(proxy, 8)) for _ in range(16)]
+    relay.stall()
+    for crowd in crowds:
+        crowd.send(POST + b"a:\n" * 15_000 + b"\r\n")
+    relay.resume()
+    proxy.wait_until(lambda: proxy.mint().status == 200, "a token")
 
 
 def test_requests_waiting_for_the_signer(capped, plugin_proxy, plugin, own):

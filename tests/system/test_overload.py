@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from harness.cgroup import CpuLimit
 from harness.client import encode_request
 from harness.crypto import new_key, pem
-from harness.limits import RELEASE_BINARY, Crowd, Estate, client_hello, metric
+from harness.limits import RELEASE_BINARY, Crowd, Estate, client_hello, cpu_seconds, metric
 from harness.proxy import KEYS_ROUTE, MINT
 from harness.support import PATIENCE, replace_file, require_program
 
@@ -31,11 +31,6 @@ def release_build(monkeypatch):
 @pytest.fixture(scope="module")
 def rsa_4096():
     return rsa.generate_private_key(65537, 4096)
-
-
-def cpu_seconds(proxy):
-    with open(f"/proc/{proxy.process.pid}/schedstat") as statistics:
-        return int(statistics.read().split()[0]) / 1e9
 
 
 @pytest.fixture
@@ -88,6 +83,12 @@ def test_flood_of_handshakes(key_proxy, flood, authority, rsa_4096, monkeypatch)
     proxy = key_proxy(TLS_CERT_FILE=certificate, TLS_KEY_FILE=key, **SETTINGS).ready()
     proxy.tls = authority.client_context()
     flood(proxy, 1000, client_hello(), all_answered)
+    assert proxy.mint().token
+
+
+def test_flood_of_header_lines(key_proxy, flood):
+    proxy = key_proxy(**SETTINGS).ready()
+    flood(proxy, 1000, b"GET /livez HTTP/1.1\r\n" + b"a:\n" * 2700 + b"\r\n", all_answered)
     assert proxy.mint().token
 
 

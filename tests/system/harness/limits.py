@@ -32,6 +32,10 @@ def memory(proxy, field="VmHWM"):
     return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) * KIB
 
 
+def cpu_seconds(proxy):
+    return int(Path(f"/proc/{proxy.process.pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def metric(proxy, name, /, **labels):
     """The sum of the series that have these labels, of which there must be one."""
     series = re.findall(rf"^token_issuer_{name}(\{{.*\}})? (\S+)$", proxy.probe("/metrics").text, re.M)
