@@ -27,6 +27,8 @@ struct watch {
     struct stat seen; /* zeroed while the file is missing */
     enum due due;
     bool rejected;
+    bool unfinished;
+    int64_t started;  /* of the latest reload */
     int64_t retry_at; /* if rejected */
     watch_reload *reload;
     void *arg;
@@ -66,14 +68,22 @@ static int64_t pause_after(int64_t started, int64_t factor, int64_t least_ms)
 static void reload_file(struct watch *watch)
 {
     bool news = has_changed(watch) || watch->due == DUE_NEWS;
-    int64_t started = clock_monotonic_ms();
-    struct error error;
-    watch->due = DUE_NOT;
+    if (!watch->unfinished)
+        watch->started = clock_monotonic_ms();
+    watch->unfinished = false;
     watch->retry_at = 0;
-    watch->rejected = !watch->reload(watch->arg, &error);
+    struct error error;
+    bool loaded = watch->reload(watch->arg, &error);
+    if (watch->unfinished) {
+        watch->due = news ? DUE_NEWS : DUE_RETRY;
+        timer_start(watch->watcher->resume, 1);
+        return;
+    }
+    watch->due = DUE_NOT;
+    watch->rejected = !loaded;
     /* What was wrong may lie in another file, such as a certificate's key: so keep trying, quietly. */
     if (watch->retry_at != NEVER)
-        watch->retry_at = pause_after(started, RETRY_FACTOR, MIN_RETRY_MS);
+        watch->retry_at = pause_after(watch->started, RETRY_FACTOR, MIN_RETRY_MS);
     if (!watch->rejected)
         LOG(LOG_LEVEL_INFO, "file reloaded", LOG_STRING("file", watch->path));
     else if (news)
@@ -180,6 +190,11 @@ struct watch *watch_new(struct watcher *watcher, const char *path, watch_reload 
 void watch_await_change(struct watch *watch)
 {
     watch->retry_at = NEVER;
+}
+
+void watch_continue(struct watch *watch)
+{
+    watch->unfinished = true;
 }
 
 void watch_free(struct watch *watch)

@@ -19,30 +19,46 @@ void assembly_begin(struct assembly *assembly, struct settings *settings)
     supervisor_init(&assembly->supervisor);
 }
 
-static bool load_trust(struct assembly *assembly, struct strings *mistakes)
+/* NULL after adding the mistakes. */
+static struct trust_policy *read_trust_file(struct assembly *assembly, struct strings *mistakes)
 {
     OWNED_TEXT text = { 0 };
     struct error error;
-    if (file_read(SETTING_TEXT(assembly->settings, TRUST_FILE), FILE_MAX_SIZE, &text, &error)) {
-        bool plugin = settings_signer(assembly->settings) == SIGNER_PLUGIN;
-        struct trust_policy *policy = trust_file_parse(&text, plugin, mistakes);
-        if (!policy) {
-            watch_await_change(assembly->trust_watch);
-            return false;
-        }
-        text_free(&text);
-        if (trust_apply(assembly->trust, policy, &error))
-            return true;
+    if (!file_read(SETTING_TEXT(assembly->settings, TRUST_FILE), FILE_MAX_SIZE, &text, &error)) {
+        strings_add(mistakes, error.text);
+        return NULL;
     }
-    strings_add(mistakes, error.text);
-    return false;
+    bool plugin = settings_signer(assembly->settings) == SIGNER_PLUGIN;
+    struct trust_policy *policy = trust_file_parse(&text, plugin, mistakes);
+    if (policy)
+        return policy;
+    watch_await_change(assembly->trust_watch);
+    OWNED_STRINGS urls = { 0 };
+    if (trust_file_list_issuers(&text, plugin, &urls))
+        trust_cut_off_others(assembly->trust, &urls);
+    return NULL;
+}
+
+static void apply_policy(struct assembly *assembly, struct trust_policy *policy, struct strings *mistakes)
+{
+    struct error error;
+    if (policy && !trust_apply(assembly->trust, policy, &error))
+        strings_add(mistakes, error.text);
+    trust_end_preparing(assembly->trust);
 }
 
 static bool reload_trust(void *arg, struct error *error)
 {
     struct assembly *assembly = arg;
     OWNED_STRINGS mistakes = { 0 };
-    if (load_trust(assembly, &mistakes)) {
+    struct trust_policy *policy = read_trust_file(assembly, &mistakes);
+    if (policy && !trust_prepare(assembly->trust, policy)) {
+        trust_policy_free(policy);
+        watch_continue(assembly->trust_watch);
+        return false;
+    }
+    apply_policy(assembly, policy, &mistakes);
+    if (mistakes.count == 0) {
         supervisor_announce_change(&assembly->supervisor); /* an awaited issuer may be gone */
         return true;
     }
@@ -64,7 +80,7 @@ void assembly_add_trust(struct assembly *assembly)
     assembly->trust_watch =
         watch_new(assembly->supervisor.watcher, SETTING_TEXT(settings, TRUST_FILE), reload_trust, assembly);
     OWNED_STRINGS mistakes = { 0 };
-    load_trust(assembly, &mistakes);
+    apply_policy(assembly, read_trust_file(assembly, &mistakes), &mistakes);
     for (size_t i = 0; i < mistakes.count; i++)
         settings_add_mistake(settings, "TRUST_FILE", "%s", mistakes.items[i]);
 }

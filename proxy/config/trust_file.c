@@ -303,7 +303,8 @@ static void next_element(struct trust_reader *reader, const struct trust_reader 
     (void)snprintf(reader->place, sizeof reader->place, "%s[%u]", key, (unsigned)index);
 }
 
-static struct trust_policy *read_policy(struct trust_reader *top, bool plugin)
+/* Returns a policy with all of its issuers, and room for its rules. */
+static struct trust_policy *read_issuers(struct trust_reader *top, bool plugin)
 {
     static const char *const keys[] = { "issuers", "rules", NULL };
     reader_expect_keys(top, keys);
@@ -315,6 +316,12 @@ static struct trust_policy *read_policy(struct trust_reader *top, bool plugin)
         next_element(&reader, top, "issuers", i);
         read_issuer(&reader, policy, i, plugin);
     }
+    return policy;
+}
+
+static void read_rules(const struct trust_reader *top, struct trust_policy *policy, bool plugin)
+{
+    struct trust_reader reader = { 0 };
     struct names_seen seen = { .rule_names = memory_new(policy->rule_count, sizeof *seen.rule_names) };
     policy->claim_names.items = memory_grow(NULL, 0, sizeof *policy->claim_names.items);
     for (size_t i = 0; i < policy->rule_count; i++) {
@@ -324,20 +331,25 @@ static struct trust_policy *read_policy(struct trust_reader *top, bool plugin)
     memory_free(seen.rule_names);
     string_index_free(&seen.rules);
     string_index_free(&seen.claims);
-    return policy;
+}
+
+static bool scan(const struct text *text, struct error *error)
+{
+    return json_scan(&(struct json_scan){ .max_values = MAX_VALUES, .refuse_repeated_keys = true }, text,
+                     error);
 }
 
 struct trust_policy *trust_file_parse(const struct text *text, bool plugin, struct strings *mistakes)
 {
     struct error error;
-    if (!json_scan(&(struct json_scan){ .max_values = MAX_VALUES, .refuse_repeated_keys = true }, text,
-                   &error)) {
+    if (!scan(text, &error)) {
         strings_add(mistakes, error.text);
         return NULL;
     }
     OWNED_STRINGS found = { 0 };
     struct trust_reader top = { .object = json_text_token(text->data), .mistakes = &found };
-    struct trust_policy *policy = read_policy(&top, plugin);
+    struct trust_policy *policy = read_issuers(&top, plugin);
+    read_rules(&top, policy, plugin);
     if (found.count == 0) {
         rule_index_build(policy);
         return policy;
@@ -345,4 +357,18 @@ struct trust_policy *trust_file_parse(const struct text *text, bool plugin, stru
     strings_add_all(mistakes, &found);
     trust_policy_free(policy);
     return NULL;
+}
+
+bool trust_file_list_issuers(const struct text *text, bool plugin, struct strings *urls)
+{
+    struct error error;
+    if (!scan(text, &error))
+        return false;
+    OWNED_STRINGS found = { 0 };
+    struct trust_reader top = { .object = json_text_token(text->data), .mistakes = &found };
+    struct trust_policy *policy = read_issuers(&top, plugin);
+    for (size_t i = 0; found.count == 0 && i < policy->issuer_count; i++)
+        strings_add(urls, policy->issuers[i].source.url);
+    trust_policy_free(policy);
+    return found.count == 0;
 }

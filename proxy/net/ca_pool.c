@@ -148,15 +148,25 @@ static bool load(void *arg, struct error *error)
     return true;
 }
 
+static struct ca_file *find_file(const struct ca_pool *pool, const char *path)
+{
+    struct ca_file *file = LIST_FIRST(&pool->files);
+    while (file && !same_string(file->path, path))
+        file = LIST_NEXT(file, link);
+    return file;
+}
+
+bool ca_file_is_open(const struct ca_pool *pool, const char *path)
+{
+    return find_file(pool, path) != NULL;
+}
+
 struct ca_file *ca_file_open(struct ca_pool *pool, const char *path, struct error *error)
 {
-    struct ca_file *file;
-    LIST_FOREACH(file, &pool->files, link)
-    {
-        if (same_string(file->path, path)) {
-            file->users++;
-            return file;
-        }
+    struct ca_file *file = find_file(pool, path);
+    if (file) {
+        file->users++;
+        return file;
     }
     file = memory_new(1, sizeof *file);
     *file = (struct ca_file){ .path = string_copy(path), .users = 1, .list.pool = pool };

@@ -13,6 +13,7 @@ struct ca_file;
 struct ca_pool *ca_pool_new(struct watcher *watcher, struct quota *quota);
 void ca_pool_free(struct ca_pool *pool); /* after its files */
 
+bool ca_file_is_open(const struct ca_pool *pool, const char *path);
 struct ca_file *ca_file_open(struct ca_pool *pool, const char *path, struct error *error);
 void ca_file_close(struct ca_file *file); /* takes NULL */
 

@@ -32,6 +32,7 @@ struct trusted_issuer {
     char *subject_prefix;        /* may be NULL */
     struct claim_index *indexes; /* each of its rules is in one; see rule_index.h */
     size_t index_count;
+    bool cut_off;          /* see trust_cut_off_others() */
     struct issuer *issuer; /* set and owned by the `struct trust` that uses this policy */
 };
 

@@ -1,5 +1,7 @@
 #include "trust/trust.h"
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/string_index.h"
 #include "trust/rules.h"
 
@@ -7,6 +9,7 @@ enum {
     QUOTA_BYTES = 32 * 1024 * 1024,
     SMALL_BYTES = 8 * 1024, /* an ordinary key set or CA file, which others cannot crowd out */
     MAX_UNPACKED_KEYS = 512,
+    PREPARE_STEP_MS = 30,
 };
 
 struct trust *trust_new(struct supervisor *supervisor, struct backoff required, struct backoff optional)
@@ -44,6 +47,7 @@ void trust_free(struct trust *trust)
     struct trust_policy *policy = trust->policy;
     trust->policy = NULL;
     retire(policy, NULL);
+    trust_end_preparing(trust);
     fetcher_free(trust->options.public_fetcher);
     ca_pool_free(trust->options.ca_pool);
     strings_free(&trust->roles);
@@ -84,6 +88,49 @@ bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error 
     return true;
 }
 
+bool trust_prepare(struct trust *trust, const struct trust_policy *policy)
+{
+    struct ca_pool *pool = trust->options.ca_pool;
+    int64_t deadline = clock_monotonic_ms() + PREPARE_STEP_MS;
+    for (size_t i = 0; i < policy->issuer_count; i++) {
+        const char *path = policy->issuers[i].source.ca_file;
+        if (!path || ca_file_is_open(pool, path))
+            continue;
+        struct error error;
+        struct ca_file *file = ca_file_open(pool, path, &error);
+        if (!file) /* trust_apply() says why */
+            break;
+        trust->early_files = memory_grow(trust->early_files, trust->early_count, sizeof(struct ca_file *));
+        trust->early_files[trust->early_count++] = file;
+        if (clock_monotonic_ms() > deadline)
+            return false;
+    }
+    return true;
+}
+
+void trust_end_preparing(struct trust *trust)
+{
+    while (trust->early_count > 0)
+        ca_file_close(trust->early_files[--trust->early_count]);
+    memory_free(trust->early_files);
+    trust->early_files = NULL;
+}
+
+void trust_cut_off_others(struct trust *trust, const struct strings *urls)
+{
+    for (size_t i = 0; i < urls->count; i++)
+        if (!trust_policy_find_issuer(trust->policy, urls->items[i]))
+            return;
+    for (size_t i = 0; trust->policy && i < trust->policy->issuer_count; i++) {
+        struct trusted_issuer *entry = &trust->policy->issuers[i];
+        if (entry->cut_off || strings_contain(urls, entry->source.url))
+            continue;
+        entry->cut_off = true;
+        LOG(LOG_LEVEL_WARN, "issuer cut off, since the trust file no longer lists it",
+            LOG_STRING("issuer", entry->source.url));
+    }
+}
+
 /* A stranger chooses which keys are unpacked. Those in real use are back at their next token. */
 static void bound_unpacked_keys(const struct trust_policy *policy)
 {
@@ -104,7 +151,7 @@ static bool has_reserved_subject(const struct trust *trust, const struct trusted
 static enum verdict verify(const struct trust_policy *policy, const struct trusted_issuer *issuer,
                            struct jwt *jwt, int64_t now, struct error *error)
 {
-    if (!issuer) {
+    if (!issuer || issuer->cut_off) {
         error_set(error, "the token's issuer \"%.200s\" is not configured here", jwt->issuer);
         return VERDICT_INVALID;
     }

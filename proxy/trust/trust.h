@@ -11,6 +11,8 @@ struct trust {
     struct trust_policy *policy;
     struct strings roles; /* those that the rules name */
     struct quota quota;
+    struct ca_file **early_files; /* opened for a policy that is not applied yet */
+    size_t early_count;
     const char *reserved_subject; /* that of anonymous callers, if we write it; set by whoever makes this */
 };
 
@@ -19,6 +21,15 @@ void trust_free(struct trust *trust);
 
 /* Takes `policy` whatever the result. Unchanged issuers keep their state; on failure nothing changes. */
 MUST_CHECK bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error *error);
+
+/* Opens some of the CA files that `policy` names, so that trust_apply() is quick. True once none is left.
+ * They stay open until trust_end_preparing(). */
+bool trust_prepare(struct trust *trust, const struct trust_policy *policy);
+void trust_end_preparing(struct trust *trust);
+
+/* For a file that cannot be used, though its issuers are sound. If these `urls` only leave out some that are
+ * in force, those admit nobody from now on. A URL that is new may be a slip, and then nothing changes. */
+void trust_cut_off_others(struct trust *trust, const struct strings *urls);
 
 enum verdict {
     VERDICT_GRANTED,

@@ -11,7 +11,8 @@ import string
 import pytest
 
 from harness.crypto import Authority
-from harness.limits import MIB, RELEASE_BINARY, Estate, memory, metric
+from harness.limits import MIB, RELEASE_BINARY, Estate, cpu_seconds, memory, metric
+from harness.standin import redirect
 from harness.support import replace_file, require_program
 from harness.trust import Provider, bearer, resolved
 
@@ -117,6 +118,34 @@ def test_many_issuers_with_large_ca_files(key_proxy, trust_file, authority, own,
     assert "error" not in load(proxy, trust_file.path, {"issuers": issuers, "rules": [idp.rule()]})
     assert bearer(resolved(proxy, idp), idp.token()).status == 200
     assert peak(proxy) < 36
+
+
+def test_probes_are_answered_while_many_ca_files_load(key_proxy, trust_file, authority, tmp_path):
+    paths = [tmp_path / f"ca-{n}.pem" for n in range(40)]
+    template = variants(authority, range(4000)).split("-----END CERTIFICATE-----\n")
+    for n, path in enumerate(paths):
+        path.write_text("-----END CERTIFICATE-----\n".join([*template[n * 100:n * 100 + 100], ""]))
+    proxy = key_proxy(TRUST_FILE=trust_file.write([ISSUER], [])).ready()
+    trust_file.write(issuers_with(paths), [])
+    costs = []
+
+    def probe():
+        before = cpu_seconds(proxy)
+        assert proxy.probe("/livez").status == 200
+        costs.append(cpu_seconds(proxy) - before)
+        return proxy.logs(msg="file reloaded", file=str(trust_file.path))
+    proxy.wait_until(probe, "the reload")
+    assert max(costs) < 0.3
+
+
+@pytest.mark.parametrize("source", ["jwks_uri", "redirect"])
+def test_long_url_from_an_issuer_is_refused(trusting, idp, source):
+    url = f"{idp.url}/keys#{'a' * 5000}"
+    if source == "jwks_uri":
+        idp.discovery = {"jwks_uri": url}
+    else:
+        idp.on_keys = redirect(url.replace("#", "?"))
+    trusting(idp).wait_log("longer than 4096 bytes", level="ERROR")
 
 
 def test_issuers_trust_only_their_own_file(key_proxy, trust_file, authority, own, tmp_path):

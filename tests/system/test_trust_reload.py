@@ -109,6 +109,27 @@ def test_bad_file_leaves_the_old_one_in_force(trusting, idp, late_idp, trust_fil
         assert list(issuer_states(proxy)) == [idp.issuer]
 
 
+@pytest.mark.parametrize("left", [0, 1])
+def test_removed_issuer_is_cut_off_though_its_rules_remain(key_proxy, trust_file, idp, own, reload, left):
+    other = own(Provider()).up()
+    issuers = [other.entry(subject_prefix="a:"), idp.entry(subject_prefix="b:")]
+    rules = [other.rule(), idp.rule()]
+    proxy = resolved(key_proxy(TRUST_FILE=trust_file.write(issuers, rules)), idp, other)
+    trust_file.write(issuers[:left], rules)
+    proxy.wait_log("rules[1].issuer", level="ERROR")
+    assert bearer(proxy, idp.token()).refusal == (401, "invalid_token")
+    assert bearer(proxy, other.token()).status == (200 if left else 401)
+    reload(proxy, issuers, rules)
+    assert bearer(proxy, idp.token()).status == 200
+
+
+def test_mistyped_issuer_cuts_nobody_off(trusting, idp, trust_file):
+    proxy = resolved(trusting(idp), idp)
+    trust_file.write([idp.entry(url=idp.issuer + "/")], [idp.rule()])
+    proxy.wait_log("rules[0].issuer", level="ERROR")
+    assert bearer(proxy, idp.token()).status == 200
+
+
 class TestWaitingRequest:
     """A request that waits for keys is judged by the file in force when it wakes."""
 
