@@ -28,7 +28,7 @@ enum {
     COST_PER_PIECE = 64,              /* evhttp allocates for each line that it takes off the input */
     /* Dependencies can take much memory too, though seldom. Connections then give way, so that the heap stays
      * at what fits into 64 MiB beside the libraries. */
-    HEAP_MAX = 44 * 1024 * 1024,
+    HEAP_MAX = 40 * 1024 * 1024,
     HEAP_MAX_CONNECTIONS = 1024, /* for each listener; whoever allows more has raised the memory limit too */
     LEAST_ALLOWANCE = 4 * 1024 * 1024,
     MEASURE_INTERVAL_MS = 50,
@@ -303,7 +303,10 @@ static void measure(struct guard *guard)
     size_t in_use = heap.uordblks + heap.hblkhd;
     size_t room = guard->heap_max + guard->total_cost + guard->total_upkeep;
     guard->allowance = room > in_use + LEAST_ALLOWANCE ? room - in_use : LEAST_ALLOWANCE;
+    bool gives_way = is_over_allowance(guard);
     trim(guard, NULL);
+    if (gives_way) /* the holes that connections leave are too small for what takes their place */
+        malloc_trim(0);
 }
 
 static void on_measure(evutil_socket_t fd, short events, void *guard)

@@ -7,13 +7,23 @@
 #include "base/time_text.h"
 #include "jose/base64url.h"
 
-void transit_key_free(struct transit_key *key)
+enum { IMPORTS_PER_STEP = 500, MAX_STEPS = 16 };
+
+static void free_versions(struct transit_key *key)
 {
     for (size_t i = 0; i < key->count; i++) {
         memory_free(key->versions[i].public_key);
         jwk_free(&key->versions[i].jwk);
     }
     memory_free(key->versions);
+}
+
+void transit_key_free(struct transit_key *key)
+{
+    if (key->partial)
+        free_versions(key->partial);
+    memory_free(key->partial);
+    free_versions(key);
     *key = (struct transit_key){ 0 };
 }
 
@@ -21,6 +31,7 @@ void transit_key_free(struct transit_key *key)
 struct key_decoder {
     OSSL_DECODER_CTX *context; /* made when first needed */
     EVP_PKEY *key;             /* where it puts each key */
+    size_t imports;            /* that were called for */
 };
 
 static void key_decoder_free(struct key_decoder *decoder)
@@ -62,6 +73,15 @@ static int by_number(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+static const struct jwk *find_imported(const struct transit_key *known, const struct transit_version *version,
+                                       const char *written)
+{
+    const struct transit_version *same =
+        known && known->count ? bsearch(version, known->versions, known->count, sizeof *version, by_number)
+                              : NULL;
+    return same && same_string(same->public_key, written) ? &same->jwk : NULL;
+}
+
 static bool add_version(struct transit_key *fresh, const struct transit_key *known,
                         struct key_decoder *decoder, const char *name, json_object *entry,
                         struct error *error)
@@ -75,10 +95,11 @@ static bool add_version(struct transit_key *fresh, const struct transit_key *kno
                     "it has no public key; create it with type ecdsa-p256, ed25519 or rsa-2048, not derived");
     if (*end || version.number < 1 || !created || !timestamp_parse(created, &version.created_at))
         return fail(error, "a version has no valid number or creation time");
-    const struct transit_version *same =
-        known->count ? bsearch(&version, known->versions, known->count, sizeof version, by_number) : NULL;
-    if (same && same_string(same->public_key, written)) /* importing is slow, and we re-read often */
-        version.jwk = jwk_copy(&same->jwk);
+    const struct jwk *same = find_imported(known, &version, written); /* importing is slow */
+    if (same || (same = find_imported(known->partial, &version, written)))
+        version.jwk = jwk_copy(same);
+    else if (++decoder->imports > IMPORTS_PER_STEP && known->steps < MAX_STEPS)
+        return true;
     else if (!import_public_key(decoder, written, &version.jwk, error))
         return fail(error, "version %s is unusable: %s", name, error->text);
     version.public_key = string_copy(written);
@@ -95,6 +116,13 @@ static bool same_public_keys(const struct transit_key *a, const struct transit_k
     return same;
 }
 
+static void swap(struct transit_key *a, struct transit_key *b)
+{
+    struct transit_key kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
 bool transit_key_update(struct transit_key *key, json_object *data, struct error *error)
 {
     json_object *versions = json_member(data, "keys");
@@ -106,15 +134,20 @@ bool transit_key_update(struct transit_key *key, json_object *data, struct error
         if (!add_version(&fresh, key, &decoder, name, entry, error))
             return false;
     }
+    if (fresh.count > 0)
+        qsort(fresh.versions, fresh.count, sizeof *fresh.versions, by_number);
+    if (decoder.imports > IMPORTS_PER_STEP && key->steps++ < MAX_STEPS) {
+        if (!key->partial)
+            key->partial = memory_new(1, sizeof *key->partial);
+        swap(key->partial, &fresh);
+        return true;
+    }
     if (!json_integer(json_member(data, "min_encryption_version"), &fresh.oldest_allowed))
         fresh.oldest_allowed = 0;
     if (!transit_key_signing_version(&fresh, 0, 0))
         return fail(error, "no version may sign; rotate the key");
-    qsort(fresh.versions, fresh.count, sizeof *fresh.versions, by_number);
     fresh.changed = !same_public_keys(&fresh, key);
-    struct transit_key old = *key;
-    *key = fresh;
-    fresh = old;
+    swap(key, &fresh);
     return true;
 }
 

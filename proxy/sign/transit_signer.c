@@ -57,6 +57,7 @@ struct transit_signer {
 
 #define QUEUE_FULL "too many requests are queued for Vault; try again"
 
+static void check(void *arg);
 static void send_queue(struct transit_signer *self);
 static void enqueue_after_reading_key(struct item *item);
 
@@ -286,6 +287,10 @@ static void on_key_read(const struct vault_reply *reply, void *arg)
     }
     if (result.outcome != OUTCOME_OK) {
         driver_finish(self->signer.driver, &result);
+        return;
+    }
+    if (self->key.partial) {
+        check(self);
         return;
     }
     if (self->key.changed) {
