@@ -4,7 +4,7 @@
 #include "base/json_write.h"
 #include "net/url.h"
 
-enum { KEY_READ_WAIT_MS = 1000 };
+enum { KEY_READ_WAIT_MS = 1000, JWKS_MAX_AGE_S = 60 };
 
 /* Replies, and returns true, if there is nothing to publish. */
 static bool refuse_without_keys(const struct call *call)

@@ -139,8 +139,9 @@ static struct signer *new_signer(struct assembly *assembly, struct error *error)
                               error);
     if (kind == SIGNER_TRANSIT) {
         struct transit_options options = { SETTING_TEXT(settings, TRANSIT_MOUNT),
-                                           SETTING_TEXT(settings, TRANSIT_KEY), vault_options_of(settings),
-                                           timing };
+                                           SETTING_TEXT(settings, TRANSIT_KEY),
+                                           SETTING_NUMBER(settings, TRANSIT_PUBLISH_AHEAD) / 1000,
+                                           vault_options_of(settings), timing };
         return transit_signer_new(&assembly->supervisor, &options, error);
     }
     struct plugin_options options = {

@@ -6,7 +6,7 @@
 const struct setting setting_table[SETTING_COUNT] = {
     ROW(LISTEN_ADDR, ":8080", parse_address, "Where tokens are served. No host means IPv4 and IPv6."),
     ROW(PROBE_ADDR, NULL, parse_address,
-        "A second listener with the probe routes only; /statusz and /metrics then live only there."),
+        "A second listener with all but the token routes; /statusz and /metrics then live only there."),
     ROW(TLS_CERT_FILE, NULL, parse_readable_file, "PEM certificate chain that turns on TLS for LISTEN_ADDR."),
     ROW(TLS_KEY_FILE, NULL, parse_readable_file, "PEM private key of TLS_CERT_FILE."),
     ROW(TLS_CLIENT_CA_FILE, NULL, parse_readable_file,
@@ -29,6 +29,8 @@ const struct setting setting_table[SETTING_COUNT] = {
         "Selects the key signer: PEM keys, of which the first signs and all are published."),
     ROW(TRANSIT_KEY, NULL, parse_vault_name, "Selects the transit signer: the name of a Vault Transit key."),
     ROW(TRANSIT_MOUNT, "transit", parse_vault_path, "Where the Transit engine is mounted."),
+    ROW(TRANSIT_PUBLISH_AHEAD, "30m", parse_delay,
+        "How long a new Transit version is published before it signs."),
     ROW(SIGN_PATH, NULL, parse_vault_path, "Selects the plugin signer: the sign path of Vault's JWT plugin."),
     ROW(ROLE, "admin-issuer-proxy", parse_vault_name, "The plugin's role for anonymous callers."),
     ROW(SIGNER_GRACE, "30s", parse_delay, "How long the signer may fail before /readyz does."),

@@ -2,6 +2,8 @@
 
 #include "base/json_write.h"
 
+enum { NOT_BEFORE_S = 60 }; /* for verifiers whose clock is behind, and who allow no leeway */
+
 void claims_write(const struct claims *claims, struct text *out)
 {
     OWNED_TEXT scope = { 0 };
@@ -11,7 +13,7 @@ void claims_write(const struct claims *claims, struct text *out)
     json_write_member(out, "sub", claims->subject);
     json_write_list_member(out, "aud", claims->audiences);
     json_write_integer_member(out, "iat", claims->issued_at);
-    json_write_integer_member(out, "nbf", claims->issued_at);
+    json_write_integer_member(out, "nbf", claims->issued_at - NOT_BEFORE_S);
     json_write_integer_member(out, "exp", claims->expires_at);
     json_write_member(out, "jti", claims->jti);
     json_write_list_member(out, "scopes", claims->scopes);

@@ -5,7 +5,7 @@
 #include "jose/jwks.h"
 #include "net/driver.h"
 
-enum { MINT_TIMEOUT_MS = 5000, JWKS_MAX_AGE_S = 60 };
+enum { MINT_TIMEOUT_MS = 5000 };
 
 enum signer_kind { SIGNER_KEY, SIGNER_PLUGIN, SIGNER_TRANSIT };
 

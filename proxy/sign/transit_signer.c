@@ -9,7 +9,6 @@
 #include "sign/vault_check.h"
 
 enum {
-    SETTLE_S = SIGNER_CHECK_INTERVAL_MS / 1000 + JWKS_MAX_AGE_S,
     MAX_ITEMS = 1024,                 /* queued or in a call */
     MAX_BODY_BYTES = 2 * 1024 * 1024, /* of all calls together; the item that passes it is the last */
     USUAL_CALLS = 4,                  /* more would only make a quick Vault's batches smaller */
@@ -46,6 +45,7 @@ struct transit_signer {
     char *key_path;
     char *sign_path;
     struct transit_key key;
+    int64_t publish_ahead_s;
     int64_t version_in_use;
     TAILQ_HEAD(, item) queue;
     unsigned queued;
@@ -63,7 +63,7 @@ static void enqueue_after_reading_key(struct item *item);
 
 static const struct transit_version *signing_version(const struct transit_signer *self)
 {
-    return transit_key_signing_version(&self->key, clock_unix_seconds(), SETTLE_S);
+    return transit_key_signing_version(&self->key, clock_unix_seconds(), self->publish_ahead_s);
 }
 
 static void item_free(struct item *item)
@@ -340,6 +340,7 @@ struct signer *transit_signer_new(struct supervisor *supervisor, const struct tr
                                         .needs_update = true,
                                         .list_paths = list_paths,
                                         .start_trial = start_trial };
+    self->publish_ahead_s = options->publish_ahead_s;
     self->key_path = path_for(options, "keys");
     self->sign_path = path_for(options, "sign");
     self->linger = must_have(evtimer_new(supervisor->base, on_lingered, self));

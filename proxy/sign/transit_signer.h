@@ -7,6 +7,7 @@
 struct transit_options {
     const char *mount;
     const char *key;
+    int64_t publish_ahead_s;
     struct vault_options vault;
     struct signer_timing timing;
 };

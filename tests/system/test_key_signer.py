@@ -68,7 +68,7 @@ def test_default_claims(key_proxy):
     issued = claims["iat"]
     assert before <= issued <= time.time()
     assert claims == {
-        "iss": ISSUER, "sub": "admin-issuer-proxy", "aud": [NVCF_ID], "iat": issued, "nbf": issued,
+        "iss": ISSUER, "sub": "admin-issuer-proxy", "aud": [NVCF_ID], "iat": issued, "nbf": issued - 60,
         "exp": issued + 3600, "jti": claims["jti"], "scopes": ["admin"], "scope": "admin",
     }
 

@@ -1,6 +1,7 @@
 """Every type of Transit key, and its rotation."""
 
 import re
+from datetime import datetime, timedelta, timezone
 
 import jwt
 import pytest
@@ -65,6 +66,19 @@ def test_new_version_is_published_at_once_and_signs_when_it_has_settled(transit_
     keys = proxy.published_keys()
     for token in load.tokens:
         verify(token, keys, ISSUER)
+
+
+@pytest.mark.parametrize("setting, minutes, signs", [(None, 25, False), (None, 35, True), ("5m", 6, True)])
+def test_how_long_a_version_is_published_ahead(transit_proxy, transit, relay, setting, minutes, signs):
+    def backdate(data):
+        created = datetime.now(timezone.utc) - timedelta(minutes=minutes)
+        data["keys"]["2"]["creation_time"] = created.isoformat()
+
+    transit.rotate()
+    relay.faults["/keys/"] = relay.editing(backdate)
+    proxy = transit_proxy(transit, VAULT_ADDR=relay.url, TRANSIT_PUBLISH_AHEAD=setting).ready()
+    newest, oldest = proxy.published_keys()
+    assert key_id(proxy.mint().token) == (newest if signs else oldest)
 
 
 def test_retirement_under_load_fails_no_request_on_either_replica(transit_proxy, transit):
