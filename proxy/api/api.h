@@ -9,7 +9,7 @@
 #include "trust/trust.h"
 
 enum { MAX_QUEUE_MS = 3000 }; /* a request that has waited so long for the CPU is shed */
-enum { ROUTE_SLOTS = 10, STATUS_SLOTS = 9, LISTENER_COUNT = 2 };
+enum { ROUTE_SLOTS = 11, STATUS_SLOTS = 9, LISTENER_COUNT = 2 };
 
 struct api_counts {
     uint64_t requests[ROUTE_SLOTS][STATUS_SLOTS];
@@ -29,6 +29,7 @@ struct api {
     struct server *servers[LISTENER_COUNT]; /* the main one, and the probes' or NULL */
 
     const char *issuer;
+    const char *issuer_path; /* without a final slash, so perhaps empty */
     const char *anonymous_subject;
     const struct grant *anonymous_grant; /* also lends its lifetime to rules that name none */
     bool admits_anonymous;

@@ -55,6 +55,16 @@ static void issuance_free(struct issuance *issuance)
         LOG_STRING("caller", caller_label(&(issuance)->caller)), LOG_STRING("idp", (issuance)->caller.idp), \
         LOG_STRING("rule", (issuance)->caller.rule), LOG_STRING("role", (issuance)->role)
 
+/* RFC 6749 section 5.2. Some clients fail on any other, and lose the error. */
+static void keep_to_oauth_characters(char *description)
+{
+    for (char *at = description; *at; at++)
+        if (*at == '"')
+            *at = '\'';
+        else if (*at == '\\' || (unsigned char)*at < ' ' || (unsigned char)*at > '~')
+            *at = '?';
+}
+
 static void refuse(struct issuance *issuance, const struct denial *denial)
 {
     enum token_route route = issuance->dialect->route;
@@ -75,8 +85,10 @@ static void refuse(struct issuance *issuance, const struct denial *denial)
                                      ? "Bearer realm=\"token-issuer-proxy\""
                                      : "Bearer realm=\"token-issuer-proxy\", error=\"invalid_token\"");
     bool discreet = denial->without_addresses && call_hides_addresses(&issuance->call);
-    call_reply_error(&issuance->call, form->on[route].status, form->on[route].error,
-                     discreet ? denial->without_addresses : denial->error.text);
+    OWNED_STRING description = string_copy(discreet ? denial->without_addresses : denial->error.text);
+    if (route == ROUTE_EXCHANGE)
+        keep_to_oauth_characters(description);
+    call_reply_error(&issuance->call, form->on[route].status, form->on[route].error, description);
     issuance_free(issuance);
 }
 

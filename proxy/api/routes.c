@@ -6,6 +6,8 @@
 #include "api/issuance.h"
 #include "base/clock.h"
 
+#define PATH_OAUTH_METADATA "/.well-known/oauth-authorization-server"
+
 enum placement {
     ON_MAIN,
     ON_BOTH,
@@ -17,7 +19,8 @@ struct route {
     bool post; /* else GET and HEAD */
     enum placement placement;
     void (*serve)(const struct call *call);
-    bool is_report; /* its reply grows with the issuers or the keys, so it waits its turn for the CPU */
+    bool is_report;    /* its reply grows with the issuers or the keys, so it waits its turn for the CPU */
+    bool under_issuer; /* it is also below the path of TOKEN_ISSUER */
 };
 
 static void serve_admin_keys(const struct call *call)
@@ -33,15 +36,16 @@ static void serve_exchange(const struct call *call)
 static void serve_metrics(const struct call *call);
 
 static const struct route routes[] = {
-    { PATH_ADMIN_KEYS, true, ON_MAIN, serve_admin_keys, false },
-    { PATH_EXCHANGE, true, ON_MAIN, serve_exchange, false },
-    { "/.well-known/openid-configuration", false, ON_MAIN, serve_discovery, true },
-    { PATH_JWKS, false, ON_MAIN, serve_jwks, false },
-    { "/livez", false, ON_BOTH, serve_liveness, false },
-    { "/healthz", false, ON_BOTH, serve_liveness, false },
-    { "/readyz", false, ON_BOTH, serve_readiness, false },
-    { "/statusz", false, ON_PROBES, serve_status, true },
-    { "/metrics", false, ON_PROBES, serve_metrics, true },
+    { PATH_ADMIN_KEYS, true, ON_MAIN, serve_admin_keys, false, true },
+    { PATH_EXCHANGE, true, ON_MAIN, serve_exchange, false, true },
+    { "/.well-known/openid-configuration", false, ON_BOTH, serve_discovery, true, true },
+    { PATH_OAUTH_METADATA, false, ON_BOTH, serve_discovery, true, true },
+    { PATH_JWKS, false, ON_BOTH, serve_jwks, false, true },
+    { "/livez", false, ON_BOTH, serve_liveness, false, false },
+    { "/healthz", false, ON_BOTH, serve_liveness, false, false },
+    { "/readyz", false, ON_BOTH, serve_readiness, false, false },
+    { "/statusz", false, ON_PROBES, serve_status, true, false },
+    { "/metrics", false, ON_PROBES, serve_metrics, true, false },
 };
 
 enum { NO_ROUTE = COUNT_OF(routes) };
@@ -99,10 +103,19 @@ static bool is_served(const struct route *route, const struct api *api, bool on_
     return route->placement != ON_PROBES || !api->servers[1];
 }
 
+static bool has_path(const struct route *route, const struct request *request, const char *issuer_path)
+{
+    return request_path_is(request, "", route->path) ||
+           (route->under_issuer && request_path_is(request, issuer_path, route->path)) ||
+           /* RFC 8414 section 3.1 */
+           (same_string(route->path, PATH_OAUTH_METADATA) &&
+            request_path_is(request, route->path, issuer_path));
+}
+
 static void handle(struct request *request, struct api *api, bool on_probe_listener)
 {
     struct call call = { .api = api, .request = request, .on_probe_listener = on_probe_listener };
-    while (call.route < NO_ROUTE && !(request_path_is(request, routes[call.route].path) &&
+    while (call.route < NO_ROUTE && !(has_path(&routes[call.route], request, api->issuer_path) &&
                                       is_served(&routes[call.route], api, on_probe_listener)))
         call.route++;
     if (call.route == NO_ROUTE) {

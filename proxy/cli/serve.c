@@ -9,6 +9,7 @@
 #include "cli/lifecycle.h"
 #include "config/setting_parsers.h"
 #include "config/validate.h"
+#include "net/url.h"
 #include "probes/notify.h"
 
 enum { SPARE_DESCRIPTORS = 1024 }; /* for fetches and files */
@@ -111,6 +112,8 @@ static int64_t serve(struct assembly *assembly, struct api *api, struct fatal *f
     api->trust = assembly->trust;
     api->rate_limit = rate > 0 ? rate_limit_new(rate) : NULL;
     api->issuer = issuer;
+    OWNED_STRING issuer_path = url_path(issuer);
+    api->issuer_path = issuer_path;
     api->anonymous_subject = SETTING_TEXT(settings, TOKEN_SUBJECT);
     api->anonymous_grant = &anonymous_grant;
     api->admits_anonymous = settings_admit_anonymous(settings);

@@ -22,10 +22,11 @@ bool request_is_post(const struct request *request)
     return method_of(request) == EVHTTP_REQ_POST;
 }
 
-bool request_path_is(const struct request *request, const char *path)
+bool request_path_is(const struct request *request, const char *start, const char *rest)
 {
     const char *target = evhttp_request_get_uri(request->http);
-    return starts_with(target, path) && strcspn(target, "?") == strlen(path);
+    return starts_with(target, start) && starts_with(target + strlen(start), rest) &&
+           strcspn(target, "?") == strlen(start) + strlen(rest);
 }
 
 const char *request_query(const struct request *request)

@@ -15,7 +15,7 @@ bool request_is_get(const struct request *request); /* or HEAD */
 bool request_is_post(const struct request *request);
 
 /* As sent, not decoded: a route has one spelling. */
-bool request_path_is(const struct request *request, const char *path);
+bool request_path_is(const struct request *request, const char *start, const char *rest);
 const char *request_query(const struct request *request); /* "" if there is none */
 
 /* Without the white space around it; NULL if absent. */

@@ -108,6 +108,15 @@ char *url_with_host(const struct url *url, const char *host)
     return text;
 }
 
+char *url_path(const char *text)
+{
+    const char *authority = strstr(text, "://") + strlen("://");
+    char *path = string_copy(authority + strcspn(authority, "/"));
+    for (size_t length = strlen(path); length > 0 && path[length - 1] == '/';)
+        path[--length] = '\0';
+    return path;
+}
+
 char *url_join(const char *base, const char *path)
 {
     size_t length = strlen(base);

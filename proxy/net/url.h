@@ -29,7 +29,8 @@ MUST_CHECK bool url_parse_proxy(const char *text, struct url *out);
 /* False for an address, and for the names that libcurl takes for loopback (RFC 6761 section 6.3). */
 bool host_needs_lookup(const char *host);
 
-/* Both return a new string. */
+/* These return a new string. */
+char *url_path(const char *text); /* of a bare URL, as written but for its final slashes */
 char *url_with_host(const struct url *url, const char *host);
 char *url_join(const char *base, const char *path); /* one slash between, and none doubled in `path` */
 

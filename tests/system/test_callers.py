@@ -71,7 +71,8 @@ def test_defective_tokens_are_refused_on_both_routes(trusting, idp):
     for reason, token in defects:
         first, second = bearer(proxy, token), exchange(proxy, token)
         assert (first.refusal, second.refusal) == ((401, "invalid_token"), (400, "invalid_request")), reason
-        assert reason in first.json["error_description"] and reason in second.json["error_description"]
+        assert reason in first.json["error_description"]
+        assert reason.replace('"', "'") in second.json["error_description"]
         assert 'error="invalid_token"' in first.headers["WWW-Authenticate"]
     assert len(proxy.logs(decision="refused", reason="invalid_token")) == 2 * len(defects)
 

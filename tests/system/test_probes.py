@@ -45,11 +45,11 @@ def test_exclude_skips_the_named_checks_only(plugin_proxy, metadata, plugin):
         assert proxy.get(f"/readyz?{query}").status == status, query
 
 
-def test_probe_listener_has_the_probe_routes_only(key_proxy):
+def test_probe_listener_issues_no_tokens(key_proxy):
     proxy = key_proxy(PROBE_ADDR="127.0.0.1:0").ready()
     assert proxy.probe_url != proxy.url
     assert proxy.probe("/livez").status == proxy.probe("/healthz").status == 200
-    assert proxy.probe(JWKS_ROUTE).status == 404
+    assert proxy.probe(JWKS_ROUTE).status == 200
     with Connection(proxy.probe_url) as caller:
         assert caller.request("POST", KEYS_ROUTE).status == 404
     assert proxy.mint().token
