@@ -70,6 +70,7 @@ const struct grant *caller_identify(struct caller *caller, const struct call *ca
         denial->retry_after_s = driver_retry_after(*may_help);
         denial->without_addresses = "the token's issuer is configured but not resolved yet; try again later";
         break;
+    case VERDICT_KEY_DIFFERS:
     case VERDICT_KEY_UNKNOWN:
         *may_help = issuer_driver(judgement.issuer->issuer);
         break;

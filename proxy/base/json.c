@@ -1,12 +1,13 @@
 #include "base/json.h"
 
+#include <errno.h>
 #include <json-c/json_visit.h>
 #include <stdlib.h>
 
 #include "base/json_scan.h"
 #include "base/json_text.h"
 
-#define MAX_EXACT_NUMBER 9007199254740992.0 /* 2^53; integers beyond 64 bits saturate */
+#define MAX_EXACT_NUMBER 9007199254740992.0 /* 2^53 */
 
 enum { FEW_MEMBERS = 4 };
 
@@ -60,11 +61,16 @@ static json_object *build_array(struct builder *builder)
     return array;
 }
 
+/* An integer beyond 64 bits becomes a double, so that it never passes for the largest one that fits. */
 static json_object *build_number(const char *start, const char *end)
 {
-    if (start + strspn(start, "-0123456789") == end)
-        return *start == '-' ? json_object_new_int64(strtoll(start, NULL, 10))
-                             : json_object_new_uint64(strtoull(start, NULL, 10));
+    if (start + strspn(start, "-0123456789") == end) {
+        errno = 0;
+        int64_t negative = *start == '-' ? strtoll(start, NULL, 10) : 0;
+        uint64_t positive = *start == '-' ? 0 : strtoull(start, NULL, 10);
+        if (errno == 0)
+            return negative ? json_object_new_int64(negative) : json_object_new_uint64(positive);
+    }
     OWNED_STRING written = must_have(strndup(start, (size_t)(end - start)));
     return json_object_new_double_s(strtod(written, NULL), written);
 }

@@ -41,6 +41,12 @@ static bool print_dependency(const struct assembly *assembly, const struct drive
     error_set(&line, "[%c]%s%s %s: %s", ok ? '+' : '-', driver->kind == KIND_ISSUER ? "issuer " : "",
               driver->name, ok ? "ok" : "failed", detail.data);
     puts(line.text);
+    if (driver->kind == KIND_ISSUER) {
+        const struct trusted_issuer *entry = trust_policy_find_issuer(assembly->trust->policy, driver->name);
+        const struct strings *skipped = issuer_skipped_keys(entry->issuer);
+        for (size_t i = 0; i < skipped->count; i++)
+            printf("   skipped %s\n", skipped->items[i]);
+    }
     return ok;
 }
 

@@ -57,7 +57,9 @@ static void explain_mismatch(const struct trust_policy *policy, const struct rul
             continue;
         OWNED_TEXT wanted = { 0 };
         for (size_t j = 0; j < condition->pattern_count; j++) {
-            json_write_string(&wanted, condition->patterns[j].text);
+            const struct pattern *pattern = &condition->patterns[j];
+            text_add(&wanted, pattern->kind == PATTERN_WORD ? "a string with the word " : "");
+            (pattern->kind == PATTERN_INTEGER ? text_add : json_write_string)(&wanted, pattern->text);
             text_add(&wanted, " or ");
         }
         text_add(&wanted, condition->accepts_true ? "true or " : "");
@@ -121,7 +123,8 @@ static void explain_refusal(const struct trust_policy *policy, const struct judg
         say("the trust file lists no issuer, so it admits nobody");
     for (size_t i = 0; !judgement->issuer && i < policy->issuer_count; i++)
         say("configured issuer: %s", policy->issuers[i].source.url);
-    if (judgement->issuer && judgement->verdict == VERDICT_INVALID) {
+    if (judgement->issuer &&
+        (judgement->verdict == VERDICT_INVALID || judgement->verdict == VERDICT_KEY_DIFFERS)) {
         say("the token has aud %.300s, exp %.40s and nbf %.40s; the time is %lld",
             shown(json_member(jwt->claims, "aud")), shown(json_member(jwt->claims, "exp")),
             shown(json_member(jwt->claims, "nbf")), (long long)clock_unix_seconds());

@@ -1,5 +1,7 @@
 #include "config/trust_file.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -153,21 +155,55 @@ static void claim_mistake(const struct trust_reader *reader, const char *name, c
     reader_mistake(reader, place, "%s", mistake);
 }
 
+/* As json-c prints it. NULL unless `value` is a whole number within 64 bits. */
+static char *read_integer(const struct trust_reader *reader, const char *value)
+{
+    char *end = NULL;
+    errno = 0;
+    bool zero = *value == '-' ? strtoll(value, &end, 10) == 0 : strtoull(value, &end, 10) == 0;
+    if (errno != 0 || end != json_text_end(value))
+        return NULL;
+    value += zero && *value == '-';
+    return memcpy(arena_bytes(reader->arena, (size_t)(end - value) + 1), value, (size_t)(end - value));
+}
+
+/* The pattern in {"word": PATTERN}, or NULL. */
+static char *read_word(const struct trust_reader *reader, const char *value)
+{
+    if (json_text_count(value) != 2)
+        return NULL;
+    OWNED_STRING key = json_text_copy(json_text_first(value));
+    return same_string(key, "word") ? reader_decode(reader, json_text_next(json_text_first(value))) : NULL;
+}
+
 static void read_alternative(const struct trust_reader *reader, const char *name, const char *value,
                              struct condition *condition)
 {
-    char *text = reader_decode(reader, value);
-    if (json_text_is(value, 't'))
-        condition->accepts_true = true;
-    else if (json_text_is(value, 'f'))
-        condition->accepts_false = true;
-    else if (!text)
+    if (json_text_is(value, 't') || json_text_is(value, 'f')) {
+        *(json_text_is(value, 't') ? &condition->accepts_true : &condition->accepts_false) = true;
+        return;
+    }
+    enum pattern_kind kind = *value == '{'                      ? PATTERN_WORD
+                             : *value == '-' || isdigit(*value) ? PATTERN_INTEGER
+                                                                : PATTERN_STRING;
+    char *text = (kind == PATTERN_WORD      ? read_word
+                  : kind == PATTERN_INTEGER ? read_integer
+                                            : reader_decode)(reader, value);
+    if (!text && kind == PATTERN_INTEGER)
         claim_mistake(reader, name,
-                      "it must be a string pattern, true, false, or a list of at least one of those");
+                      "a number must be whole, within 64 bits, and without a point or an exponent");
+    else if (!text)
+        claim_mistake(
+            reader, name,
+            "it must be a string pattern, true, false, a whole number, {\"word\": PATTERN}, or a list "
+            "of at least one of those");
     else if (text_mistake(text))
         claim_mistake(reader, name, text_mistake(text));
+    else if (kind == PATTERN_WORD && strchr(text, ' '))
+        claim_mistake(reader, name, "a word has no space; list several words to accept any of them");
     else
-        condition->patterns[condition->pattern_count++] = (struct pattern){ text, strcspn(text, "*") };
+        condition->patterns[condition->pattern_count++] =
+            (struct pattern){ text, (uint32_t)strcspn(text, "*"), kind };
 }
 
 static void read_alternatives(const struct trust_reader *reader, const char *name, const char *value,

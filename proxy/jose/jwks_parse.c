@@ -67,6 +67,9 @@ static bool parse_key(json_object *entry, struct parsed_key *out, struct error *
     struct jwk *jwk = &out->jwk;
     if (read_kind(entry, &jwk->kind) && read_numbers(entry, jwk->kind, out->decoded, &out->numbers))
         jwk->key = key_import(jwk->kind, &out->numbers);
+    if (!jwk->key && json_has(entry, "x5c") && !json_has(entry, "n") && !json_has(entry, "x"))
+        return fail(error,
+                    "a key that is given only as a certificate in x5c, without its n and e, or x and y");
     if (!jwk->key)
         return fail(error, "a key that is malformed, or of a type or curve that we do not accept");
     if (!key_classify(jwk->key, &jwk->kind, error))
@@ -87,7 +90,7 @@ bool jwk_parse(json_object *entry, struct jwk *out, struct error *error)
     return true;
 }
 
-bool jwks_parse(json_object *document, struct jwks *out, struct error *error)
+bool jwks_parse(json_object *document, struct jwks *out, struct strings *skipped, struct error *error)
 {
     json_object *keys = json_member(document, "keys");
     size_t count = json_array_length(keys);
@@ -98,8 +101,18 @@ bool jwks_parse(json_object *document, struct jwks *out, struct error *error)
     OWNED_TEXT pending = { 0 };
     for (size_t i = 0; i < count; i++) {
         CLEANUP(parsed_key_free) struct parsed_key parsed = { 0 };
-        if (parse_key(json_object_array_get_idx(keys, i), &parsed, error))
+        json_object *entry = json_object_array_get_idx(keys, i);
+        const char *kid = json_string_member(entry, "kid");
+        if (parse_key(entry, &parsed, error)) {
             jwks_pack_key(out, &pending, &parsed.jwk, &parsed.numbers);
+            continue;
+        }
+        if (kid)
+            error_set(error, "%s (kid \"%.128s\")", error->text, kid);
+        else
+            error_set(error, "%s (keys[%zu], with no kid)", error->text, i);
+        if (skipped)
+            strings_add(skipped, error->text);
     }
     if (out->count == 0)
         return fail(error, "it has no usable key; the last is %s", error->text);

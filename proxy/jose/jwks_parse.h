@@ -10,5 +10,6 @@ enum { JWKS_MAX_KEYS = 1000 };
 MUST_CHECK bool jwk_parse(json_object *entry, struct jwk *out, struct error *error);
 
 /* Packs each usable key into the empty `out`, and fails if there is none. RFC 7517 section 5: an unusable key
- * is skipped, not its set. */
-MUST_CHECK bool jwks_parse(json_object *document, struct jwks *out, struct error *error);
+ * is skipped, not its set. `skipped`, unless NULL, gets a line on each. */
+MUST_CHECK bool jwks_parse(json_object *document, struct jwks *out, struct strings *skipped,
+                           struct error *error);

@@ -1,9 +1,11 @@
 #include "trust/issuer.h"
 
 #include <errno.h>
+#include <openssl/sha.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "jose/jwks_parse.h"
 #include "net/document.h"
 
@@ -24,6 +26,8 @@ struct issuer {
     int64_t refresh_ms;
     struct jwks keys;
     struct quota *quota;
+    unsigned char skipped_digest[SHA256_DIGEST_LENGTH];
+    struct strings skipped; /* kept only for a single attempt */
 };
 
 static void finish_with_error(struct issuer *issuer, enum outcome outcome, const struct error *error)
@@ -71,14 +75,38 @@ static bool take_keys(struct issuer *issuer, struct jwks *keys, struct error *er
     return true;
 }
 
+/* Once, and not at every refresh. */
+static void report_skipped_keys(struct issuer *issuer, const struct strings *skipped)
+{
+    enum { MAX_LINES = 100 };
+    OWNED_TEXT all = { 0 };
+    strings_join(skipped, "\n", &all);
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    must_have(SHA256((const unsigned char *)text_string(&all), all.length, digest));
+    if (memcmp(digest, issuer->skipped_digest, sizeof digest) == 0)
+        return;
+    memcpy(issuer->skipped_digest, digest, sizeof digest);
+    for (size_t i = 0; i < skipped->count && i < MAX_LINES; i++) {
+        LOG(LOG_LEVEL_INFO, "key skipped", LOG_STRING("issuer", issuer->source.url),
+            LOG_STRING("key", skipped->items[i]), LOG_NUMBER("skipped", skipped->count));
+        if (issuer->driver->supervisor->single_attempt)
+            strings_add(&issuer->skipped, skipped->items[i]);
+    }
+}
+
 static void on_keys(const struct document *document, void *arg)
 {
     struct issuer *issuer = arg;
     OWNED_JWKS keys = { 0 };
+    OWNED_STRINGS skipped = { 0 };
     struct error error;
     if (!document->json) {
         driver_finish(issuer->driver, &document->result);
-    } else if (!jwks_parse(document->json, &keys, &error) || !take_keys(issuer, &keys, &error)) {
+        return;
+    }
+    bool usable = jwks_parse(document->json, &keys, &skipped, &error);
+    report_skipped_keys(issuer, &skipped);
+    if (!usable || !take_keys(issuer, &keys, &error)) {
         error_set(&error, "the key set %s: %s; check the issuer's keys and jwks_url", issuer->job.url.shown,
                   error.text);
         finish_with_error(issuer, OUTCOME_PERMANENT, &error);
@@ -182,6 +210,7 @@ void issuer_free(struct issuer *issuer)
     fetcher_free(issuer->own_fetcher);
     issuer->quota->used -= jwks_size(&issuer->keys);
     jwks_free(&issuer->keys);
+    strings_free(&issuer->skipped);
     memory_free(issuer->discovered_jwks_url);
     issuer_source_free(&issuer->source);
     memory_free(issuer);
@@ -195,6 +224,11 @@ struct driver *issuer_driver(const struct issuer *issuer)
 const struct jwks *issuer_keys(const struct issuer *issuer)
 {
     return driver_usable(issuer->driver) ? &issuer->keys : NULL;
+}
+
+const struct strings *issuer_skipped_keys(const struct issuer *issuer)
+{
+    return &issuer->skipped;
 }
 
 struct jwks *issuer_held_keys(struct issuer *issuer)

@@ -23,6 +23,8 @@ struct driver *issuer_driver(const struct issuer *issuer);
 /* NULL while it is unresolved, or once refreshing has failed for a day. */
 const struct jwks *issuer_keys(const struct issuer *issuer);
 
+/* A line on each key that cannot be used; empty unless the supervisor makes a single attempt. */
+const struct strings *issuer_skipped_keys(const struct issuer *issuer);
 /* Those in hand, whether or not they may be used. */
 struct jwks *issuer_held_keys(struct issuer *issuer);
 

@@ -44,9 +44,16 @@ struct grant {
     char *role;               /* for the plugin signer, instead of all the above */
 };
 
+enum pattern_kind {
+    PATTERN_STRING,
+    PATTERN_WORD,    /* of a string that spaces divide */
+    PATTERN_INTEGER, /* its text is the decimal digits */
+};
+
 struct pattern {
     char *text;
-    size_t head; /* the length before its first '*' */
+    uint32_t head; /* the length before its first '*' */
+    enum pattern_kind kind;
 };
 
 struct condition {

@@ -2,13 +2,18 @@
 
 #include <stdlib.h>
 
+static uint32_t fixed_start(const struct pattern *pattern)
+{
+    return pattern->kind == PATTERN_STRING ? pattern->head : 0;
+}
+
 /* How much of a value the condition is sure to fix. */
 static size_t shortest_head(const struct condition *condition)
 {
     size_t shortest = condition->accepts_true || condition->accepts_false ? 0 : SIZE_MAX;
     for (size_t i = 0; i < condition->pattern_count; i++)
-        if (condition->patterns[i].head < shortest)
-            shortest = condition->patterns[i].head;
+        if (fixed_start(&condition->patterns[i]) < shortest)
+            shortest = fixed_start(&condition->patterns[i]);
     return shortest;
 }
 
@@ -50,7 +55,7 @@ static void file_rule(struct heads *heads, const struct filing *filing)
         heads->items[heads->count++] = (struct head){ "", 0, filing->rule };
     for (size_t i = 0; i < condition->pattern_count; i++) {
         const struct pattern *pattern = &condition->patterns[i];
-        heads->items[heads->count++] = (struct head){ pattern->text, (uint32_t)pattern->head, filing->rule };
+        heads->items[heads->count++] = (struct head){ pattern->text, fixed_start(pattern), filing->rule };
     }
 }
 

@@ -38,13 +38,36 @@ static struct claim claim_of(json_object *value)
     return (struct claim){ true, value, string, string ? strlen(string) : 0 };
 }
 
+static bool has_matching_word(const struct pattern *pattern, const char *words)
+{
+    for (size_t length; *(words += strspn(words, " ")); words += length) {
+        length = strcspn(words, " ");
+        if (pattern_matches(pattern, words, length))
+            return true;
+    }
+    return false;
+}
+
+static bool pattern_accepts(const struct pattern *pattern, const struct claim *claim)
+{
+    switch (pattern->kind) {
+    case PATTERN_STRING:
+        return claim->string && pattern_matches(pattern, claim->string, claim->length);
+    case PATTERN_WORD:
+        return claim->string && has_matching_word(pattern, claim->string);
+    case PATTERN_INTEGER:
+        return json_object_is_type(claim->value, json_type_int) &&
+               same_string(json_object_get_string(claim->value), pattern->text);
+    }
+    return false;
+}
+
 static bool accepts_scalar(const struct condition *condition, const struct claim *claim)
 {
-    if (!claim->string)
-        return json_object_is_type(claim->value, json_type_boolean) &&
-               (json_is_true(claim->value) ? condition->accepts_true : condition->accepts_false);
+    if (!claim->string && json_object_is_type(claim->value, json_type_boolean))
+        return json_is_true(claim->value) ? condition->accepts_true : condition->accepts_false;
     for (size_t i = 0; i < condition->pattern_count; i++)
-        if (pattern_matches(&condition->patterns[i], claim->string, claim->length))
+        if (pattern_accepts(&condition->patterns[i], claim))
             return true;
     return false;
 }

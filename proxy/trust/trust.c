@@ -173,7 +173,7 @@ static enum verdict verify(const struct trust_policy *policy, const struct trust
             return VERDICT_NO_RULE;
         break;
     case SIGNATURE_BAD:
-        break;
+        return VERDICT_KEY_DIFFERS;
     }
     return VERDICT_INVALID;
 }

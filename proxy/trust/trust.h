@@ -34,7 +34,8 @@ void trust_cut_off_others(struct trust *trust, const struct strings *urls);
 enum verdict {
     VERDICT_GRANTED,
     VERDICT_INVALID,
-    VERDICT_UNRESOLVED, /* a fetch may change these two */
+    VERDICT_UNRESOLVED,  /* a fetch may change these three */
+    VERDICT_KEY_DIFFERS, /* an issuer may replace a key and keep its kid */
     VERDICT_KEY_UNKNOWN,
     VERDICT_NO_RULE,
 };

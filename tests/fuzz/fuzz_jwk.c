@@ -31,7 +31,7 @@ void fuzz(const struct text *input)
     if (!document)
         return;
     OWNED_JWKS set = { 0 };
-    if (!jwks_parse(document, &set, &error)) {
+    if (!jwks_parse(document, &set, NULL, &error)) {
         require_reason(error.text);
         REQUIRE(set.count == 0);
         return;

@@ -6,7 +6,9 @@ import uuid
 from datetime import datetime
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
 
+from harness.crypto import new_key
 from harness.limits import metric
 from harness.proxy import DISCOVERY_ROUTE, KEYS_ROUTE
 from harness.standin import Gate, Server, answer, redirect
@@ -229,3 +231,33 @@ def test_timer_finds_moved_keys_with_or_without_unknown_kids(key_proxy, trust_fi
     wait_for(lambda: exchange(proxy, busy.token()).status == 200, "the moved keys", timeout=70 + PATIENCE)
     assert 3 <= busy.key_fetches <= 2 + (time.monotonic() - started) // 10
     proxy.wait_until(lambda: exchange(proxy, retired).status == 400, "the retired key to go")
+
+
+@pytest.mark.parametrize("algorithm", ["ES256", "RS256"])
+def test_key_replaced_under_its_old_kid_is_fetched(trusting, idp, algorithm):
+    proxy = resolved(trusting(idp), idp)
+    kid = idp.keys.pop()["kid"]
+    idp.add_key(algorithm, kid=kid)
+    assert bearer(proxy, idp.token({"kid": kid})).status == 200
+    assert idp.key_fetches == 2
+
+
+def test_forged_tokens_under_a_known_kid_cause_few_fetches(trusting, idp):
+    proxy = resolved(trusting(idp), idp)
+    started = time.monotonic()
+    idp.key = new_key()
+    assert {bearer(proxy, idp.token()).status for _ in range(100)} == {401}
+    assert 2 <= idp.key_fetches <= 2 + (time.monotonic() - started) // 10
+
+
+def test_each_unusable_key_is_named_once(trusting, idp):
+    token = idp.token()
+    idp.add_key("RS256", rsa.generate_private_key(65537, 1024), kid="old-signer")
+    idp.keys += [{"kty": "RSA", "kid": "certified", "x5c": ["MIIB"]}, {"kty": "oct"}]
+    proxy = resolved(trusting(idp), idp)
+    assert bearer(proxy, token).status == 200
+    assert bearer(proxy, idp.token()).status == 401 and idp.key_fetches == 2
+    checked = trusting(idp, "check").exits(0).stdout.splitlines()
+    for lines in [line["key"] for line in proxy.logs(msg="key skipped")], checked:
+        for name, cause in ("old-signer", "1024 bits"), ("certified", "x5c"), ("keys[3]", "type"):
+            assert len([line for line in lines if name in line and cause in line]) == 1

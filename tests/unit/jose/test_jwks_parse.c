@@ -55,9 +55,9 @@ START_TEST(an_unusable_key_is_skipped_but_not_its_set)
     OWNED_JSON with_good_key = document_of(mixed);
     OWNED_JWKS keys = { 0 };
     struct error error;
-    ck_assert(!jwks_parse(without_good_key, &keys, &error));
+    ck_assert(!jwks_parse(without_good_key, &keys, NULL, &error));
     ASSERT_MENTIONS(error.text, unusable[_i][1]);
-    ck_assert(jwks_parse(with_good_key, &keys, &error));
+    ck_assert(jwks_parse(with_good_key, &keys, NULL, &error));
     ck_assert_uint_eq(keys.count, 1);
     ck_assert_str_eq(keys.keys[0].kid, "good");
 }
@@ -98,7 +98,7 @@ START_TEST(a_document_without_keys_is_no_set)
     OWNED_JSON document = document_of(keyless[_i]);
     OWNED_JWKS keys = { 0 };
     struct error error;
-    ck_assert(!jwks_parse(document, &keys, &error));
+    ck_assert(!jwks_parse(document, &keys, NULL, &error));
     ASSERT_MENTIONS(error.text, "lists no");
 }
 
@@ -112,7 +112,7 @@ START_TEST(a_set_has_a_greatest_size)
     OWNED_JSON document = document_of(json.data);
     OWNED_JWKS keys = { 0 };
     struct error error;
-    ck_assert(!jwks_parse(document, &keys, &error));
+    ck_assert(!jwks_parse(document, &keys, NULL, &error));
     ASSERT_MENTIONS(error.text, "more than 1000 keys");
 }
 

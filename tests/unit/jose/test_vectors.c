@@ -136,7 +136,7 @@ START_TEST(key_sets_give_their_usable_keys)
     OWNED_JSON document = read_document(key_sets[_i].name);
     OWNED_JWKS keys = { 0 };
     struct error error;
-    ck_assert_int_eq(jwks_parse(document, &keys, &error), key_sets[_i].usable > 0);
+    ck_assert_int_eq(jwks_parse(document, &keys, NULL, &error), key_sets[_i].usable > 0);
     ck_assert_uint_eq(keys.count, key_sets[_i].usable);
 }
 

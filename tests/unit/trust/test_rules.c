@@ -40,6 +40,28 @@ static const struct {
     { "{'groups':'ops'}", "{'groups':[7,null,'dev','ops']}", true },
     { "{'groups':'ops'}", "{'groups':[['ops']]}", false },
     { "{'groups':'ops'}", "{'groups':'dev ops'}", false },
+    { "{'scope':{'word':'read'}}", "{'scope':'write  read'}", true },
+    { "{'scope':{'word':'read'}}", "{'scope':'read'}", true },
+    { "{'scope':{'word':'read'}}", "{'scope':['a','b read c']}", true },
+    { "{'scope':{'word':'read'}}", "{'scope':'readonly unread'}", false },
+    { "{'scope':{'word':'read'}}", "{'scope':'a,read a\\tread'}", false },
+    { "{'scope':{'word':'r*d'}}", "{'scope':'run ahead'}", false },
+    { "{'scope':{'word':'*'}}", "{'scope':' '}", false },
+    { "{'scope':['admin',{'word':'a:*'}]}", "{'scope':'b a:1'}", true },
+    { "{'id':42}", "{'id':42}", true },
+    { "{'id':[7,42]}", "{'id':[1,42]}", true },
+    { "{'id':42}", "{'id':420}", false },
+    { "{'id':42}", "{'id':'42'}", false },
+    { "{'id':42}", "{'id':42.5}", false },
+    { "{'id':'42'}", "{'id':42}", false },
+    { "{'id':1}", "{'id':true}", false },
+    { "{'id':-0}", "{'id':0}", true },
+    { "{'id':-7}", "{'id':-7}", true },
+    { "{'id':9007199254740993}", "{'id':9007199254740992}", false },
+    { "{'id':9223372036854775807}", "{'id':9223372036854775808}", false },
+    { "{'id':18446744073709551615}", "{'id':18446744073709551615}", true },
+    { "{'id':18446744073709551615}", "{'id':18446744073709551616}", false },
+    { "{'id':-9223372036854775808}", "{'id':-9223372036854775809}", false },
     { "{'verified':true}", "{'verified':true}", true },
     { "{'verified':true}", "{'verified':false}", false },
     { "{'verified':true}", "{'verified':'true'}", false },
@@ -104,10 +126,15 @@ static void add_scalar(struct text *out, bool pattern)
         text_add(out, below(2) ? "true" : "false");
         return;
     }
-    text_add(out, "'");
+    if (below(12) == 0) {
+        text_add_integer(out, below(3));
+        return;
+    }
+    bool word = pattern && below(8) == 0;
+    text_add(out, word ? "{'word':'" : "'");
     for (unsigned left = below(4) + pattern; left > 0; left--)
-        text_add(out, letters[below(COUNT_OF(letters))]);
-    text_add(out, "'");
+        text_add(out, !pattern && below(8) == 0 ? " " : letters[below(COUNT_OF(letters))]);
+    text_add(out, word ? "'}" : "'");
 }
 
 static void add_claims(struct text *out, bool patterns)
