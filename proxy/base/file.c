@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_TOKEN_SIZE = 32 * 1024, CHUNK_SIZE = 4096 };
+enum { CHUNK_SIZE = 4096 };
 
 /* Returns what is wrong, or NULL. */
 static const char *read_open_file(int fd, size_t max_size, struct text *out)
@@ -35,7 +35,8 @@ bool file_read(const char *path, size_t max_size, struct text *out, struct error
     if (fd >= 0)
         close(fd);
     if (problem) {
-        error_set(error, "cannot read %s: %s", path, problem);
+        error_set(error, "cannot read %s: %s%s", path, problem,
+                  is_quoted(path) ? "; the path " IN_QUOTES : "");
     } else if (out->length > max_size) {
         error_set(error, "%s is larger than the limit of %zu KiB", path, max_size / 1024);
     } else {
@@ -49,8 +50,11 @@ bool file_read(const char *path, size_t max_size, struct text *out, struct error
 
 bool file_read_token(const char *path, struct text *out, struct error *error)
 {
-    if (!file_read(path, MAX_TOKEN_SIZE, out, error))
-        return false;
+    return file_read(path, FILE_MAX_TOKEN_SIZE, out, error) && file_take_token(path, out, error);
+}
+
+bool file_take_token(const char *path, struct text *out, struct error *error)
+{
     text_trim(out);
     if (is_visible_word(text_string(out)))
         return true;

@@ -61,6 +61,15 @@ static inline bool starts_with(const char *string, const char *prefix)
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
+/* True if it opens with a quote, straight or curly, as a value does that was written for a shell. */
+static inline bool is_quoted(const char *string)
+{
+    return *string == '"' || *string == '\'' || starts_with(string, "\u201c") ||
+           starts_with(string, "\u2018");
+}
+
+#define IN_QUOTES "is in quotes; remove them"
+
 /* Either may be NULL. */
 static inline bool same_string(const char *a, const char *b)
 {

@@ -84,17 +84,42 @@ static const char *read_duration_part(const char *text, double *total_ms)
     return NULL;
 }
 
-bool duration_parse(const char *text, int64_t *ms)
+/* `part` is where the reading stopped. */
+static const char *duration_fault(const char *part)
+{
+    const char *number = part + (*part == '-');
+    const char *unit = number + strspn(number, DIGITS ".");
+    bool has_number = isdigit((unsigned char)*number);
+    unit += strspn(unit, " ");
+    if (has_number && *part == '-')
+        return "is negative, which a duration cannot be";
+    if (has_number && !*unit)
+        return "has a number without a unit; give a unit, as in 500ms, 10s or 1h30m";
+    if (has_number && strchr("dwy", tolower((unsigned char)*unit)))
+        return "counts in days, weeks or years; the largest unit is h, so write 24h for a day";
+    return "is not a duration; write numbers with the units ms, s, m and h, as in 500ms, 10s or 1h30m";
+}
+
+bool duration_read(const char *text, int64_t *ms, struct error *error)
 {
     double total = 0;
-    text += strspn(text, " ");
-    if (strcmp(text, "0") != 0) {
-        do
-            text = read_duration_part(text, &total);
-        while (text && *text);
+    const char *part = text + strspn(text, " ");
+    if (strcmp(part, "0") != 0) {
+        do {
+            const char *next = read_duration_part(part, &total);
+            if (!next)
+                return fail(error, "\"%.80s\" %s", text, duration_fault(part));
+            part = next;
+        } while (*part);
     }
-    if (!text || total > MAX_DURATION_MS)
-        return false;
+    if (total > MAX_DURATION_MS)
+        return fail(error, "\"%.80s\" is too long; the most is 87600h, which is ten years", text);
     *ms = (int64_t)(total + 0.5); // NOLINT(bugprone-incorrect-roundings): never negative
     return true;
+}
+
+bool duration_parse(const char *text, int64_t *ms)
+{
+    struct error unused;
+    return duration_read(text, ms, &unused);
 }

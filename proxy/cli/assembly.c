@@ -1,12 +1,20 @@
 #include "cli/assembly.h"
 
+#include <strings.h>
+
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "config/environment.h"
+#include "config/setting_parsers.h"
 #include "config/trust_file.h"
 #include "config/validate.h"
 #include "sign/key_signer.h"
 #include "sign/plugin_signer.h"
 #include "sign/transit_signer.h"
+#include "sign/vault_revoke.h"
+
+enum { LEAST_LOG_OUT_MS = 500, MOST_LOG_OUT_MS = 2000 };
 
 static struct backoff usual_backoff(const struct settings *settings)
 {
@@ -17,6 +25,10 @@ void assembly_begin(struct assembly *assembly, struct settings *settings)
 {
     assembly->settings = settings;
     supervisor_init(&assembly->supervisor);
+    struct error reported;
+    if (SETTING_GIVEN(settings, RETRY_STATUSES))
+        (void)!read_statuses(SETTING_TEXT(settings, RETRY_STATUSES), assembly->supervisor.retry_statuses,
+                             &reported);
 }
 
 /* NULL after adding the mistakes. */
@@ -104,28 +116,39 @@ static void add_metadata(struct assembly *assembly)
         settings_add_mistake(settings, "SERVICE_METADATA_CA_FILE", "%s", error.text);
 }
 
-static struct vault_options vault_options_of(const struct settings *settings)
+/* NULL if it comes from a file or a login, and empty if none is to be sent. */
+static const char *fixed_vault_token(const struct settings *settings)
 {
-    if (SETTING_NUMBER(settings, VAULT_SKIP_VERIFY))
-        log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
-                  NULL);
+    if (strcasecmp(SETTING_TEXT(settings, VAULT_TOKEN_FILE), "none") == 0)
+        return "";
+    return SETTING_GIVEN(settings, VAULT_TOKEN) ? SETTING_TEXT(settings, VAULT_TOKEN) : NULL;
+}
+
+static struct vault_options vault_options_of(struct assembly *assembly)
+{
+    const struct settings *settings = assembly->settings;
     struct tls_paths tls = { .ca_file = SETTING_TEXT(settings, VAULT_CACERT),
                              .ca_pem = SETTING_TEXT(settings, VAULT_CACERT_BYTES),
                              .ca_directory = SETTING_TEXT(settings, VAULT_CAPATH),
                              .certificate_file = SETTING_TEXT(settings, VAULT_CLIENT_CERT),
                              .key_file = SETTING_TEXT(settings, VAULT_CLIENT_KEY) };
     return (struct vault_options){
-        .http = { .address = SETTING_TEXT(settings, VAULT_ADDR),
+        .http = { .address = settings->values[settings_vault_address(settings)].text,
                   .namespace = SETTING_TEXT(settings, VAULT_NAMESPACE),
+                  .headers = SETTING_TEXT(settings, VAULT_HEADERS),
+                  .refuses_redirects = SETTING_NUMBER(settings, VAULT_DISABLE_REDIRECTS),
                   .connection = { .tls = tls,
+                                  .proxy = settings->values[settings_vault_proxy(settings)].text,
                                   .ca_setting = "VAULT_CACERT",
                                   .server_name = SETTING_TEXT(settings, VAULT_TLS_SERVER_NAME),
                                   .skip_verify = SETTING_NUMBER(settings, VAULT_SKIP_VERIFY) } },
+        .token = fixed_vault_token(settings),
         .token_file = SETTING_TEXT(settings, VAULT_TOKEN_FILE),
         .login = { .role = SETTING_TEXT(settings, VAULT_AUTH_ROLE),
                    .mount = SETTING_TEXT(settings, VAULT_AUTH_MOUNT),
                    .jwt_file = SETTING_TEXT(settings, VAULT_AUTH_JWT_FILE),
-                   .backoff = usual_backoff(settings) },
+                   .backoff = usual_backoff(settings),
+                   .last_token = &assembly->login_token },
     };
 }
 
@@ -137,18 +160,21 @@ static struct signer *new_signer(struct assembly *assembly, struct error *error)
     if (kind == SIGNER_KEY)
         return key_signer_new(&assembly->supervisor, SETTING_TEXT(settings, SIGNING_KEY_FILE), &timing,
                               error);
+    if (SETTING_NUMBER(settings, VAULT_SKIP_VERIFY))
+        log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
+                  NULL);
     if (kind == SIGNER_TRANSIT) {
         struct transit_options options = { SETTING_TEXT(settings, TRANSIT_MOUNT),
                                            SETTING_TEXT(settings, TRANSIT_KEY),
                                            SETTING_NUMBER(settings, TRANSIT_PUBLISH_AHEAD) / 1000,
-                                           vault_options_of(settings), timing };
+                                           vault_options_of(assembly), timing };
         return transit_signer_new(&assembly->supervisor, &options, error);
     }
     struct plugin_options options = {
         .sign_path = SETTING_TEXT(settings, SIGN_PATH),
         .anonymous_role = settings_admit_anonymous(settings) ? SETTING_TEXT(settings, ROLE) : NULL,
         .rule_roles = assembly->trust ? &assembly->trust->roles : NULL,
-        .vault = vault_options_of(settings),
+        .vault = vault_options_of(assembly),
         .timing = timing,
     };
     return plugin_signer_new(&assembly->supervisor, &options, error);
@@ -184,25 +210,19 @@ static void check_listener_tls(struct assembly *assembly)
     tls_files_free(files);
 }
 
-static bool has_mistake_in(const struct settings *settings, const char *name_start)
-{
-    for (size_t i = 0; i < settings->mistakes.count; i++)
-        if (starts_with(settings->mistakes.items[i], name_start))
-            return true;
-    return false;
-}
-
 /* Each part whose own settings are sound is built, so that one run reports the mistakes in every file. */
 void assembly_add_all(struct assembly *assembly)
 {
     struct settings *settings = assembly->settings;
     settings_validate(settings);
-    if (!has_mistake_in(settings, "TLS_"))
+    environment_review(settings);
+    if (settings_are_sound(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_CLIENT_CA_FILE))
         check_listener_tls(assembly);
-    if (!has_mistake_in(settings, "SERVICE_METADATA_"))
+    if (settings_are_sound(settings, SETTING_SERVICE_METADATA_URL, SETTING_SERVICE_METADATA_REFRESH))
         add_metadata(assembly);
     assembly_add_trust(assembly);
-    if (!has_mistake_in(settings, "SIGNING_KEY_FILE") && !has_mistake_in(settings, "VAULT_"))
+    if (!settings->values[SETTING_SIGNING_KEY_FILE].blamed &&
+        settings_are_sound(settings, SETTING_VAULT_ADDR, SETTING_VAULT_SKIP_VERIFY))
         add_signer(assembly);
 }
 
@@ -240,8 +260,21 @@ void assembly_close(struct assembly *assembly)
     assembly->metadata = NULL;
 }
 
+void assembly_log_out(struct assembly *assembly, int64_t deadline)
+{
+    assembly_close(assembly);
+    if (assembly->login_token.length == 0)
+        return;
+    int64_t now = clock_monotonic_ms();
+    int64_t wait_ms = deadline - now < MOST_LOG_OUT_MS ? deadline - now : MOST_LOG_OUT_MS;
+    struct vault_options options = vault_options_of(assembly);
+    vault_revoke(&assembly->supervisor, &options.http, assembly->login_token.data,
+                 now + (wait_ms > LEAST_LOG_OUT_MS ? wait_ms : LEAST_LOG_OUT_MS));
+}
+
 void assembly_end(struct assembly *assembly)
 {
     assembly_close(assembly);
+    text_free(&assembly->login_token);
     supervisor_destroy(&assembly->supervisor);
 }

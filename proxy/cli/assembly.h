@@ -14,6 +14,7 @@ struct assembly {
     struct signer *signer;
     struct trust *trust;
     struct watch *trust_watch;
+    struct text login_token; /* what our login to Vault leaves behind, once the signer is closed */
 };
 
 void assembly_begin(struct assembly *assembly, struct settings *settings);
@@ -27,6 +28,10 @@ void assembly_try_once(struct assembly *assembly);
 
 /* Fails whatever waits on the dependencies, and frees them; the loop lives on until assembly_end(). */
 void assembly_close(struct assembly *assembly);
+
+/* Closes them, and revokes the token of our own login, if any. Runs the loop for 2 s at most, and not past
+ * `deadline` unless that leaves under half a second. */
+void assembly_log_out(struct assembly *assembly, int64_t deadline);
 void assembly_end(struct assembly *assembly);
 
 struct tls_paths assembly_listener_tls(const struct settings *settings);

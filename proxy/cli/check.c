@@ -20,15 +20,6 @@ static void describe_success(const struct assembly *assembly, const struct drive
     }
 }
 
-static void describe_failure(const struct driver *driver, struct text *out)
-{
-    const char *cause = driver_cause(driver);
-    text_add(out, cause);
-    bool names_a_cure = strstr(cause, "; ") != NULL;
-    if (driver->outcomes[OUTCOME_TRANSIENT] && !names_a_cure)
-        text_add(out, "; check that it is up and reachable from here");
-}
-
 static bool print_dependency(const struct assembly *assembly, const struct driver *driver)
 {
     bool ok = driver->machine.resolved;
@@ -36,7 +27,7 @@ static bool print_dependency(const struct assembly *assembly, const struct drive
     if (ok)
         describe_success(assembly, driver, &detail);
     else
-        describe_failure(driver, &detail);
+        text_add(&detail, driver_cause(driver));
     struct error line;
     error_set(&line, "[%c]%s%s %s: %s", ok ? '+' : '-', driver->kind == KIND_ISSUER ? "issuer " : "",
               driver->name, ok ? "ok" : "failed", detail.data);
@@ -58,6 +49,8 @@ enum exit_code command_check(struct settings *settings, const struct strings *ar
     assembly_begin(&assembly, settings);
     assembly.supervisor.single_attempt = true;
     assembly_add_all(&assembly);
+    for (size_t i = 0; i < settings->warnings.count; i++)
+        printf("[!]%s\n", settings->warnings.items[i]);
     if (print_mistakes(settings))
         return EXIT_BAD_SETTINGS;
     puts("[+]settings ok");
@@ -66,5 +59,6 @@ enum exit_code command_check(struct settings *settings, const struct strings *ar
     const struct driver *driver;
     TAILQ_FOREACH(driver, &assembly.supervisor.drivers, link)
         ok = print_dependency(&assembly, driver) && ok;
+    assembly_log_out(&assembly, DEPENDENCY_NEVER);
     return ok ? EXIT_CLEAN : EXIT_FAILED;
 }

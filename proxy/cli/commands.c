@@ -26,6 +26,7 @@ static const char usage[] =
     "\n"
     "Settings are flags or environment variables. A flag wins, and empty means unset.\n"
     "Each VAULT_ variable has a BAO_ twin, which wins over it. Durations read 500ms, 10s, 1h30m.\n"
+    "HTTP_PROXY, HTTPS_PROXY, NO_PROXY, SSL_CERT_FILE and SSL_CERT_DIR work as in Go programs.\n"
     "\n";
 
 static const struct {

@@ -184,6 +184,8 @@ enum exit_code command_serve(struct settings *settings, const struct strings *ar
     refuse_arguments(settings, arguments);
     assembly_begin(&assembly, settings);
     assembly_add_all(&assembly);
+    for (size_t i = 0; i < settings->warnings.count; i++)
+        LOG(LOG_LEVEL_WARN, "doubtful setting", LOG_STRING("warning", settings->warnings.items[i]));
     struct guard *guard = guard_new(&assembly.supervisor);
     if (settings->mistakes.count == 0)
         open_listeners(&assembly, guard, &api);
@@ -191,6 +193,7 @@ enum exit_code command_serve(struct settings *settings, const struct strings *ar
     for (size_t i = 0; i < LISTENER_COUNT; i++)
         server_free(api.servers[i]);
     guard_free(guard);
+    assembly_log_out(&assembly, deadline);
     assembly_end(&assembly);
 
     int64_t earliest = clock_monotonic_ms() + LEAST_LOG_WAIT_MS;

@@ -10,7 +10,9 @@
 #include "base/utf8.h"
 #include "jose/claims.h"
 #include "net/address.h"
-#include "net/url.h"
+#include "net/http_proxy.h"
+#include "sign/vault_headers.h"
+#include "sign/vault_token.h"
 
 /* All parsers share one signature, whether or not they have a number to give. */
 // NOLINTBEGIN(readability-non-const-parameter)
@@ -39,8 +41,9 @@ bool parse_path(const char *text, int64_t *number, struct error *error)
 {
     static const char *const token_starts[] = { "hvs.", "hvb.", "s.", "b.", "eyJ" };
     bool secret = strstr(text, "-----BEGIN") != NULL;
+    const char *bare = text + strspn(text, "\"'");
     for (size_t i = 0; i < COUNT_OF(token_starts); i++)
-        secret = secret || (starts_with(text, token_starts[i]) && !strchr(text, '/') && strlen(text) >= 24);
+        secret = secret || (starts_with(bare, token_starts[i]) && !strchr(text, '/') && strlen(text) >= 24);
     if (secret)
         return fail(error, "it must be the path of a file, not its contents");
     return parse_text(text, number, error);
@@ -101,21 +104,66 @@ bool parse_vault_address(const char *text, int64_t *number, struct error *error)
 {
     if (starts_with(text, "unix:///"))
         return true;
+    if (starts_with(text, "unix:"))
+        return fail(error, "a socket needs an absolute path, as in unix:///run/vault.sock");
     return parse_url(text, number, error) &&
            (!strpbrk(text, "?#") || fail(error, "the URL may not have a query or a fragment"));
+}
+
+bool parse_vault_token(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    if (!vault_vet_credential(text, error))
+        return fail(error, "the token %s", error->text);
+    return is_visible_word(text) || fail(error, "it must be the bare token, in ASCII without spaces");
+}
+
+bool parse_headers(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    OWNED_STRINGS lines = { 0 };
+    return vault_headers_parse(text, &lines, error);
+}
+
+bool parse_http_proxy(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    OWNED_URL hop = { 0 };
+    return http_proxy_parse(text, "80", &hop) || fail(error, "the URL is malformed; " HTTP_PROXY_FORM);
+}
+
+bool read_statuses(const char *text, bool *listed, struct error *error)
+{
+    OWNED_STRINGS words = { 0 };
+    strings_add_split(&words, text, SCOPE_SEPARATORS);
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
+        long status = word[strspn(word, "0123456789")] ? 0 : strtol(word, NULL, 10);
+        if (status < 300 || status >= HTTP_STATUS_LIMIT)
+            return fail(error, "\"%.80s\" is not an HTTP status from 300 to 599; list each, as in 403,404",
+                        word);
+        listed[status] = true;
+    }
+    return words.count > 0 || fail(error, "it names no status");
+}
+
+bool parse_statuses(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    return read_statuses(text, (bool[HTTP_STATUS_LIMIT]){ 0 }, error);
 }
 
 // NOLINTEND(readability-non-const-parameter)
 
 bool parse_delay(const char *text, int64_t *number, struct error *error)
 {
-    return duration_parse(text, number) ||
-           fail(error, "\"%.80s\" is not a duration; give a unit, as in 500ms, 10s or 1h30m", text);
+    return duration_read(text, number, error);
 }
 
 bool parse_period(const char *text, int64_t *number, struct error *error)
 {
-    return parse_delay(text, number, error) && (*number > 0 || fail(error, "it must be longer than zero"));
+    return parse_delay(text, number, error) &&
+           (*number > 0 || fail(error, "it must be longer than zero: at least 1ms"));
 }
 
 bool parse_lifetime(const char *text, int64_t *number, struct error *error)
@@ -126,9 +174,15 @@ bool parse_lifetime(const char *text, int64_t *number, struct error *error)
 static bool parse_count(const char *text, int64_t least, int64_t *number, struct error *error)
 {
     enum { MOST = 1000000 };
+    const char *digits = text + (text[0] == '-');
+    if (!*digits || digits[strspn(digits, "0123456789")])
+        return fail(error, "\"%.80s\" is not a whole number; write digits only", text);
     *number = strtoll(text, NULL, 10);
-    return (!text[strspn(text, "0123456789")] && *number >= least && *number <= MOST) ||
-           fail(error, "\"%.80s\" is not a whole number from %d to %d", text, (int)least, MOST);
+    const char *fault = digits != text    ? "negative"
+                        : *number < least ? "too small"
+                        : *number > MOST  ? "too large"
+                                          : NULL;
+    return !fault || fail(error, "\"%.80s\" is %s; it must be from %d to %d", text, fault, (int)least, MOST);
 }
 
 bool parse_rate(const char *text, int64_t *number, struct error *error)

@@ -1,6 +1,7 @@
 #include "config/setting_parsers.h"
 
-#define ROW(id, fallback, parser, help) [SETTING_##id] = { #id, fallback, parser, help }
+#define ROW(id, fallback, parser, help) [SETTING_##id] = { #id, fallback, parser, help, false }
+#define ROW_IF_USED(id, fallback, parser, help) [SETTING_##id] = { #id, fallback, parser, help, true }
 
 /* docs/configuration.md repeats each row, and a test holds the two together. */
 const struct setting setting_table[SETTING_COUNT] = {
@@ -43,12 +44,25 @@ const struct setting setting_table[SETTING_COUNT] = {
         "Token lifetime for anonymous callers, and for rules that name none."),
 
     ROW(VAULT_ADDR, NULL, parse_vault_address, "Address of Vault or OpenBao: http, https or unix."),
-    ROW(VAULT_TOKEN_FILE, "/vault/secrets/token", parse_path, "File with the Vault token, kept by an agent."),
+    ROW_IF_USED(VAULT_AGENT_ADDR, NULL, parse_vault_address,
+                "Address of a Vault Agent, which wins over VAULT_ADDR."),
+    ROW(VAULT_TOKEN_FILE, "/vault/secrets/token", parse_path,
+        "File with the Vault token, kept by an agent. none sends no token, for a vault proxy that adds its "
+        "own."),
+    ROW_IF_USED(VAULT_TOKEN, NULL, parse_vault_token,
+                "The Vault token, if there is no token file or login. Other users can see a flag, so use the "
+                "variable."),
     ROW(VAULT_AUTH_ROLE, NULL, parse_word, "Log in to Vault as this role, instead of reading a token file."),
     ROW(VAULT_AUTH_MOUNT, "kubernetes", parse_vault_path, "Mount of the Kubernetes or JWT auth method."),
     ROW(VAULT_AUTH_JWT_FILE, "/var/run/secrets/kubernetes.io/serviceaccount/token", parse_path,
         "File with the JWT that we log in with."),
     ROW(VAULT_NAMESPACE, NULL, parse_word, "Vault namespace."),
+    ROW_IF_USED(VAULT_HEADERS, NULL, parse_headers,
+                "More headers for each call to Vault, as a JSON object of strings."),
+    ROW_IF_USED(VAULT_PROXY_ADDR, NULL, parse_http_proxy,
+                "HTTP proxy for each call to Vault, whatever HTTP_PROXY and NO_PROXY say."),
+    ROW_IF_USED(VAULT_HTTP_PROXY, NULL, parse_http_proxy, "The same, if VAULT_PROXY_ADDR is unset."),
+    ROW_IF_USED(VAULT_DISABLE_REDIRECTS, "false", parse_boolean, "Do not follow a standby's redirect."),
     ROW(VAULT_CACERT, NULL, parse_path, "PEM file of the CAs for Vault, instead of the system's."),
     ROW(VAULT_CACERT_BYTES, NULL, parse_pem, "Those CAs as PEM text, if VAULT_CACERT is unset."),
     ROW(VAULT_CAPATH, NULL, parse_path, "A directory of such PEM files, if neither is set."),
@@ -59,6 +73,8 @@ const struct setting setting_table[SETTING_COUNT] = {
 
     ROW(RETRY_INITIAL, "1s", parse_period, "First delay for the metadata, the signer and required issuers."),
     ROW(RETRY_MAX, "10s", parse_period, "The cap at which that delay stops doubling."),
+    ROW(RETRY_STATUSES, NULL, parse_statuses,
+        "More HTTP statuses to wait out, from any dependency, separated by commas or spaces."),
     ROW(ISSUER_RETRY_INITIAL, "5s", parse_period, "First delay for background and on-demand issuers."),
     ROW(ISSUER_RETRY_MAX, "5m", parse_period, "The cap at which that delay stops doubling."),
     ROW(STARTUP_TIMEOUT, NULL, parse_delay, "Exit 1 if not ready by then. Unset or 0: wait for ever."),

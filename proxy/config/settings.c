@@ -26,15 +26,73 @@ static enum setting_id find_flag(const char *argument)
     return id;
 }
 
+static void add_line(struct strings *lines, const char *name, const char *format, va_list arguments)
+{
+    struct error line;
+    error_set_list(&line, format, arguments);
+    error_set(&line, "%s: %s", name, line.text);
+    strings_add(lines, line.text);
+}
+
 void settings_add_mistake(struct settings *settings, const char *name, const char *format, ...)
 {
-    struct error mistake;
     va_list arguments;
     va_start(arguments, format);
-    error_set_list(&mistake, format, arguments);
+    add_line(&settings->mistakes, name, format, arguments);
     va_end(arguments);
-    error_set(&mistake, "%s: %s", name, mistake.text);
-    strings_add(&settings->mistakes, mistake.text);
+}
+
+void settings_add_warning(struct settings *settings, const char *name, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_line(&settings->warnings, name, format, arguments);
+    va_end(arguments);
+}
+
+void settings_blame(struct settings *settings, enum setting_id id, const char *format, ...)
+{
+    settings->values[id].blamed = true;
+    va_list arguments;
+    va_start(arguments, format);
+    add_line(&settings->mistakes, setting_table[id].name, format, arguments);
+    va_end(arguments);
+}
+
+bool settings_are_sound(const struct settings *settings, enum setting_id first, enum setting_id last)
+{
+    for (enum setting_id id = first; id <= last; id++)
+        if (settings->values[id].blamed)
+            return false;
+    return true;
+}
+
+static char *twin_of(const char *name)
+{
+    return string_join("BAO_", name + strlen(VAULT_PREFIX));
+}
+
+void settings_parse(struct settings *settings, enum setting_id id)
+{
+    const struct setting *setting = &setting_table[id];
+    struct setting_value *value = &settings->values[id];
+    if (!value->text)
+        return;
+    struct error error;
+    value->invalid = !setting->parse(value->text, &value->number, &error);
+    bool quoted = is_quoted(value->text);
+    if (!value->invalid && !quoted)
+        return;
+    if (quoted)
+        error_set(&error, "the value " IN_QUOTES "%s", value->invalid ? "" : ", unless they are part of it");
+    if (value->from_twin) {
+        OWNED_STRING twin = twin_of(setting->name);
+        error_set(&error, "%s (it is set as %s)", error.text, twin);
+    }
+    if (value->invalid)
+        settings_blame(settings, id, "%s", error.text);
+    else
+        settings_add_warning(settings, setting->name, "%s", error.text);
 }
 
 /* Blank means not given, so `--trust-file "$UNSET"` cannot erase what the environment says. */
@@ -47,8 +105,7 @@ static void take(struct setting_value *value, const char *typed)
     if (text.length == 0)
         return;
     memory_free(value->text);
-    value->given = true;
-    value->text = string_copy(text.data);
+    *value = (struct setting_value){ .text = string_copy(text.data), .given = true };
 }
 
 static void read_environment(struct settings *settings)
@@ -56,8 +113,9 @@ static void read_environment(struct settings *settings)
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         const char *name = setting_table[id].name;
         if (starts_with(name, VAULT_PREFIX)) {
-            OWNED_STRING twin = string_format("BAO_%s", name + strlen(VAULT_PREFIX));
+            OWNED_STRING twin = twin_of(name);
             take(&settings->values[id], getenv(twin));
+            settings->values[id].from_twin = settings->values[id].given;
         }
         if (!settings->values[id].given)
             take(&settings->values[id], getenv(name));
@@ -76,7 +134,7 @@ static size_t read_flag(struct settings *settings, enum setting_id id, char *con
     } else if (setting_table[id].parse == parse_boolean || setting_table[id].parse == parse_debug) {
         take(&settings->values[id], "true");
     } else {
-        settings_add_mistake(settings, setting_table[id].name, "%s needs a value", arguments[0]);
+        settings_blame(settings, id, "%s needs a value", arguments[0]);
     }
     return 1;
 }
@@ -100,10 +158,8 @@ void settings_read(struct settings *settings, char *const *arguments, struct str
         if (!value->given)
             value->text = string_copy(
                 settings->dev && id == SETTING_LISTEN_ADDR ? "127.0.0.1:8080" : setting_table[id].fallback);
-        struct error error;
-        value->invalid = value->text && !setting_table[id].parse(value->text, &value->number, &error);
-        if (value->invalid)
-            settings_add_mistake(settings, setting_table[id].name, "%s", error.text);
+        if (!setting_table[id].only_if_used)
+            settings_parse(settings, id);
     }
 }
 
@@ -112,6 +168,7 @@ void settings_free(struct settings *settings)
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         memory_free(settings->values[id].text);
     strings_free(&settings->mistakes);
+    strings_free(&settings->warnings);
 }
 
 void settings_write_help(FILE *out)

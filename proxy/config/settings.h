@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/string_list.h"
 
+/* Those of one part are kept together; see settings_are_sound(). */
 enum setting_id {
     SETTING_LISTEN_ADDR,
     SETTING_PROBE_ADDR,
@@ -33,11 +34,17 @@ enum setting_id {
     SETTING_TOKEN_SCOPES,
     SETTING_TOKEN_TTL,
     SETTING_VAULT_ADDR,
+    SETTING_VAULT_AGENT_ADDR,
     SETTING_VAULT_TOKEN_FILE,
+    SETTING_VAULT_TOKEN,
     SETTING_VAULT_AUTH_ROLE,
     SETTING_VAULT_AUTH_MOUNT,
     SETTING_VAULT_AUTH_JWT_FILE,
     SETTING_VAULT_NAMESPACE,
+    SETTING_VAULT_HEADERS,
+    SETTING_VAULT_PROXY_ADDR,
+    SETTING_VAULT_HTTP_PROXY,
+    SETTING_VAULT_DISABLE_REDIRECTS,
     SETTING_VAULT_CACERT,
     SETTING_VAULT_CACERT_BYTES,
     SETTING_VAULT_CAPATH,
@@ -47,6 +54,7 @@ enum setting_id {
     SETTING_VAULT_SKIP_VERIFY,
     SETTING_RETRY_INITIAL,
     SETTING_RETRY_MAX,
+    SETTING_RETRY_STATUSES,
     SETTING_ISSUER_RETRY_INITIAL,
     SETTING_ISSUER_RETRY_MAX,
     SETTING_STARTUP_TIMEOUT,
@@ -66,6 +74,7 @@ struct setting {
     const char *fallback; /* the default; NULL for none */
     setting_parser *parse;
     const char *help;
+    bool only_if_used; /* it may be meant for another program, so it is parsed only once we need it */
 };
 
 extern const struct setting setting_table[SETTING_COUNT];
@@ -74,7 +83,9 @@ struct setting_value {
     char *text; /* trimmed; the default if not given; else NULL */
     int64_t number;
     bool given;
-    bool invalid;
+    bool from_twin; /* its BAO_ variable */
+    bool invalid;   /* it does not parse */
+    bool blamed;    /* for that, or for any other mistake */
 };
 
 /* It starts zeroed. */
@@ -82,6 +93,7 @@ struct settings {
     struct setting_value values[SETTING_COUNT];
     bool dev;
     struct strings mistakes; /* each starts with the name of a setting or flag */
+    struct strings warnings; /* the same, for what is accepted but looks like a slip */
 };
 
 /* Reads the flags in the NULL-terminated `arguments`, then the environment. What is not a setting's flag is
@@ -91,6 +103,16 @@ void settings_free(struct settings *settings);
 
 PRINTF_LIKE(3)
 void settings_add_mistake(struct settings *settings, const char *name, const char *format, ...);
+PRINTF_LIKE(3)
+void settings_add_warning(struct settings *settings, const char *name, const char *format, ...);
+PRINTF_LIKE(3) void settings_blame(struct settings *settings, enum setting_id id, const char *format, ...);
+
+/* settings_read() does this for all but those that are `only_if_used`. */
+void settings_parse(struct settings *settings, enum setting_id id);
+
+/* True if none from `first` to `last` is blamed. */
+bool settings_are_sound(const struct settings *settings, enum setting_id first, enum setting_id last);
+
 void settings_write_help(FILE *out);
 
 /* clang-format off */

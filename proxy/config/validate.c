@@ -1,5 +1,7 @@
 #include "config/validate.h"
 
+#include <unistd.h>
+
 #include "net/address.h"
 
 static bool given(const struct settings *settings, enum setting_id id)
@@ -9,21 +11,19 @@ static bool given(const struct settings *settings, enum setting_id id)
 
 static void blame(struct settings *settings, enum setting_id id, const char *why)
 {
-    settings_add_mistake(settings, setting_table[id].name, "%s", why);
+    settings_blame(settings, id, "%s", why);
 }
 
 static void require(struct settings *settings, enum setting_id id, enum setting_id needed)
 {
     if (given(settings, id) && !given(settings, needed))
-        settings_add_mistake(settings, setting_table[needed].name, "it is missing, and %s needs it",
-                             setting_table[id].name);
+        settings_blame(settings, needed, "it is missing, and %s needs it", setting_table[id].name);
 }
 
 static void exclude(struct settings *settings, enum setting_id id, enum setting_id other, const char *why)
 {
     if (given(settings, id) && given(settings, other))
-        settings_add_mistake(settings, setting_table[id].name, "it cannot be set with %s: %s",
-                             setting_table[other].name, why);
+        settings_blame(settings, id, "it cannot be set with %s: %s", setting_table[other].name, why);
 }
 
 enum signer_kind settings_signer(const struct settings *settings)
@@ -112,6 +112,32 @@ static void check_signer(struct settings *settings)
                 "the plugin's role decides that, so choose it with ROLE");
 }
 
+enum setting_id settings_vault_address(const struct settings *settings)
+{
+    return SETTING_GIVEN(settings, VAULT_AGENT_ADDR) ? SETTING_VAULT_AGENT_ADDR : SETTING_VAULT_ADDR;
+}
+
+enum setting_id settings_vault_proxy(const struct settings *settings)
+{
+    return SETTING_GIVEN(settings, VAULT_PROXY_ADDR) ? SETTING_VAULT_PROXY_ADDR : SETTING_VAULT_HTTP_PROXY;
+}
+
+/* An agent's file at the default path counts as set: NVCF's chart relies on that. */
+static void check_vault_token(struct settings *settings)
+{
+    if (!SETTING_GIVEN(settings, VAULT_TOKEN))
+        return;
+    bool has_file = SETTING_GIVEN(settings, VAULT_TOKEN_FILE) ||
+                    access(SETTING_TEXT(settings, VAULT_TOKEN_FILE), F_OK) == 0;
+    if (!has_file && !SETTING_GIVEN(settings, VAULT_AUTH_ROLE)) {
+        settings_parse(settings, SETTING_VAULT_TOKEN);
+        return;
+    }
+    SETTING_GIVEN(settings, VAULT_TOKEN) = false;
+    settings_add_warning(settings, "VAULT_TOKEN", "it is ignored, since %s wins",
+                         SETTING_GIVEN(settings, VAULT_AUTH_ROLE) ? "VAULT_AUTH_ROLE" : "VAULT_TOKEN_FILE");
+}
+
 static void check_vault(struct settings *settings)
 {
     if (settings_signer(settings) == SIGNER_KEY) {
@@ -120,8 +146,13 @@ static void check_vault(struct settings *settings)
                   "only the Vault signers log in; set TRANSIT_KEY or SIGN_PATH");
         return;
     }
-    require(settings, SETTING_SIGN_PATH, SETTING_VAULT_ADDR);
-    require(settings, SETTING_TRANSIT_KEY, SETTING_VAULT_ADDR);
+    settings_parse(settings, SETTING_VAULT_AGENT_ADDR);
+    settings_parse(settings, SETTING_VAULT_HEADERS);
+    settings_parse(settings, settings_vault_proxy(settings));
+    settings_parse(settings, SETTING_VAULT_DISABLE_REDIRECTS);
+    check_vault_token(settings);
+    require(settings, SETTING_SIGN_PATH, settings_vault_address(settings));
+    require(settings, SETTING_TRANSIT_KEY, settings_vault_address(settings));
     require(settings, SETTING_VAULT_CLIENT_CERT, SETTING_VAULT_CLIENT_KEY);
     require(settings, SETTING_VAULT_CLIENT_KEY, SETTING_VAULT_CLIENT_CERT);
     require(settings, SETTING_VAULT_AUTH_MOUNT, SETTING_VAULT_AUTH_ROLE);
@@ -135,8 +166,8 @@ static void check_backoff(struct settings *settings, enum setting_id initial, en
     const struct setting_value *values = settings->values;
     if (values[initial].given && !values[initial].invalid && !values[max].invalid &&
         values[initial].number > values[max].number)
-        settings_add_mistake(settings, setting_table[initial].name, "it is longer than %s (%s); raise that",
-                             setting_table[max].name, values[max].text);
+        settings_blame(settings, initial, "it is longer than %s (%s); raise that", setting_table[max].name,
+                       values[max].text);
 }
 
 void settings_validate(struct settings *settings)

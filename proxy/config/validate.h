@@ -4,12 +4,17 @@
 #include "config/settings.h"
 #include "sign/signer.h"
 
-/* Adds a mistake for each setting that is missing, or that contradicts another. */
+/* Adds a mistake for each setting that is missing, or that contradicts another. Marks VAULT_TOKEN as
+ * not given if another source of a token wins. */
 void settings_validate(struct settings *settings);
 
 enum signer_kind settings_signer(const struct settings *settings);
 
 /* Whether a caller who shows no token gets one. */
 bool settings_admit_anonymous(const struct settings *settings);
+
+/* The setting that is in force, of two that say the same. */
+enum setting_id settings_vault_address(const struct settings *settings);
+enum setting_id settings_vault_proxy(const struct settings *settings);
 
 bool settings_listen_on_loopback(const struct settings *settings);

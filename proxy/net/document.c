@@ -1,6 +1,7 @@
 #include "net/document.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 
 enum { MAX_REDIRECTS = 3 };
 
@@ -20,6 +21,8 @@ static bool go_to(struct document_fetch *job, const char *location, const char *
     job->url = url;
     url = (struct url){ 0 };
 
+    if (bearer_token && is_quoted(bearer_token))
+        LOG(LOG_LEVEL_WARN, "the token in a bearer_token_file " IN_QUOTES, LOG_STRING("url", job->url.shown));
     OWNED_STRING accept = string_join("Accept: ", job->request.accept);
     OWNED_STRING authorization =
         bearer_token && job->url.https ? string_join("Authorization: Bearer ", bearer_token) : NULL;

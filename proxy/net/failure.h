@@ -4,14 +4,15 @@
 #include <curl/curl.h>
 
 #include "base/error.h"
+#include "net/tls_trace.h"
 #include "probes/dependency.h"
 
 enum outcome outcome_of_status(long status);
 
-/* For a transfer that ended in `code`, not CURLE_OK. `detail` is its error buffer. */
-enum outcome outcome_of_transfer(CURLcode code, const char *detail, long proxy_status);
+/* For a transfer that ended in `code`, not CURLE_OK. */
+enum outcome outcome_of_transfer(CURLcode code, const struct tls_trace *tls);
 
 /* What an operator can do about it, starting with "; ", or "". For a CA error it ends where the
  * name of the CA setting belongs. */
-const char *cure_for_transfer(CURLcode code, const char *detail);
-const char *cure_for_status(long status);
+const char *cure_for_transfer(CURLcode code, const struct tls_trace *tls);
+const char *cure_for_status(long status, enum outcome outcome);

@@ -1,6 +1,8 @@
 /* Takes a fetch through its stages. A new connection costs a lookup and a handshake, which we ration. Only
- * libcurl knows whether one is needed, and whether to a proxy: so it first runs without leave to connect. */
+ * libcurl knows whether one is needed, so it first runs without leave to connect. */
 #include "net/fetch.h"
+
+#include <stdlib.h>
 
 #include "base/time_text.h"
 #include "base/timer.h"
@@ -58,7 +60,7 @@ static void connect_soon(struct fetch *fetch)
 
 static const struct url *next_hop(const struct fetch *fetch)
 {
-    return fetch->proxy.host ? &fetch->proxy : fetch->result.url;
+    return fetch->proxy ? &fetch->proxy->hop : fetch->result.url;
 }
 
 static void on_addresses(const char *addresses, void *arg)
@@ -67,8 +69,8 @@ static void on_addresses(const char *addresses, void *arg)
     const struct url *hop = next_hop(fetch);
     if (!addresses) {
         (void)snprintf(fetch->detail, sizeof fetch->detail, "Could not resolve %s: %s",
-                       fetch->proxy.host ? "proxy" : "host", hop->host);
-        finish(fetch, fetch->proxy.host ? CURLE_COULDNT_RESOLVE_PROXY : CURLE_COULDNT_RESOLVE_HOST);
+                       fetch->proxy ? "proxy" : "host", hop->host);
+        finish(fetch, fetch->proxy ? CURLE_COULDNT_RESOLVE_PROXY : CURLE_COULDNT_RESOLVE_HOST);
         return;
     }
     OWNED_STRING entry = string_format("%s:%s:%s", hop->host, hop->port, addresses);
@@ -81,18 +83,11 @@ static void on_addresses(const char *addresses, void *arg)
     connect_soon(fetch);
 }
 
-static const char *proxy_for(const struct fetcher *fetcher, const struct url *url)
-{
-    return url->loopback ? "" : url->https ? fetcher->https_proxy : fetcher->http_proxy;
-}
-
-/* `refusal` says what libcurl was about to look up, if anything. */
+/* `refusal` says whether libcurl was about to look a name up. */
 static void prepare_connection(struct fetch *fetch, CURLcode refusal)
 {
     curl_loop_remove(fetch->fetcher->pool->loop, fetch->handle);
-    bool has_host = refusal == CURLE_COULDNT_RESOLVE_PROXY
-                        ? url_parse_proxy(proxy_for(fetch->fetcher, fetch->result.url), &fetch->proxy)
-                        : refusal == CURLE_COULDNT_RESOLVE_HOST;
+    bool has_host = refusal == CURLE_COULDNT_RESOLVE_PROXY || refusal == CURLE_COULDNT_RESOLVE_HOST;
     if (!has_host || !host_needs_lookup(next_hop(fetch)->host)) {
         connect_soon(fetch);
         return;
@@ -136,12 +131,18 @@ static void on_deadline(evutil_socket_t fd, short events, void *arg)
     finish(fetch, CURLE_OPERATION_TIMEDOUT);
 }
 
+/* From the loop. fetch_read_result() finds the cause. */
+static void fail_soon(struct fetch *fetch)
+{
+    fetch->overdue = true;
+    event_active(fetch->deadline, EV_TIMEOUT, 0);
+}
+
 static void on_evicted(void *arg)
 {
     struct fetch *fetch = arg;
     text_free(&fetch->result.body);
-    fetch->overdue = true;
-    event_active(fetch->deadline, EV_TIMEOUT, 0);
+    fail_soon(fetch);
 }
 
 static void set_destination(struct fetch *fetch, const struct url *url)
@@ -159,7 +160,9 @@ static void set_destination(struct fetch *fetch, const struct url *url)
     curl_easy_setopt(fetch->handle, CURLOPT_CURLU, renamed || strchr(url->text, '%') ? NULL : url->parsed);
     curl_easy_setopt(fetch->handle, CURLOPT_URL, renamed ? renamed : url->text);
     curl_easy_setopt(fetch->handle, CURLOPT_CONNECT_TO, fetch->connect_to);
-    curl_easy_setopt(fetch->handle, CURLOPT_PROXY, proxy_for(fetcher, url)); /* curl itself reads no_proxy */
+    curl_easy_setopt(fetch->handle, CURLOPT_PROXY, fetch->proxy ? fetch->proxy->text : "");
+    curl_easy_setopt(fetch->handle, CURLOPT_PROXYPORT,
+                     fetch->proxy ? strtol(fetch->proxy->hop.port, NULL, 10) : 0L);
     curl_easy_setopt(fetch->handle, CURLOPT_CONNECTTIMEOUT_MS, (long)fetch->timeout_ms);
 }
 
@@ -183,6 +186,10 @@ static void set_message_options(struct fetch *fetch)
 static void on_admitted(void *arg)
 {
     struct fetch *fetch = arg;
+    if (fetch->proxy && !fetch->proxy->hop.host) {
+        fail_soon(fetch);
+        return;
+    }
     fetch->handle = fetcher_take_handle(fetch->fetcher);
     set_destination(fetch, fetch->result.url);
     set_message_options(fetch);
@@ -207,6 +214,9 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *r
     for (size_t i = 0; i < FETCH_MAX_HEADERS; i++)
         if (request->headers[i])
             fetch->headers = must_have(curl_slist_append(fetch->headers, request->headers[i]));
+    for (size_t i = 0; request->more_headers && i < request->more_headers->count; i++)
+        fetch->headers = must_have(curl_slist_append(fetch->headers, request->more_headers->items[i]));
+    fetch->proxy = http_proxy_for(&fetcher->proxies, request->url, fetcher->server_name);
     fetch->result.url = request->url;
     fetch->result.max_age_ms = -1;
     fetch->deadline = must_have(evtimer_new(fetcher->supervisor->base, on_deadline, fetch));
@@ -232,7 +242,7 @@ void fetch_cancel(struct fetch *fetch)
     curl_slist_free_all(fetch->addresses);
     curl_slist_free_all(fetch->headers);
     curl_slist_free_all(fetch->connect_to);
-    url_free(&fetch->proxy);
+    tls_trace_end(&fetch->tls);
     event_free(fetch->deadline);
     text_free(&fetch->result.body);
     memory_free(fetch);

@@ -12,6 +12,7 @@ struct fetcher_options {
     struct tls_paths tls;    /* without a CA, the system's roots */
     const char *server_name; /* verify this name instead of the URL's host */
     const char *unix_socket; /* connect here instead of to the URL's host */
+    const char *proxy;       /* use this HTTP proxy, whatever the environment says */
     bool skip_verify;
     bool keeps_connections; /* in a pool of its own; else each fetch has a connection to itself */
     const char *ca_setting; /* a literal, for errors: where the operator names a CA; NULL for "ca_file" */
@@ -35,6 +36,7 @@ struct fetch_request {
     const char *body;
     const char *method;                     /* NULL for GET */
     const char *headers[FETCH_MAX_HEADERS]; /* whole lines without control characters; any may be NULL */
+    const struct strings *more_headers;     /* the same; may be NULL */
     int64_t timeout_ms;
     bool urgent; /* it waits behind no others for one of the kept connections */
 };
@@ -48,6 +50,7 @@ struct fetch_result {
     bool too_large;
     bool length_known;    /* else the body ended with the connection, and may be cut short */
     const char *location; /* of a redirect, made absolute */
+    char encoding[32];    /* of the body, which we do not decode; empty for none */
     int64_t retry_after_ms;
     int64_t max_age_ms; /* from Cache-Control; -1 if it says nothing */
     const struct url *url;

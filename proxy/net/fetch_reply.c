@@ -42,10 +42,22 @@ static int64_t max_age_of(const char *line, size_t length)
     return (seconds < MAX_WAIT_S ? seconds : MAX_WAIT_S) * 1000;
 }
 
+static void note_encodings(struct fetch_result *result, const char *line, size_t length)
+{
+    OWNED_STRING header = must_have(strndup(line, length));
+    OWNED_STRINGS names = { 0 };
+    strings_add_split(&names, header + strcspn(header, ":"), ":, \t\r\n");
+    for (size_t i = 0; i < names.count; i++)
+        if (strcasecmp(names.items[i], "identity") != 0 && strcasecmp(names.items[i], "chunked") != 0)
+            (void)snprintf(result->encoding, sizeof result->encoding, "%s", names.items[i]);
+}
+
 size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
 {
     struct fetch *fetch = arg;
     size_t length = size * count;
+    if (is_header(line, length, "Content-Encoding:") || is_header(line, length, "Transfer-Encoding:"))
+        note_encodings(&fetch->result, line, length);
     if (is_header(line, length, "HTTP/"))
         fetch->result.length_known = fetch->headers_ended = false; /* an interim reply may have come first */
     else if (is_header(line, length, "Content-Length:") || is_header(line, length, "Transfer-Encoding:"))
@@ -59,11 +71,26 @@ size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
     return !fetch->result.too_large && hold(fetch, length + HEADER_OVERHEAD) ? length : 0;
 }
 
+static enum outcome judge_status(const struct fetch *fetch, long status)
+{
+    bool listed =
+        status >= 0 && status < HTTP_STATUS_LIMIT && fetch->fetcher->supervisor->retry_statuses[status];
+    return listed ? OUTCOME_TRANSIENT : outcome_of_status(status);
+}
+
+static void blame_encoding(struct fetch_result *result)
+{
+    error_set(&result->error,
+              "the reply of %s has the encoding \"%s\", which we did not ask for; turn compression off in "
+              "the server or its gateway",
+              result->url->shown, result->encoding);
+}
+
 static void read_reply(struct fetch *fetch)
 {
     struct fetch_result *result = &fetch->result;
     curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &result->status);
-    result->outcome = outcome_of_status(result->status);
+    result->outcome = judge_status(fetch, result->status);
     if (result->outcome == OUTCOME_OK)
         return;
     curl_off_t retry_after = 0;
@@ -72,7 +99,21 @@ static void read_reply(struct fetch *fetch)
         result->retry_after_ms = (retry_after < MAX_WAIT_S ? retry_after : MAX_WAIT_S) * 1000;
     curl_easy_getinfo(fetch->handle, CURLINFO_REDIRECT_URL, &result->location);
     error_set(&result->error, "%s answered HTTP %ld%s", result->url->shown, result->status,
-              cure_for_status(result->status));
+              cure_for_status(result->status, result->outcome));
+}
+
+static void read_transfer_failure(struct fetch *fetch, CURLcode code)
+{
+    if (fetch->tls.verify_error) { /* libcurl reports whichever of OpenSSL's errors came first */
+        code = CURLE_PEER_FAILED_VERIFICATION;
+        (void)snprintf(fetch->detail, sizeof fetch->detail, "SSL certificate problem: %s",
+                       X509_verify_cert_error_string(fetch->tls.verify_error));
+    }
+    fetch->result.outcome = outcome_of_transfer(code, &fetch->tls);
+    bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
+    error_set(&fetch->result.error, "%s: %s%s%s", fetch->result.url->shown,
+              *fetch->detail ? fetch->detail : curl_easy_strerror(code), cure_for_transfer(code, &fetch->tls),
+              about_ca ? fetch->fetcher->ca_setting : "");
 }
 
 static void read_failure(struct fetch *fetch, CURLcode code)
@@ -81,6 +122,9 @@ static void read_failure(struct fetch *fetch, CURLcode code)
     const char *shown = result->url->shown;
     result->outcome = OUTCOME_PERMANENT;
     result->unsent = code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST;
+    long tunnel_status = 0;
+    if (fetch->handle && fetch->proxy)
+        curl_easy_getinfo(fetch->handle, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
     if (result->too_large) {
         error_set(&result->error,
                   "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL", shown);
@@ -90,20 +134,19 @@ static void read_failure(struct fetch *fetch, CURLcode code)
                   "gave up on the reply of %s: too many replies of over 32 KiB are arriving at once; "
                   "look for dependencies that stall",
                   shown);
-    } else if (strstr(fetch->detail, "Unsupported proxy")) { /* curl's text would repeat its password */
-        error_set(&result->error,
-                  "%s: the URL in http_proxy, https_proxy or all_proxy is malformed; write http://HOST:PORT, "
-                  "with any password percent-encoded",
-                  shown);
+    } else if (fetch->proxy && !fetch->proxy->hop.host) {
+        error_set(&result->error, "%s: the URL in %s is malformed; " HTTP_PROXY_FORM, shown,
+                  fetch->proxy->variable);
+    } else if (fetch->proxy && tunnel_status >= 300) {
+        result->outcome = judge_status(fetch, tunnel_status);
+        error_set(
+            &result->error,
+            "%s: the proxy in %s answered CONNECT with HTTP %ld; check it, or list the host in NO_PROXY",
+            shown, fetch->proxy->variable, tunnel_status);
+    } else if (code == CURLE_BAD_CONTENT_ENCODING && *result->encoding) {
+        blame_encoding(result);
     } else {
-        long proxy_status = 0;
-        if (fetch->handle)
-            curl_easy_getinfo(fetch->handle, CURLINFO_HTTP_CONNECTCODE, &proxy_status);
-        result->outcome = outcome_of_transfer(code, fetch->detail, proxy_status);
-        bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
-        error_set(&result->error, "%s: %s%s%s", shown,
-                  *fetch->detail ? fetch->detail : curl_easy_strerror(code),
-                  cure_for_transfer(code, fetch->detail), about_ca ? fetch->fetcher->ca_setting : "");
+        read_transfer_failure(fetch, code);
     }
 }
 
@@ -128,7 +171,10 @@ json_object *fetch_result_json(struct fetch_result *result)
     struct error cause;
     text_drop_byte_order_mark(&result->body);
     json_object *document = json_parse_object(&result->body, &rules, &cause);
-    if (!document && cut_short && !result->length_known) {
+    if (!document && *result->encoding) {
+        result->outcome = OUTCOME_PERMANENT;
+        blame_encoding(result);
+    } else if (!document && cut_short && !result->length_known) {
         result->outcome = OUTCOME_TRANSIENT;
         error_set(&result->error, "the reply of %s was cut short", result->url->shown);
     } else if (!document) {

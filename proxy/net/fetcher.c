@@ -1,6 +1,4 @@
 /* How connections are made and kept: TLS, proxies, and handles that are set up once. */
-#include <stdlib.h>
-
 #include "base/clock.h"
 #include "net/fetcher_private.h"
 #include "net/system_roots.h"
@@ -9,8 +7,10 @@ enum { DNS_CACHE_S = 5, DOUBT_PAUSE_MS = 5000 };
 
 static CURLcode apply_tls_files(CURL *handle, void *context, void *arg)
 {
-    (void)handle;
     const struct fetcher *fetcher = arg;
+    void *fetch = NULL;
+    curl_easy_getinfo(handle, CURLINFO_PRIVATE, (char **)&fetch);
+    tls_trace_begin(&((struct fetch *)fetch)->tls, context);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS); /* which an idle connection does not need */
     if (!fetcher->skip_verify && !tls_files_authorities(fetcher->tls) && !system_roots_apply(context))
         return CURLE_SSL_CACERT_BADFILE;
@@ -36,6 +36,7 @@ static CURL *new_handle(struct fetcher *fetcher)
     curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "token-issuer-proxy/" VERSION);
     curl_easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, fetcher->unix_socket);
+    curl_easy_setopt(handle, CURLOPT_NOPROXY, ""); /* else libcurl reads no_proxy, by rules of its own */
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     /* These two are for the one lookup that is left to libcurl: of a host behind a SOCKS proxy. */
     curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L); /* else giving up on hung DNS blocks the loop */
@@ -74,17 +75,6 @@ void fetcher_return_handle(struct fetcher *fetcher, CURL *handle, bool reusable)
     fetcher->idle[fetcher->idle_count++] = handle;
 }
 
-static const char *proxy_from_environment(const char *lower, const char *upper)
-{
-    const char *const names[] = { lower, upper, "all_proxy", "ALL_PROXY" };
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const char *value = getenv(names[i]);
-        if (value && *value)
-            return value;
-    }
-    return "";
-}
-
 struct fetcher *fetcher_new(struct supervisor *supervisor, const struct fetcher_options *options,
                             struct error *error)
 {
@@ -103,9 +93,9 @@ struct fetcher *fetcher_new(struct supervisor *supervisor, const struct fetcher_
         .unix_socket = string_copy(options->unix_socket),
         .skip_verify = options->skip_verify,
         .ca_setting = options->ca_setting ? options->ca_setting : "ca_file",
-        .http_proxy = proxy_from_environment("http_proxy", "HTTP_PROXY"),
-        .https_proxy = proxy_from_environment("https_proxy", "HTTPS_PROXY"),
     };
+    if (!options->unix_socket)
+        http_proxies_read(&fetcher->proxies, options->proxy);
     return fetcher;
 }
 
@@ -117,6 +107,7 @@ void fetcher_free(struct fetcher *fetcher)
         curl_easy_cleanup(fetcher->idle[--fetcher->idle_count]);
     pool_close(fetcher->pool);
     tls_files_free(fetcher->tls);
+    http_proxies_free(&fetcher->proxies);
     memory_free(fetcher->server_name);
     memory_free(fetcher->unix_socket);
     memory_free(fetcher);

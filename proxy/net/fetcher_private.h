@@ -2,7 +2,9 @@
 #pragma once
 
 #include "net/fetch.h"
+#include "net/http_proxy.h"
 #include "net/pool.h"
+#include "net/tls_trace.h"
 
 enum { MAX_IDLE_HANDLES = 32 };
 
@@ -15,8 +17,7 @@ struct fetcher {
     char *unix_socket;
     bool skip_verify;
     const char *ca_setting;
-    const char *http_proxy;
-    const char *https_proxy;
+    struct http_proxies proxies;
     unsigned drops;
     int64_t next_doubt;
     CURL *idle[MAX_IDLE_HANDLES];
@@ -48,8 +49,9 @@ struct fetch {
     CURL *handle; /* NULL while it waits */
 
     bool wants_connection;
-    unsigned drops; /* the fetcher's, when it went to libcurl */
-    struct url proxy;
+    unsigned drops;                 /* the fetcher's, when it went to libcurl */
+    const struct http_proxy *proxy; /* NULL if it goes direct */
+    struct tls_trace tls;
     struct question question;
     struct curl_slist *addresses;
     CURLSH *address_book;

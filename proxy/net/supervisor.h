@@ -6,6 +6,8 @@
 #include "base/watch.h"
 #include "net/scheduler.h"
 
+enum { HTTP_STATUS_LIMIT = 600 };
+
 struct supervisor {
     struct event_base *base;
     struct watcher *watcher;
@@ -13,6 +15,7 @@ struct supervisor {
     bool single_attempt;          /* try each dependency once, and never again */
     void (*on_change)(void *arg); /* some dependency may have changed state; may be NULL */
     void *arg;
+    bool retry_statuses[HTTP_STATUS_LIMIT]; /* those that the operator calls transient */
     TAILQ_HEAD(, driver) drivers;
 };
 

@@ -6,5 +6,6 @@
 
 #include "base/memory.h"
 
-/* Makes `context` trust them. False if the file that libcurl was built to use cannot be read. */
+/* Makes `context` trust them; false if there are none. As in Go, they are those of a file and of some
+ * directories: SSL_CERT_FILE replaces the usual file, and SSL_CERT_DIR the usual directories. */
 MUST_CHECK bool system_roots_apply(SSL_CTX *context);

@@ -15,12 +15,22 @@ static char *get_part(CURLU *parsed, CURLUPart part)
     return copy;
 }
 
+bool host_address(const char *host, struct in6_addr *out)
+{
+    size_t length = strlen(host);
+    OWNED_STRING text = host[0] == '[' && host[length - 1] == ']'
+                            ? string_format("%.*s", (int)length - 2, host + 1)
+                            : string_join(strchr(host, ':') ? "" : "::ffff:", host);
+    return strpbrk(host, ".:") && inet_pton(AF_INET6, text, out) == 1;
+}
+
 static bool is_loopback_host(const char *host)
 {
-    struct in_addr address;
-    if (inet_pton(AF_INET, host, &address) == 1)
-        return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
-    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0;
+    struct in6_addr address;
+    if (!host_address(host, &address))
+        return strcasecmp(host, "localhost") == 0;
+    return IN6_IS_ADDR_V4MAPPED(&address) ? address.s6_addr[12] == IN_LOOPBACKNET
+                                          : IN6_IS_ADDR_LOOPBACK(&address);
 }
 
 static char *without_secrets(const char *text)
@@ -61,23 +71,6 @@ bool url_parse_foreign(const char *text, struct url *out, struct error *error)
     enum { MAX_LENGTH = 4096 };
     return strlen(text) <= MAX_LENGTH ? url_parse(text, out, error)
                                       : fail(error, "the URL is longer than %d bytes", MAX_LENGTH);
-}
-
-bool url_parse_proxy(const char *text, struct url *out)
-{
-    CURLU *parsed = must_have(curl_url());
-    bool ok =
-        curl_url_set(parsed, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME | CURLU_GUESS_SCHEME) == CURLUE_OK;
-    if (ok) {
-        char *port = NULL;
-        curl_url_get(parsed, CURLUPART_PORT, &port, 0);
-        const char *usual_port = strncasecmp(text, "https://", 8) == 0 ? "443" : "1080"; /* as in libcurl */
-        *out = (struct url){ .host = get_part(parsed, CURLUPART_HOST),
-                             .port = string_copy(port ? port : usual_port) };
-        curl_free(port);
-    }
-    curl_url_cleanup(parsed);
-    return ok;
 }
 
 bool host_needs_lookup(const char *host)

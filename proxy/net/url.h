@@ -1,6 +1,7 @@
 #pragma once
 
 #include <curl/curl.h>
+#include <netinet/in.h>
 
 #include "base/error.h"
 
@@ -23,8 +24,8 @@ MUST_CHECK bool url_parse(const char *text, struct url *out, struct error *error
 MUST_CHECK bool url_parse_foreign(const char *text, struct url *out, struct error *error);
 void url_free(struct url *url);
 
-/* For the value of http_proxy and its kin, which may lack a scheme. Sets only `host` and `port`. */
-MUST_CHECK bool url_parse_proxy(const char *text, struct url *out);
+/* False for a name. Brackets are optional, and an IPv4 address is mapped into IPv6. */
+MUST_CHECK bool host_address(const char *host, struct in6_addr *out);
 
 /* False for an address, and for the names that libcurl takes for loopback (RFC 6761 section 6.3). */
 bool host_needs_lookup(const char *host);

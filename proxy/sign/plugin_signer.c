@@ -59,7 +59,8 @@ static void on_minted(const struct vault_reply *reply, void *arg)
     struct attempt_result result = vault_reply_result(reply);
     bool answered = reply->problem == VAULT_NOT_FOUND || reply->problem == VAULT_REJECTED ||
                     reply->problem == VAULT_GARBLED;
-    struct minted minted = { .status = answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE,
+    struct minted minted = { .status = answered && result.outcome != OUTCOME_TRANSIENT ? MINT_BAD_ANSWER
+                                                                                       : MINT_UNAVAILABLE,
                              .error = reply->error.text };
     finish_mint(arg, &result, &minted);
 }

@@ -152,7 +152,8 @@ static void complete_item(struct sign_call *call, size_t index, const struct vau
     struct item *item = call->items[index];
     struct error error;
     if (reply->problem != VAULT_FINE) {
-        bool answered = reply->problem == VAULT_REJECTED || reply->problem == VAULT_GARBLED;
+        bool answered = (reply->problem == VAULT_REJECTED || reply->problem == VAULT_GARBLED) &&
+                        reply->outcome != OUTCOME_TRANSIENT;
         item_fail(item, answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE, reply->error.text);
     } else if (transit_batch_complete(&call->batch, index, reply->json, &error)) {
         observe(call->signer, (struct attempt_result){ .outcome = OUTCOME_OK });

@@ -102,6 +102,7 @@ struct vault *vault_new(struct supervisor *supervisor, const struct vault_option
     struct vault *vault = memory_new(1, sizeof *vault);
     vault->http = http;
     vault->tokens = options->login.role ? vault_login_new(supervisor, http, &options->login)
+                    : options->token    ? vault_token_fixed_new(options->token)
                                         : vault_token_file_new(supervisor->watcher, options->token_file);
     return vault;
 }

@@ -5,8 +5,9 @@
 
 struct vault_options {
     struct vault_http_options http;
-    const char *token_file;           /* unless we log in */
     struct vault_login_options login; /* if it has a role */
+    const char *token;                /* else this, if not NULL; empty to send none */
+    const char *token_file;           /* else this */
 };
 
 struct vault;

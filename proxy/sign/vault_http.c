@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/timer.h"
+#include "sign/vault_headers.h"
 
 enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400, RECENT_PATHS = 32 };
 #define UNIX_SCHEME "unix://"
@@ -37,6 +38,8 @@ struct vault_http {
     struct fetcher *fetcher;
     char *api; /* ends in /v1 */
     char *namespace_header;
+    struct strings headers;
+    bool refuses_redirects;
     struct recent_path recent[RECENT_PATHS]; /* so that a path's URL is not parsed for each request */
     size_t next_to_replace;
     bool closed;
@@ -122,6 +125,7 @@ static void send_to(struct exchange *exchange, struct target *target, bool redir
                                      .headers = { "X-Vault-Request: true",
                                                   body ? "Content-Type: application/json" : NULL,
                                                   exchange->token_header, exchange->http->namespace_header },
+                                     .more_headers = &exchange->http->headers,
                                      .timeout_ms = exchange->request.deadline - clock_monotonic_ms(),
                                      .urgent = is_urgent(&exchange->request) };
     exchange->fetch = fetch_start(exchange->http->fetcher, &request, on_result, exchange);
@@ -151,6 +155,10 @@ static bool retry_soon(struct exchange *exchange)
 
 static bool follow_redirect(struct exchange *exchange, const char *location, struct error *error)
 {
+    if (exchange->http->refuses_redirects)
+        return fail(
+            error,
+            "Vault redirected us, and VAULT_DISABLE_REDIRECTS is on; name the active node in VAULT_ADDR");
     struct target *target = target_new(location, true, error);
     if (!target)
         return fail(error, "refused Vault's redirect: %s; check its api_addr", error->text);
@@ -202,11 +210,12 @@ void vault_http_send(struct vault_http *http, const struct vault_request *reques
                      vault_done *done, void *arg)
 {
     struct exchange *exchange = memory_new(1, sizeof *exchange);
-    *exchange = (struct exchange){ .http = http,
-                                   .request = *request,
-                                   .token_header = token ? string_join("X-Vault-Token: ", token) : NULL,
-                                   .done = done,
-                                   .arg = arg };
+    *exchange =
+        (struct exchange){ .http = http,
+                           .request = *request,
+                           .token_header = token && *token ? string_join("X-Vault-Token: ", token) : NULL,
+                           .done = done,
+                           .arg = arg };
     TAILQ_INSERT_TAIL(&http->exchanges, exchange, link);
     if (http->closed)
         finish_as_closed(exchange);
@@ -224,12 +233,14 @@ struct vault_http *vault_http_new(struct supervisor *supervisor, const struct va
     struct vault_http *http = memory_new(1, sizeof *http);
     *http = (struct vault_http){
         .base = supervisor->base,
+        .refuses_redirects = options->refuses_redirects,
         .api = url_join(connection.unix_socket ? "http://localhost" : options->address, "v1"),
         .namespace_header = options->namespace ? string_join("X-Vault-Namespace: ", options->namespace) : NULL
     };
     TAILQ_INIT(&http->exchanges);
     OWNED_URL checked = { 0 };
     if (url_parse(http->api, &checked, error) &&
+        (!options->headers || vault_headers_parse(options->headers, &http->headers, error)) &&
         (http->fetcher = fetcher_new(supervisor, &connection, error)))
         return http;
     vault_http_free(http);
@@ -249,6 +260,7 @@ void vault_http_free(struct vault_http *http)
     for (size_t i = 0; i < RECENT_PATHS; i++)
         forget_path(&http->recent[i]);
     memory_free(http->namespace_header);
+    strings_free(&http->headers);
     memory_free(http->api);
     memory_free(http);
 }

@@ -6,6 +6,8 @@
 struct vault_http_options {
     const char *address; /* http, https or unix */
     const char *namespace;
+    const char *headers; /* see vault_headers_parse(); may be NULL */
+    bool refuses_redirects;
     struct fetcher_options connection;
 };
 
@@ -26,6 +28,6 @@ struct vault_http *vault_http_new(struct supervisor *supervisor, const struct va
 void vault_http_close(struct vault_http *http);
 void vault_http_free(struct vault_http *http);
 
-/* `token` is copied, and may be NULL. `done` is called once, perhaps before this returns. */
+/* `token` is copied, and may be NULL or empty. `done` is called once, perhaps before this returns. */
 void vault_http_send(struct vault_http *http, const struct vault_request *request, const char *token,
                      vault_done *done, void *arg);

@@ -61,7 +61,7 @@ static void on_login(const struct vault_reply *reply, void *arg)
     if (reply->problem == VAULT_FINE) {
         failure.outcome = OUTCOME_MENDABLE;
         error_set(&failure.error, "Vault's login reply has no token or no lease; check VAULT_AUTH_MOUNT");
-    } else if (reply->outcome == OUTCOME_MENDABLE && reply->status >= 400) {
+    } else if (!vault_problem_passes(reply->problem) && reply->status >= 400) {
         error_set(
             &failure.error,
             "Vault refused the login as role %s at auth/%s (HTTP %ld, %s); check VAULT_AUTH_MOUNT, and that "
@@ -99,7 +99,7 @@ static void on_renewal(const struct vault_reply *reply, void *arg)
 {
     struct login *self = arg;
     struct vault_lease lease;
-    if (reply->outcome == OUTCOME_TRANSIENT) {
+    if (reply->outcome == OUTCOME_TRANSIENT && vault_problem_passes(reply->problem)) {
         finish_with_failure(self, reply);
     } else if (vault_reply_lease(reply, &lease) && lease.duration_ms >= self->first_lease_ms &&
                self->renewable) {
@@ -164,6 +164,8 @@ static void free_source(struct vault_token *source)
 {
     struct login *self = (struct login *)source;
     driver_free(source->driver);
+    if (has_token(self))
+        text_add(self->options.last_token, self->token.data);
     text_free(&self->token);
     memory_free(self->path);
     memory_free(self);

@@ -14,7 +14,7 @@ struct meaning {
     const char *cure;
 };
 
-/* The first that fits. */
+/* The first that fits. Vault has no error codes, so only its words tell apart the causes of one status. */
 static const struct meaning meanings[] = {
     { 503, "sealed", VAULT_UNAVAILABLE, "Vault is sealed or not initialised", "unseal it" },
     { 503, "no active Vault instance", VAULT_NOT_YET, "Vault has no leader", "check the cluster's quorum" },
@@ -24,7 +24,7 @@ static const struct meaning meanings[] = {
     { 500, "leader", VAULT_NOT_YET, "Vault is changing its leader", "check the cluster's quorum" },
     { 500, "forward", VAULT_NOT_YET, "Vault cannot reach its leader", "check the cluster's quorum" },
     { 403, "invalid token", VAULT_DEAD_TOKEN, "the Vault token is expired, revoked or invalid",
-      "check the agent that writes VAULT_TOKEN_FILE, or the login role's token limits" },
+      "check VAULT_TOKEN, the agent that writes VAULT_TOKEN_FILE, or the login role's token limits" },
     { 403, NULL, VAULT_DENIED, "the Vault policy does not allow this",
       "grant the path to our token's policy, or replace the token: OpenBao says the same of a dead one" },
     { 404, "no handler for route", VAULT_NOT_FOUND, "nothing is mounted there in Vault",
@@ -54,6 +54,7 @@ static void read_refusal(struct fetch_result *result, const char *path, struct v
         error_set(&reply->error, "%s speaks TLS; use https:// in VAULT_ADDR", result->url->shown);
         return;
     }
+    bool transient = result->outcome == OUTCOME_TRANSIENT; /* by its status, which parsing overwrites */
     OWNED_JSON body = fetch_result_json(result);
     OWNED_STRINGS errors = { 0 };
     OWNED_TEXT joined = { 0 };
@@ -64,10 +65,16 @@ static void read_refusal(struct fetch_result *result, const char *path, struct v
     strings_add_split(&words, text_string(&joined), " \t\n*");
     strings_join(&words, " ", &said);
 
-    const struct meaning *meaning = find_meaning(result->status, text_string(&said));
+    static const struct meaning gateway = { 0, NULL, VAULT_DENIED,
+                                            "the call was refused, but not in Vault's words",
+                                            "if a gateway is before Vault, check VAULT_HEADERS" };
+    bool foreign = result->status == 403 && !json_has(body, "errors") && !*result->encoding;
+    const struct meaning *meaning = foreign ? &gateway : find_meaning(result->status, text_string(&said));
+    if (!body && *result->encoding)
+        text_add_format(&said, "a reason in the encoding %s", result->encoding);
     reply->problem = meaning->problem;
-    bool passes = meaning->problem == VAULT_UNAVAILABLE || meaning->problem == VAULT_NOT_YET;
-    reply->outcome = passes ? OUTCOME_TRANSIENT : OUTCOME_MENDABLE;
+    reply->outcome =
+        transient || vault_problem_passes(meaning->problem) ? OUTCOME_TRANSIENT : OUTCOME_MENDABLE;
     (void)snprintf(reply->said, sizeof reply->said, "%s", said.length ? said.data : "no reason given");
     error_set(&reply->error, "%s (%s: HTTP %ld, %s); %s", meaning->summary, path, result->status, reply->said,
               meaning->cure);

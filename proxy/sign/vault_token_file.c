@@ -10,10 +10,38 @@ struct token_file {
     struct text token;
 };
 
+bool vault_vet_credential(const char *text, struct error *error)
+{
+    text += strspn(text, " \t\r\n");
+    if (is_quoted(text))
+        return fail(error, IN_QUOTES);
+    if (*text != '{')
+        return true;
+    OWNED_TEXT copy = { 0 };
+    text_add(&copy, text);
+    OWNED_JSON json = json_parse_object(&copy, NULL, error);
+    if ((json_has(json, "token") && json_has(json, "ttl")) || json_member(json, "wrap_info"))
+        return fail(error,
+                    "is wrapped, and response wrapping is unsupported; remove wrap_ttl from the agent");
+    return fail(error, "is JSON, such as an encrypted sink or a whole reply; give the bare token");
+}
+
+static bool read_token(const char *path, struct text *out, struct error *error)
+{
+    if (!file_read(path, FILE_MAX_TOKEN_SIZE, out, error))
+        return false;
+    if (vault_vet_credential(text_string(out), error))
+        return file_take_token(path, out, error);
+    error_set(error, "the token in %s %s", path, error->text);
+    text_free(out);
+    errno = EINVAL;
+    return false;
+}
+
 bool vault_read_credential(const char *path, struct text *out, struct vault_reply *why)
 {
     *why = (struct vault_reply){ .problem = VAULT_UNAVAILABLE };
-    if (file_read_token(path, out, &why->error))
+    if (read_token(path, out, &why->error))
         return true;
     why->outcome = errno == ENOENT || errno == ENODATA ? OUTCOME_TRANSIENT : OUTCOME_MENDABLE;
     return false;

@@ -45,10 +45,10 @@ def _alternative_name(host):
 class Authority:
     """A CA that nothing trusts unless it is given `file`."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, name=None):
         self._directory = directory
         self._key = new_key()
-        self._name = f"Test CA {uuid.uuid4().hex[:8]}"
+        self._name = name or f"Test CA {uuid.uuid4().hex[:8]}"
         constraints = x509.BasicConstraints(ca=True, path_length=None)
         self.file = self._write(self._certify(self._name, self._key, constraints, days_left=1))
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.nvcf import ROLE, SIGN_PATH
-from harness.standin import answer
+from harness.standin import answer, hang
 from harness.steady_load import SteadyLoad
 from harness.support import replace_file, wait_for
 from harness.vault_setup import PluginRelay, grant
@@ -136,3 +136,25 @@ def test_denial_does_not_cost_the_token_while_no_login_is_possible(transit_proxy
     proxy.wait_log("VAULT_AUTH_JWT_FILE", dependency="vault-login")
     transit.set_policy()
     assert proxy.verify(proxy.mint().token)
+
+
+@pytest.mark.parametrize("command", ["serve", "check"])
+def test_our_own_token_is_revoked_at_the_end(start, auth, transit, relay, command):
+    auth.set_role(transit.name, token_period=3600)
+    proxy = start(command, **auth.settings)
+    proxy.ready().stop() if command == "serve" else proxy.exits(0)
+    [check] = relay.calls_to("capabilities-self")
+    assert relay.ask(check).status == 403
+
+
+def test_a_token_from_a_file_is_not_revoked(transit_proxy, transit, relay):
+    transit_proxy(transit, VAULT_ADDR=relay.url).ready().stop()
+    assert relay.ask(relay.calls_to("capabilities-self")[0]).status == 200
+
+
+def test_a_silent_vault_does_not_hold_up_the_stop(start, auth, transit, relay):
+    auth.set_role(transit.name, token_period=3600)
+    relay.faults["revoke-self"] = hang
+    proxy = start(SHUTDOWN_TIMEOUT="0s", **auth.settings).ready().stop()
+    assert "timed out after" in proxy.wait_log("not revoked")["error"]
+    assert proxy.logs()[-1]["msg"] == "stopped"
