@@ -8,3 +8,4 @@ dependencies:
   - name: token-issuer-sidecar
     version: 0.1.0
     alias: tokenIssuer
+    condition: tokenIssuer.enabled

@@ -1,5 +1,6 @@
 # An install needs metadata.url, one signer, and an answer under `callers`.
 # An empty value leaves the proxy's own default, which `token-issuer-proxy --help` shows.
+# `enabled` is for a parent chart's `condition`. It has no default, which would overrule the parent's `tags`.
 
 image:
   # What scripts/image builds. Push it to your registry and name it here.
@@ -25,6 +26,8 @@ signer:
     # The name of a key in Vault's Transit engine, and where that engine is mounted.
     key: ""
     mount: ""
+    # How long a new version of the key is published before it signs, such as 1h. Empty means 30m.
+    publishAhead: ""
   plugin:
     # The sign path of Vault's JWT secrets plugin, such as services/nvcf-api/jwt/sign.
     signPath: ""
@@ -89,6 +92,8 @@ logLevel: ""
 rateLimit: 100
 # Open connections for each listener.
 maxConnections: 1024
+# More HTTP statuses of a dependency to wait out, such as [404] for a gateway that is still starting.
+retryStatuses: []
 # Any other setting, as entries of the container's `env`.
 extraEnv: []
 # Volumes for the pod, and where the proxy's container mounts them.
@@ -123,9 +128,20 @@ progressDeadlineSeconds: 900
 # Replace the app.kubernetes.io/name label, and the name of every resource.
 nameOverride: ""
 fullnameOverride: ""
+# The namespace of the resources. Empty means the release's.
+namespaceOverride: ""
+# Labels for every resource and pod. They never enter a selector, so they can change.
+commonLabels: {}
+
+service:
+  # NodePort and LoadBalancer publish port 8080 alone.
+  type: ClusterIP
+  annotations: {}
 
 serviceAccount:
-  # Empty means the name of the other resources.
+  # With false, the pod runs as an account that exists.
+  create: true
+  # Empty means the name of the other resources, or "default" with create: false.
   name: ""
   annotations: {}
 
@@ -136,6 +152,7 @@ podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
 imagePullSecrets: []
+priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
@@ -151,7 +168,7 @@ networkPolicy:
   enabled: false
   # NetworkPolicy peers that may ask for tokens and keys (port 8080).
   from: []
-  # Peers that may read /metrics and /statusz (port 8081).
+  # Peers that may read /metrics and /statusz (port 8081), and the keys there with tls.clientCASecretName.
   monitoringFrom: []
 
 # These two need the Prometheus operator. Give them the labels by which your Prometheus selects them.
@@ -174,7 +191,9 @@ httpRoute:
   paths: [/v1/admin/keys]
 
 tests:
-  # For `helm test`: any image with sh, grep and curl.
+  # Render the pod of `helm test`.
+  enabled: true
+  # Any image with sh, grep and curl.
   image: curlimages/curl:8.11.1
   # A service account in this namespace that one of callers.rules admits.
   serviceAccountName: ""

@@ -1,5 +1,6 @@
 # A pod needs metadata.url and one signer. Every container of the pod can then get a token.
 # An empty value leaves the proxy's own default, which `token-issuer-proxy --help` shows.
+# `enabled` is for a parent chart's `condition`. It has no default, which would overrule the parent's `tags`.
 
 # Tokens are served on 127.0.0.1 at this port.
 port: 8180
@@ -34,6 +35,8 @@ signer:
     # The name of a key in Vault's Transit engine, and where that engine is mounted.
     key: ""
     mount: ""
+    # How long a new version of the key is published before it signs, such as 1h. Empty means 30m.
+    publishAhead: ""
   plugin:
     # The sign path of Vault's JWT secrets plugin, such as services/nvcf-api/jwt/sign.
     signPath: ""
@@ -76,6 +79,8 @@ logLevel: ""
 rateLimit: 100
 # Open connections for each listener.
 maxConnections: 1024
+# More HTTP statuses of a dependency to wait out, such as [404] for a gateway that is still starting.
+retryStatuses: []
 # Any other setting, as entries of the container's `env`.
 extraEnv: []
 # Volumes for the pod, and where the proxy's container mounts them.

@@ -8,59 +8,11 @@ import subprocess
 import pytest
 import yaml
 
+from harness.charts import (ANONYMOUS, CHART, CLUSTER, EXAMPLE, KEY, LEAST, LIBRARY, METADATA, OTHER_ISSUER,
+                            PLUGIN, RULE, TRANSIT, VAULT, extra_env, helm_template, pod_of, proxy_of, render,
+                            selects, settings_of, sidecar)
 from harness.proxy import BINARY
-from harness.support import ROOT, require_program
-
-CHART = ROOT / "charts/token-issuer-proxy"
-LIBRARY = ROOT / "charts/token-issuer-sidecar"
-EXAMPLE = ROOT / "charts/sidecar-example"
-
-METADATA = "metadata.url=http://api-keys/v1/services"
-KEY = "signer.key.secretName=keys"
-ANONYMOUS = "callers.allowAnonymous=true"
-LEAST = [METADATA, KEY, ANONYMOUS]
-PLUGIN = [METADATA, ANONYMOUS, "signer.plugin.signPath=jwt/sign"]
-VAULT = "vault.address=http://vault:8200"
-CLUSTER = "callers.kubernetes.enabled=true"
-RULE = "callers.rules[0].name=all,callers.rules[0].claims.sub=*,callers.rules[0].scopes={read}"
-OTHER_ISSUER = "callers.issuers[0].url=https://login.test,callers.issuers[0].audiences={a}"
-
-
-def helm_template(assignments, chart=CHART, release="test", options=()):
-    command = [require_program("helm"), "template", release, chart, "--namespace=api-keys", *options]
-    return subprocess.run(command + [f"--set={each}" for each in assignments], capture_output=True, text=True)
-
-
-def render(*assignments, **arguments):
-    """The manifests by kind."""
-    result = helm_template(assignments, **arguments)
-    assert result.returncode == 0, result.stderr
-    return {each["kind"]: each for each in yaml.safe_load_all(result.stdout)}
-
-
-def pod_of(manifests):
-    return manifests["Deployment"]["spec"]["template"]
-
-
-def proxy_of(manifests):
-    spec = pod_of(manifests)["spec"]
-    return (spec.get("initContainers") or spec["containers"])[0]
-
-
-def settings_of(manifests):
-    return {entry["name"]: entry.get("value") for entry in proxy_of(manifests)["env"]}
-
-
-def selects(manifests, pod):
-    return manifests["Service"]["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
-
-
-def sidecar(*assignments):
-    return render(*(f"tokenIssuer.{each}" for each in assignments), chart=EXAMPLE)
-
-
-def extra_env(name, value="x"):
-    return f"extraEnv[0].name={name},extraEnv[0].value={value}"
+from harness.support import require_program
 
 
 def test_defaults():
@@ -106,6 +58,19 @@ def test_defaults():
       "httpRoute.gateway.name=edge"], "gateway's client certificate"),
     ([*LEAST, CLUSTER, RULE], "token.scopes"),
     ([METADATA, KEY, "tls.clientCASecretName=ca"], "set tls.secretName"),
+    ([*LEAST, "networkPolicy.from[0].ipBlock.cidr=10.0.0.0/8"], "set networkPolicy.enabled=true"),
+    ([*LEAST, "networkPolicy.monitoringFrom[0].ipBlock.cidr=10.0.0.0/8"], "set networkPolicy.enabled=true"),
+    ([*LEAST, "serviceAccount.create=false", "serviceAccount.annotations.a=b"], "serviceAccount.annotations"),
+    ([*LEAST, r"commonLabels.app\.kubernetes\.io/name=other"], "remove it from commonLabels"),
+    ([*LEAST, "signer.transit.publishAhead=1h"], "publishAhead belongs to the Transit signer"),
+    ([*LEAST, "enabled=false"], "condition: token-issuer-proxy.enabled"),
+    ([*LEAST, "enable=true"], "enable"),
+    ([*LEAST, "service.typ=NodePort"], "typ"),
+    ([*LEAST, "service.type=ExternalName"], "LoadBalancer"),
+    ([*LEAST, "namespaceOverride=Other"], "namespaceOverride"),
+    ([*LEAST, "retryStatuses={200}"], "retryStatuses"),
+    ([METADATA, KEY, CLUSTER, RULE, "callers.rules[0].claims.scope.words=a"], "words"),
+    ([METADATA, KEY, CLUSTER, RULE, "callers.rules[0].claims.id=9007199254740993"], "claims"),
     ([*LEAST, "replicas=3"], "replicas"),
     ([*LEAST, "signer.key.secretname=x"], "secretname"),
     ([*LEAST, "token.ttl=soon"], "ttl"),
@@ -120,6 +85,26 @@ def test_refusal_says_what_to_set(assignments, cure):
 @pytest.mark.parametrize("value, setting", [("null", None), ("0", "0"), ("1000000", "1000000")])
 def test_only_zero_turns_the_rate_limit_off(value, setting):
     assert settings_of(render(*LEAST, f"rateLimit={value}")).get("RATE_LIMIT") == setting
+
+
+def test_optional_settings_are_rendered_only_when_set():
+    transit = ["signer.transit.key=k", VAULT, "vault.login.role=r", "signer.key.secretName="]
+    for chart in lambda *more: render(METADATA, ANONYMOUS, *more), sidecar:
+        assert not settings_of(chart(*transit)).keys() & {"TRANSIT_PUBLISH_AHEAD", "RETRY_STATUSES"}
+        settings = settings_of(chart(*transit, "signer.transit.publishAhead=0s", "retryStatuses={404,403}"))
+        assert (settings["TRANSIT_PUBLISH_AHEAD"], settings["RETRY_STATUSES"]) == ("0s", "404,403")
+
+
+def test_vault_token_in_the_environment_is_a_source():
+    assert settings_of(render(*TRANSIT, extra_env("VAULT_TOKEN")))["VAULT_TOKEN"] == "x"
+
+
+def test_rules_may_match_words_and_integers():
+    claims = {"scope": {"word": "read"}, "project_id": 123456789012, "group": [7, "a", {"word": "b"}]}
+    rules = json.dumps([{"claims": claims, "scopes": ["read"]}])
+    manifests = render(METADATA, KEY, CLUSTER, options=[f"--set-json=callers.rules={rules}"])
+    assert json.loads(manifests["ConfigMap"]["data"]["trust.json"], parse_float=str)["rules"][0]["claims"] \
+        == claims
 
 
 def test_the_agent_gets_the_namespace_and_the_ca():
@@ -202,8 +187,10 @@ def test_network_policy_opens_the_probe_port_only_when_asked():
         policy = render(*LEAST, "networkPolicy.enabled=true", *more,
                         "networkPolicy.from[0].ipBlock.cidr=10.0.0.0/8")
         return [(rule["ports"], len(rule["from"])) for rule in policy["NetworkPolicy"]["spec"]["ingress"]]
-    assert ports() == [([{"port": 8080}], 2)]
-    assert ports("networkPolicy.monitoringFrom[0].ipBlock.cidr=10.0.0.0/8")[1] == ([{"port": 8081}], 1)
+    assert ports() == [([{"port": 8080, "protocol": "TCP"}], 2)]
+    assert ports("tests.enabled=false") == [([{"port": 8080, "protocol": "TCP"}], 1)]
+    assert ports("networkPolicy.monitoringFrom[0].ipBlock.cidr=10.0.0.0/8")[1] == \
+        ([{"port": 8081, "protocol": "TCP"}], 1)
 
 
 def test_route_in_the_same_namespace_needs_no_grant():
@@ -276,7 +263,8 @@ def test_sidecar_refusal_says_what_to_set(assignment, cure):
 @pytest.mark.parametrize("read", [
     lambda chart: yaml.safe_load((chart / "values.yaml").read_text()),
     lambda chart: json.loads((chart / "values.schema.json").read_text())["properties"],
-], ids=["values", "schema"])
+    lambda chart: json.loads((chart / "values.schema.json").read_text())["definitions"],
+], ids=["values", "schema", "definitions"])
 def test_the_two_charts_agree_on_what_they_share(read):
     """Helm cannot share values or a schema as it shares the template."""
     own = {"port", "probePort", "holdApplication", "gateReadiness"}

@@ -7,11 +7,11 @@ import subprocess
 import pytest
 import yaml
 
+from harness.charts import LEAST, helm_template, render
 from harness.limits import Estate, metric
 from harness.proxy import KEYS_ROUTE
 from harness.standin import answer
 from harness.support import ROOT, replace_file, require_program
-from test_chart import LEAST, helm_template, render
 
 OURS = {"job": "test-token-issuer-proxy", "namespace": "api-keys"}
 POD = {**OURS, "pod": "one"}

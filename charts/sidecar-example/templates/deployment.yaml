@@ -8,16 +8,24 @@ spec:
   template:
     metadata:
       labels: {app: {{ quote .Release.Name }}}
-      annotations: {{- include "token-issuer-sidecar.annotations" .Subcharts.tokenIssuer | nindent 8 }}
+      {{- with .Subcharts.tokenIssuer }}
+      {{- with include "token-issuer-sidecar.annotations" . }}
+      annotations: {{- nindent 8 . }}
+      {{- end }}
+      {{- end }}
     spec:
-      initContainers: {{- include "token-issuer-sidecar.initContainers" .Subcharts.tokenIssuer | nindent 8 }}
-      volumes: {{- include "token-issuer-sidecar.volumes" .Subcharts.tokenIssuer | nindent 8 }}
+      {{- with .Subcharts.tokenIssuer }}
+      initContainers: {{- include "token-issuer-sidecar.initContainers" . | nindent 8 }}
+      volumes: {{- include "token-issuer-sidecar.volumes" . | nindent 8 }}
+      {{- end }}
       containers:
         - name: application
           image: {{ quote .Values.image }}
+          {{- with .Subcharts.tokenIssuer }}
           env:
             - name: TOKEN_URL
-              value: {{ include "token-issuer-sidecar.url" .Subcharts.tokenIssuer }}/v1/admin/keys
+              value: {{ include "token-issuer-sidecar.url" . }}/v1/admin/keys
+          {{- end }}
           command:
             - sh
             - -c

@@ -1,6 +1,7 @@
 {{/*
 The proxy's container, as both token-issuer-proxy and token-issuer-sidecar define it.
 The sidecar chart links to this file, so it may read only the values that the two have in common.
+Any value may be absent: `helm upgrade --reuse-values` keeps the old chart's defaults in place of values.yaml.
 */}}
 
 {{/* What every container made from the image has. */}}
@@ -67,6 +68,7 @@ SIGNING_KEY_FILE: /run/token-issuer-keys/keys.pem
 {{- end }}
 TRANSIT_KEY: {{ quote .signer.transit.key }}
 TRANSIT_MOUNT: {{ quote .signer.transit.mount }}
+TRANSIT_PUBLISH_AHEAD: {{ .signer.transit.publishAhead | default "" | quote }}
 SIGN_PATH: {{ quote .signer.plugin.signPath }}
 ROLE: {{ quote .signer.plugin.role }}
 VAULT_ADDR: {{ quote .vault.address }}
@@ -87,6 +89,7 @@ TOKEN_TTL: {{ quote .token.ttl }}
 {{- range $name, $value := dict "RATE_LIMIT" .rateLimit "MAX_CONNECTIONS" .maxConnections }}
 {{ $name }}: {{ kindIs "invalid" $value | ternary "" (int $value) | quote }}
 {{- end }}
+RETRY_STATUSES: {{ join "," .retryStatuses | quote }}
 LOG_LEVEL: {{ quote .logLevel }}
 {{- end }}
 {{- end }}
@@ -142,50 +145,6 @@ vault.hashicorp.com/namespace: {{ quote . }}
 vault.hashicorp.com/tls-secret: {{ quote . }}
 vault.hashicorp.com/ca-cert: /vault/tls/ca.crt
 {{- end }}
-{{- end }}
-{{- end }}
-{{- end }}
-
-{{/* Is not empty if extraEnv has the setting. Takes a list: the values, and the setting's name. */}}
-{{- define "token-issuer.inExtraEnv" -}}
-{{- range (first .).extraEnv }}{{ if eq .name (last $) }}true{{ end }}{{ end }}
-{{- end }}
-
-{{- define "token-issuer.check" -}}
-{{- with .Values }}
-{{- $metadataInEnv := or (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_FILE")) (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_URL")) }}
-{{- if not (or .metadata.url $metadataInEnv) }}
-  {{- fail "Set metadata.url to the list of services, such as http://api-keys:8080/v1/services." }}
-{{- end }}
-{{- if and .metadata.url $metadataInEnv }}
-  {{- fail "The metadata has two sources: clear metadata.url, or remove the other from extraEnv." }}
-{{- end }}
-{{- if ne 1 (list .signer.key.secretName .signer.transit.key .signer.plugin.signPath | compact | len) }}
-  {{- fail "Set exactly one signer: signer.key.secretName, signer.transit.key or signer.plugin.signPath." }}
-{{- end }}
-{{- if and .signer.transit.mount (not .signer.transit.key) }}
-  {{- fail "signer.transit.mount belongs to the Transit signer: clear it, or set signer.transit.key." }}
-{{- end }}
-{{- if and .vault.login.mount (not .vault.login.role) }}
-  {{- fail "vault.login.mount belongs to the proxy's own login: clear it, or set vault.login.role." }}
-{{- end }}
-{{- if and .signer.plugin.role (not .signer.plugin.signPath) }}
-  {{- fail "signer.plugin.role belongs to the plugin signer: clear it, or set signer.plugin.signPath." }}
-{{- end }}
-{{- if and .signer.plugin.signPath (or .token.issuer .token.subject .token.scopes .token.ttl) }}
-  {{- fail "The plugin's role in Vault decides what a token says: clear the values under token." }}
-{{- end }}
-{{- if .signer.key.secretName }}
-  {{- if or .vault.address .vault.caSecretName .vault.namespace .vault.login.role .vault.agent.role }}
-    {{- fail "The key signer does not use Vault: clear the values under vault, or choose another signer." }}
-  {{- end }}
-{{- else }}
-  {{- if not .vault.address }}
-    {{- fail "This signer is in Vault: set vault.address." }}
-  {{- end }}
-  {{- if ne 1 (list .vault.login.role .vault.agent.role (include "token-issuer.inExtraEnv" (list . "VAULT_TOKEN_FILE")) | compact | len) }}
-    {{- fail "Set exactly one source of a Vault token: vault.login.role, vault.agent.role, or VAULT_TOKEN_FILE in extraEnv." }}
-  {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

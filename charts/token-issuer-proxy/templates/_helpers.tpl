@@ -1,19 +1,58 @@
+{{/* Names and labels. Under a parent, .Chart.Name is the alias. */}}
+
+{{/* A selector cannot change, so this keeps the letter case of an alias. */}}
 {{- define "token-issuer-proxy.name" -}}
-{{ .Values.nameOverride | default .Chart.Name }}
+{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimAll "-_" }}
+{{- end }}
+
+{{/* Turns tokenIssuer or token_issuer into token-issuer, which can be part of a Service's name. */}}
+{{- define "token-issuer-proxy.dnsLabel" -}}
+{{ regexReplaceAll "([a-z0-9])([A-Z])" . "${1}-${2}" | lower | replace "_" "-" | replace "." "-" }}
 {{- end }}
 
 {{- define "token-issuer-proxy.fullname" -}}
-{{- $name := include "token-issuer-proxy.name" . -}}
+{{- $name := include "token-issuer-proxy.name" . | include "token-issuer-proxy.dnsLabel" -}}
 {{- $joined := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) -}}
-{{ .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" }}
+{{ .Values.fullnameOverride | default $joined | include "token-issuer-proxy.dnsLabel" | trunc 63 | trimAll "-" }}
+{{- end }}
+
+{{- define "token-issuer-proxy.namespace" -}}
+{{ .Values.namespaceOverride | default .Release.Namespace }}
+{{- end }}
+
+{{/* Is not empty unless its argument is false: a switch that is on by default is absent from reused values. */}}
+{{- define "token-issuer-proxy.isOn" -}}
+{{ if ne (toString .) "false" }}true{{ end }}
 {{- end }}
 
 {{- define "token-issuer-proxy.serviceAccount" -}}
+{{- if include "token-issuer-proxy.isOn" .Values.serviceAccount.create -}}
 {{ .Values.serviceAccount.name | default (include "token-issuer-proxy.fullname" .) }}
+{{- else -}}
+{{ .Values.serviceAccount.name | default "default" }}
+{{- end }}
+{{- end }}
+
+{{/* The Service's type, if that reaches outside the cluster. */}}
+{{- define "token-issuer-proxy.externalType" -}}
+{{ with (.Values.service).type }}{{ if ne . "ClusterIP" }}{{ . }}{{ end }}{{ end }}
+{{- end }}
+
+{{/* The name of the Service that has the probe port. */}}
+{{- define "token-issuer-proxy.probeService" -}}
+{{- if include "token-issuer-proxy.externalType" . -}}
+{{ include "token-issuer-proxy.fullname" . | trunc 56 | trimAll "-" }}-probes
+{{- else -}}
+{{ include "token-issuer-proxy.fullname" . }}
+{{- end }}
+{{- end }}
+
+{{- define "token-issuer-proxy.scheme" -}}
+http{{ if .Values.tls.secretName }}s{{ end }}
 {{- end }}
 
 {{- define "token-issuer-proxy.url" -}}
-http{{ if .Values.tls.secretName }}s{{ end }}://{{ include "token-issuer-proxy.fullname" . }}.{{ .Release.Namespace }}.svc:8080
+{{ include "token-issuer-proxy.scheme" . }}://{{ include "token-issuer-proxy.fullname" . }}.{{ include "token-issuer-proxy.namespace" . }}.svc:8080
 {{- end }}
 
 {{- define "token-issuer-proxy.selector" -}}
@@ -27,63 +66,28 @@ app.kubernetes.io/name: token-issuer-test
 app.kubernetes.io/instance: {{ quote .Release.Name }}
 {{- end }}
 
-{{- define "token-issuer-proxy.labels" -}}
+{{- define "token-issuer-proxy.ownLabels" -}}
 {{ include "token-issuer-proxy.selector" . }}
 app.kubernetes.io/version: {{ quote .Chart.AppVersion }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
-helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_." }}
 {{- end }}
 
+{{/* Takes a dict: root, and perhaps one resource's labels, which win over commonLabels but not over the chart's own. */}}
+{{- define "token-issuer-proxy.labels" -}}
+{{- $own := include "token-issuer-proxy.ownLabels" .root | fromYaml }}
+{{- $labels := deepCopy $own }}
+{{- range $key, $value := .root.Values.commonLabels }}{{ $_ := set $labels $key $value }}{{ end }}
+{{- range $key, $value := .labels }}{{ if not (hasKey $own $key) }}{{ $_ := set $labels $key $value }}{{ end }}{{ end }}
+{{- toYaml $labels }}
+{{- end }}
+
+{{/* Takes a dict: root, and perhaps name, namespace, labels and annotations. */}}
 {{- define "token-issuer-proxy.metadata" -}}
-name: {{ include "token-issuer-proxy.fullname" . }}
-namespace: {{ quote .Release.Namespace }}
+name: {{ .name | default (include "token-issuer-proxy.fullname" .root) | quote }}
+namespace: {{ .namespace | default (include "token-issuer-proxy.namespace" .root) | quote }}
 labels: {{- include "token-issuer-proxy.labels" . | nindent 2 }}
-{{- end }}
-
-{{/* The settings beyond those of _container.tpl. */}}
-{{- define "token-issuer-proxy.settings" -}}
-LISTEN_ADDR: ":8080"
-SHUTDOWN_DELAY: {{ .Values.shutdownDelaySeconds }}s
-{{- /* "false" would also refuse callers whose one credential is a client certificate. */}}
-{{- if or .Values.callers.allowAnonymous .Values.callers.rules (not .Values.tls.clientCASecretName) }}
-ALLOW_ANONYMOUS: {{ quote .Values.callers.allowAnonymous }}
-{{- end }}
-{{- if .Values.callers.rules }}
-TRUST_FILE: /run/token-issuer-trust/trust.json
-{{- end }}
-{{- if .Values.tls.secretName }}
-TLS_CERT_FILE: /run/token-issuer-tls/tls.crt
-TLS_KEY_FILE: /run/token-issuer-tls/tls.key
-{{- end }}
-{{- if .Values.tls.clientCASecretName }}
-TLS_CLIENT_CA_FILE: /run/token-issuer-client-ca/ca.crt
-{{- end }}
-{{- if not (or .Values.token.issuer .Values.signer.plugin.signPath) }}
-TOKEN_ISSUER: {{ include "token-issuer-proxy.url" . }}
-{{- end }}
-{{- end }}
-
-{{/* The volumes beyond those of _container.tpl. */}}
-{{- define "token-issuer-proxy.volumes" -}}
-{{- if .Values.callers.rules }}
-- name: token-issuer-trust
-  configMap: {name: {{ include "token-issuer-proxy.fullname" . }}}
-{{- end }}
-{{- if .Values.callers.kubernetes.enabled }}
-- name: token-issuer-api-server
-  projected:
-    sources:
-      - serviceAccountToken: {path: token, expirationSeconds: 3600}
-      - configMap: {name: kube-root-ca.crt}
-{{- end }}
-{{- with .Values.tls.secretName }}
-- name: token-issuer-tls
-  secret: {secretName: {{ quote . }}}
-{{- end }}
-{{- with .Values.tls.clientCASecretName }}
-- name: token-issuer-client-ca
-  secret:
-    secretName: {{ quote . }}
-    items: [{key: ca.crt, path: ca.crt}]
+{{- with .annotations }}
+annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}

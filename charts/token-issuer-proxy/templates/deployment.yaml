@@ -1,3 +1,4 @@
+{{- include "token-issuer-proxy.checkValues" . }}
 {{- $settings := include "token-issuer-proxy.settings" . | fromYaml }}
 {{- $volumes := include "token-issuer-proxy.volumes" . | fromYamlArray }}
 {{- $proxy := dict "root" . "settings" $settings "volumes" $volumes "probePort" 8081 "readiness" true }}
@@ -14,7 +15,8 @@
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- include "token-issuer-proxy.metadata" . | nindent 2 }}
+{{- include "token-issuer-proxy.warnings" . | include "token-issuer.asComments" }}
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicaCount }}
   progressDeadlineSeconds: {{ int .Values.progressDeadlineSeconds }}
@@ -25,12 +27,12 @@ spec:
     matchLabels: {{- include "token-issuer-proxy.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "token-issuer-proxy.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- include "token-issuer-proxy.labels" (dict "root" $ "labels" .Values.podLabels) | nindent 8 }}
       {{- with mergeOverwrite $annotations .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "token-issuer-proxy.serviceAccount" . }}
+      serviceAccountName: {{ include "token-issuer-proxy.serviceAccount" . | quote }}
       automountServiceAccountToken: false
       # A Service's name could otherwise turn into a variable that the proxy reads as a setting.
       enableServiceLinks: false
@@ -39,8 +41,8 @@ spec:
       containers:
         - {{ $container | indent 10 | trim }}
           ports:
-            - {name: http, containerPort: 8080}
-            - {name: probes, containerPort: 8081}
+            - {name: http, containerPort: 8080, protocol: TCP}
+            - {name: probes, containerPort: 8081, protocol: TCP}
       volumes: {{- include "token-issuer.volumes" $proxy | nindent 8 }}
       topologySpreadConstraints:
         {{- range .Values.spreadOver }}
@@ -52,7 +54,7 @@ spec:
           # Pods that a rollout is about to remove must not count.
           matchLabelKeys: [pod-template-hash]
         {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $field }}
       {{ $field }}: {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -1,13 +1,11 @@
 {{- with .Values.httpRoute }}
 {{- if .enabled }}
 {{- $name := include "token-issuer-proxy.fullname" $ }}
-{{- $namespace := .gateway.namespace | default $.Release.Namespace }}
+{{- $ours := include "token-issuer-proxy.namespace" $ }}
+{{- $namespace := .gateway.namespace | default $ours }}
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote $namespace }}
-  labels: {{- include "token-issuer-proxy.labels" $ | nindent 4 }}
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "namespace" $namespace) | nindent 2 }}
 spec:
   parentRefs:
     - name: {{ required "The route needs a gateway: set httpRoute.gateway.name." .gateway.name | quote }}
@@ -21,12 +19,12 @@ spec:
         - path: {type: PathPrefix, value: {{ quote . }}}
         {{- end }}
       backendRefs:
-        - {name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}, port: 8080}
-{{- if ne $namespace $.Release.Namespace }}
+        - {name: {{ $name }}, namespace: {{ quote $ours }}, port: 8080}
+{{- if ne $namespace $ours }}
 ---
 apiVersion: gateway.networking.k8s.io/v1beta1
 kind: ReferenceGrant
-metadata: {{- include "token-issuer-proxy.metadata" $ | nindent 2 }}
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $) | nindent 2 }}
 spec:
   from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: {{ quote $namespace }}}]
   to: [{group: "", kind: Service, name: {{ $name }}}]

@@ -4,19 +4,23 @@
 {{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {{- include "token-issuer-proxy.metadata" . | nindent 2 }}
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $) | nindent 2 }}
 spec:
   podSelector:
     matchLabels: {{- include "token-issuer-proxy.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8080}]
+    - ports: [{port: 8080, protocol: TCP}]
       from:
         {{- toYaml .Values.networkPolicy.from | nindent 8 }}
+        {{- if include "token-issuer-proxy.isOn" .Values.tests.enabled }}
         - podSelector:
             matchLabels: {{- include "token-issuer-proxy.testSelector" . | nindent 14 }}
+        {{- end }}
     {{- with .Values.networkPolicy.monitoringFrom }}
-    - ports: [{port: 8081}]
+    - ports: [{port: 8081, protocol: TCP}]
       from: {{- toYaml . | nindent 8 }}
     {{- end }}
+{{- else if or .Values.networkPolicy.from .Values.networkPolicy.monitoringFrom }}
+  {{- fail "The listed peers would keep nobody out: set networkPolicy.enabled=true, or clear networkPolicy.from and networkPolicy.monitoringFrom." }}
 {{- end }}

@@ -4,7 +4,7 @@
 {{- end }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {{- include "token-issuer-proxy.metadata" . | nindent 2 }}
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $) | nindent 2 }}
 spec:
   maxUnavailable: 1
   # A pod that waits for a dependency must not hold up a drain.

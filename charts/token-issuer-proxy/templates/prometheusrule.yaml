@@ -1,10 +1,11 @@
 {{- if .Values.prometheusRule.enabled }}
-{{- $metadata := include "token-issuer-proxy.metadata" . | fromYaml }}
+{{- $namespace := include "token-issuer-proxy.namespace" . }}
 {{- /* The operator names a ServiceMonitor's job after the Service. */}}
-{{- $ours := printf "job=%q, namespace=%q" $metadata.name .Release.Namespace }}
+{{- $job := include "token-issuer-proxy.probeService" . }}
+{{- $ours := printf "job=%q, namespace=%q" $job $namespace }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata: {{- merge $metadata (dict "labels" .Values.prometheusRule.labels) | toYaml | nindent 2 }}
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "labels" .Values.prometheusRule.labels) | nindent 2 }}
 spec:
   groups:
     - name: token-issuer-proxy
@@ -13,7 +14,7 @@ spec:
         - alert: TokenIssuerDown
           expr: absent(token_issuer_ready{ {{- $ours -}} } == 1)
           for: 5m
-          labels: {severity: critical, namespace: {{ quote .Release.Namespace }}, job: {{ quote $metadata.name }}}
+          labels: {severity: critical, namespace: {{ quote $namespace }}, job: {{ quote $job }}}
           annotations:
             summary: No replica is both ready and scraped.
         - alert: TokenIssuerDependencyUnready

@@ -2,10 +2,9 @@
 {{- if and .Values.networkPolicy.enabled (not .Values.networkPolicy.monitoringFrom) }}
   {{- fail "The network policy would keep Prometheus out: list it in networkPolicy.monitoringFrom." }}
 {{- end }}
-{{- $metadata := include "token-issuer-proxy.metadata" . | fromYaml }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata: {{- merge $metadata (dict "labels" .Values.serviceMonitor.labels) | toYaml | nindent 2 }}
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "labels" .Values.serviceMonitor.labels) | nindent 2 }}
 spec:
   selector:
     matchLabels: {{- include "token-issuer-proxy.selector" . | nindent 6 }}

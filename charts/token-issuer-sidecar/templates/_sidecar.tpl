@@ -1,12 +1,21 @@
-{{/* Call each of these with this chart's own context, such as .Subcharts.tokenIssuer. */}}
+{{/*
+Call each of these with this chart's own context, such as .Subcharts.tokenIssuer.
+A false `condition` removes that context and these templates, so a parent that has one calls them inside `with`.
+*/}}
+
+{{/* Under a parent with no `condition`, enabled=false makes the others render nothing. */}}
+{{- define "token-issuer-sidecar.enabled" -}}
+{{ if ne (toString .Values.enabled) "false" }}true{{ end }}
+{{- end }}
 
 {{/* Where the pod's other containers reach the proxy. */}}
 {{- define "token-issuer-sidecar.url" -}}
-http://127.0.0.1:{{ .Values.port }}
+{{ if include "token-issuer-sidecar.enabled" . }}http://127.0.0.1:{{ .Values.port }}{{ end }}
 {{- end }}
 
 {{/* Entries for the pod's initContainers. */}}
 {{- define "token-issuer-sidecar.initContainers" -}}
+{{- if include "token-issuer-sidecar.enabled" . }}
 {{- if eq (int .Values.port) (int .Values.probePort) }}
   {{- fail "Tokens and probes need a port each: set probePort to something other than port." }}
 {{- end }}
@@ -15,6 +24,7 @@ http://127.0.0.1:{{ .Values.port }}
   {{- $_ := set $settings "TOKEN_ISSUER" (include "token-issuer-sidecar.url" .) }}
 {{- end -}}
 - {{ include "token-issuer.container" (dict "root" . "settings" $settings "probePort" .Values.probePort "readiness" .Values.gateReadiness "volumes" list) | indent 2 | trim }}
+  {{- include "token-issuer-sidecar.notes" . | include "token-issuer.asComments" | replace "\n" "\n  " }}
   # A native sidecar: it starts before the application and is stopped only after it.
   restartPolicy: Always
   # Waits for the listener alone. A probe that waited for a dependency would restart the sidecar.
@@ -30,20 +40,36 @@ http://127.0.0.1:{{ .Values.port }}
     - {name: PROBE_ADDR, value: "127.0.0.1:{{ .Values.probePort }}"}
 {{- end }}
 {{- end }}
+{{- end }}
 
 {{/* Entries for the pod's volumes. */}}
 {{- define "token-issuer-sidecar.volumes" -}}
+{{- if include "token-issuer-sidecar.enabled" . -}}
 {{ include "token-issuer.volumes" (dict "root" . "volumes" list) }}
+{{- end }}
 {{- end }}
 
 {{/* Entries for the pod's annotations; there are none without a Vault Agent. */}}
 {{- define "token-issuer-sidecar.annotations" -}}
+{{- if include "token-issuer-sidecar.enabled" . }}
 {{- with include "token-issuer.agentAnnotations" . -}}
 {{ . }}
 # The proxy needs the agent's token before it starts, and an agent placed last would wait behind it.
 vault.hashicorp.com/agent-init-first: "true"
 {{- with $.Values.securityContext.runAsUser }}
 vault.hashicorp.com/agent-run-as-user: {{ int . | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Lines for NOTES.txt: a warning for each value that has no effect. */}}
+{{- define "token-issuer-sidecar.notes" -}}
+{{- if include "token-issuer-sidecar.enabled" . }}
+{{- include "token-issuer.warnings" . }}
+{{- if not .Values.gateReadiness }}
+  {{- $default := dict "periodSeconds" 2 "timeoutSeconds" 2 "failureThreshold" 3 }}
+  {{- include "token-issuer.unused" (list . "without gateReadiness=true" (dict "readinessProbe" $default)) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,20 +1,33 @@
+{{- /*
+`helm template | kubectl apply` makes this pod too, and a pod cannot be changed. So it spells out what the API server
+would otherwise fill in, and a second apply finds nothing to change.
+*/}}
+{{- if include "token-issuer-proxy.isOn" .Values.tests.enabled }}
+{{- $credentials := or .Values.tests.serviceAccountName .Values.tls.secretName .Values.tests.clientSecretName }}
 apiVersion: v1
 kind: Pod
 metadata:
   name: {{ include "token-issuer-proxy.fullname" . }}-test
-  namespace: {{ quote .Release.Namespace }}
+  namespace: {{ include "token-issuer-proxy.namespace" . | quote }}
   labels: {{- include "token-issuer-proxy.testSelector" . | nindent 4 }}
+    {{- with .Values.commonLabels }}{{ toYaml . | nindent 4 }}{{ end }}
   annotations:
     helm.sh/hook: test
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
   restartPolicy: Never
-  serviceAccountName: {{ .Values.tests.serviceAccountName | default "default" }}
+  serviceAccountName: {{ .Values.tests.serviceAccountName | default "default" | quote }}
   automountServiceAccountToken: false
-  {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
+  {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" }}
   {{- with get $.Values $field }}
   {{ $field }}: {{- toYaml . | nindent 4 }}
   {{- end }}
+  {{- end }}
+  {{- with .Values.tolerations }}
+  tolerations:
+    {{- toYaml . | nindent 4 }}
+    - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+    - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
   {{- end }}
   containers:
     - name: test
@@ -44,10 +57,14 @@ spec:
       volumeMounts: [{name: credentials, mountPath: /credentials, readOnly: true}]
   volumes:
     - name: credentials
+      {{- if not $credentials }}
+      # Server-side apply would drop an empty map.
+      projected: {defaultMode: 420}
+      {{- else }}
       projected:
         sources:
           {{- if .Values.tests.serviceAccountName }}
-          - serviceAccountToken: {path: token, audience: {{ quote .Values.callers.kubernetes.audience }}}
+          - serviceAccountToken: {path: token, expirationSeconds: 3600, audience: {{ quote .Values.callers.kubernetes.audience }}}
           {{- end }}
           {{- with .Values.tls.secretName }}
           - secret: {name: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
@@ -55,3 +72,5 @@ spec:
           {{- with .Values.tests.clientSecretName }}
           - secret: {name: {{ quote . }}, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}
           {{- end }}
+      {{- end }}
+{{- end }}

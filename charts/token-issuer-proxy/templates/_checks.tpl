@@ -1,0 +1,91 @@
+{{/* Checks of the values that both charts have. The sidecar chart links to this file. */}}
+
+{{/* Is not empty if extraEnv has the setting. Takes a list: the values, and the setting's name. */}}
+{{- define "token-issuer.inExtraEnv" -}}
+{{- range (first .).extraEnv }}{{ if eq .name (last $) }}true{{ end }}{{ end }}
+{{- end }}
+
+{{- define "token-issuer.check" -}}
+{{- with .Values }}
+{{- $metadataInEnv := or (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_FILE")) (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_URL")) }}
+{{- if not (or .metadata.url $metadataInEnv) }}
+  {{- fail "Set metadata.url to the list of services, such as http://api-keys:8080/v1/services." }}
+{{- end }}
+{{- if and .metadata.url $metadataInEnv }}
+  {{- fail "The metadata has two sources: clear metadata.url, or remove the other from extraEnv." }}
+{{- end }}
+{{- if ne 1 (list .signer.key.secretName .signer.transit.key .signer.plugin.signPath | compact | len) }}
+  {{- fail "Set exactly one signer: signer.key.secretName, signer.transit.key or signer.plugin.signPath." }}
+{{- end }}
+{{- if and .signer.transit.mount (not .signer.transit.key) }}
+  {{- fail "signer.transit.mount belongs to the Transit signer: clear it, or set signer.transit.key." }}
+{{- end }}
+{{- if and .signer.transit.publishAhead (not .signer.transit.key) }}
+  {{- fail "signer.transit.publishAhead belongs to the Transit signer: clear it, or set signer.transit.key." }}
+{{- end }}
+{{- if and .vault.login.mount (not .vault.login.role) }}
+  {{- fail "vault.login.mount belongs to the proxy's own login: clear it, or set vault.login.role." }}
+{{- end }}
+{{- if and .signer.plugin.role (not .signer.plugin.signPath) }}
+  {{- fail "signer.plugin.role belongs to the plugin signer: clear it, or set signer.plugin.signPath." }}
+{{- end }}
+{{- if and .signer.plugin.signPath (or .token.issuer .token.subject .token.scopes .token.ttl) }}
+  {{- fail "The plugin's role in Vault decides what a token says: clear the values under token." }}
+{{- end }}
+{{- if .signer.key.secretName }}
+  {{- if or .vault.address .vault.caSecretName .vault.namespace .vault.login.role .vault.agent.role }}
+    {{- fail "The key signer does not use Vault: clear the values under vault, or choose another signer." }}
+  {{- end }}
+{{- else }}
+  {{- if not .vault.address }}
+    {{- fail "This signer is in Vault: set vault.address." }}
+  {{- end }}
+  {{- $sources := list .vault.login.role .vault.agent.role (include "token-issuer.inExtraEnv" (list . "VAULT_TOKEN_FILE")) | compact }}
+  {{- if or (gt (len $sources) 1) (not (or $sources (include "token-issuer.inExtraEnv" (list . "VAULT_TOKEN")))) }}
+    {{- fail "Set exactly one source of a Vault token: vault.login.role, vault.agent.role, or VAULT_TOKEN_FILE or VAULT_TOKEN in extraEnv." }}
+  {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+Warnings, one a line, of values that are harmless but do nothing. Releases have stored such values, so they must
+render. A new value that needs another belongs in token-issuer.check instead.
+*/}}
+{{- define "token-issuer.warnings" -}}
+{{- with .Values }}
+{{- if not .signer.key.secretName }}
+  {{- include "token-issuer.unused" (list $ "without signer.key.secretName" (dict "signer.key.secretKey" "keys.pem")) }}
+{{- end }}
+{{- if not .vault.agent.role }}
+  {{- include "token-issuer.unused" (list $ "without vault.agent.role" (dict "vault.agent.authPath" "auth/kubernetes")) }}
+{{- end }}
+{{- if not (or .vault.login.role .vault.agent.role) }}
+  {{- include "token-issuer.unused" (list $ "without vault.login.role or vault.agent.role" (dict "vault.audience" "")) }}
+{{- end }}
+{{- if and (hasPrefix "http://" (toString .vault.address)) (not .vault.agent.role) }}
+  {{- include "token-issuer.unused" (list $ "while vault.address is not https" (dict "vault.caSecretName" "")) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+Warns of each value that is neither empty nor its default. Takes a list: the chart's context, the end of the sentence,
+and a dict from each value's path to its default, since a template cannot read values.yaml.
+*/}}
+{{- define "token-issuer.unused" -}}
+{{- range $path, $default := last . }}
+  {{- $value := (first $).Values }}
+  {{- range splitList "." $path }}{{ $value = index ($value | default dict) . }}{{ end }}
+  {{- if and $value (ne (toJson $value) (toJson $default)) }}
+WARNING: {{ $path }} has no effect {{ index $ 1 }}.
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Turns warnings into comments of a manifest, since `helm template` shows no notes. */}}
+{{- define "token-issuer.asComments" -}}
+{{- range splitList "\n" . | compact }}
+# {{ . }}
+{{- end }}
+{{- end }}

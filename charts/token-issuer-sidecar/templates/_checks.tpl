@@ -1,0 +1,1 @@
+../../token-issuer-proxy/templates/_checks.tpl

@@ -1,0 +1,73 @@
+"""Renders the charts with Helm."""
+
+import shutil
+import subprocess
+
+import yaml
+
+from harness.support import ROOT, require_program
+
+CHART = ROOT / "charts/token-issuer-proxy"
+LIBRARY = ROOT / "charts/token-issuer-sidecar"
+EXAMPLE = ROOT / "charts/sidecar-example"
+RELEASED = ROOT / "tests/system/released_charts"
+
+METADATA = "metadata.url=http://api-keys/v1/services"
+KEY = "signer.key.secretName=keys"
+ANONYMOUS = "callers.allowAnonymous=true"
+LEAST = [METADATA, KEY, ANONYMOUS]
+PLUGIN = [METADATA, ANONYMOUS, "signer.plugin.signPath=jwt/sign"]
+VAULT = "vault.address=http://vault:8200"
+TRANSIT = [METADATA, ANONYMOUS, "signer.transit.key=k", VAULT]
+CLUSTER = "callers.kubernetes.enabled=true"
+RULE = "callers.rules[0].name=all,callers.rules[0].claims.sub=*,callers.rules[0].scopes={read}"
+OTHER_ISSUER = "callers.issuers[0].url=https://login.test,callers.issuers[0].audiences={a}"
+
+
+def helm_template(assignments, chart=CHART, release="test", options=()):
+    command = [require_program("helm"), "template", release, chart, "--namespace=api-keys", *options]
+    return subprocess.run(command + [f"--set={each}" for each in assignments], capture_output=True, text=True)
+
+
+def render_all(*assignments, **arguments):
+    result = helm_template(assignments, **arguments)
+    assert result.returncode == 0, result.stderr
+    return list(filter(None, yaml.safe_load_all(result.stdout)))
+
+
+def render(*assignments, **arguments):
+    """The manifests by kind."""
+    return {each["kind"]: each for each in render_all(*assignments, **arguments)}
+
+
+def with_released_defaults(chart, directory):
+    """A copy of the chart as `helm upgrade --reuse-values` sees it: no newer value has a default."""
+    copy = shutil.copytree(chart, directory / chart.name)
+    for file in copy.rglob("values.yaml"):
+        shutil.copy(RELEASED / f"{file.parent.name}.defaults.yaml", file)
+    return copy
+
+
+def pod_of(manifests):
+    return manifests["Deployment"]["spec"]["template"]
+
+
+def proxy_of(manifests):
+    spec = pod_of(manifests)["spec"]
+    return (spec.get("initContainers") or spec["containers"])[0]
+
+
+def settings_of(manifests):
+    return {entry["name"]: entry.get("value") for entry in proxy_of(manifests)["env"]}
+
+
+def selects(manifests, pod):
+    return manifests["Service"]["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+
+
+def sidecar(*assignments):
+    return render(*(f"tokenIssuer.{each}" for each in assignments), chart=EXAMPLE)
+
+
+def extra_env(name, value="x"):
+    return f"extraEnv[0].name={name},extraEnv[0].value={value}"
