@@ -36,7 +36,9 @@ static bool read_ttl(json_object *body, struct wish *wish, struct denial *denial
         return true;
     json_object *ttl = json_member(body, "ttl");
     int64_t ms = 0;
-    bool valid = json_string(ttl) ? duration_parse(json_string(ttl), &ms) : json_integer(ttl, &wish->ttl_s);
+    if (json_string(ttl) && !duration_read(json_string(ttl), &ms, &denial->error))
+        return deny(denial, REFUSAL_BAD_REQUEST, "\"ttl\": %s", denial->error.text);
+    bool valid = json_string(ttl) || json_integer(ttl, &wish->ttl_s);
     wish->ttl_s += ms / 1000;
     return (valid && wish->ttl_s > 0) ||
            deny(denial, REFUSAL_BAD_REQUEST,

@@ -403,11 +403,12 @@ class Bursts:
         try:
             late_continue(caller, credential())
             send_all(crowd, (padded_mint(size, credential()) for size in BUDGET_SPENDERS))
-            for _ in range(unread + 1):
+            for _ in range(unread):
                 caller.receive()
         finally:
             gate.open()
-        caller.receive()
+        if (reply := caller.receive()) and reply.status == 100:  # there is none if the body came in time
+            caller.receive()
         for wire in crowd:
             wire.receive(), wire.receive()
 
