@@ -63,8 +63,8 @@ static bool read_wish(const struct call *call, struct wish *wish, struct denial 
                     denial->error.text);
 
     if (plugin) {
-        json_object_object_foreach(body, key, value) {
-            (void)value;
+        JSON_FOREACH(member, body) {
+            const char *key = json_object_iter_peek_name(&member);
             if (!wish_refuse_ignored(
                     key, "the plugin signer cannot narrow a token, as its Vault role decides", denial))
                 return false;

@@ -46,7 +46,8 @@ static json_object *build_object(struct builder *builder)
     }
     builder->scratch = key;
     builder->saw_repeated_key |= json_object_object_length(object) != count;
-    /* json-c spends 640 bytes on the table of even "{}". It wants a third of any table to stay free. */
+    /* json-c spends 640 bytes on the table of even "{}". It wants a third of any table to stay free.
+     * The call is not in its public API, so meson.build checks its version. */
     if (count <= FEW_MEMBERS)
         must_succeed(lh_table_resize(json_object_get_object(object), count * 3 / 2 + 1));
     return object;
@@ -196,8 +197,8 @@ bool json_strings(json_object *value, struct strings *out)
 
 const char *json_unknown_key(json_object *object, const char *const *known)
 {
-    json_object_object_foreach(object, key, value) {
-        (void)value;
+    JSON_FOREACH(member, object) {
+        const char *key = json_object_iter_peek_name(&member);
         const char *const *name = known;
         while (*name && strcmp(*name, key) != 0)
             name++;

@@ -40,5 +40,11 @@ MUST_CHECK bool json_seconds(json_object *value, int64_t *out);
 /* Adds the elements to `out` if `value` is an array of nothing but strings. */
 MUST_CHECK bool json_strings(json_object *value, struct strings *out);
 
+/* Visits the members of what must be an object. json-c's own macro reads the fields of its hash table. */
+#define JSON_FOREACH(member, object)                                              \
+    for (struct json_object_iterator member = json_object_iter_begin(object),     \
+                                     member##_end = json_object_iter_end(object); \
+         !json_object_iter_equal(&(member), &member##_end); json_object_iter_next(&(member)))
+
 /* The first key of `object` that is not in the NULL-terminated `known`, or NULL. */
 const char *json_unknown_key(json_object *object, const char *const *known);

@@ -130,8 +130,9 @@ bool transit_key_update(struct transit_key *key, json_object *data, struct error
         return fail(error, "Vault's reply lists no versions; check TRANSIT_MOUNT");
     CLEANUP(transit_key_free) struct transit_key fresh = { 0 };
     CLEANUP(key_decoder_free) struct key_decoder decoder = { 0 };
-    json_object_object_foreach(versions, name, entry) {
-        if (!add_version(&fresh, key, &decoder, name, entry, error))
+    JSON_FOREACH(member, versions) {
+        const char *name = json_object_iter_peek_name(&member);
+        if (!add_version(&fresh, key, &decoder, name, json_object_iter_peek_value(&member), error))
             return false;
     }
     if (fresh.count > 0)
