@@ -1,7 +1,6 @@
 /* Finds requests that evhttp reads one way, and a gateway in front of us might read another. */
 #include <ctype.h>
 #include <event2/http.h>
-#include <event2/http_struct.h> /* libevent has no call that gives the HTTP version */
 #include <event2/keyvalq_struct.h>
 #include <strings.h>
 #include <sys/queue.h>
@@ -24,10 +23,13 @@ const char *request_ambiguity(const struct request *request)
         return "the request line or a header holds a NUL byte";
     unsigned framings = 0;
     unsigned authorizations = 0;
-    struct evkeyval *header;
-    TAILQ_FOREACH(header, evhttp_request_get_input_headers(request->http), next) {
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request->http);
+    const struct evkeyval *header;
+    TAILQ_FOREACH(header, headers, next) {
         if (!is_token(header->key))
             return "a header name holds a space or another character that it may not";
+        if (strchr(header->value, '\r'))
+            return "a header holds a carriage return";
         framings +=
             !strcasecmp(header->key, "Content-Length") || !strcasecmp(header->key, "Transfer-Encoding");
         authorizations += !strcasecmp(header->key, "Authorization");
@@ -37,12 +39,13 @@ const char *request_ambiguity(const struct request *request)
     if (framings > 1)
         return "send one Content-Length or one Transfer-Encoding header";
     const char *length = request_header(request, "Content-Length");
-    const char *encoding = request_header(request, "Transfer-Encoding");
+    /* Untrimmed: after a tab or a folded line, libevent before 2.1.13 does not see the chunks. */
+    const char *encoding = evhttp_find_header(headers, "Transfer-Encoding");
     if (length && (!*length || length[strspn(length, "0123456789")]))
         return "Content-Length must be digits only";
     if (encoding && strcasecmp(encoding, "chunked") != 0)
-        return "the only Transfer-Encoding accepted is chunked";
-    if (encoding && (request->http->major < 1 || request->http->minor < 1)) /* section 6.1 */
+        return "the only Transfer-Encoding accepted is chunked, after one space";
+    if (encoding && !connection_speaks_http_1_1(request->connection)) /* section 6.1 */
         return "Transfer-Encoding needs HTTP/1.1";
     /* For some methods evhttp leaves the body on the wire, where it would run as the next request. */
     bool has_body = encoding || (length && length[strspn(length, "0")]);

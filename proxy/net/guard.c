@@ -84,6 +84,8 @@ static unsigned predecessors_of(enum state state)
     }
 }
 
+enum version { VERSION_AWAITED, VERSION_1_1, VERSION_OTHER };
+
 struct connection {
     enum state state; /* only move() writes it */
     struct listener *listener;
@@ -103,6 +105,7 @@ struct connection {
     size_t parsed;
     size_t nuls; /* among the bytes that belong to no earlier request */
     bool stray_nul;
+    enum version version; /* of the request that evhttp is at */
     size_t upkeep;
     size_t http_cost;
     size_t tls_cost;
@@ -368,6 +371,30 @@ static size_t count_bytes(struct evbuffer *buffer, size_t from, char wanted)
     return found;
 }
 
+/* evhttp has no call that gives the version, so it is noted before evhttp takes the request line off the
+ * input. No line ends before `from`. */
+static void note_version(struct connection *connection, struct evbuffer *input, size_t from)
+{
+    struct evbuffer_ptr at;
+    if (connection->version != VERSION_AWAITED || from == evbuffer_get_length(input))
+        return;
+    evbuffer_ptr_set(input, &at, from, EVBUFFER_PTR_SET);
+    ev_ssize_t end = evbuffer_search(input, "\n", 1, &at).pos;
+    if (end < 0)
+        return;
+    char tail[32] = ""; /* the version, and what spaces a sloppy client leaves after it */
+    size_t length = (size_t)end < sizeof tail ? (size_t)end : sizeof tail - 1;
+    evbuffer_ptr_set(input, &at, (size_t)end - length, EVBUFFER_PTR_SET);
+    evbuffer_copyout_from(input, &at, tail, length);
+    while (length > 0 && (tail[length - 1] == ' ' || tail[length - 1] == '\r'))
+        tail[--length] = '\0';
+    const char *version = strrchr(tail, ' ');
+    /* RFC 9110 section 2.5: a later minor version counts as the latest that we know. */
+    bool is_1_1 = version && strlen(version) == strlen(" HTTP/1.1") && starts_with(version, " HTTP/1.") &&
+                  strchr("123456789", version[strlen(" HTTP/1.")]);
+    connection->version = is_1_1 ? VERSION_1_1 : VERSION_OTHER;
+}
+
 static void resume_parsing(void *arg)
 {
     const struct connection *connection = arg;
@@ -400,8 +427,10 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     connection->received += change->n_added;
     connection->parsed += change->n_deleted;
     size_t added_at = evbuffer_get_length(input) - change->n_added;
-    if (change->n_added)
+    if (change->n_added) {
         connection->nuls += count_bytes(input, added_at, '\0');
+        note_version(connection, input, added_at);
+    }
 
     if (connection->state != REPLYING) /* on_reply_sent() takes up what was pipelined */
         move(connection, READING);
@@ -579,6 +608,11 @@ bool connection_had_stray_nul(const struct connection *connection)
     return connection->stray_nul;
 }
 
+bool connection_speaks_http_1_1(const struct connection *connection)
+{
+    return connection->version == VERSION_1_1;
+}
+
 SSL *connection_tls(const struct connection *connection)
 {
     return connection->tls;
@@ -613,6 +647,8 @@ static void on_reply_sent(struct evhttp_request *request, void *arg)
         condemn(connection, DROP_UNCOUNTED);
     connection->received = pipelined_bytes(connection);
     connection->parsed = connection->tls_steps = 0;
+    connection->version = VERSION_AWAITED;
+    note_version(connection, bufferevent_get_input(connection->stream), 0);
     connection_set_request_cost(connection, 0);
     anchor_set(connection->anchor);
     move(connection, connection->received > 0 ? READING : IDLE);

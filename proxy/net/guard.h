@@ -1,5 +1,6 @@
 /* Bounds what connections can cost, which evhttp does not: their number, their time, their memory, and the
- * CPU of their handshakes. One guard serves all listeners, which so share one budget of memory. */
+ * CPU of their handshakes. One guard serves all listeners, which so share one budget of memory.
+ * It relies on what evhttp does but does not promise, so meson.build checks libevent's version. */
 #pragma once
 
 #include <event2/bufferevent.h>
@@ -46,6 +47,8 @@ struct connection *guard_hold(struct guard *guard, struct evhttp_request *reques
 
 /* True if the request had a NUL outside its body, where evhttp takes it for the end of a line. */
 bool connection_had_stray_nul(const struct connection *connection);
+
+bool connection_speaks_http_1_1(const struct connection *connection); /* in this request */
 
 SSL *connection_tls(const struct connection *connection); /* NULL for plain HTTP, or once it is closed */
 

@@ -1,5 +1,6 @@
 """Routing, framing and the connection guard, including what evhttp gets wrong by itself."""
 
+import itertools
 import contextlib
 import select
 import socket
@@ -11,6 +12,8 @@ from harness.proxy import DISCOVERY_ROUTE, JWKS_ROUTE, KEYS_ROUTE, MINT
 from harness.standin import Gate
 from harness.support import wait_for
 from harness.syscalls import traced
+
+pytestmark = pytest.mark.libraries
 
 KIB = 1024
 LIVEZ = encode_request("GET", "/livez")
@@ -134,6 +137,24 @@ def test_chunks_need_http_1_1(proxy, version):
         received = caller.send(head + b"Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n" + MINT).rest()
     assert (received.split()[1], received.count(b"HTTP/")) == (b"400", 1 + received.count(b"needs HTTP/"))
     assert not proxy.logs(decision="issued")
+
+
+CHUNKS = b"Connection: keep-alive\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"
+
+
+@pytest.mark.parametrize("ending, status", [
+    (b" HTTP/1.1\r\n", 200), (b" HTTP/1.1\n", 200), (b" HTTP/1.1  \r\n", 200), (b" HTTP/1.0\r\n", 400),
+    (b" HTTP/1.0\r\nX: HTTP/1.1\r\n", 400), (b"?HTTP/1.1 HTTP/1.0\r\n", 400),
+])
+def test_each_request_has_its_own_version(proxy, ending, status):
+    """Some of the second request is pipelined, and the rest follows the first reply."""
+    second = b"POST /v1/admin/keys" + ending + CHUNKS
+    for earlier, split in itertools.product([b"1.0", b"1.1"], [0, *range(19, 32), len(second)]):
+        with proxy.connect() as caller:
+            caller.send(b"GET /livez HTTP/%s\r\nConnection: keep-alive\r\n\r\n" % earlier + second[:split])
+            assert caller.receive().text == "OK"
+            reply = caller.send(second[split:]).receive()
+        assert (reply.status, "needs HTTP/1.1" in reply.text) == (status, status == 400), (earlier, split)
 
 
 @pytest.mark.parametrize("space", [b"\t", b"\r\n ", b" \r\n\t"])
