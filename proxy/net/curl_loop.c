@@ -75,7 +75,7 @@ static void keep_socket(struct curl_loop *loop, CURL *handle)
     anchor_set(kept->anchor);
 }
 
-/* libcurl has no call that empties its pool, but it closes a connection that it finds dead. */
+/* Before 8.16 libcurl has no call that empties its pool, but it closes a connection that it finds dead. */
 static void drop(const struct curl_loop *loop, struct kept_socket *kept)
 {
     kept->dropped = true;
@@ -253,15 +253,23 @@ void curl_loop_begin(struct curl_loop *loop)
     event_active(loop->collect, EV_TIMEOUT, 0);
 }
 
+/* Newer libcurl trusts a connection that it checked within the last second, and fails a transfer that meets
+ * several dead ones. But it can be told to reuse none. */
 void curl_loop_drop_connections(struct curl_loop *loop)
 {
+#if CURL_AT_LEAST_VERSION(8, 16, 0)
+    curl_multi_setopt(loop->multi, CURLMOPT_NETWORK_CHANGED, CURLMNWC_CLEAR_CONNS);
+#else
     for (size_t i = 0; i < loop->kept_count; i++)
         drop(loop, &loop->kept[i]);
+#endif
 }
 
 void curl_loop_drop_connection(struct curl_loop *loop, CURL *handle)
 {
     struct kept_socket *kept = find_kept(loop, socket_of(handle));
-    if (kept)
+    if (kept && CURL_AT_LEAST_VERSION(8, 16, 0))
+        curl_loop_drop_connections(loop);
+    else if (kept)
         drop(loop, kept);
 }

@@ -28,6 +28,6 @@ void curl_loop_remove(struct curl_loop *loop, CURL *handle);
 void curl_loop_begin(struct curl_loop *loop);
 
 /* These end connections in the pool: an idle one now, and a busy one after its reply. A connection is in the
- * pool from the `done` of its first transfer. */
+ * pool from the `done` of its first transfer. With a newer libcurl, ending one ends them all. */
 void curl_loop_drop_connections(struct curl_loop *loop);
 void curl_loop_drop_connection(struct curl_loop *loop, CURL *handle);

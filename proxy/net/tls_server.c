@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "jose/base64url.h"
 
@@ -107,7 +108,7 @@ const char *tls_handshake_failure(void)
 static bool has_expired(STACK_OF(X509) * chain)
 {
     for (int i = 0; i < sk_X509_num(chain); i++)
-        if (X509_cmp_current_time(X509_get0_notAfter(sk_X509_value(chain, i))) <= 0)
+        if (ASN1_TIME_cmp_time_t(X509_get0_notAfter(sk_X509_value(chain, i)), time(NULL)) <= 0)
             return true;
     return false;
 }
