@@ -32,6 +32,7 @@ mount -n -t overlay overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc-
 for directory in /tmp /var /dev /usr/local; do mount -n -t tmpfs -o mode=755 tmpfs $directory; done
 mknod -m 666 /dev/null c 1 3; mknod -m 666 /dev/urandom c 1 9; mknod -m 666 /dev/ptmx c 5 2
 mkdir -p /var/tmp /dev/pts /dev/shm /usr/local/bin /etc/token-issuer-proxy
+if [ -e /bin/kill ]; then mount -n --bind /dev/null /bin/kill; fi # as on a host without procps
 mount -n -o remount,bind,ro /
 cp token-issuer-proxy /usr/local/bin
 mount -n --bind config /etc/token-issuer-proxy
