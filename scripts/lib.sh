@@ -27,6 +27,23 @@ as_root() {
     fi
 }
 
+# apt_get ARGUMENT...: apt-get as root, which waits up to ten minutes for another apt to end.
+# DPkg::Lock::Timeout covers neither the lists' lock nor the archives', and every failure exits with 100.
+apt_get() {
+    local errors status deadline=$((SECONDS + 600)) told=false
+    while true; do
+        status=0
+        { errors=$(as_root env LC_ALL=C DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" 2>&1 >&3); } 3>&1 || status=$?
+        if ((status == 0 || SECONDS >= deadline)) || [[ $errors != *"Could not get lock"* ]]; then
+            [[ -z $errors ]] || echo "$errors" >&2
+            return $status
+        fi
+        $told || say "waiting for apt's lock"
+        told=true
+        sleep 1
+    done
+}
+
 # install_packages PACKAGE...: installs those of the Debian packages that are missing.
 install_packages() {
     if ! have dpkg-query; then
@@ -40,8 +57,13 @@ install_packages() {
     done
     ((${#missing[@]})) || return 0
     say "installing ${missing[*]}"
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}"
+    apt_get update
+    apt_get install --yes --no-install-recommends "${missing[@]}"
+}
+
+# conda_create PREFIX SPEC...: makes PREFIX afresh, with the newest of these packages that work together.
+conda_create() {
+    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >&2
 }
 
 # conda_install PROGRAM PREFIX SPEC: installs a package of conda-forge, unless PREFIX has the program.
@@ -53,7 +75,7 @@ conda_install() {
         return 1
     fi
     say "installing $spec from conda-forge into $prefix"
-    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$spec" >&2
+    conda_create "$prefix" "$spec"
 }
 
 # conda_tool PROGRAM [PACKAGE]: puts PROGRAM on PATH, from conda-forge if it is not there already.
@@ -88,8 +110,10 @@ build_release() {
     build build/release --buildtype=release
 }
 
-# Builds build/test/token-issuer-proxy and the unit tests, under ASan and UBSan.
+# build_sanitized [DIRECTORY [MESON_OPTION...]]: builds the proxy and the unit tests under ASan and UBSan,
+# by default in build/test.
+# shellcheck disable=SC2120 # most callers take the default
 build_sanitized() {
     install_packages "${BUILD_PACKAGES[@]}" check
-    build build/test -Db_sanitize=address,undefined -Db_lundef=false -Dwerror=true -Dtests=true
+    build "${1:-build/test}" -Db_sanitize=address,undefined -Db_lundef=false -Dwerror=true -Dtests=true "${@:2}"
 }
