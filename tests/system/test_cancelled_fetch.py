@@ -1,6 +1,10 @@
 """A fetch that is cancelled gives its connection back."""
 
+import pytest
+
 from harness.standin import Server, hang
+
+pytestmark = pytest.mark.libraries
 
 pytest_plugins = ["harness.trust_fixtures"]
 

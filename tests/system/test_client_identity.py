@@ -1,6 +1,6 @@
 """Two client certificates that name different callers never share an audit line's name, or a rate limit."""
 
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from cryptography import x509
@@ -12,6 +12,8 @@ from harness.crypto import new_key, pem
 from harness.limits import Estate
 from harness.proxy import KEYS_ROUTE
 from harness.support import replace_file
+
+pytestmark = pytest.mark.libraries
 
 CN, OU, ORG = NameOID.COMMON_NAME, NameOID.ORGANIZATIONAL_UNIT_NAME, NameOID.ORGANIZATION_NAME
 URI, DNS = x509.UniformResourceIdentifier, x509.DNSName
@@ -31,7 +33,8 @@ class Issuing:
     def _sign(self, subject, key, extensions):
         builder = x509.CertificateBuilder(
             name_of(self._name), name_of(subject), key.public_key(), x509.random_serial_number(),
-            datetime.utcnow() - timedelta(days=1), datetime.utcnow() + timedelta(days=1))
+            datetime.now(timezone.utc) - timedelta(days=1),
+            datetime.now(timezone.utc) + timedelta(days=1))
         for extension in extensions:
             builder = builder.add_extension(extension, critical=False)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)

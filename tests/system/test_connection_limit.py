@@ -4,10 +4,14 @@ import contextlib
 import os
 import resource
 
+import pytest
+
 from harness.limits import LIVEZ, Crowd, dropped, metric
 from harness.proxy import MINT, Proxy
 from harness.standin import Gate
 from harness.support import require_program
+
+pytestmark = pytest.mark.libraries
 
 PROBES = {"PROBE_ADDR": "127.0.0.1:0", "SHUTDOWN_TIMEOUT": "0s"}
 

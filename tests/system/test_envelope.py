@@ -11,6 +11,8 @@ from harness.proxy import KEYS_ROUTE
 from harness.standin import answer
 from harness.support import PATIENCE, require_program
 
+pytestmark = pytest.mark.libraries
+
 CLAIMS = {"sub": "ncp", "iat": 1767323045, "exp": 1767366245, "scopes": ["a", "b/c"], "aud": ["ncp", "s:api"]}
 ENVELOPE = (
     '{"id":"request-1","value":"TOKEN","status":"ACTIVE","owner_type":"SYSTEM","owner_id":"ncp",'

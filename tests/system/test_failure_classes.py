@@ -11,6 +11,8 @@ from harness.namespace import NO_ERROR, NXDOMAIN, SERVFAIL, SILENCE
 from harness.nvcf import NVCF, listing
 from harness.standin import answer, hang, hang_up, reset, send_raw
 
+pytestmark = pytest.mark.libraries
+
 OK = b"HTTP/1.1 200 OK\r\n"
 MIB = 1024 * 1024
 

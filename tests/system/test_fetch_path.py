@@ -11,6 +11,8 @@ from harness.proxy import PASSWORD
 from harness.standin import Server, answer, redirect
 from harness.support import PATIENCE
 
+pytestmark = pytest.mark.libraries
+
 PROXY_VARIABLES = ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"]
 
 

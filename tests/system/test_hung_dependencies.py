@@ -196,7 +196,7 @@ def test_check_does_not_queue_behind_hung_mints(plugin_proxy, plugin, own):
 STALLED = {
     "body": OK + b"Content-Length: 1048576\r\n\r\n" + b" " * 1000 * KIB,
     "header line": OK + b"X: " + b"x" * 95 * KIB,
-    "many headers": OK + b"a:\r\n" * 15_000,
+    "many headers": OK + b"a:\r\n" * 4900,  # newer libcurl itself refuses more than 5,000
 }
 
 

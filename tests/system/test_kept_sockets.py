@@ -1,5 +1,7 @@
 """Kept connections stay in the epoll set between requests, which must neither spin nor deafen the loop."""
 
+import os
+import re
 import socket
 from pathlib import Path
 
@@ -8,6 +10,8 @@ import pytest
 from harness.proxy import KEYS_ROUTE, MINT
 from harness.standin import Gate, hang
 from harness.syscalls import traced
+
+pytestmark = pytest.mark.libraries
 
 
 @pytest.fixture
@@ -33,6 +37,10 @@ def wait_asleep(proxy):
 def test_steady_requests_do_not_change_the_set(proxy, caller):
     with traced(proxy, "epoll_ctl,writev") as calls:
         assert all(caller.request("POST", KEYS_ROUTE).token for _ in range(10))
+    # Newer libcurl also has an eventfd watched, for as long as a transfer runs.
+    for fd in Path(f"/proc/{proxy.process.pid}/fd").iterdir():
+        if "eventfd" in os.path.realpath(fd):
+            calls = [call for call in calls if not re.search(rf"EPOLL_CTL_\w+, {fd.name},", call)]
     steps = "".join("R" if "200 OK" in call else "." for call in calls)
     assert "R" * 9 in steps
 

@@ -10,6 +10,8 @@ from harness.proxy import KEYS_ROUTE
 from harness.standin import Gate
 from harness.wire import BUDGET_SPENDERS, TLS_1_2, TLS_1_3, Wire, late_continue, padded_mint, send_all
 
+pytestmark = pytest.mark.libraries
+
 
 def test_late_write_that_finishes_a_key_update_when_memory_is_spent(plugin_proxy, plugin, authority, own):
     certificate, key = authority.issue()

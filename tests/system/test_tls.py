@@ -15,6 +15,8 @@ from harness.proxy import MINT
 from harness.standin import Gate
 from harness.support import PATIENCE, mount_secret, replace_file, require_program
 
+pytestmark = pytest.mark.libraries
+
 
 def secure(proxy, context):
     proxy.tls = context

@@ -67,7 +67,9 @@ class Authority:
         return context
 
     def client_context(self):
-        return ssl.create_default_context(cafile=self.file)
+        context = ssl.create_default_context(cafile=self.file)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13's default, which demands key ids
+        return context
 
     def _certify(self, subject, key, extension, days_left):
         now = datetime.now(timezone.utc)
