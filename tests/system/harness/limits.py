@@ -71,8 +71,11 @@ class Crowd:
     def _connect(self, tls):
         sock = socket.create_connection(self._address, PATIENCE)
         if tls:
-            sock = tls.wrap_socket(sock, server_hostname=self._address[0])
-            sock.sendall(LIVEZ)  # so many handshakes may outlast the time allowed for a first request
+            sock = tls.wrap_socket(sock, server_hostname=self._address[0], do_handshake_on_connect=False)
+            # When memory is short, a handshake is the first to be evicted. closed() counts those too.
+            with contextlib.suppress(ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError):
+                sock.do_handshake()
+                sock.sendall(LIVEZ)  # so many handshakes may outlast the time allowed for a first request
         return sock
 
     def send(self, data):
