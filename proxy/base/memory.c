@@ -21,7 +21,11 @@ void *memory_new(size_t count, size_t size)
     return must_have(calloc(count ? count : 1, size));
 }
 
-void *memory_resize(void *pointer, size_t size)
+/* For those that use a block's whole usable size. Inlined beside the allocation, _FORTIFY_SOURCE=3 would know
+ * the size that was asked for, and abort. */
+#define NEVER_INLINED __attribute__((noinline))
+
+NEVER_INLINED void *memory_resize(void *pointer, size_t size)
 {
     size_t held = pointer ? malloc_usable_size(pointer) : 0;
     void *moved = must_have(malloc(size ? size : 1));
@@ -37,7 +41,7 @@ void *memory_grow(void *array, size_t count, size_t size)
     return full ? memory_resize(array, (count ? count * 2 : 1) * size) : array;
 }
 
-void memory_free(void *pointer)
+NEVER_INLINED void memory_free(void *pointer)
 {
     if (!pointer)
         return;
