@@ -46,7 +46,7 @@ libraries = [libcurl, libevent, dependency('libevent_openssl'), json_c, dependen
 
 # We rely on more of these two than they promise. Raise a bound only once the tests pass with the new series.
 foreach each : [
-  ['libevent', libevent, '2.2', 'proxy/net/guard.c relies on how evhttp sets up, reads and frees a connection'],
+  ['libevent', libevent, '2.2', 'proxy/http_server/connections.c relies on how evhttp sets up, reads and frees a connection'],
   ['json-c', json_c, '0.19', 'proxy/base/json.c shrinks its hash tables and wipes its strings in place'],
 ]
   if each[1].version().version_compare('>= ' + each[2]) and not get_option('untested_libraries')

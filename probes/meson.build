@@ -1,6 +1,6 @@
 probes_sources = files(
   'backoff.c',
-  'dependency.c',
+  'dependency_machine.c',
   'notify.c',
   'policies.c',
   'probe.c',

@@ -1,7 +1,7 @@
 /* How each kind of dependency is retried. */
 #pragma once
 
-#include "probes/dependency.h"
+#include "probes/dependency_machine.h"
 
 enum resolve_mode { RESOLVE_BACKGROUND, RESOLVE_REQUIRED, RESOLVE_ON_DEMAND };
 

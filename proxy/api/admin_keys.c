@@ -1,9 +1,9 @@
 /* POST /v1/admin/keys: the route, and the envelope, that NVCF's clients know. */
 #include <strings.h>
 
-#include "api/issuance.h"
 #include "base/json_write.h"
 #include "base/time_text.h"
+#include "issuance/issuance.h"
 
 enum { MAX_BODY_VALUES = 1000 };
 static const char *const narrowing_keys[] = { "scopes", "audiences", "ttl", NULL };

@@ -1,10 +1,10 @@
 /* What the routes work with, and what they count. */
 #pragma once
 
-#include "api/rate_limit.h"
 #include "api/refusal.h"
+#include "http_server/server.h"
+#include "issuance/rate_limit.h"
 #include "metadata/metadata.h"
-#include "net/server.h"
 #include "sign/signer.h"
 #include "trust/trust.h"
 

@@ -1,10 +1,10 @@
 #include "api/routes.h"
 
 #include "api/discovery.h"
-#include "api/exposition.h"
 #include "api/health.h"
-#include "api/issuance.h"
+#include "api/metrics.h"
 #include "base/clock.h"
+#include "issuance/issuance.h"
 
 #define PATH_OAUTH_METADATA "/.well-known/oauth-authorization-server"
 

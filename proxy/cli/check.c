@@ -1,5 +1,5 @@
 #include "base/log.h"
-#include "cli/assembly.h"
+#include "cli/app.h"
 #include "cli/commands.h"
 
 static void describe_success(const struct assembly *assembly, const struct driver *driver, struct text *out)

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/time_text.h"
 #include "base/utf8.h"
-#include "cli/assembly.h"
+#include "cli/app.h"
 #include "cli/commands.h"
 #include "trust/rules.h"
 

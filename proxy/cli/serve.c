@@ -4,7 +4,7 @@
 #include "api/routes.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/assembly.h"
+#include "cli/app.h"
 #include "cli/commands.h"
 #include "cli/lifecycle.h"
 #include "config/setting_parsers.h"

@@ -8,11 +8,11 @@
 #include "base/pem.h"
 #include "base/time_text.h"
 #include "base/utf8.h"
+#include "http_client/http_proxy.h"
 #include "jose/claims.h"
 #include "net/address.h"
-#include "net/http_proxy.h"
-#include "sign/vault_headers.h"
-#include "sign/vault_token.h"
+#include "vault/headers.h"
+#include "vault/token.h"
 
 /* All parsers share one signature, whether or not they have a number to give. */
 // NOLINTBEGIN(readability-non-const-parameter)

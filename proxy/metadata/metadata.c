@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "net/document.h"
+#include "http_client/document.h"
 
 #define EXAMPLE_SERVICE "{\"service_id\":\"dev-service\",\"audience_service_ids\":[\"dev-service\"]}"
 

@@ -1,8 +1,8 @@
 /* The service that we issue tokens for, as a dependency: fetched, selected, and kept through failures. */
 #pragma once
 
+#include "loop/dependency.h"
 #include "metadata/service.h"
-#include "net/driver.h"
 
 /* The strings must outlast the metadata. */
 struct metadata_options {

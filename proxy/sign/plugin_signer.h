@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sign/signer.h"
-#include "sign/vault.h"
+#include "vault/client.h"
 
 /* What is pointed to must outlast the signer. */
 struct plugin_options {

@@ -3,7 +3,7 @@
 
 #include "jose/claims.h"
 #include "jose/jwks.h"
-#include "net/driver.h"
+#include "loop/dependency.h"
 
 enum { MINT_TIMEOUT_MS = 5000 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sign/signer.h"
-#include "sign/vault.h"
+#include "vault/client.h"
 
 struct transit_options {
     const char *mount;

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "sign/vault_capabilities.h"
+#include "vault/capabilities.h"
 
 enum {
     MAX_TRIALS = 32,        /* in one attempt, each of another path; the next attempt goes on from there */

@@ -4,7 +4,7 @@
 
 #include "sign/mint_record.h"
 #include "sign/signer.h"
-#include "sign/vault.h"
+#include "vault/client.h"
 
 struct vault_check {
     /* The signer sets these, and zeroes the rest. */

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "http_client/document.h"
 #include "jose/jwks_parse.h"
-#include "net/document.h"
 
 enum { MIN_REFRESH_MS = 60 * 1000, DEFAULT_REFRESH_MS = 5 * 60 * 1000, MAX_REFRESH_MS = 60 * 60 * 1000 };
 

@@ -1,8 +1,8 @@
 /* An OIDC issuer as a dependency: resolved means that its keys are in hand. */
 #pragma once
 
+#include "http_client/fetch.h"
 #include "jose/jwks_packed.h"
-#include "net/fetch.h"
 #include "trust/policy.h"
 
 struct issuer_options {

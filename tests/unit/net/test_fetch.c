@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "http_client/fetch.h"
 #include "net/address.h"
-#include "net/fetch.h"
 #include "runner.h"
 
 enum { TIMEOUT_MS = 1000, NOT_YET = -1 };

@@ -1,6 +1,6 @@
 #include "runner.h"
 #undef fail /* Check has one too */
-#include "sign/vault_reply.h"
+#include "vault/reply.h"
 
 #define ERRORS(text) "{\"errors\":[\"" text "\"]}"
 

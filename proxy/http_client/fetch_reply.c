@@ -1,0 +1,186 @@
+/* Takes a reply in, and says what became of a fetch. */
+#include <stdlib.h>
+#include <strings.h>
+
+#include "http_client/failure.h"
+#include "http_client/fetcher_private.h"
+
+enum { MAX_HEADER_BYTES = 64 * 1024, MAX_WAIT_S = 86400 };
+enum { HEADER_OVERHEAD = 96 }; /* libcurl keeps a record of each line */
+
+static bool hold(struct fetch *fetch, size_t count)
+{
+    fetch->stored += count;
+    return pool_hold(&fetch->place, fetch->stored);
+}
+
+size_t fetch_on_body(char *data, size_t size, size_t count, void *arg)
+{
+    struct fetch *fetch = arg;
+    fetch->result.too_large = size * count > FETCH_MAX_BODY - fetch->result.body.length;
+    if (fetch->result.too_large || !hold(fetch, size * count))
+        return 0;
+    text_add_bytes(&fetch->result.body, data, size * count);
+    return size * count;
+}
+
+static bool is_header(const char *line, size_t length, const char *name)
+{
+    return length > strlen(name) && strncasecmp(line, name, strlen(name)) == 0;
+}
+
+/* RFC 9111 section 5.2.2. */
+static int64_t max_age_of(const char *line, size_t length)
+{
+    OWNED_STRING directives = must_have(strndup(line, length));
+    if (strcasestr(directives, "no-store") || strcasestr(directives, "no-cache"))
+        return 0;
+    const char *max_age = strcasestr(directives, "max-age=");
+    if (!max_age)
+        return -1;
+    long seconds = strtol(max_age + strcspn(max_age, "0123456789,"), NULL, 10);
+    return (seconds < MAX_WAIT_S ? seconds : MAX_WAIT_S) * 1000;
+}
+
+static void note_encodings(struct fetch_result *result, const char *line, size_t length)
+{
+    OWNED_STRING header = must_have(strndup(line, length));
+    OWNED_STRINGS names = { 0 };
+    strings_add_split(&names, header + strcspn(header, ":"), ":, \t\r\n");
+    for (size_t i = 0; i < names.count; i++)
+        if (strcasecmp(names.items[i], "identity") != 0 && strcasecmp(names.items[i], "chunked") != 0)
+            (void)snprintf(result->encoding, sizeof result->encoding, "%s", names.items[i]);
+}
+
+size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
+{
+    struct fetch *fetch = arg;
+    size_t length = size * count;
+    if (is_header(line, length, "Content-Encoding:") || is_header(line, length, "Transfer-Encoding:"))
+        note_encodings(&fetch->result, line, length);
+    if (is_header(line, length, "HTTP/"))
+        fetch->result.length_known = fetch->headers_ended = false; /* an interim reply may have come first */
+    else if (is_header(line, length, "Content-Length:") || is_header(line, length, "Transfer-Encoding:"))
+        fetch->result.length_known = true;
+    else if (is_header(line, length, "Cache-Control:"))
+        fetch->result.max_age_ms = max_age_of(line, length);
+    else if (line[0] == '\r' || line[0] == '\n')
+        fetch->headers_ended = true;
+    fetch->header_bytes += length;
+    fetch->result.too_large = fetch->header_bytes > MAX_HEADER_BYTES;
+    return !fetch->result.too_large && hold(fetch, length + HEADER_OVERHEAD) ? length : 0;
+}
+
+static enum outcome judge_status(const struct fetch *fetch, long status)
+{
+    bool listed =
+        status >= 0 && status < HTTP_STATUS_LIMIT && fetch->fetcher->supervisor->retry_statuses[status];
+    return listed ? OUTCOME_TRANSIENT : outcome_of_status(status);
+}
+
+static void blame_encoding(struct fetch_result *result)
+{
+    error_set(&result->error,
+              "the reply of %s has the encoding \"%s\", which we did not ask for; turn compression off in "
+              "the server or its gateway",
+              result->url->shown, result->encoding);
+}
+
+static void read_reply(struct fetch *fetch)
+{
+    struct fetch_result *result = &fetch->result;
+    curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &result->status);
+    result->outcome = judge_status(fetch, result->status);
+    if (result->outcome == OUTCOME_OK)
+        return;
+    curl_off_t retry_after = 0;
+    curl_easy_getinfo(fetch->handle, CURLINFO_RETRY_AFTER, &retry_after);
+    if (retry_after > 0)
+        result->retry_after_ms = (retry_after < MAX_WAIT_S ? retry_after : MAX_WAIT_S) * 1000;
+    curl_easy_getinfo(fetch->handle, CURLINFO_REDIRECT_URL, &result->location);
+    error_set(&result->error, "%s answered HTTP %ld%s", result->url->shown, result->status,
+              cure_for_status(result->status, result->outcome));
+}
+
+static void read_transfer_failure(struct fetch *fetch, CURLcode code)
+{
+    if (fetch->tls.verify_error) { /* libcurl reports whichever of OpenSSL's errors came first */
+        code = CURLE_PEER_FAILED_VERIFICATION;
+        (void)snprintf(fetch->detail, sizeof fetch->detail, "SSL certificate problem: %s",
+                       X509_verify_cert_error_string(fetch->tls.verify_error));
+    }
+    fetch->result.outcome = outcome_of_transfer(code, &fetch->tls);
+    bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
+    error_set(&fetch->result.error, "%s: %s%s%s", fetch->result.url->shown,
+              *fetch->detail ? fetch->detail : curl_easy_strerror(code), cure_for_transfer(code, &fetch->tls),
+              about_ca ? fetch->fetcher->ca_setting : "");
+}
+
+static void read_failure(struct fetch *fetch, CURLcode code)
+{
+    struct fetch_result *result = &fetch->result;
+    const char *shown = result->url->shown;
+    result->outcome = OUTCOME_PERMANENT;
+    result->unsent = code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST;
+    long tunnel_status = 0;
+    if (fetch->handle && fetch->proxy)
+        curl_easy_getinfo(fetch->handle, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
+    if (result->too_large) {
+        error_set(&result->error,
+                  "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL", shown);
+    } else if (fetch->place.evicted) {
+        result->outcome = OUTCOME_TRANSIENT;
+        error_set(&result->error,
+                  "gave up on the reply of %s: too many replies of over 32 KiB are arriving at once; "
+                  "look for dependencies that stall",
+                  shown);
+    } else if (fetch->proxy && !fetch->proxy->hop.host) {
+        error_set(&result->error, "%s: the URL in %s is malformed; " HTTP_PROXY_FORM, shown,
+                  fetch->proxy->variable);
+    } else if (fetch->proxy && tunnel_status >= 300) {
+        result->outcome = judge_status(fetch, tunnel_status);
+        error_set(
+            &result->error,
+            "%s: the proxy in %s answered CONNECT with HTTP %ld; check it, or list the host in NO_PROXY",
+            shown, fetch->proxy->variable, tunnel_status);
+    } else if (code == CURLE_BAD_CONTENT_ENCODING && *result->encoding) {
+        blame_encoding(result);
+    } else {
+        read_transfer_failure(fetch, code);
+    }
+}
+
+void fetch_read_result(struct fetch *fetch, CURLcode code)
+{
+    if (code == CURLE_OK && (!fetch->headers_ended || fetch->place.evicted))
+        code = CURLE_PARTIAL_FILE; /* curl calls the first a success */
+    long status = 0;
+    if (fetch->handle)
+        curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &status);
+    bool huge_error_page = fetch->result.too_large && fetch->headers_ended && status != 200;
+    if (code == CURLE_OK || huge_error_page)
+        read_reply(fetch);
+    else
+        read_failure(fetch, code);
+}
+
+json_object *fetch_result_json(struct fetch_result *result)
+{
+    bool cut_short = false;
+    struct json_rules rules = { .allow_repeated_keys = true, .cut_short = &cut_short };
+    struct error cause;
+    text_drop_byte_order_mark(&result->body);
+    json_object *document = json_parse_object(&result->body, &rules, &cause);
+    if (!document && *result->encoding) {
+        result->outcome = OUTCOME_PERMANENT;
+        blame_encoding(result);
+    } else if (!document && cut_short && !result->length_known) {
+        result->outcome = OUTCOME_TRANSIENT;
+        error_set(&result->error, "the reply of %s was cut short", result->url->shown);
+    } else if (!document) {
+        result->outcome = OUTCOME_PERMANENT;
+        error_set(&result->error, "the reply of %s is not valid JSON (%s); check the URL", result->url->shown,
+                  cause.text);
+    }
+    return document;
+}

@@ -1,0 +1,156 @@
+#include "http_server/request_private.h"
+
+#include <event2/buffer.h>
+#include <stdio.h>
+
+#include "base/json_write.h"
+
+enum { WORTH_FREEING = 4096 };
+
+static enum evhttp_cmd_type method_of(const struct request *request)
+{
+    return evhttp_request_get_command(request->http);
+}
+
+bool request_is_get(const struct request *request)
+{
+    return method_of(request) == EVHTTP_REQ_GET || method_of(request) == EVHTTP_REQ_HEAD;
+}
+
+bool request_is_post(const struct request *request)
+{
+    return method_of(request) == EVHTTP_REQ_POST;
+}
+
+bool request_path_is(const struct request *request, const char *start, const char *rest)
+{
+    const char *target = evhttp_request_get_uri(request->http);
+    return starts_with(target, start) && starts_with(target + strlen(start), rest) &&
+           strcspn(target, "?") == strlen(start) + strlen(rest);
+}
+
+const char *request_query(const struct request *request)
+{
+    const char *mark = strchr(evhttp_request_get_uri(request->http), '?');
+    return mark ? mark + 1 : "";
+}
+
+const char *request_header(const struct request *request, const char *name)
+{
+    const char *value = evhttp_find_header(evhttp_request_get_input_headers(request->http), name);
+    return value ? value + strspn(value, " \t") : NULL; /* evhttp trims only the end */
+}
+
+void request_body(const struct request *request, struct text *out)
+{
+    struct evbuffer *body = evhttp_request_get_input_buffer(request->http);
+    size_t length = evbuffer_get_length(body);
+    if (length > 0)
+        evbuffer_copyout(body, text_extend(out, length), length);
+}
+
+const char *request_peer(const struct request *request)
+{
+    struct evhttp_connection *connection = evhttp_request_get_connection(request->http);
+    char *address = NULL;
+    ev_uint16_t port = 0;
+    if (connection)
+        evhttp_connection_get_peer(connection, &address, &port);
+    if (address && starts_with(address, "::ffff:"))
+        return address + strlen("::ffff:");
+    return address ? address : "";
+}
+
+void request_client_identity(const struct request *request, struct client_identity *out)
+{
+    const SSL *tls = connection_tls(request->connection);
+    if (tls)
+        tls_client_identity(tls, out);
+}
+
+bool request_may_wait(const struct request *request)
+{
+    return connection_may_wait(request->connection);
+}
+
+bool request_may_wait_as_stranger(const struct request *request)
+{
+    return request->held <= request->max_connections - request->max_connections / 2 &&
+           request_may_wait(request);
+}
+
+bool request_may_wait_with_grant(const struct request *request)
+{
+    return request->held <= request->max_connections - request->max_connections / 4 &&
+           request_may_wait(request);
+}
+
+void request_replace_input(struct request *request, size_t cost)
+{
+    size_t kept = connection_request_cost(request->connection);
+    if (kept > WORTH_FREEING) {
+        struct evkeyvalq *headers = evhttp_request_get_input_headers(request->http);
+        struct evbuffer *body = evhttp_request_get_input_buffer(request->http);
+        OWNED_STRING keep_alive = string_copy(evhttp_find_header(headers, "Connection")); /* for the reply */
+        evhttp_clear_headers(headers);
+        evbuffer_drain(body, evbuffer_get_length(body));
+        if (keep_alive)
+            evhttp_add_header(headers, "Connection", keep_alive);
+        kept = 2 * strlen(evhttp_request_get_uri(request->http)) + (keep_alive ? strlen(keep_alive) : 0);
+    }
+    connection_set_request_cost(request->connection, kept + cost);
+}
+
+void request_add_reply_header(struct request *request, const char *name, const char *value)
+{
+    evhttp_add_header(evhttp_request_get_output_headers(request->http), name, value);
+}
+
+/* Returns where the body goes, or NULL if none is sent. */
+static struct evbuffer *begin_reply(struct request *request, const char *content_type, size_t length)
+{
+    char digits[24];
+    (void)snprintf(digits, sizeof digits, "%zu", length);
+    request_add_reply_header(request, "Content-Type", content_type);
+    request_add_reply_header(request, "Content-Length", digits);
+    /* With a method that we never serve, we cannot be sure where the request ended. */
+    if (*request->end_keep_alive || !(request_is_get(request) || request_is_post(request)))
+        request_add_reply_header(request, "Connection", "close");
+    bool head = method_of(request) == EVHTTP_REQ_HEAD; /* evhttp would send a body all the same */
+    return head ? NULL : evhttp_request_get_output_buffer(request->http);
+}
+
+static void end_reply(struct request *request, int status, size_t cost)
+{
+    connection_reply(request->connection, request->http, status, status == 429 ? "Too Many Requests" : NULL,
+                     cost);
+    memory_free(request);
+}
+
+void request_reply(struct request *request, int status, const char *content_type, const char *body)
+{
+    size_t length = strlen(body);
+    struct evbuffer *output = begin_reply(request, content_type, length);
+    if (output)
+        evbuffer_add(output, body, length);
+    end_reply(request, status, output ? 2 * length : 0); /* libevent rounds a buffer up to a power of two */
+}
+
+void request_reply_shared(struct request *request, int status, const char *content_type,
+                          struct evbuffer *body)
+{
+    struct evbuffer *output = begin_reply(request, content_type, evbuffer_get_length(body));
+    if (output)
+        evbuffer_add_buffer_reference(output, body);
+    end_reply(request, status, 0);
+}
+
+void request_reply_error(struct request *request, int status, const char *error, const char *description)
+{
+    OWNED_TEXT body = { 0 };
+    text_add(&body, "{");
+    json_write_member(&body, "error", error);
+    json_write_member(&body, "error_description", description);
+    text_add(&body, "}\n");
+    request_reply(request, status, CONTENT_JSON, body.data);
+}

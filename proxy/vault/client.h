@@ -1,0 +1,27 @@
+/* Calls to Vault under our token. When Vault refuses the token, a call gets a new one and tries once more. */
+#pragma once
+
+#include "vault/token.h"
+
+struct vault_options {
+    struct vault_http_options http;
+    struct vault_login_options login; /* if it has a role */
+    const char *token;                /* else this, if not NULL; empty to send none */
+    const char *token_file;           /* else this */
+};
+
+struct vault;
+
+struct vault *vault_new(struct supervisor *supervisor, const struct vault_options *options,
+                        struct error *error);
+void vault_free(struct vault *vault); /* fails the calls under way first */
+
+/* `done` is called once, perhaps before this returns. */
+void vault_call(struct vault *vault, const struct vault_request *request, vault_done *done, void *arg);
+
+/* The same, but a plain 403 is the answer, and says nothing against the token. */
+void vault_call_if_allowed(struct vault *vault, const struct vault_request *request, vault_done *done,
+                           void *arg);
+
+/* For a call that found our token too weak without being refused: the next token may be better. */
+void vault_doubt_token(struct vault *vault);

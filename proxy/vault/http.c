@@ -1,0 +1,266 @@
+#include "vault/http.h"
+
+#include "base/clock.h"
+#include "base/timer.h"
+#include "vault/headers.h"
+
+enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400, RECENT_PATHS = 32 };
+#define UNIX_SCHEME "unix://"
+
+/* Shared by the exchanges that go there. */
+struct target {
+    unsigned users;
+    struct url url;
+};
+
+struct exchange {
+    struct vault_http *http;
+    struct vault_request request;
+    char *token_header;
+    struct target *target;
+    bool redirected;
+    unsigned retries;
+    unsigned risky_retries;
+    struct fetch *fetch;
+    struct event *pause;
+    vault_done *done;
+    void *arg;
+    TAILQ_ENTRY(exchange) link;
+};
+
+struct recent_path {
+    char *path;
+    struct target *target;
+};
+
+struct vault_http {
+    struct event_base *base;
+    struct fetcher *fetcher;
+    char *api; /* ends in /v1 */
+    char *namespace_header;
+    struct strings headers;
+    bool refuses_redirects;
+    struct recent_path recent[RECENT_PATHS]; /* so that a path's URL is not parsed for each request */
+    size_t next_to_replace;
+    bool closed;
+    TAILQ_HEAD(, exchange) exchanges;
+};
+
+static void on_result(struct fetch_result *result, void *arg);
+
+static struct target *target_new(const char *text, bool redirected, struct error *error)
+{
+    struct url url;
+    if (!(redirected ? url_parse_foreign : url_parse)(text, &url, error))
+        return NULL;
+    struct target *target = memory_new(1, sizeof *target);
+    *target = (struct target){ .users = 1, .url = url };
+    return target;
+}
+
+static void target_release(struct target *target)
+{
+    if (!target || --target->users > 0)
+        return;
+    url_free(&target->url);
+    memory_free(target);
+}
+
+static void forget_path(struct recent_path *recent)
+{
+    memory_free(recent->path);
+    target_release(recent->target);
+}
+
+static struct target *target_for_path(struct vault_http *http, const char *path)
+{
+    for (size_t i = 0; i < RECENT_PATHS; i++)
+        if (same_string(http->recent[i].path, path))
+            return http->recent[i].target;
+    struct recent_path *recent = &http->recent[http->next_to_replace++ % RECENT_PATHS];
+    forget_path(recent);
+    OWNED_STRING text = url_join(http->api, path);
+    struct error unused; /* the address was parsed at the start, and a plain path cannot spoil it */
+    *recent = (struct recent_path){ string_copy(path), must_have(target_new(text, false, &unused)) };
+    return recent->target;
+}
+
+static void finish(struct exchange *exchange, const struct vault_reply *reply)
+{
+    TAILQ_REMOVE(&exchange->http->exchanges, exchange, link);
+    fetch_cancel(exchange->fetch);
+    if (exchange->pause)
+        event_free(exchange->pause);
+    exchange->done(reply, exchange->arg);
+    target_release(exchange->target);
+    memory_free(exchange->token_header);
+    memory_free(exchange);
+}
+
+static void finish_as_closed(struct exchange *exchange)
+{
+    finish(exchange, &(struct vault_reply){ .problem = VAULT_UNAVAILABLE,
+                                            .outcome = OUTCOME_TRANSIENT,
+                                            .error = { "the proxy is stopping" } });
+}
+
+/* Checks, logins and reads of a key are few, and readiness hangs on them. No engine can be mounted at these
+ * paths, so a mint is never among them. */
+static bool is_urgent(const struct vault_request *request)
+{
+    const char *path = request->path + strspn(request->path, "/");
+    return !request->method || starts_with(path, "sys/") || starts_with(path, "auth/");
+}
+
+/* Takes over one use of `target`. */
+static void send_to(struct exchange *exchange, struct target *target, bool redirected)
+{
+    target_release(exchange->target);
+    exchange->target = target;
+    exchange->redirected = redirected;
+    const char *body = exchange->request.body;
+    struct fetch_request request = { .url = &target->url,
+                                     .body = body,
+                                     .method = exchange->request.method,
+                                     .headers = { "X-Vault-Request: true",
+                                                  body ? "Content-Type: application/json" : NULL,
+                                                  exchange->token_header, exchange->http->namespace_header },
+                                     .more_headers = &exchange->http->headers,
+                                     .timeout_ms = exchange->request.deadline - clock_monotonic_ms(),
+                                     .urgent = is_urgent(&exchange->request) };
+    exchange->fetch = fetch_start(exchange->http->fetcher, &request, on_result, exchange);
+}
+
+/* Always to the configured address: the leader that a redirect named may be the one that just died. */
+static void send_afresh(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    struct exchange *exchange = arg;
+    struct target *target = target_for_path(exchange->http, exchange->request.path);
+    target->users++;
+    send_to(exchange, target, false);
+}
+
+static bool retry_soon(struct exchange *exchange)
+{
+    static const struct backoff pauses = { RETRY_PAUSE_MS, RETRY_PAUSE_MAX_MS };
+    int64_t pause_ms = backoff_delay(&pauses, ++exchange->retries, 0);
+    if (clock_monotonic_ms() + pause_ms + RETRY_PAUSE_MS >= exchange->request.deadline)
+        return false;
+    if (!exchange->pause)
+        exchange->pause = must_have(evtimer_new(exchange->http->base, send_afresh, exchange));
+    timer_start(exchange->pause, pause_ms);
+    return true;
+}
+
+static bool follow_redirect(struct exchange *exchange, const char *location, struct error *error)
+{
+    if (exchange->http->refuses_redirects)
+        return fail(
+            error,
+            "Vault redirected us, and VAULT_DISABLE_REDIRECTS is on; name the active node in VAULT_ADDR");
+    struct target *target = target_new(location, true, error);
+    if (!target)
+        return fail(error, "refused Vault's redirect: %s; check its api_addr", error->text);
+    if (exchange->target->url.https && !target->url.https) {
+        error_set(error, "refused Vault's redirect from https to %s; check its api_addr", target->url.shown);
+        target_release(target);
+        return false;
+    }
+    send_to(exchange, target, true);
+    return true;
+}
+
+static bool is_worth_repeating(struct exchange *exchange, const struct fetch_result *result,
+                               const struct vault_reply *reply)
+{
+    if (reply->problem == VAULT_NOT_YET)
+        return true;
+    if (!exchange->redirected || reply->outcome != OUTCOME_TRANSIENT || reply->status == 429)
+        return false;
+    /* The leader is gone. If it may have acted on the request, each repeat could mint or log in again. */
+    return result->unsent || reply->status == 503 || exchange->risky_retries++ == 0;
+}
+
+static void on_result(struct fetch_result *result, void *arg)
+{
+    struct exchange *exchange = arg;
+    exchange->fetch = NULL;
+    struct vault_reply reply;
+    vault_reply_read(result, exchange->request.path, &reply);
+    bool is_redirect =
+        result->location && (reply.status == 301 || reply.status == 302 || reply.status == 307);
+    if (is_redirect && exchange->redirected) { /* the leader that was named has stepped down since */
+        reply.problem = VAULT_NOT_YET;
+        reply.outcome = OUTCOME_TRANSIENT;
+        error_set(&reply.error, "Vault redirected us twice; check its api_addr");
+    } else if (is_redirect && follow_redirect(exchange, result->location, &reply.error)) {
+        return;
+    }
+    if (reply.status == 503) /* behind a Service, a new connection may reach a node that is not sealed */
+        fetcher_drop_connections(exchange->http->fetcher);
+    else if (reply.problem != VAULT_FINE) /* the others may be dead too, or lead to where Vault once was */
+        fetcher_doubt_connections(exchange->http->fetcher);
+    if (!is_worth_repeating(exchange, result, &reply) || !retry_soon(exchange))
+        finish(exchange, &reply);
+    json_release(&reply.json);
+}
+
+void vault_http_send(struct vault_http *http, const struct vault_request *request, const char *token,
+                     vault_done *done, void *arg)
+{
+    struct exchange *exchange = memory_new(1, sizeof *exchange);
+    *exchange =
+        (struct exchange){ .http = http,
+                           .request = *request,
+                           .token_header = token && *token ? string_join("X-Vault-Token: ", token) : NULL,
+                           .done = done,
+                           .arg = arg };
+    TAILQ_INSERT_TAIL(&http->exchanges, exchange, link);
+    if (http->closed)
+        finish_as_closed(exchange);
+    else
+        send_afresh(-1, 0, exchange);
+}
+
+struct vault_http *vault_http_new(struct supervisor *supervisor, const struct vault_http_options *options,
+                                  struct error *error)
+{
+    struct fetcher_options connection = options->connection;
+    connection.keeps_connections = true;
+    if (starts_with(options->address, UNIX_SCHEME))
+        connection.unix_socket = options->address + strlen(UNIX_SCHEME);
+    struct vault_http *http = memory_new(1, sizeof *http);
+    *http = (struct vault_http){
+        .base = supervisor->base,
+        .refuses_redirects = options->refuses_redirects,
+        .api = url_join(connection.unix_socket ? "http://localhost" : options->address, "v1"),
+        .namespace_header = options->namespace ? string_join("X-Vault-Namespace: ", options->namespace) : NULL
+    };
+    TAILQ_INIT(&http->exchanges);
+    OWNED_URL checked = { 0 };
+    if (url_parse(http->api, &checked, error) &&
+        (!options->headers || vault_headers_parse(options->headers, &http->headers, error)) &&
+        (http->fetcher = fetcher_new(supervisor, &connection, error)))
+        return http;
+    vault_http_free(http);
+    return NULL;
+}
+
+void vault_http_close(struct vault_http *http)
+{
+    http->closed = true;
+    while (!TAILQ_EMPTY(&http->exchanges))
+        finish_as_closed(TAILQ_FIRST(&http->exchanges)); // NOLINT(clang-analyzer-unix.Malloc)
+}
+
+void vault_http_free(struct vault_http *http)
+{
+    fetcher_free(http->fetcher);
+    for (size_t i = 0; i < RECENT_PATHS; i++)
+        forget_path(&http->recent[i]);
+    memory_free(http->namespace_header);
+    strings_free(&http->headers);
+    memory_free(http->api);
+    memory_free(http);
+}

@@ -1,0 +1,33 @@
+/* Talks to Vault by its clients' conventions: headers, one redirect, and patience with an election. */
+#pragma once
+
+#include "vault/reply.h"
+
+struct vault_http_options {
+    const char *address; /* http, https or unix */
+    const char *namespace;
+    const char *headers; /* see vault_headers_parse(); may be NULL */
+    bool refuses_redirects;
+    struct fetcher_options connection;
+};
+
+/* The strings must last until the reply has been handed over. */
+struct vault_request {
+    const char *method; /* NULL for GET */
+    const char *path;   /* below /v1/, and plain: see is_plain_path() */
+    const char *body;
+    int64_t deadline; /* on the monotonic clock */
+};
+
+struct vault_http;
+
+struct vault_http *vault_http_new(struct supervisor *supervisor, const struct vault_http_options *options,
+                                  struct error *error);
+
+/* Fails what is under way, and from then on every request. */
+void vault_http_close(struct vault_http *http);
+void vault_http_free(struct vault_http *http);
+
+/* `token` is copied, and may be NULL or empty. `done` is called once, perhaps before this returns. */
+void vault_http_send(struct vault_http *http, const struct vault_request *request, const char *token,
+                     vault_done *done, void *arg);
