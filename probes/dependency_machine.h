@@ -1,5 +1,5 @@
 /* The state machine of one thing that may start late or fail. It does no I/O and reads no clock: the owner
- * passes the time in, makes the attempts, and calls dependency_advance() at dependency_next_event(). */
+ * passes the time in, makes the attempts, and calls machine_advance() at machine_next_event(). */
 #pragma once
 
 #include <stdbool.h>
@@ -22,7 +22,7 @@ enum dependency_state {
 enum outcome {
     OUTCOME_OK,
     OUTCOME_TRANSIENT,
-    OUTCOME_MENDABLE, /* looks like a mistake, but can be mended while we run */
+    OUTCOME_FIXABLE, /* looks like an error, but can be fixed while we run */
     OUTCOME_PERMANENT,
     OUTCOME_COUNT,
 };
@@ -53,21 +53,21 @@ struct dependency_waiter {
     void (*wake)(void *arg); /* the attempt ended or the deadline passed; look at the dependency to tell */
     void *arg;
     int64_t deadline;
-    bool joined; /* set by dependency_await(): its attempt was under way, and may miss the latest change */
+    bool joined; /* set by machine_await(): its attempt was under way, and may miss the latest change */
     TAILQ_ENTRY(dependency_waiter) link;
 };
 
-struct dependency_hooks {
-    void (*start_attempt)(void *arg); /* leads to one dependency_finish(), perhaps before it returns */
+struct machine_hooks {
+    void (*start_attempt)(void *arg); /* leads to one machine_finish(), perhaps before it returns */
     void (*recorded)(void *arg, const struct attempt_result *result, enum dependency_state before);
     uint32_t (*random)(void);
     void *arg;
 };
 
 /* Others may read the fields; only the functions below write them. */
-struct dependency {
+struct dependency_machine {
     struct dependency_policy policy;
-    struct dependency_hooks hooks;
+    struct machine_hooks hooks;
 
     bool resolved; /* has succeeded at least once */
     bool failing;
@@ -91,27 +91,27 @@ struct dependency {
 };
 
 /* The first attempt is due at once. */
-void dependency_init(struct dependency *dependency, const struct dependency_policy *policy,
-                     const struct dependency_hooks *hooks, int64_t now);
+void machine_init(struct dependency_machine *machine, const struct dependency_policy *policy,
+                  const struct machine_hooks *hooks, int64_t now);
 
 /* Wakes the waiters whose time is up and starts an attempt if one is due. */
-void dependency_advance(struct dependency *dependency, int64_t now);
-int64_t dependency_next_event(const struct dependency *dependency, int64_t now);
+void machine_advance(struct dependency_machine *machine, int64_t now);
+int64_t machine_next_event(const struct dependency_machine *machine, int64_t now);
 
 /* Ends the attempt in flight and wakes every waiter. */
-void dependency_finish(struct dependency *dependency, const struct attempt_result *result, int64_t now);
+void machine_finish(struct dependency_machine *machine, const struct attempt_result *result, int64_t now);
 
 /* Takes note of how real use went, between attempts. It never ends in DEPENDENCY_FAILED. */
-void dependency_observe(struct dependency *dependency, const struct attempt_result *result, int64_t now);
+void machine_observe(struct dependency_machine *machine, const struct attempt_result *result, int64_t now);
 
 /* Joins the attempt in flight, or asks for one if the policy allows. After true the waiter is woken exactly
  * once, never from inside this call, and must live until then. */
-bool dependency_await(struct dependency *dependency, struct dependency_waiter *waiter, int64_t now);
+bool machine_await(struct dependency_machine *machine, struct dependency_waiter *waiter, int64_t now);
 
 /* Wakes every waiter and takes no more. A result that arrives later is ignored. */
-void dependency_stop(struct dependency *dependency);
+void machine_stop(struct dependency_machine *machine);
 
-bool dependency_usable(const struct dependency *dependency, int64_t now);
-enum dependency_state dependency_state(const struct dependency *dependency);
+bool machine_usable(const struct dependency_machine *machine, int64_t now);
+enum dependency_state machine_state(const struct dependency_machine *machine);
 const char *dependency_state_name(enum dependency_state state);
 const char *outcome_name(enum outcome outcome);

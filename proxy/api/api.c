@@ -9,7 +9,7 @@ bool call_hides_addresses(const struct call *call)
 
 bool call_schedule(const struct call *call, enum lane lane, struct job *job)
 {
-    struct scheduler *scheduler = call->api->supervisor->scheduler;
+    struct scheduler *scheduler = call->api->loop->scheduler;
     if (scheduler_has_time(scheduler, lane))
         job->run(job->arg);
     else if (request_may_wait(call->request))

@@ -21,7 +21,7 @@ struct api_counts {
 
 /* Everything is borrowed. */
 struct api {
-    struct supervisor *supervisor;
+    struct loop *loop;
     struct metadata *metadata;
     struct signer *signer;
     struct trust *trust;                    /* NULL without a trust file */

@@ -45,7 +45,7 @@ static void note_verified(struct caller *caller, const struct jwt *jwt, const st
 }
 
 const struct grant *caller_identify(struct caller *caller, const struct call *call, const struct text *token,
-                                    struct driver **may_help, struct denial *denial)
+                                    struct dependency **may_help, struct denial *denial)
 {
     if (token->length == 0)
         return admit_anonymous(caller, call, denial) ? call->api->anonymous_grant : NULL;
@@ -64,15 +64,15 @@ const struct grant *caller_identify(struct caller *caller, const struct call *ca
         denial->refusal = REFUSAL_NO_RULE;
         break;
     case VERDICT_UNRESOLVED:
-        *may_help = issuer_driver(judgement.issuer->issuer);
+        *may_help = issuer_dependency(judgement.issuer->issuer);
         denial->refusal = judgement.issuer->source.resolve == RESOLVE_BACKGROUND ? REFUSAL_ISSUER_UNRESOLVED
                                                                                  : REFUSAL_ISSUER_AWAITED;
-        denial->retry_after_s = driver_retry_after(*may_help);
+        denial->retry_after_s = dependency_retry_after(*may_help);
         denial->without_addresses = "the token's issuer is configured but not resolved yet; try again later";
         break;
     case VERDICT_KEY_DIFFERS:
     case VERDICT_KEY_UNKNOWN:
-        *may_help = issuer_driver(judgement.issuer->issuer);
+        *may_help = issuer_dependency(judgement.issuer->issuer);
         break;
     case VERDICT_INVALID:
         break;

@@ -24,7 +24,7 @@ const char *caller_label(const struct caller *caller);
 /* Returns the caller's grant, valid until control returns to the loop. Or returns NULL, and then sets
  * `may_help` to the issuer whose next fetch could change the answer, if there is one. */
 const struct grant *caller_identify(struct caller *caller, const struct call *call, const struct text *token,
-                                    struct driver **may_help, struct denial *denial);
+                                    struct dependency **may_help, struct denial *denial);
 
 /* Only a caller that was identified is charged, so nobody can spend another's share. */
 MUST_CHECK bool caller_within_rate(const struct caller *caller, const struct call *call,

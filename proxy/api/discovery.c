@@ -67,8 +67,8 @@ struct jwks_call {
 static bool await_key_read(struct jwks_call *pending)
 {
     const struct api *api = pending->call.api;
-    return !api->closed && !api->signer->driver->machine.failing &&
-           driver_await(api->signer->driver, &pending->waiter);
+    return !api->closed && !api->signer->dependency->machine.failing &&
+           dependency_await(api->signer->dependency, &pending->waiter);
 }
 
 /* A Transit key can have thousands of versions, and a copy for each reply would fill the memory. */
@@ -106,6 +106,6 @@ void serve_jwks(const struct call *call)
                                                   .deadline = clock_monotonic_ms() + KEY_READ_WAIT_MS };
     /* When a version is retired, another replica may sign with the next before our timer has read it. */
     bool may_be_behind = call->api->signer->kind == SIGNER_TRANSIT;
-    if (!may_be_behind || !request_may_wait_as_stranger(call->request) || !await_key_read(pending))
+    if (!may_be_behind || !request_may_wait_unauthenticated(call->request) || !await_key_read(pending))
         reply_with_keys(pending);
 }

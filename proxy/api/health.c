@@ -17,17 +17,17 @@ bool health_assess(const struct api *api, struct health *health)
                                                            [CHECK_LOG] = "log" };
     for (size_t i = 0; i < HEALTH_CHECK_COUNT; i++)
         health->checks[i] = (struct readiness_check){ .name = names[i] };
-    const struct driver *driver;
-    TAILQ_FOREACH(driver, &api->supervisor->drivers, link) {
-        if (!driver->gates_readiness || driver_usable(driver))
+    const struct dependency *dependency;
+    TAILQ_FOREACH(dependency, &api->loop->dependencies, link) {
+        if (!dependency->gates_readiness || dependency_usable(dependency))
             continue;
-        struct readiness_check *check = &health->checks[driver->kind];
-        struct error *cause = &health->causes[driver->kind];
-        if (driver->kind == KIND_ISSUER)
+        struct readiness_check *check = &health->checks[dependency->kind];
+        struct error *cause = &health->causes[dependency->kind];
+        if (dependency->kind == KIND_ISSUER)
             error_set(cause, "%s%s%s: %s", check->cause ? check->cause : "", check->cause ? "; " : "",
-                      driver->name, driver_cause(driver));
+                      dependency->name, dependency_cause(dependency));
         else
-            error_set(cause, "%s", driver_cause(driver));
+            error_set(cause, "%s", dependency_cause(dependency));
         check->cause = cause->text;
     }
     if (api->stopping)
@@ -89,16 +89,16 @@ void serve_readiness(const struct call *call)
     call_reply(call, readiness_passes(health.checks, HEALTH_CHECK_COUNT) ? 200 : 503, CONTENT_TEXT, body);
 }
 
-static void write_dependency(const struct driver *driver, struct text *out)
+static void write_dependency(const struct dependency *dependency, struct text *out)
 {
-    const struct dependency *machine = &driver->machine;
+    const struct dependency_machine *machine = &dependency->machine;
     json_write_element(out);
     text_add(out, "{");
-    json_write_member(out, "kind", dependency_kind_name(driver->kind));
-    json_write_member(out, "name", driver->name);
-    json_write_member(out, "state", dependency_state_name(dependency_state(machine)));
-    json_write_boolean_member(out, "usable", driver_usable(driver));
-    json_write_boolean_member(out, "gates_readiness", driver->gates_readiness);
+    json_write_member(out, "kind", dependency_kind_name(dependency->kind));
+    json_write_member(out, "name", dependency->name);
+    json_write_member(out, "state", dependency_state_name(machine_state(machine)));
+    json_write_boolean_member(out, "usable", dependency_usable(dependency));
+    json_write_boolean_member(out, "gates_readiness", dependency->gates_readiness);
     json_write_integer_member(out, "attempts", machine->attempts);
     json_write_member(out, "last_error", machine->failing ? machine->error : NULL);
     bool timed = machine->next_attempt != DEPENDENCY_NEVER;
@@ -117,9 +117,9 @@ void serve_status(const struct call *call)
     json_write_member(&body, "version", VERSION);
     json_write_member(&body, "signer", signer_kind_name(call->api->signer->kind));
     text_add(&body, ",\"dependencies\":[");
-    const struct driver *driver;
-    TAILQ_FOREACH(driver, &call->api->supervisor->drivers, link)
-        write_dependency(driver, &body);
+    const struct dependency *dependency;
+    TAILQ_FOREACH(dependency, &call->api->loop->dependencies, link)
+        write_dependency(dependency, &body);
     text_add(&body, "]}\n");
     call_reply(call, 200, CONTENT_JSON, body.data);
 }

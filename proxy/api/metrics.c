@@ -3,32 +3,33 @@
 #include "api/health.h"
 #include "base/log_queue.h"
 
-#define DRIVER_LABELS(driver) "kind", dependency_kind_name((driver)->kind), "name", (driver)->name
+#define DEPENDENCY_LABELS(dependency) \
+    "kind", dependency_kind_name((dependency)->kind), "name", (dependency)->name
 
 static void write_dependencies(const struct api *api, struct text *out)
 {
-    const struct driver *driver;
+    const struct dependency *dependency;
     struct metric metric =
         metric_begin(out, "dependency_ready", "gauge", "1 while the dependency can be used.");
-    TAILQ_FOREACH(driver, &api->supervisor->drivers, link)
-        metric_sample(&metric, LABELS(DRIVER_LABELS(driver)), driver_usable(driver));
+    TAILQ_FOREACH(dependency, &api->loop->dependencies, link)
+        metric_sample(&metric, LABELS(DEPENDENCY_LABELS(dependency)), dependency_usable(dependency));
 
     metric =
         metric_begin(out, "dependency_stale", "gauge", "1 while a dependency that once worked is failing.");
-    TAILQ_FOREACH(driver, &api->supervisor->drivers, link)
-        metric_sample(&metric, LABELS(DRIVER_LABELS(driver)),
-                      dependency_state(&driver->machine) == DEPENDENCY_STALE);
+    TAILQ_FOREACH(dependency, &api->loop->dependencies, link)
+        metric_sample(&metric, LABELS(DEPENDENCY_LABELS(dependency)),
+                      machine_state(&dependency->machine) == DEPENDENCY_STALE);
 
     metric = metric_begin(out, "dependency_attempts_total", "counter", "Attempts to reach a dependency.");
-    TAILQ_FOREACH(driver, &api->supervisor->drivers, link) {
+    TAILQ_FOREACH(dependency, &api->loop->dependencies, link) {
         for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
-            metric_sample(&metric, LABELS(DRIVER_LABELS(driver), "outcome", outcome_name(outcome)),
-                          driver->outcomes[outcome]);
+            metric_sample(&metric, LABELS(DEPENDENCY_LABELS(dependency), "outcome", outcome_name(outcome)),
+                          dependency->outcomes[outcome]);
     }
 
     metric = metric_begin(out, "dependency_attempt_duration_seconds", "histogram", "How long attempts took.");
-    TAILQ_FOREACH(driver, &api->supervisor->drivers, link)
-        metric_histogram(&metric, LABELS(DRIVER_LABELS(driver)), &driver->durations);
+    TAILQ_FOREACH(dependency, &api->loop->dependencies, link)
+        metric_histogram(&metric, LABELS(DEPENDENCY_LABELS(dependency)), &dependency->durations);
 
     metric = metric_begin(out, "issuer_keys", "gauge", "Usable keys in hand for a trusted issuer.");
     for (size_t i = 0; api->trust && i < api->trust->policy->issuer_count; i++) {
@@ -106,7 +107,7 @@ void exposition_write(const struct api *api, const char *const route_names[ROUTE
     metric_sample(&metric, NULL, health_assess(api, &health));
     metric = metric_begin(out, "files_rejected", "gauge",
                           "Watched files whose latest contents could not be used.");
-    metric_sample(&metric, NULL, watcher_count_rejected(api->supervisor->watcher));
+    metric_sample(&metric, NULL, watcher_count_rejected(api->loop->watcher));
     metric = metric_begin(out, "log_lines_dropped_total", "counter", "Log lines lost to a slow reader.");
     metric_sample(&metric, NULL, log_queue_dropped());
     write_dependencies(api, out);

@@ -34,10 +34,10 @@ static bool looks_like_narrowing(const char *name)
     return false;
 }
 
-bool wish_refuse_ignored(const char *name, const char *cure, struct denial *denial)
+bool wish_refuse_ignored(const char *name, const char *fix, struct denial *denial)
 {
     return !looks_like_narrowing(name) ||
-           deny(denial, REFUSAL_BAD_REQUEST, "%.40s would not narrow the token here; %s", name, cure);
+           deny(denial, REFUSAL_BAD_REQUEST, "%.40s would not narrow the token here; %s", name, fix);
 }
 
 bool wish_check_query(const char *encoded, struct denial *denial)

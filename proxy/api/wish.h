@@ -18,7 +18,7 @@ void wish_free(struct wish *wish);
 
 /* A parameter that looks like narrowing must never get the whole grant in silence. The first takes the name
  * of one that the route is about to ignore; the second takes the query, all of which is ignored. */
-MUST_CHECK bool wish_refuse_ignored(const char *name, const char *cure, struct denial *denial);
+MUST_CHECK bool wish_refuse_ignored(const char *name, const char *fix, struct denial *denial);
 MUST_CHECK bool wish_check_query(const char *encoded, struct denial *denial);
 
 /* Refuses a wish for more than `grant`, and fills in from it what the wish leaves open. */

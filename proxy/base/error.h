@@ -1,4 +1,4 @@
-/* Why something failed, as one line for a person: the cause, and the cure where we know it. */
+/* Why something failed, as one line for a person: the cause, and the fix where we know it. */
 #pragma once
 
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 #include "base/string_index.h"
 
-/* FNV-1a, which has no secret: a stranger's list must be short. */
+/* FNV-1a, which has no secret: an unauthenticated caller's list must be short. */
 static size_t hash_of(const char *string)
 {
     uint64_t hash = 0xcbf29ce484222325;

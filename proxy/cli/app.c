@@ -21,85 +21,83 @@ static struct backoff usual_backoff(const struct settings *settings)
     return (struct backoff){ SETTING_NUMBER(settings, RETRY_INITIAL), SETTING_NUMBER(settings, RETRY_MAX) };
 }
 
-void assembly_begin(struct assembly *assembly, struct settings *settings)
+void app_begin(struct app *app, struct settings *settings)
 {
-    assembly->settings = settings;
-    supervisor_init(&assembly->supervisor);
+    app->settings = settings;
+    loop_init(&app->loop);
     struct error reported;
     if (SETTING_GIVEN(settings, RETRY_STATUSES))
-        (void)!read_statuses(SETTING_TEXT(settings, RETRY_STATUSES), assembly->supervisor.retry_statuses,
-                             &reported);
+        (void)!read_statuses(SETTING_TEXT(settings, RETRY_STATUSES), app->loop.retry_statuses, &reported);
 }
 
-/* NULL after adding the mistakes. */
-static struct trust_policy *read_trust_file(struct assembly *assembly, struct strings *mistakes)
+/* NULL after adding the errors. */
+static struct trust_policy *read_trust_file(struct app *app, struct strings *errors)
 {
     OWNED_TEXT text = { 0 };
     struct error error;
-    if (!file_read(SETTING_TEXT(assembly->settings, TRUST_FILE), FILE_MAX_SIZE, &text, &error)) {
-        strings_add(mistakes, error.text);
+    if (!file_read(SETTING_TEXT(app->settings, TRUST_FILE), FILE_MAX_SIZE, &text, &error)) {
+        strings_add(errors, error.text);
         return NULL;
     }
-    bool plugin = settings_signer(assembly->settings) == SIGNER_PLUGIN;
-    struct trust_policy *policy = trust_file_parse(&text, plugin, mistakes);
+    bool plugin = settings_signer(app->settings) == SIGNER_PLUGIN;
+    struct trust_policy *policy = trust_file_parse(&text, plugin, errors);
     if (policy)
         return policy;
-    watch_await_change(assembly->trust_watch);
+    watch_await_change(app->trust_watch);
     OWNED_STRINGS urls = { 0 };
     if (trust_file_list_issuers(&text, plugin, &urls))
-        trust_cut_off_others(assembly->trust, &urls);
+        trust_cut_off_others(app->trust, &urls);
     return NULL;
 }
 
-static void apply_policy(struct assembly *assembly, struct trust_policy *policy, struct strings *mistakes)
+static void apply_policy(struct app *app, struct trust_policy *policy, struct strings *errors)
 {
     struct error error;
-    if (policy && !trust_apply(assembly->trust, policy, &error))
-        strings_add(mistakes, error.text);
-    trust_end_preparing(assembly->trust);
+    if (policy && !trust_apply(app->trust, policy, &error))
+        strings_add(errors, error.text);
+    trust_end_preparing(app->trust);
 }
 
 static bool reload_trust(void *arg, struct error *error)
 {
-    struct assembly *assembly = arg;
-    OWNED_STRINGS mistakes = { 0 };
-    struct trust_policy *policy = read_trust_file(assembly, &mistakes);
-    if (policy && !trust_prepare(assembly->trust, policy)) {
+    struct app *app = arg;
+    OWNED_STRINGS errors = { 0 };
+    struct trust_policy *policy = read_trust_file(app, &errors);
+    if (policy && !trust_prepare(app->trust, policy)) {
         trust_policy_free(policy);
-        watch_continue(assembly->trust_watch);
+        watch_continue(app->trust_watch);
         return false;
     }
-    apply_policy(assembly, policy, &mistakes);
-    if (mistakes.count == 0) {
-        supervisor_announce_change(&assembly->supervisor); /* an awaited issuer may be gone */
+    apply_policy(app, policy, &errors);
+    if (errors.count == 0) {
+        loop_announce_change(&app->loop); /* an awaited issuer may be gone */
         return true;
     }
     OWNED_TEXT joined = { 0 };
-    strings_join(&mistakes, " | ", &joined);
+    strings_join(&errors, " | ", &joined);
     return fail(error, "%s", joined.data);
 }
 
-void assembly_add_trust(struct assembly *assembly)
+void app_add_trust(struct app *app)
 {
-    struct settings *settings = assembly->settings;
+    struct settings *settings = app->settings;
     if (!SETTING_GIVEN(settings, TRUST_FILE) || settings->values[SETTING_TRUST_FILE].invalid)
         return;
     struct backoff slow = { SETTING_NUMBER(settings, ISSUER_RETRY_INITIAL),
                             SETTING_NUMBER(settings, ISSUER_RETRY_MAX) };
-    assembly->trust = trust_new(&assembly->supervisor, usual_backoff(settings), slow);
+    app->trust = trust_new(&app->loop, usual_backoff(settings), slow);
     if (settings_admit_anonymous(settings) && settings_signer(settings) != SIGNER_PLUGIN)
-        assembly->trust->reserved_subject = SETTING_TEXT(settings, TOKEN_SUBJECT);
-    assembly->trust_watch =
-        watch_new(assembly->supervisor.watcher, SETTING_TEXT(settings, TRUST_FILE), reload_trust, assembly);
-    OWNED_STRINGS mistakes = { 0 };
-    apply_policy(assembly, read_trust_file(assembly, &mistakes), &mistakes);
-    for (size_t i = 0; i < mistakes.count; i++)
-        settings_add_mistake(settings, "TRUST_FILE", "%s", mistakes.items[i]);
+        app->trust->reserved_subject = SETTING_TEXT(settings, TOKEN_SUBJECT);
+    app->trust_watch = watch_new(app->loop.watcher, SETTING_TEXT(settings, TRUST_FILE), reload_trust, app);
+    OWNED_STRINGS errors = { 0 };
+    apply_policy(app, read_trust_file(app, &errors), &errors);
+    for (size_t i = 0; i < errors.count; i++)
+        settings_add_error(settings, "TRUST_FILE", "%s", errors.items[i]);
 }
 
-static void add_metadata(struct assembly *assembly)
+static void add_metadata(struct app *app)
 {
-    struct settings *settings = assembly->settings;
+    struct settings *settings = app->settings;
     struct metadata_options options = {
         .url = SETTING_TEXT(settings, SERVICE_METADATA_URL),
         .file = SETTING_TEXT(settings, SERVICE_METADATA_FILE),
@@ -111,9 +109,9 @@ static void add_metadata(struct assembly *assembly)
         .refresh_ms = SETTING_NUMBER(settings, SERVICE_METADATA_REFRESH),
     };
     struct error error;
-    assembly->metadata = metadata_new(&assembly->supervisor, &options, &error);
-    if (!assembly->metadata)
-        settings_add_mistake(settings, "SERVICE_METADATA_CA_FILE", "%s", error.text);
+    app->metadata = metadata_new(&app->loop, &options, &error);
+    if (!app->metadata)
+        settings_add_error(settings, "SERVICE_METADATA_CA_FILE", "%s", error.text);
 }
 
 /* NULL if it comes from a file or a login, and empty if none is to be sent. */
@@ -124,9 +122,9 @@ static const char *fixed_vault_token(const struct settings *settings)
     return SETTING_GIVEN(settings, VAULT_TOKEN) ? SETTING_TEXT(settings, VAULT_TOKEN) : NULL;
 }
 
-static struct vault_options vault_options_of(struct assembly *assembly)
+static struct vault_options vault_options_of(struct app *app)
 {
-    const struct settings *settings = assembly->settings;
+    const struct settings *settings = app->settings;
     struct tls_paths tls = { .ca_file = SETTING_TEXT(settings, VAULT_CACERT),
                              .ca_pem = SETTING_TEXT(settings, VAULT_CACERT_BYTES),
                              .ca_directory = SETTING_TEXT(settings, VAULT_CAPATH),
@@ -148,18 +146,17 @@ static struct vault_options vault_options_of(struct assembly *assembly)
                    .mount = SETTING_TEXT(settings, VAULT_AUTH_MOUNT),
                    .jwt_file = SETTING_TEXT(settings, VAULT_AUTH_JWT_FILE),
                    .backoff = usual_backoff(settings),
-                   .last_token = &assembly->login_token },
+                   .last_token = &app->login_token },
     };
 }
 
-static struct signer *new_signer(struct assembly *assembly, struct error *error)
+static struct signer *new_signer(struct app *app, struct error *error)
 {
-    const struct settings *settings = assembly->settings;
+    const struct settings *settings = app->settings;
     struct signer_timing timing = { usual_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE) };
     enum signer_kind kind = settings_signer(settings);
     if (kind == SIGNER_KEY)
-        return key_signer_new(&assembly->supervisor, SETTING_TEXT(settings, SIGNING_KEY_FILE), &timing,
-                              error);
+        return key_signer_new(&app->loop, SETTING_TEXT(settings, SIGNING_KEY_FILE), &timing, error);
     if (SETTING_NUMBER(settings, VAULT_SKIP_VERIFY))
         log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
                   NULL);
@@ -167,114 +164,114 @@ static struct signer *new_signer(struct assembly *assembly, struct error *error)
         struct transit_options options = { SETTING_TEXT(settings, TRANSIT_MOUNT),
                                            SETTING_TEXT(settings, TRANSIT_KEY),
                                            SETTING_NUMBER(settings, TRANSIT_PUBLISH_AHEAD) / 1000,
-                                           vault_options_of(assembly), timing };
-        return transit_signer_new(&assembly->supervisor, &options, error);
+                                           vault_options_of(app), timing };
+        return transit_signer_new(&app->loop, &options, error);
     }
     struct plugin_options options = {
         .sign_path = SETTING_TEXT(settings, SIGN_PATH),
         .anonymous_role = settings_admit_anonymous(settings) ? SETTING_TEXT(settings, ROLE) : NULL,
-        .rule_roles = assembly->trust ? &assembly->trust->roles : NULL,
-        .vault = vault_options_of(assembly),
+        .rule_roles = app->trust ? &app->trust->roles : NULL,
+        .vault = vault_options_of(app),
         .timing = timing,
     };
-    return plugin_signer_new(&assembly->supervisor, &options, error);
+    return plugin_signer_new(&app->loop, &options, error);
 }
 
-static void add_signer(struct assembly *assembly)
+static void add_signer(struct app *app)
 {
     struct error error;
-    assembly->signer = new_signer(assembly, &error);
-    if (!assembly->signer)
-        settings_add_mistake(assembly->settings,
-                             settings_signer(assembly->settings) == SIGNER_KEY
-                                 ? "SIGNING_KEY_FILE"
-                                 : "VAULT_CACERT, VAULT_CAPATH, VAULT_CLIENT_CERT or VAULT_CLIENT_KEY",
-                             "%s", error.text);
+    app->signer = new_signer(app, &error);
+    if (!app->signer)
+        settings_add_error(app->settings,
+                           settings_signer(app->settings) == SIGNER_KEY
+                               ? "SIGNING_KEY_FILE"
+                               : "VAULT_CACERT, VAULT_CAPATH, VAULT_CLIENT_CERT or VAULT_CLIENT_KEY",
+                           "%s", error.text);
 }
 
-struct tls_paths assembly_listener_tls(const struct settings *settings)
+struct tls_paths app_listener_tls(const struct settings *settings)
 {
     return (struct tls_paths){ .ca_file = SETTING_TEXT(settings, TLS_CLIENT_CA_FILE),
                                .certificate_file = SETTING_TEXT(settings, TLS_CERT_FILE),
                                .key_file = SETTING_TEXT(settings, TLS_KEY_FILE) };
 }
 
-static void check_listener_tls(struct assembly *assembly)
+static void check_listener_tls(struct app *app)
 {
-    struct tls_paths paths = assembly_listener_tls(assembly->settings);
+    struct tls_paths paths = app_listener_tls(app->settings);
     struct error error;
-    struct tls_files *files = tls_files_new(assembly->supervisor.watcher, &paths, &error);
+    struct tls_files *files = tls_files_new(app->loop.watcher, &paths, &error);
     if (!files)
-        settings_add_mistake(assembly->settings, "TLS_CERT_FILE, TLS_KEY_FILE or TLS_CLIENT_CA_FILE", "%s",
-                             error.text);
+        settings_add_error(app->settings, "TLS_CERT_FILE, TLS_KEY_FILE or TLS_CLIENT_CA_FILE", "%s",
+                           error.text);
     tls_files_free(files);
 }
 
-/* Each part whose own settings are sound is built, so that one run reports the mistakes in every file. */
-void assembly_add_all(struct assembly *assembly)
+/* Each part whose own settings are sound is built, so that one run reports the errors in every file. */
+void app_add_all(struct app *app)
 {
-    struct settings *settings = assembly->settings;
+    struct settings *settings = app->settings;
     settings_validate(settings);
     environment_review(settings);
     if (settings_are_sound(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_CLIENT_CA_FILE))
-        check_listener_tls(assembly);
+        check_listener_tls(app);
     if (settings_are_sound(settings, SETTING_SERVICE_METADATA_URL, SETTING_SERVICE_METADATA_REFRESH))
-        add_metadata(assembly);
-    assembly_add_trust(assembly);
-    if (!settings->values[SETTING_SIGNING_KEY_FILE].blamed &&
+        add_metadata(app);
+    app_add_trust(app);
+    if (!settings->values[SETTING_SIGNING_KEY_FILE].rejected &&
         settings_are_sound(settings, SETTING_VAULT_ADDR, SETTING_VAULT_SKIP_VERIFY))
-        add_signer(assembly);
+        add_signer(app);
 }
 
 static void stop_when_all_tried(void *arg)
 {
-    struct supervisor *supervisor = arg;
+    struct loop *loop = arg;
     bool all_tried = true;
-    struct driver *driver;
-    TAILQ_FOREACH(driver, &supervisor->drivers, link) {
-        if (driver->machine.resolved || driver->machine.failed)
-            driver_stop(driver);
-        all_tried = all_tried && driver->machine.stopped;
+    struct dependency *dependency;
+    TAILQ_FOREACH(dependency, &loop->dependencies, link) {
+        if (dependency->machine.resolved || dependency->machine.failed)
+            dependency_stop(dependency);
+        all_tried = all_tried && dependency->machine.stopped;
     }
     if (all_tried)
-        event_base_loopbreak(supervisor->base);
+        event_base_loopbreak(loop->base);
 }
 
-void assembly_try_once(struct assembly *assembly)
+void app_try_once(struct app *app)
 {
-    assembly->supervisor.on_change = stop_when_all_tried;
-    assembly->supervisor.arg = &assembly->supervisor;
-    event_base_dispatch(assembly->supervisor.base);
+    app->loop.on_change = stop_when_all_tried;
+    app->loop.arg = &app->loop;
+    event_base_dispatch(app->loop.base);
 }
 
-void assembly_close(struct assembly *assembly)
+void app_close(struct app *app)
 {
-    assembly->supervisor.on_change = NULL;
-    signer_free(assembly->signer);
-    watch_free(assembly->trust_watch);
-    trust_free(assembly->trust);
-    metadata_free(assembly->metadata);
-    assembly->signer = NULL;
-    assembly->trust_watch = NULL;
-    assembly->trust = NULL;
-    assembly->metadata = NULL;
+    app->loop.on_change = NULL;
+    signer_free(app->signer);
+    watch_free(app->trust_watch);
+    trust_free(app->trust);
+    metadata_free(app->metadata);
+    app->signer = NULL;
+    app->trust_watch = NULL;
+    app->trust = NULL;
+    app->metadata = NULL;
 }
 
-void assembly_log_out(struct assembly *assembly, int64_t deadline)
+void app_log_out(struct app *app, int64_t deadline)
 {
-    assembly_close(assembly);
-    if (assembly->login_token.length == 0)
+    app_close(app);
+    if (app->login_token.length == 0)
         return;
     int64_t now = clock_monotonic_ms();
     int64_t wait_ms = deadline - now < MOST_LOG_OUT_MS ? deadline - now : MOST_LOG_OUT_MS;
-    struct vault_options options = vault_options_of(assembly);
-    vault_revoke(&assembly->supervisor, &options.http, assembly->login_token.data,
+    struct vault_options options = vault_options_of(app);
+    vault_revoke(&app->loop, &options.http, app->login_token.data,
                  now + (wait_ms > LEAST_LOG_OUT_MS ? wait_ms : LEAST_LOG_OUT_MS));
 }
 
-void assembly_end(struct assembly *assembly)
+void app_end(struct app *app)
 {
-    assembly_close(assembly);
-    text_free(&assembly->login_token);
-    supervisor_destroy(&assembly->supervisor);
+    app_close(app);
+    text_free(&app->login_token);
+    loop_destroy(&app->loop);
 }

@@ -6,10 +6,10 @@
 #include "sign/signer.h"
 #include "trust/trust.h"
 
-/* It starts zeroed, and must not move. Each part that cannot be built adds a mistake and stays NULL. */
-struct assembly {
+/* It starts zeroed, and must not move. Each part that cannot be built adds an error and stays NULL. */
+struct app {
     struct settings *settings;
-    struct supervisor supervisor;
+    struct loop loop;
     struct metadata *metadata;
     struct signer *signer;
     struct trust *trust;
@@ -17,21 +17,21 @@ struct assembly {
     struct text login_token; /* what our login to Vault leaves behind, once the signer is closed */
 };
 
-void assembly_begin(struct assembly *assembly, struct settings *settings);
-void assembly_add_trust(struct assembly *assembly); /* if there is a trust file */
+void app_begin(struct app *app, struct settings *settings);
+void app_add_trust(struct app *app); /* if there is a trust file */
 
 /* Validates the settings, then builds all three. */
-void assembly_add_all(struct assembly *assembly);
+void app_add_all(struct app *app);
 
-/* Runs the loop until every dependency has had its one attempt. Needs `supervisor.single_attempt`. */
-void assembly_try_once(struct assembly *assembly);
+/* Runs the loop until every dependency has had its one attempt. Needs `loop.single_attempt`. */
+void app_try_once(struct app *app);
 
-/* Fails whatever waits on the dependencies, and frees them; the loop lives on until assembly_end(). */
-void assembly_close(struct assembly *assembly);
+/* Fails whatever waits on the dependencies, and frees them; the loop lives on until app_end(). */
+void app_close(struct app *app);
 
 /* Closes them, and revokes the token of our own login, if any. Runs the loop for 2 s at most, and not past
  * `deadline` unless that leaves under half a second. */
-void assembly_log_out(struct assembly *assembly, int64_t deadline);
-void assembly_end(struct assembly *assembly);
+void app_log_out(struct app *app, int64_t deadline);
+void app_end(struct app *app);
 
-struct tls_paths assembly_listener_tls(const struct settings *settings);
+struct tls_paths app_listener_tls(const struct settings *settings);

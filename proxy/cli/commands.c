@@ -45,15 +45,15 @@ void refuse_arguments(struct settings *settings, const struct strings *arguments
         /* What follows these may be a secret: a value, a URL's password, the rest of a token. */
         const char *argument = arguments->items[i];
         OWNED_STRING name = string_format("%.*s", (int)strcspn(argument, "=:."), argument);
-        settings_add_mistake(settings, name, "unknown flag, command or argument; see --help");
+        settings_add_error(settings, name, "unknown flag, command or argument; see --help");
     }
 }
 
-bool print_mistakes(const struct settings *settings)
+bool print_errors(const struct settings *settings)
 {
-    for (size_t i = 0; i < settings->mistakes.count; i++)
-        (void)fprintf(stderr, "%s\n", settings->mistakes.items[i]);
-    return settings->mistakes.count > 0;
+    for (size_t i = 0; i < settings->errors.count; i++)
+        (void)fprintf(stderr, "%s\n", settings->errors.items[i]);
+    return settings->errors.count > 0;
 }
 
 static void configure_log(const struct settings *settings)

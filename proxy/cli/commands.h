@@ -13,8 +13,8 @@ command command_serve, command_check, command_explain, command_probe;
 /* Parses the command line and runs the command that it names. */
 enum exit_code run_command_line(char *const *arguments);
 
-/* Adds a mistake for each of `arguments`. */
+/* Adds an error for each of `arguments`. */
 void refuse_arguments(struct settings *settings, const struct strings *arguments);
 
-/* Writes the mistakes to standard error as plain lines, and returns whether there were any. */
-bool print_mistakes(const struct settings *settings);
+/* Writes the errors to standard error as plain lines, and returns whether there were any. */
+bool print_errors(const struct settings *settings);

@@ -116,7 +116,7 @@ static void explain_refusal(const struct trust_policy *policy, const struct judg
         say("refused: %s",
             judgement->verdict == VERDICT_NO_RULE ? "the token is valid, but no rule matches" : error->text);
     if (judgement->verdict == VERDICT_UNRESOLVED)
-        say("cause: %s", driver_cause(issuer_driver(judgement->issuer->issuer)));
+        say("cause: %s", dependency_cause(issuer_dependency(judgement->issuer->issuer)));
     if (judgement->verdict == VERDICT_KEY_UNKNOWN)
         say_kids(issuer_keys(judgement->issuer->issuer));
     if (policy->issuer_count == 0)
@@ -135,14 +135,14 @@ static void explain_refusal(const struct trust_policy *policy, const struct judg
 enum exit_code command_explain(struct settings *settings, const struct strings *arguments)
 {
     log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
-    CLEANUP(assembly_end) struct assembly assembly = { 0 };
+    CLEANUP(app_end) struct app app = { 0 };
     refuse_arguments(settings, arguments);
     if (!SETTING_GIVEN(settings, TRUST_FILE))
-        settings_add_mistake(settings, "TRUST_FILE", "it is missing, and explain needs it");
-    assembly_begin(&assembly, settings);
-    assembly.supervisor.single_attempt = true;
-    assembly_add_trust(&assembly);
-    if (print_mistakes(settings))
+        settings_add_error(settings, "TRUST_FILE", "it is missing, and explain needs it");
+    app_begin(&app, settings);
+    app.loop.single_attempt = true;
+    app_add_trust(&app);
+    if (print_errors(settings))
         return EXIT_BAD_SETTINGS;
 
     OWNED_TEXT token = { 0 };
@@ -153,17 +153,17 @@ enum exit_code command_explain(struct settings *settings, const struct strings *
         say("refused: %s", *bare ? error.text : "there is no token on standard input");
         return EXIT_FAILED;
     }
-    const struct trust_policy *policy = assembly.trust->policy;
-    struct driver *driver;
-    TAILQ_FOREACH(driver, &assembly.supervisor.drivers, link) {
-        if (!same_string(driver->name, jwt.issuer)) /* the others need not be asked */
-            driver_stop(driver);
+    const struct trust_policy *policy = app.trust->policy;
+    struct dependency *dependency;
+    TAILQ_FOREACH(dependency, &app.loop.dependencies, link) {
+        if (!same_string(dependency->name, jwt.issuer)) /* the others need not be asked */
+            dependency_stop(dependency);
     }
     if (trust_policy_find_issuer(policy, jwt.issuer))
-        assembly_try_once(&assembly);
+        app_try_once(&app);
 
-    policy = assembly.trust->policy; /* the file may have been reloaded meanwhile */
-    struct judgement judgement = trust_judge(assembly.trust, &jwt, clock_unix_seconds(), &error);
+    policy = app.trust->policy; /* the file may have been reloaded meanwhile */
+    struct judgement judgement = trust_judge(app.trust, &jwt, clock_unix_seconds(), &error);
     bool rules_tried =
         judgement.rule || (judgement.verdict == VERDICT_NO_RULE && !judgement.subject_is_reserved);
     for (const struct rule *rule = policy->rules;

@@ -67,12 +67,12 @@ static void on_change(void *arg)
     struct lifecycle *lifecycle = arg;
     if (lifecycle->fatal->message || lifecycle->api->stopping)
         return;
-    const struct driver *driver;
-    TAILQ_FOREACH(driver, &lifecycle->api->supervisor->drivers, link) {
-        if (driver->machine.failed) {
-            lifecycle->fatal->dependency = string_copy(driver->name);
-            lifecycle->fatal->attempts = driver->machine.attempts;
-            end_fatally(lifecycle, "dependency failed for good", driver->machine.error);
+    const struct dependency *dependency;
+    TAILQ_FOREACH(dependency, &lifecycle->api->loop->dependencies, link) {
+        if (dependency->machine.failed) {
+            lifecycle->fatal->dependency = string_copy(dependency->name);
+            lifecycle->fatal->attempts = dependency->machine.attempts;
+            end_fatally(lifecycle, "dependency failed for good", dependency->machine.error);
             return;
         }
     }
@@ -121,7 +121,7 @@ static void on_signal(evutil_socket_t number, short events, void *arg)
     (void)events;
     struct lifecycle *lifecycle = arg;
     if (number == SIGHUP) {
-        watcher_reload_all(lifecycle->api->supervisor->watcher);
+        watcher_reload_all(lifecycle->api->loop->watcher);
     } else if (lifecycle->api->stopping) { /* asked twice: now */
         lifecycle->drain_deadline = 0;
         event_base_loopbreak(lifecycle->base);
@@ -149,7 +149,7 @@ void lifecycle_hold_signals(bool hold)
 
 int64_t lifecycle_run(struct api *api, const struct lifecycle_options *options, struct fatal *fatal)
 {
-    struct event_base *base = api->supervisor->base;
+    struct event_base *base = api->loop->base;
     struct lifecycle lifecycle = { .api = api, .base = base, .options = *options, .fatal = fatal };
     lifecycle.startup_timer = must_have(evtimer_new(base, on_startup_timeout, &lifecycle));
     lifecycle.stop_timer = must_have(evtimer_new(base, on_stop_timer, &lifecycle));
@@ -162,15 +162,15 @@ int64_t lifecycle_run(struct api *api, const struct lifecycle_options *options, 
         signals[i] = must_have(evsignal_new(base, signal_numbers[i], on_signal, &lifecycle));
         event_add(signals[i], NULL);
     }
-    api->supervisor->on_change = on_change;
-    api->supervisor->arg = &lifecycle;
+    api->loop->on_change = on_change;
+    api->loop->arg = &lifecycle;
 
     lifecycle_hold_signals(false);
     event_base_dispatch(base);
     lifecycle_hold_signals(true);
 
-    api->supervisor->on_change = NULL;
-    api->supervisor->arg = NULL;
+    api->loop->on_change = NULL;
+    api->loop->arg = NULL;
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         event_free(signals[i]);
     event_free(lifecycle.startup_timer);

@@ -29,7 +29,7 @@ static const char *read_arguments(struct settings *settings, const struct string
             refuse_arguments(settings, &(struct strings){ arguments->items + i, 1 });
         struct error error;
         if (timeout && !parse_period(timeout, &options->timeout_ms, &error))
-            settings_add_mistake(settings, "--timeout", "%s", error.text);
+            settings_add_error(settings, "--timeout", "%s", error.text);
     }
     if (!options->timeout_ms && !options->wait)
         options->timeout_ms = DEFAULT_TIMEOUT_MS;
@@ -42,7 +42,7 @@ static char *own_url(struct settings *settings, const char *path)
     struct address address;
     struct error error;
     if (!address_parse(settings->values[id].text, &address, &error)) {
-        settings_add_mistake(settings, setting_table[id].name, "%s", error.text);
+        settings_add_error(settings, setting_table[id].name, "%s", error.text);
         return NULL;
     }
     address = address_for_local_client(&address);
@@ -58,12 +58,12 @@ static void give_up(int number)
 
 enum exit_code command_probe(struct settings *settings, const struct strings *arguments)
 {
-    strings_free(&settings->mistakes); /* it may share the server's environment without its files */
+    strings_free(&settings->errors); /* it may share the server's environment without its files */
     struct probe_options options = { 0 };
     const char *target = read_arguments(settings, arguments, &options);
     options.own_listener = target[0] == '/';
     OWNED_STRING url = options.own_listener ? own_url(settings, target) : string_copy(target);
-    if (print_mistakes(settings))
+    if (print_errors(settings))
         return EXIT_BAD_SETTINGS;
     options.url = url;
     /* As PID 1 of a container we would otherwise ignore these, and hold up the pod's deletion. */

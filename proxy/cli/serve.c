@@ -42,32 +42,32 @@ static unsigned affordable_connections(const struct settings *settings)
     return (unsigned)each;
 }
 
-static struct server *listen_on(struct assembly *assembly, struct guard *guard, enum setting_id id,
+static struct server *listen_on(struct app *app, struct connections *connections, enum setting_id id,
                                 struct server_options options)
 {
-    struct settings *settings = assembly->settings;
+    struct settings *settings = app->settings;
     struct error error;
     struct server *server = NULL;
     if (address_parse(settings->values[id].text, &options.address, &error))
-        server = server_new(&assembly->supervisor, guard, &options, &error);
+        server = server_new(&app->loop, connections, &options, &error);
     if (!server)
-        settings_add_mistake(settings, setting_table[id].name, "%s", error.text);
+        settings_add_error(settings, setting_table[id].name, "%s", error.text);
     return server;
 }
 
-static void open_listeners(struct assembly *assembly, struct guard *guard, struct api *api)
+static void open_listeners(struct app *app, struct connections *connections, struct api *api)
 {
-    const struct settings *settings = assembly->settings;
+    const struct settings *settings = app->settings;
     unsigned limit = affordable_connections(settings);
-    api->servers[0] = listen_on(assembly, guard, SETTING_LISTEN_ADDR,
+    api->servers[0] = listen_on(app, connections, SETTING_LISTEN_ADDR,
                                 (struct server_options){ .name = "main",
                                                          .max_connections = limit,
-                                                         .tls = assembly_listener_tls(settings),
+                                                         .tls = app_listener_tls(settings),
                                                          .handle = routes_handle_main,
                                                          .arg = api });
     if (SETTING_GIVEN(settings, PROBE_ADDR))
         api->servers[1] = listen_on(
-            assembly, guard, SETTING_PROBE_ADDR,
+            app, connections, SETTING_PROBE_ADDR,
             (struct server_options){
                 .name = "probe", .max_connections = limit, .handle = routes_handle_probes, .arg = api });
 }
@@ -94,22 +94,22 @@ static void warn_of_openness(const struct settings *settings)
                   NULL);
 }
 
-static void announce_change(void *supervisor)
+static void announce_change(void *loop)
 {
-    supervisor_announce_change(supervisor);
+    loop_announce_change(loop);
 }
 
 /* Returns the time until which the stop may still wait. */
-static int64_t serve(struct assembly *assembly, struct api *api, struct fatal *fatal)
+static int64_t serve(struct app *app, struct api *api, struct fatal *fatal)
 {
-    const struct settings *settings = assembly->settings;
+    const struct settings *settings = app->settings;
     CLEANUP(grant_free) struct grant anonymous_grant = anonymous_grant_of(settings);
     OWNED_STRING issuer = issuer_of(settings, api->servers[0]);
     int64_t rate = SETTING_NUMBER(settings, RATE_LIMIT);
-    api->supervisor = &assembly->supervisor;
-    api->metadata = assembly->metadata;
-    api->signer = assembly->signer;
-    api->trust = assembly->trust;
+    api->loop = &app->loop;
+    api->metadata = app->metadata;
+    api->signer = app->signer;
+    api->trust = app->trust;
     api->rate_limit = rate > 0 ? rate_limit_new(rate) : NULL;
     api->issuer = issuer;
     OWNED_STRING issuer_path = url_path(issuer);
@@ -123,7 +123,7 @@ static int64_t serve(struct assembly *assembly, struct api *api, struct fatal *f
     struct lifecycle_options options = { SETTING_NUMBER(settings, STARTUP_TIMEOUT),
                                          SETTING_NUMBER(settings, SHUTDOWN_DELAY),
                                          SETTING_NUMBER(settings, SHUTDOWN_TIMEOUT) };
-    log_queue_attach(assembly->supervisor.base, announce_change, &assembly->supervisor);
+    log_queue_attach(app->loop.base, announce_change, &app->loop);
     int64_t deadline = lifecycle_run(api, &options, fatal);
 
     /* Closing the dependencies answers what still waits on them, and the loop then writes those answers. */
@@ -132,10 +132,10 @@ static int64_t serve(struct assembly *assembly, struct api *api, struct fatal *f
         server_end_keep_alive(api->servers[i]);
         server_stop_listening(api->servers[i]);
     }
-    assembly_close(assembly);
-    scheduler_flush(assembly->supervisor.scheduler);
+    app_close(app);
+    scheduler_flush(app->loop.scheduler);
     log_queue_detach();
-    event_base_loop(assembly->supervisor.base, EVLOOP_NONBLOCK);
+    event_base_loop(app->loop.base, EVLOOP_NONBLOCK);
     rate_limit_free(api->rate_limit);
     if (api->jwks)
         evbuffer_free(api->jwks);
@@ -146,9 +146,9 @@ static int64_t serve(struct assembly *assembly, struct api *api, struct fatal *f
 /* The cause comes last, where `kubectl describe` shows it. */
 static enum exit_code log_the_end(const struct settings *settings, const struct fatal *fatal)
 {
-    for (size_t i = 0; i < settings->mistakes.count; i++)
-        LOG(LOG_LEVEL_ERROR, "bad setting", LOG_STRING("error", settings->mistakes.items[i]));
-    if (settings->mistakes.count > 0)
+    for (size_t i = 0; i < settings->errors.count; i++)
+        LOG(LOG_LEVEL_ERROR, "bad setting", LOG_STRING("error", settings->errors.items[i]));
+    if (settings->errors.count > 0)
         return EXIT_BAD_SETTINGS;
     if (!fatal->message) {
         LOG(LOG_LEVEL_INFO, "stopped",
@@ -178,23 +178,23 @@ static void report_lost_lines(size_t unwritten)
 enum exit_code command_serve(struct settings *settings, const struct strings *arguments)
 {
     lifecycle_hold_signals(true);
-    struct assembly assembly = { 0 };
+    struct app app = { 0 };
     struct api api = { 0 };
     struct fatal fatal = { 0 };
     refuse_arguments(settings, arguments);
-    assembly_begin(&assembly, settings);
-    assembly_add_all(&assembly);
+    app_begin(&app, settings);
+    app_add_all(&app);
     for (size_t i = 0; i < settings->warnings.count; i++)
         LOG(LOG_LEVEL_WARN, "doubtful setting", LOG_STRING("warning", settings->warnings.items[i]));
-    struct guard *guard = guard_new(&assembly.supervisor);
-    if (settings->mistakes.count == 0)
-        open_listeners(&assembly, guard, &api);
-    int64_t deadline = settings->mistakes.count == 0 ? serve(&assembly, &api, &fatal) : 0;
+    struct connections *connections = connections_new(&app.loop);
+    if (settings->errors.count == 0)
+        open_listeners(&app, connections, &api);
+    int64_t deadline = settings->errors.count == 0 ? serve(&app, &api, &fatal) : 0;
     for (size_t i = 0; i < LISTENER_COUNT; i++)
         server_free(api.servers[i]);
-    guard_free(guard);
-    assembly_log_out(&assembly, deadline);
-    assembly_end(&assembly);
+    connections_free(connections);
+    app_log_out(&app, deadline);
+    app_end(&app);
 
     int64_t earliest = clock_monotonic_ms() + LEAST_LOG_WAIT_MS;
     deadline = deadline > earliest ? deadline : earliest;

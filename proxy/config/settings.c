@@ -34,11 +34,11 @@ static void add_line(struct strings *lines, const char *name, const char *format
     strings_add(lines, line.text);
 }
 
-void settings_add_mistake(struct settings *settings, const char *name, const char *format, ...)
+void settings_add_error(struct settings *settings, const char *name, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    add_line(&settings->mistakes, name, format, arguments);
+    add_line(&settings->errors, name, format, arguments);
     va_end(arguments);
 }
 
@@ -50,19 +50,19 @@ void settings_add_warning(struct settings *settings, const char *name, const cha
     va_end(arguments);
 }
 
-void settings_blame(struct settings *settings, enum setting_id id, const char *format, ...)
+void settings_reject(struct settings *settings, enum setting_id id, const char *format, ...)
 {
-    settings->values[id].blamed = true;
+    settings->values[id].rejected = true;
     va_list arguments;
     va_start(arguments, format);
-    add_line(&settings->mistakes, setting_table[id].name, format, arguments);
+    add_line(&settings->errors, setting_table[id].name, format, arguments);
     va_end(arguments);
 }
 
 bool settings_are_sound(const struct settings *settings, enum setting_id first, enum setting_id last)
 {
     for (enum setting_id id = first; id <= last; id++)
-        if (settings->values[id].blamed)
+        if (settings->values[id].rejected)
             return false;
     return true;
 }
@@ -90,7 +90,7 @@ void settings_parse(struct settings *settings, enum setting_id id)
         error_set(&error, "%s (it is set as %s)", error.text, twin);
     }
     if (value->invalid)
-        settings_blame(settings, id, "%s", error.text);
+        settings_reject(settings, id, "%s", error.text);
     else
         settings_add_warning(settings, setting->name, "%s", error.text);
 }
@@ -134,7 +134,7 @@ static size_t read_flag(struct settings *settings, enum setting_id id, char *con
     } else if (setting_table[id].parse == parse_boolean || setting_table[id].parse == parse_debug) {
         take(&settings->values[id], "true");
     } else {
-        settings_blame(settings, id, "%s needs a value", arguments[0]);
+        settings_reject(settings, id, "%s needs a value", arguments[0]);
     }
     return 1;
 }
@@ -167,7 +167,7 @@ void settings_free(struct settings *settings)
 {
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         memory_free(settings->values[id].text);
-    strings_free(&settings->mistakes);
+    strings_free(&settings->errors);
     strings_free(&settings->warnings);
 }
 

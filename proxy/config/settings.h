@@ -85,14 +85,14 @@ struct setting_value {
     bool given;
     bool from_twin; /* its BAO_ variable */
     bool invalid;   /* it does not parse */
-    bool blamed;    /* for that, or for any other mistake */
+    bool rejected;  /* for that, or for any other error */
 };
 
 /* It starts zeroed. */
 struct settings {
     struct setting_value values[SETTING_COUNT];
     bool dev;
-    struct strings mistakes; /* each starts with the name of a setting or flag */
+    struct strings errors;   /* each starts with the name of a setting or flag */
     struct strings warnings; /* the same, for what is accepted but looks like a slip */
 };
 
@@ -102,15 +102,15 @@ void settings_read(struct settings *settings, char *const *arguments, struct str
 void settings_free(struct settings *settings);
 
 PRINTF_LIKE(3)
-void settings_add_mistake(struct settings *settings, const char *name, const char *format, ...);
+void settings_add_error(struct settings *settings, const char *name, const char *format, ...);
 PRINTF_LIKE(3)
 void settings_add_warning(struct settings *settings, const char *name, const char *format, ...);
-PRINTF_LIKE(3) void settings_blame(struct settings *settings, enum setting_id id, const char *format, ...);
+PRINTF_LIKE(3) void settings_reject(struct settings *settings, enum setting_id id, const char *format, ...);
 
 /* settings_read() does this for all but those that are `only_if_used`. */
 void settings_parse(struct settings *settings, enum setting_id id);
 
-/* True if none from `first` to `last` is blamed. */
+/* True if none from `first` to `last` is rejected. */
 bool settings_are_sound(const struct settings *settings, enum setting_id first, enum setting_id last);
 
 void settings_write_help(FILE *out);

@@ -47,7 +47,7 @@ static void read_resolve(const struct trust_reader *reader, struct issuer_source
     while (mode && found < COUNT_OF(modes) && strcasecmp(mode, modes[found]) != 0)
         found++;
     if (found == COUNT_OF(modes))
-        reader_mistake(reader, "resolve", "it must be required, background or on-demand");
+        reader_error(reader, "resolve", "it must be required, background or on-demand");
     if (found == COUNT_OF(modes) || (!mode && reader_value(reader, "resolve")))
         return; /* without the mode, "attempts" cannot be judged */
     source->resolve = (enum resolve_mode)found;
@@ -55,9 +55,9 @@ static void read_resolve(const struct trust_reader *reader, struct issuer_source
     source->attempts = DEFAULT_ATTEMPTS;
     const char *attempts = reader_value(reader, "attempts");
     if (attempts && source->resolve != RESOLVE_REQUIRED)
-        reader_mistake(reader, "attempts", "it applies only with \"resolve\": \"required\"");
+        reader_error(reader, "attempts", "it applies only with \"resolve\": \"required\"");
     else if (attempts && !read_attempts(attempts, &source->attempts))
-        reader_mistake(reader, "attempts", "it must be a whole number without quotes; 0 waits for ever");
+        reader_error(reader, "attempts", "it must be a whole number without quotes; 0 waits for ever");
 }
 
 static void check_fetched_url(const struct trust_reader *reader, const char *key, const char *text,
@@ -66,19 +66,19 @@ static void check_fetched_url(const struct trust_reader *reader, const char *key
     OWNED_URL url = { 0 };
     struct error error;
     if (!url_parse(text, &url, &error))
-        reader_mistake(reader, key, "%s", error.text);
+        reader_error(reader, key, "%s", error.text);
     else if (!url.https && source->bearer_token_file)
-        reader_mistake(reader, key, "it must be https, since bearer_token_file is set");
+        reader_error(reader, key, "it must be https, since bearer_token_file is set");
     else if (!url.https && !url.loopback && !source->allow_http)
-        reader_mistake(reader, key, "it is plain http; use https, or set \"allow_http\": true");
+        reader_error(reader, key, "it is plain http; use https, or set \"allow_http\": true");
 }
 
-/* NULL after a mistake, so that no later message repeats a password. */
+/* NULL after an error, so that no later message repeats a password. */
 static char *read_issuer_url(const struct trust_reader *reader, const char *key)
 {
     char *url = reader_string(reader, key, REQUIRED);
     if (url && !url_is_bare(url)) {
-        reader_mistake(reader, key, "an issuer's URL may not have a user, a query or a fragment");
+        reader_error(reader, key, "an issuer's URL may not have a user, a query or a fragment");
         return NULL;
     }
     return url;
@@ -94,13 +94,13 @@ static void read_source(const struct trust_reader *reader, struct issuer_source 
     const char *allow_http = reader_value(reader, "allow_http");
     source->allow_http = json_text_is(allow_http, 't');
     if (allow_http && !source->allow_http && !json_text_is(allow_http, 'f'))
-        reader_mistake(reader, "allow_http", "it must be true or false, without quotes");
+        reader_error(reader, "allow_http", "it must be true or false, without quotes");
     read_resolve(reader, source);
 
     if (source->url && strstr(source->url, "/" DISCOVERY_PATH))
-        reader_mistake(reader, "url", "it must be the issuer itself, as in \"iss\"; drop /" DISCOVERY_PATH);
+        reader_error(reader, "url", "it must be the issuer itself, as in \"iss\"; drop /" DISCOVERY_PATH);
     if (source->discovery_url && source->jwks_url)
-        reader_mistake(reader, "discovery_url", "it is never fetched when jwks_url is set; keep one");
+        reader_error(reader, "discovery_url", "it is never fetched when jwks_url is set; keep one");
     /* With an override the url is only a name, and is never fetched. */
     if (source->jwks_url)
         check_fetched_url(reader, "jwks_url", source->jwks_url, source);
@@ -109,8 +109,8 @@ static void read_source(const struct trust_reader *reader, struct issuer_source 
     else if (source->url)
         check_fetched_url(reader, "url", source->url, source);
     if (source->bearer_token_file && !source->ca_file)
-        reader_mistake(reader, "bearer_token_file",
-                       "it needs ca_file, so that the token goes only to this issuer");
+        reader_error(reader, "bearer_token_file",
+                     "it needs ca_file, so that the token goes only to this issuer");
 }
 
 static void check_against_earlier(const struct trust_reader *reader, const struct trust_policy *policy,
@@ -119,13 +119,13 @@ static void check_against_earlier(const struct trust_reader *reader, const struc
     for (const struct trusted_issuer *other = policy->issuers; other < issuer; other++) {
         const char *prefix = issuer->subject_prefix;
         if (issuer->source.url && same_string(issuer->source.url, other->source.url))
-            reader_mistake(reader, "url", "%s is listed twice; merge this with issuers[%td]",
-                           issuer->source.url, other - policy->issuers);
+            reader_error(reader, "url", "%s is listed twice; merge this with issuers[%td]",
+                         issuer->source.url, other - policy->issuers);
         else if (prefix && other->subject_prefix &&
                  (starts_with(prefix, other->subject_prefix) || starts_with(other->subject_prefix, prefix)))
-            reader_mistake(reader, "subject_prefix",
-                           "it and that of issuers[%td] must not start with one another",
-                           other - policy->issuers);
+            reader_error(reader, "subject_prefix",
+                         "it and that of issuers[%td] must not start with one another",
+                         other - policy->issuers);
     }
 }
 
@@ -141,18 +141,18 @@ static void read_issuer(struct trust_reader *reader, struct trust_policy *policy
     issuer->audiences = reader_strings(reader, "audiences", REQUIRED);
     issuer->subject_prefix = reader_string(reader, "subject_prefix", OPTIONAL);
     if (plugin && issuer->subject_prefix)
-        reader_mistake(reader, "subject_prefix", PLUGIN_CANNOT);
+        reader_error(reader, "subject_prefix", PLUGIN_CANNOT);
     if (!plugin && policy->issuer_count > 1 && !reader_value(reader, "subject_prefix"))
-        reader_mistake(reader, "subject_prefix",
-                       "with several issuers each needs one, as two can have an \"admin\"");
+        reader_error(reader, "subject_prefix",
+                     "with several issuers each needs one, as two can have an \"admin\"");
     check_against_earlier(reader, policy, issuer);
 }
 
-static void claim_mistake(const struct trust_reader *reader, const char *name, const char *mistake)
+static void claim_error(const struct trust_reader *reader, const char *name, const char *problem)
 {
     char place[96];
     (void)snprintf(place, sizeof place, "claims.%.80s", name);
-    reader_mistake(reader, place, "%s", mistake);
+    reader_error(reader, place, "%s", problem);
 }
 
 /* As json-c prints it. NULL unless `value` is a whole number within 64 bits. */
@@ -190,17 +190,17 @@ static void read_alternative(const struct trust_reader *reader, const char *name
                   : kind == PATTERN_INTEGER ? read_integer
                                             : reader_decode)(reader, value);
     if (!text && kind == PATTERN_INTEGER)
-        claim_mistake(reader, name,
-                      "a number must be whole, within 64 bits, and without a point or an exponent");
+        claim_error(reader, name,
+                    "a number must be whole, within 64 bits, and without a point or an exponent");
     else if (!text)
-        claim_mistake(
+        claim_error(
             reader, name,
             "it must be a string pattern, true, false, a whole number, {\"word\": PATTERN}, or a list "
             "of at least one of those");
-    else if (text_mistake(text))
-        claim_mistake(reader, name, text_mistake(text));
+    else if (text_error(text))
+        claim_error(reader, name, text_error(text));
     else if (kind == PATTERN_WORD && strchr(text, ' '))
-        claim_mistake(reader, name, "a word has no space; list several words to accept any of them");
+        claim_error(reader, name, "a word has no space; list several words to accept any of them");
     else
         condition->patterns[condition->pattern_count++] =
             (struct pattern){ text, (uint32_t)strcspn(text, "*"), kind };
@@ -241,8 +241,8 @@ static void read_conditions(const struct trust_reader *reader, struct trust_poli
 {
     const char *claims = reader_value(reader, "claims");
     if (!json_text_is(claims, '{') || !json_text_first(claims)) {
-        reader_mistake(reader, "claims",
-                       "it must be an object with at least one claim, as in {\"sub\": \"...\"}");
+        reader_error(reader, "claims",
+                     "it must be an object with at least one claim, as in {\"sub\": \"...\"}");
         return;
     }
     rule->conditions = arena_array(reader->arena, json_text_count(claims) / 2, sizeof *rule->conditions);
@@ -250,9 +250,9 @@ static void read_conditions(const struct trust_reader *reader, struct trust_poli
         value = json_text_next(key);
         char *name = reader_decode(reader, key);
         if (!*name || name[0] == ' ' || name[strlen(name) - 1] == ' ')
-            claim_mistake(reader, name, "a claim's name may not be empty, or start or end with a space");
+            claim_error(reader, name, "a claim's name may not be empty, or start or end with a space");
         if (name[0] == '/' && !is_json_pointer(name))
-            claim_mistake(reader, name, "in a JSON pointer, write ~ as ~0 and / as ~1");
+            claim_error(reader, name, "in a JSON pointer, write ~ as ~0 and / as ~1");
         struct condition *condition = &rule->conditions[rule->condition_count++];
         condition->claim = claim_number(&policy->claim_names, &seen->claims, name);
         read_alternatives(reader, name, value, condition);
@@ -264,28 +264,28 @@ static void read_role(const struct trust_reader *reader, struct grant *grant)
     static const char *const claims[] = { "scopes", "audiences", "ttl" };
     for (size_t i = 0; i < COUNT_OF(claims); i++)
         if (reader_value(reader, claims[i]))
-            reader_mistake(reader, claims[i], PLUGIN_CANNOT);
+            reader_error(reader, claims[i], PLUGIN_CANNOT);
     grant->role = reader_string(reader, "role", REQUIRED);
     struct error error;
     if (grant->role && !parse_vault_name(grant->role, NULL, &error))
-        reader_mistake(reader, "role", "%s", error.text);
+        reader_error(reader, "role", "%s", error.text);
 }
 
 static void read_grant(const struct trust_reader *reader, struct grant *grant)
 {
     if (reader_value(reader, "role"))
-        reader_mistake(reader, "role", "only the plugin signer has roles; name the scopes instead");
+        reader_error(reader, "role", "only the plugin signer has roles; name the scopes instead");
     grant->scopes = reader_strings(reader, "scopes", REQUIRED);
     for (size_t i = 0; i < grant->scopes.count; i++)
         if (!is_scope_token(grant->scopes.items[i]))
-            reader_mistake(reader, "scopes", "\"%.80s\" is not one scope: use ASCII without spaces or quotes",
-                           grant->scopes.items[i]);
+            reader_error(reader, "scopes", "\"%.80s\" is not one scope: use ASCII without spaces or quotes",
+                         grant->scopes.items[i]);
     grant->audiences = reader_strings(reader, "audiences", OPTIONAL);
     const char *ttl = reader_decode(reader, reader_value(reader, "ttl"));
     int64_t ttl_ms = 0;
     struct error error = { "it must be a duration in quotes, as in \"15m\"" };
     if (reader_value(reader, "ttl") && (!ttl || !parse_lifetime(ttl, &ttl_ms, &error)))
-        reader_mistake(reader, "ttl", "%s", error.text);
+        reader_error(reader, "ttl", "%s", error.text);
     grant->ttl_s = ttl_ms / 1000;
 }
 
@@ -296,7 +296,7 @@ static char *read_rule_name(const struct trust_reader *reader, size_t index, str
     seen->rule_names[index] = given ? given : memcpy(arena_bytes(reader->arena, size), reader->place, size);
     size_t first = string_index_add(&seen->rules, seen->rule_names, index);
     if (given && first != index)
-        reader_mistake(reader, "name", "rules[%zu] has it too; the audit log needs them apart", first);
+        reader_error(reader, "name", "rules[%zu] has it too; the audit log needs them apart", first);
     return seen->rule_names[index];
 }
 
@@ -313,8 +313,8 @@ static void read_rule(struct trust_reader *reader, struct trust_policy *policy, 
     const char *issuer = read_issuer_url(reader, "issuer");
     rule->issuer = issuer ? trust_policy_find_issuer(policy, issuer) : NULL;
     if (issuer && !rule->issuer)
-        reader_mistake(reader, "issuer",
-                       "%.200s is not the url of any entry in \"issuers\"; they must match exactly", issuer);
+        reader_error(reader, "issuer",
+                     "%.200s is not the url of any entry in \"issuers\"; they must match exactly", issuer);
     read_conditions(reader, policy, rule, seen);
     (plugin ? read_role : read_grant)(reader, &rule->grant);
 }
@@ -326,7 +326,7 @@ static size_t list_length(const struct trust_reader *top, const char *key, size_
     size_t length = json_text_is(list, '[') ? json_text_count(list) : 0;
     if (!list || (json_text_is(list, '[') && length <= most))
         return length;
-    reader_mistake(top, key, "it must be a list of 0 to %zu objects", most);
+    reader_error(top, key, "it must be a list of 0 to %zu objects", most);
     return 0;
 }
 
@@ -335,7 +335,7 @@ static void next_element(struct trust_reader *reader, const struct trust_reader 
                          size_t index)
 {
     const char *element = index ? json_text_next(reader->object) : json_text_first(reader_value(top, key));
-    *reader = (struct trust_reader){ .object = element, .mistakes = top->mistakes, .arena = top->arena };
+    *reader = (struct trust_reader){ .object = element, .errors = top->errors, .arena = top->arena };
     (void)snprintf(reader->place, sizeof reader->place, "%s[%u]", key, (unsigned)index);
 }
 
@@ -375,22 +375,22 @@ static bool scan(const struct text *text, struct error *error)
                      error);
 }
 
-struct trust_policy *trust_file_parse(const struct text *text, bool plugin, struct strings *mistakes)
+struct trust_policy *trust_file_parse(const struct text *text, bool plugin, struct strings *errors)
 {
     struct error error;
     if (!scan(text, &error)) {
-        strings_add(mistakes, error.text);
+        strings_add(errors, error.text);
         return NULL;
     }
     OWNED_STRINGS found = { 0 };
-    struct trust_reader top = { .object = json_text_token(text->data), .mistakes = &found };
+    struct trust_reader top = { .object = json_text_token(text->data), .errors = &found };
     struct trust_policy *policy = read_issuers(&top, plugin);
     read_rules(&top, policy, plugin);
     if (found.count == 0) {
         rule_index_build(policy);
         return policy;
     }
-    strings_add_all(mistakes, &found);
+    strings_add_all(errors, &found);
     trust_policy_free(policy);
     return NULL;
 }
@@ -401,7 +401,7 @@ bool trust_file_list_issuers(const struct text *text, bool plugin, struct string
     if (!scan(text, &error))
         return false;
     OWNED_STRINGS found = { 0 };
-    struct trust_reader top = { .object = json_text_token(text->data), .mistakes = &found };
+    struct trust_reader top = { .object = json_text_token(text->data), .errors = &found };
     struct trust_policy *policy = read_issuers(&top, plugin);
     for (size_t i = 0; found.count == 0 && i < policy->issuer_count; i++)
         strings_add(urls, policy->issuers[i].source.url);

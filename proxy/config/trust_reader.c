@@ -3,20 +3,20 @@
 #include "base/string_index.h"
 #include "base/utf8.h"
 
-enum { MAX_MISTAKES = 50 };
+enum { MAX_ERRORS = 50 };
 
-void reader_mistake(const struct trust_reader *reader, const char *key, const char *format, ...)
+void reader_error(const struct trust_reader *reader, const char *key, const char *format, ...)
 {
-    if (reader->mistakes->count >= MAX_MISTAKES)
+    if (reader->errors->count >= MAX_ERRORS)
         return;
-    struct error mistake;
+    struct error problem;
     va_list arguments;
     va_start(arguments, format);
-    error_set_list(&mistake, format, arguments);
+    error_set_list(&problem, format, arguments);
     va_end(arguments);
-    error_set(&mistake, "%s%s%.80s: %s", reader->place, *reader->place && key ? "." : "", key ? key : "",
-              mistake.text);
-    strings_add(reader->mistakes, mistake.text);
+    error_set(&problem, "%s%s%.80s: %s", reader->place, *reader->place && key ? "." : "", key ? key : "",
+              problem.text);
+    strings_add(reader->errors, problem.text);
 }
 
 static size_t place_among(const char *const *known, const char *key)
@@ -34,13 +34,13 @@ static void refuse_key(const struct trust_reader *reader, const char *key)
         text_add(&listed, listed.length ? ", " : "");
         text_add(&listed, *name);
     }
-    reader_mistake(reader, key, "unknown key; the keys here are %s", listed.data);
+    reader_error(reader, key, "unknown key; the keys here are %s", listed.data);
 }
 
 bool reader_expect_keys(struct trust_reader *reader, const char *const *known)
 {
     if (!json_text_is(reader->object, '{')) {
-        reader_mistake(reader, NULL, "it must be an object");
+        reader_error(reader, NULL, "it must be an object");
         return false;
     }
     reader->known = known;
@@ -68,7 +68,7 @@ char *reader_decode(const struct trust_reader *reader, const char *value)
     return json_text_decode(value, arena_bytes(reader->arena, json_text_room(value)));
 }
 
-const char *text_mistake(const char *text)
+const char *text_error(const char *text)
 {
     if (!text || !*text)
         return "it must be a string that is not empty";
@@ -82,7 +82,7 @@ static const char *value_if_present(const struct trust_reader *reader, const cha
 {
     const char *value = reader_value(reader, key);
     if (!value && presence == REQUIRED)
-        reader_mistake(reader, key, "it is missing");
+        reader_error(reader, key, "it is missing");
     return value;
 }
 
@@ -92,10 +92,10 @@ char *reader_string(const struct trust_reader *reader, const char *key, enum pre
     if (!value)
         return NULL;
     char *text = reader_decode(reader, value);
-    const char *mistake = text_mistake(text);
-    if (mistake)
-        reader_mistake(reader, key, "%s", mistake);
-    return mistake ? NULL : text;
+    const char *problem = text_error(text);
+    if (problem)
+        reader_error(reader, key, "%s", problem);
+    return problem ? NULL : text;
 }
 
 struct strings reader_strings(const struct trust_reader *reader, const char *key, enum presence presence)
@@ -105,7 +105,7 @@ struct strings reader_strings(const struct trust_reader *reader, const char *key
     size_t length = json_text_is(list, '[') ? json_text_count(list) : 0;
     if (length == 0) {
         if (list)
-            reader_mistake(reader, key, "it must be a list of at least one string, as in [\"name\"]");
+            reader_error(reader, key, "it must be a list of at least one string, as in [\"name\"]");
         return out;
     }
     out.items = arena_array(reader->arena, length, sizeof *out.items);
@@ -113,10 +113,10 @@ struct strings reader_strings(const struct trust_reader *reader, const char *key
     const char *element = json_text_first(list);
     for (size_t i = 0; element; i++, element = json_text_next(element)) {
         out.items[out.count] = reader_decode(reader, element);
-        const char *mistake = text_mistake(out.items[out.count]);
-        if (mistake) {
+        const char *problem = text_error(out.items[out.count]);
+        if (problem) {
             OWNED_STRING place = string_format("%s[%zu]", key, i);
-            reader_mistake(reader, place, "%s", mistake);
+            reader_error(reader, place, "%s", problem);
         } else if (string_index_add(&seen, out.items, out.count) == out.count) {
             out.count++;
         }

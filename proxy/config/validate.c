@@ -9,21 +9,21 @@ static bool given(const struct settings *settings, enum setting_id id)
     return settings->values[id].given;
 }
 
-static void blame(struct settings *settings, enum setting_id id, const char *why)
+static void reject(struct settings *settings, enum setting_id id, const char *why)
 {
-    settings_blame(settings, id, "%s", why);
+    settings_reject(settings, id, "%s", why);
 }
 
 static void require(struct settings *settings, enum setting_id id, enum setting_id needed)
 {
     if (given(settings, id) && !given(settings, needed))
-        settings_blame(settings, needed, "it is missing, and %s needs it", setting_table[id].name);
+        settings_reject(settings, needed, "it is missing, and %s needs it", setting_table[id].name);
 }
 
 static void exclude(struct settings *settings, enum setting_id id, enum setting_id other, const char *why)
 {
     if (given(settings, id) && given(settings, other))
-        settings_blame(settings, id, "it cannot be set with %s: %s", setting_table[other].name, why);
+        settings_reject(settings, id, "it cannot be set with %s: %s", setting_table[other].name, why);
 }
 
 enum signer_kind settings_signer(const struct settings *settings)
@@ -33,7 +33,7 @@ enum signer_kind settings_signer(const struct settings *settings)
     return SETTING_GIVEN(settings, TRANSIT_KEY) ? SIGNER_TRANSIT : SIGNER_KEY;
 }
 
-/* By the bound address, never the peer's: a service mesh makes strangers look local. */
+/* By the bound address, never the peer's: a service mesh makes unauthenticated callers look local. */
 bool settings_listen_on_loopback(const struct settings *settings)
 {
     struct address address;
@@ -61,16 +61,17 @@ static void check_callers(struct settings *settings)
     enum setting_id grant = settings_signer(settings) == SIGNER_PLUGIN ? SETTING_ROLE : SETTING_TOKEN_SCOPES;
     if (SETTING_GIVEN(settings, TRUST_FILE)) {
         if (anonymous && !given(settings, grant))
-            blame(settings, grant,
-                  "with TRUST_FILE and ALLOW_ANONYMOUS=true any caller can drop its token, so spell out here "
-                  "what an anonymous caller gets");
+            reject(
+                settings, grant,
+                "with TRUST_FILE and ALLOW_ANONYMOUS=true any caller can drop its token, so spell out here "
+                "what an anonymous caller gets");
     } else if (!anonymous && SETTING_GIVEN(settings, ALLOW_ANONYMOUS)) {
-        blame(settings, SETTING_ALLOW_ANONYMOUS, "it is false, so nobody could get a token; set TRUST_FILE");
+        reject(settings, SETTING_ALLOW_ANONYMOUS, "it is false, so nobody could get a token; set TRUST_FILE");
     } else if (!anonymous) {
-        blame(settings, SETTING_ALLOW_ANONYMOUS,
-              "anyone who can reach LISTEN_ADDR would get an admin token; set TRUST_FILE or "
-              "TLS_CLIENT_CA_FILE, "
-              "listen on 127.0.0.1, or accept that with ALLOW_ANONYMOUS=true");
+        reject(settings, SETTING_ALLOW_ANONYMOUS,
+               "anyone who can reach LISTEN_ADDR would get an admin token; set TRUST_FILE or "
+               "TLS_CLIENT_CA_FILE, "
+               "listen on 127.0.0.1, or accept that with ALLOW_ANONYMOUS=true");
     }
 }
 
@@ -87,8 +88,8 @@ static void check_metadata(struct settings *settings)
     exclude(settings, SETTING_SERVICE_METADATA_CA_FILE, SETTING_SERVICE_METADATA_FILE, "a file needs no CA");
     if (!settings->dev && !SETTING_GIVEN(settings, SERVICE_METADATA_URL) &&
         !SETTING_GIVEN(settings, SERVICE_METADATA_FILE))
-        blame(settings, SETTING_SERVICE_METADATA_URL,
-              "it is missing; set it or SERVICE_METADATA_FILE, or try --dev");
+        reject(settings, SETTING_SERVICE_METADATA_URL,
+               "it is missing; set it or SERVICE_METADATA_FILE, or try --dev");
 }
 
 static void check_signer(struct settings *settings)
@@ -98,8 +99,8 @@ static void check_signer(struct settings *settings)
     exclude(settings, SETTING_TRANSIT_KEY, SETTING_SIGN_PATH, "choose one signer");
     if (!settings->dev && settings_signer(settings) == SIGNER_KEY &&
         !SETTING_GIVEN(settings, SIGNING_KEY_FILE))
-        blame(settings, SETTING_SIGNING_KEY_FILE,
-              "no signer is set; set this, TRANSIT_KEY or SIGN_PATH, or try --dev");
+        reject(settings, SETTING_SIGNING_KEY_FILE,
+               "no signer is set; set this, TRANSIT_KEY or SIGN_PATH, or try --dev");
     if (!settings->dev) {
         require(settings, SETTING_SIGNING_KEY_FILE, SETTING_TOKEN_ISSUER);
         require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
@@ -142,8 +143,8 @@ static void check_vault(struct settings *settings)
 {
     if (settings_signer(settings) == SIGNER_KEY) {
         if (SETTING_GIVEN(settings, VAULT_AUTH_ROLE))
-            blame(settings, SETTING_VAULT_AUTH_ROLE,
-                  "only the Vault signers log in; set TRANSIT_KEY or SIGN_PATH");
+            reject(settings, SETTING_VAULT_AUTH_ROLE,
+                   "only the Vault signers log in; set TRANSIT_KEY or SIGN_PATH");
         return;
     }
     settings_parse(settings, SETTING_VAULT_AGENT_ADDR);
@@ -166,8 +167,8 @@ static void check_backoff(struct settings *settings, enum setting_id initial, en
     const struct setting_value *values = settings->values;
     if (values[initial].given && !values[initial].invalid && !values[max].invalid &&
         values[initial].number > values[max].number)
-        settings_blame(settings, initial, "it is longer than %s (%s); raise that", setting_table[max].name,
-                       values[max].text);
+        settings_reject(settings, initial, "it is longer than %s (%s); raise that", setting_table[max].name,
+                        values[max].text);
 }
 
 void settings_validate(struct settings *settings)

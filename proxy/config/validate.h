@@ -4,7 +4,7 @@
 #include "config/settings.h"
 #include "sign/signer.h"
 
-/* Adds a mistake for each setting that is missing, or that contradicts another. Marks VAULT_TOKEN as
+/* Adds an error for each setting that is missing, or that contradicts another. Marks VAULT_TOKEN as
  * not given if another source of a token wins. */
 void settings_validate(struct settings *settings);
 

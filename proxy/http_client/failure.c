@@ -1,6 +1,6 @@
 #include "http_client/failure.h"
 
-#define CURE_FOR_OUTAGE "; check that it is up and reachable from here"
+#define FIX_FOR_OUTAGE "; check that it is up and reachable from here"
 
 enum outcome outcome_of_status(long status)
 {
@@ -40,10 +40,10 @@ enum outcome outcome_of_transfer(CURLcode code, const struct tls_trace *tls)
     }
 }
 
-const char *cure_for_transfer(CURLcode code, const struct tls_trace *tls)
+const char *fix_for_transfer(CURLcode code, const struct tls_trace *tls)
 {
     if (outcome_of_transfer(code, tls) == OUTCOME_TRANSIENT)
-        return CURE_FOR_OUTAGE;
+        return FIX_FOR_OUTAGE;
     if (code == CURLE_PEER_FAILED_VERIFICATION)
         return "; check the host name and the certificate's dates, and name the CA that signed it in ";
     if (code == CURLE_SSL_CACERT_BADFILE)
@@ -63,9 +63,9 @@ const char *cure_for_transfer(CURLcode code, const struct tls_trace *tls)
     return "";
 }
 
-const char *cure_for_status(long status, enum outcome outcome)
+const char *fix_for_status(long status, enum outcome outcome)
 {
     if (status == 401 || status == 403)
         return "; the server refuses us: check the URL and who may read it";
-    return outcome == OUTCOME_PERMANENT ? "; check the URL's host, port and path" : CURE_FOR_OUTAGE;
+    return outcome == OUTCOME_PERMANENT ? "; check the URL's host, port and path" : FIX_FOR_OUTAGE;
 }

@@ -1,4 +1,4 @@
-/* Which failures are worth waiting out, and which are mistakes. */
+/* Which failures are worth waiting out, and which are errors. */
 #pragma once
 
 #include <curl/curl.h>
@@ -14,5 +14,5 @@ enum outcome outcome_of_transfer(CURLcode code, const struct tls_trace *tls);
 
 /* What an operator can do about it, starting with "; ", or "". For a CA error it ends where the
  * name of the CA setting belongs. */
-const char *cure_for_transfer(CURLcode code, const struct tls_trace *tls);
-const char *cure_for_status(long status, enum outcome outcome);
+const char *fix_for_transfer(CURLcode code, const struct tls_trace *tls);
+const char *fix_for_status(long status, enum outcome outcome);

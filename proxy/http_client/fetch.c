@@ -12,7 +12,7 @@ static void finish(struct fetch *fetch, CURLcode code)
 {
     fetch_read_result(fetch, code);
     if (fetch->handle)
-        curl_loop_remove(fetch->fetcher->pool->loop, fetch->handle);
+        multi_remove(fetch->fetcher->pool->multi, fetch->handle);
     fetch->done(&fetch->result, fetch->arg);
     fetch_cancel(fetch);
 }
@@ -42,14 +42,14 @@ static void hand_to_curl(struct fetch *fetch, enum fetch_stage stage)
     fetch->wants_connection = false;
     fetch->drops = fetch->fetcher->drops;
     fetch->detail[0] = '\0';
-    curl_loop_add(fetch->fetcher->pool->loop, fetch->handle);
+    multi_add(fetch->fetcher->pool->multi, fetch->handle);
 }
 
 static void connect_now(void *arg)
 {
     struct fetch *fetch = arg;
     hand_to_curl(fetch, FETCH_CONNECTING);
-    curl_loop_begin(fetch->fetcher->pool->loop);
+    multi_begin(fetch->fetcher->pool->multi);
 }
 
 static void connect_soon(struct fetch *fetch)
@@ -86,7 +86,7 @@ static void on_addresses(const char *addresses, void *arg)
 /* `refusal` says whether libcurl was about to look a name up. */
 static void prepare_connection(struct fetch *fetch, CURLcode refusal)
 {
-    curl_loop_remove(fetch->fetcher->pool->loop, fetch->handle);
+    multi_remove(fetch->fetcher->pool->multi, fetch->handle);
     bool has_host = refusal == CURLE_COULDNT_RESOLVE_PROXY || refusal == CURLE_COULDNT_RESOLVE_HOST;
     if (!has_host || !host_needs_lookup(next_hop(fetch)->host)) {
         connect_soon(fetch);
@@ -105,7 +105,7 @@ void fetch_transfer_ended(void *transfer, CURLcode code)
         return;
     }
     if (fetch->drops != fetch->fetcher->drops) /* its connection may have been too new to be in the pool */
-        curl_loop_drop_connection(fetch->fetcher->pool->loop, fetch->handle);
+        multi_drop_connection(fetch->fetcher->pool->multi, fetch->handle);
     finish(fetch, code);
 }
 
@@ -219,7 +219,7 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *r
     fetch->proxy = http_proxy_for(&fetcher->proxies, request->url, fetcher->server_name);
     fetch->result.url = request->url;
     fetch->result.max_age_ms = -1;
-    fetch->deadline = must_have(evtimer_new(fetcher->supervisor->base, on_deadline, fetch));
+    fetch->deadline = must_have(evtimer_new(fetcher->loop->base, on_deadline, fetch));
     timer_start(fetch->deadline, fetch->timeout_ms);
     pool_enter(fetcher->pool, &fetch->place);
     return fetch;
@@ -231,7 +231,7 @@ void fetch_cancel(struct fetch *fetch)
         return;
     question_cancel(&fetch->question);
     if (fetch->handle) {
-        curl_loop_remove(fetch->fetcher->pool->loop, fetch->handle);
+        multi_remove(fetch->fetcher->pool->multi, fetch->handle);
         /* A handle counts its reconnects for life and gives up at five, so one that connected is not kept. */
         fetcher_return_handle(fetch->fetcher, fetch->handle,
                               fetch->result.status == 200 && fetch->stage == FETCH_REUSING);

@@ -21,8 +21,7 @@ struct fetcher_options {
 /* How to reach one dependency. */
 struct fetcher;
 
-struct fetcher *fetcher_new(struct supervisor *supervisor, const struct fetcher_options *options,
-                            struct error *error);
+struct fetcher *fetcher_new(struct loop *loop, const struct fetcher_options *options, struct error *error);
 void fetcher_free(struct fetcher *fetcher); /* after its fetches have ended or been cancelled */
 
 /* Ends the connections that are open now, each after the reply that it waits for. */

@@ -73,12 +73,11 @@ size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
 
 static enum outcome judge_status(const struct fetch *fetch, long status)
 {
-    bool listed =
-        status >= 0 && status < HTTP_STATUS_LIMIT && fetch->fetcher->supervisor->retry_statuses[status];
+    bool listed = status >= 0 && status < HTTP_STATUS_LIMIT && fetch->fetcher->loop->retry_statuses[status];
     return listed ? OUTCOME_TRANSIENT : outcome_of_status(status);
 }
 
-static void blame_encoding(struct fetch_result *result)
+static void explain_encoding(struct fetch_result *result)
 {
     error_set(&result->error,
               "the reply of %s has the encoding \"%s\", which we did not ask for; turn compression off in "
@@ -99,7 +98,7 @@ static void read_reply(struct fetch *fetch)
         result->retry_after_ms = (retry_after < MAX_WAIT_S ? retry_after : MAX_WAIT_S) * 1000;
     curl_easy_getinfo(fetch->handle, CURLINFO_REDIRECT_URL, &result->location);
     error_set(&result->error, "%s answered HTTP %ld%s", result->url->shown, result->status,
-              cure_for_status(result->status, result->outcome));
+              fix_for_status(result->status, result->outcome));
 }
 
 static void read_transfer_failure(struct fetch *fetch, CURLcode code)
@@ -112,7 +111,7 @@ static void read_transfer_failure(struct fetch *fetch, CURLcode code)
     fetch->result.outcome = outcome_of_transfer(code, &fetch->tls);
     bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     error_set(&fetch->result.error, "%s: %s%s%s", fetch->result.url->shown,
-              *fetch->detail ? fetch->detail : curl_easy_strerror(code), cure_for_transfer(code, &fetch->tls),
+              *fetch->detail ? fetch->detail : curl_easy_strerror(code), fix_for_transfer(code, &fetch->tls),
               about_ca ? fetch->fetcher->ca_setting : "");
 }
 
@@ -144,7 +143,7 @@ static void read_failure(struct fetch *fetch, CURLcode code)
             "%s: the proxy in %s answered CONNECT with HTTP %ld; check it, or list the host in NO_PROXY",
             shown, fetch->proxy->variable, tunnel_status);
     } else if (code == CURLE_BAD_CONTENT_ENCODING && *result->encoding) {
-        blame_encoding(result);
+        explain_encoding(result);
     } else {
         read_transfer_failure(fetch, code);
     }
@@ -173,7 +172,7 @@ json_object *fetch_result_json(struct fetch_result *result)
     json_object *document = json_parse_object(&result->body, &rules, &cause);
     if (!document && *result->encoding) {
         result->outcome = OUTCOME_PERMANENT;
-        blame_encoding(result);
+        explain_encoding(result);
     } else if (!document && cut_short && !result->length_known) {
         result->outcome = OUTCOME_TRANSIENT;
         error_set(&result->error, "the reply of %s was cut short", result->url->shown);

@@ -75,18 +75,16 @@ void fetcher_return_handle(struct fetcher *fetcher, CURL *handle, bool reusable)
     fetcher->idle[fetcher->idle_count++] = handle;
 }
 
-struct fetcher *fetcher_new(struct supervisor *supervisor, const struct fetcher_options *options,
-                            struct error *error)
+struct fetcher *fetcher_new(struct loop *loop, const struct fetcher_options *options, struct error *error)
 {
-    struct tls_files *tls = tls_files_new(supervisor->watcher, &options->tls, error);
+    struct tls_files *tls = tls_files_new(loop->watcher, &options->tls, error);
     if (!tls)
         return NULL;
     struct fetcher *fetcher = memory_new(1, sizeof *fetcher);
     *fetcher = (struct fetcher){
-        .supervisor = supervisor,
-        .pool =
-            pool_open(supervisor, options->keeps_connections,
-                      (struct curl_loop_options){ .done = fetch_transfer_ended, .received = fetch_received }),
+        .loop = loop,
+        .pool = pool_open(loop, options->keeps_connections,
+                          (struct multi_options){ .done = fetch_transfer_ended, .received = fetch_received }),
         .tls = tls,
         .tls_generation = tls_files_generation(tls),
         .server_name = string_copy(options->server_name),
@@ -115,7 +113,7 @@ void fetcher_free(struct fetcher *fetcher)
 
 void fetcher_drop_connections(struct fetcher *fetcher)
 {
-    curl_loop_drop_connections(fetcher->pool->loop);
+    multi_drop_connections(fetcher->pool->multi);
     fetcher->drops++;
     fetcher->next_doubt = clock_monotonic_ms() + DOUBT_PAUSE_MS;
     fetcher->tls_generation = tls_files_generation(fetcher->tls);

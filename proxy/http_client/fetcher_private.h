@@ -9,7 +9,7 @@
 enum { MAX_IDLE_HANDLES = 32 };
 
 struct fetcher {
-    struct supervisor *supervisor;
+    struct loop *loop;
     struct pool *pool;
     struct tls_files *tls;
     unsigned tls_generation;
@@ -67,8 +67,8 @@ struct fetch {
 CURL *fetcher_take_handle(struct fetcher *fetcher);
 void fetcher_return_handle(struct fetcher *fetcher, CURL *handle, bool reusable);
 
-curl_loop_done fetch_transfer_ended;
-curl_loop_received fetch_received;
+multi_done fetch_transfer_ended;
+multi_received fetch_received;
 
 size_t fetch_on_header(char *line, size_t size, size_t count, void *arg);
 size_t fetch_on_body(char *data, size_t size, size_t count, void *arg);

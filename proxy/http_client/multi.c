@@ -10,13 +10,13 @@
 
 struct kept_socket {
     curl_socket_t fd;
-    struct anchor *anchor;
+    struct epoll_pin *pin;
     bool dropped;
 };
 
 /* A socket for which a transfer waits. */
 struct watched_socket {
-    struct curl_loop *loop;
+    struct multi *multi;
     CURL *handle; /* NULL once removed: libcurl may go on with the socket, to shut it down */
     curl_socket_t fd;
     struct event *event;
@@ -25,11 +25,11 @@ struct watched_socket {
     LIST_ENTRY(watched_socket) link;
 };
 
-struct curl_loop {
+struct multi {
     struct event_base *base;
     struct scheduler *scheduler;
-    struct curl_loop_options options;
-    CURLM *multi;
+    struct multi_options options;
+    CURLM *curl;
     struct event *timer;
     struct event *collect;
     struct job collect_rest;
@@ -38,11 +38,11 @@ struct curl_loop {
     size_t kept_count;
 };
 
-static struct kept_socket *find_kept(const struct curl_loop *loop, curl_socket_t fd)
+static struct kept_socket *find_kept(const struct multi *multi, curl_socket_t fd)
 {
-    for (size_t i = 0; i < loop->kept_count; i++)
-        if (loop->kept[i].fd == fd)
-            return &loop->kept[i];
+    for (size_t i = 0; i < multi->kept_count; i++)
+        if (multi->kept[i].fd == fd)
+            return &multi->kept[i];
     return NULL;
 }
 
@@ -61,25 +61,25 @@ static void *transfer_of(CURL *handle)
 }
 
 /* Only for a connection that was made: libcurl may close its other sockets without close_socket(). */
-static void keep_socket(struct curl_loop *loop, CURL *handle)
+static void keep_socket(struct multi *multi, CURL *handle)
 {
     curl_socket_t fd = socket_of(handle);
     if (fd == CURL_SOCKET_BAD)
         return;
-    struct kept_socket *kept = find_kept(loop, fd);
+    struct kept_socket *kept = find_kept(multi, fd);
     if (!kept) {
-        loop->kept = memory_resize(loop->kept, (loop->kept_count + 1) * sizeof *kept);
-        kept = &loop->kept[loop->kept_count++];
-        *kept = (struct kept_socket){ .fd = fd, .anchor = anchor_new(loop->base, fd) };
+        multi->kept = memory_resize(multi->kept, (multi->kept_count + 1) * sizeof *kept);
+        kept = &multi->kept[multi->kept_count++];
+        *kept = (struct kept_socket){ .fd = fd, .pin = epoll_pin_new(multi->base, fd) };
     }
-    anchor_set(kept->anchor);
+    epoll_pin_set(kept->pin);
 }
 
 /* Before 8.16 libcurl has no call that empties its pool, but it closes a connection that it finds dead. */
-static void drop(const struct curl_loop *loop, struct kept_socket *kept)
+static void drop(const struct multi *multi, struct kept_socket *kept)
 {
     kept->dropped = true;
-    const struct watched_socket *busy = LIST_FIRST(&loop->watched);
+    const struct watched_socket *busy = LIST_FIRST(&multi->watched);
     while (busy && busy->fd != kept->fd)
         busy = LIST_NEXT(busy, link);
     if (!busy)
@@ -88,26 +88,26 @@ static void drop(const struct curl_loop *loop, struct kept_socket *kept)
 
 static int close_socket(void *arg, curl_socket_t fd)
 {
-    struct curl_loop *loop = arg;
-    struct kept_socket *kept = find_kept(loop, fd);
+    struct multi *multi = arg;
+    struct kept_socket *kept = find_kept(multi, fd);
     if (kept) {
-        anchor_free(kept->anchor);
-        *kept = loop->kept[--loop->kept_count];
+        epoll_pin_free(kept->pin);
+        *kept = multi->kept[--multi->kept_count];
     }
     return close(fd);
 }
 
 static void collect_results(void *arg)
 {
-    struct curl_loop *loop = arg;
-    job_cancel(&loop->collect_rest);
+    struct multi *multi = arg;
+    job_cancel(&multi->collect_rest);
     int left = 0;
-    for (CURLMsg *message; (message = curl_multi_info_read(loop->multi, &left));) {
+    for (CURLMsg *message; (message = curl_multi_info_read(multi->curl, &left));) {
         if (message->data.result == CURLE_OK)
-            keep_socket(loop, message->easy_handle);
-        loop->options.done(transfer_of(message->easy_handle), message->data.result);
-        if (left > 0 && !scheduler_has_time(loop->scheduler, loop->options.lane)) {
-            scheduler_defer(loop->scheduler, loop->options.lane, &loop->collect_rest);
+            keep_socket(multi, message->easy_handle);
+        multi->options.done(transfer_of(message->easy_handle), message->data.result);
+        if (left > 0 && !scheduler_has_time(multi->scheduler, multi->options.lane)) {
+            scheduler_defer(multi->scheduler, multi->options.lane, &multi->collect_rest);
             return;
         }
     }
@@ -124,22 +124,22 @@ static void report_received(const struct watched_socket *watched)
     struct tcp_info info = { 0 };
     void *transfer = watched->handle ? transfer_of(watched->handle) : NULL;
     if (transfer && getsockopt(watched->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info }) == 0)
-        watched->loop->options.received(transfer, (size_t)info.tcpi_bytes_received);
+        watched->multi->options.received(transfer, (size_t)info.tcpi_bytes_received);
 }
 
 static void serve_socket(void *arg)
 {
     const struct watched_socket *watched = arg; /* which the action may free */
-    struct curl_loop *loop = watched->loop;
-    bool warm = find_kept(loop, watched->fd);
+    struct multi *multi = watched->multi;
+    bool warm = find_kept(multi, watched->fd);
     if (!warm)
         report_received(watched);
-    curl_multi_socket_action(loop->multi, watched->fd, watched->ready, &(int){ 0 });
+    curl_multi_socket_action(multi->curl, watched->fd, watched->ready, &(int){ 0 });
     if (warm)
-        event_active(loop->collect, EV_TIMEOUT,
+        event_active(multi->collect, EV_TIMEOUT,
                      0); /* after all ready sockets: like work in a row costs less */
     else
-        collect_results(loop); /* so that whole replies do not pile up */
+        collect_results(multi); /* so that whole replies do not pile up */
 }
 
 static void on_socket(evutil_socket_t fd, short events, void *arg)
@@ -148,18 +148,18 @@ static void on_socket(evutil_socket_t fd, short events, void *arg)
     struct watched_socket *watched = arg;
     watched->ready = (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0);
     if (!watched->job.queue)
-        scheduler_submit(watched->loop->scheduler, watched->loop->options.lane, &watched->job);
+        scheduler_submit(watched->multi->scheduler, watched->multi->options.lane, &watched->job);
 }
 
 static void on_timer(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
-    curl_loop_begin(arg);
+    multi_begin(arg);
 }
 
 static int watch_socket(CURL *handle, curl_socket_t fd, int what, void *arg, void *assigned)
 {
-    struct curl_loop *loop = arg;
+    struct multi *multi = arg;
     struct watched_socket *watched = assigned;
     if (watched) {
         LIST_REMOVE(watched, link);
@@ -171,105 +171,105 @@ static int watch_socket(CURL *handle, curl_socket_t fd, int what, void *arg, voi
     if (what != CURL_POLL_REMOVE) {
         watched = memory_new(1, sizeof *watched);
         *watched = (struct watched_socket){
-            .loop = loop, .handle = handle, .fd = fd, .job = { .run = serve_socket, .arg = watched }
+            .multi = multi, .handle = handle, .fd = fd, .job = { .run = serve_socket, .arg = watched }
         };
         int events = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
         watched->event =
-            must_have(event_new(loop->base, fd, (short)(events | EV_PERSIST), on_socket, watched));
+            must_have(event_new(multi->base, fd, (short)(events | EV_PERSIST), on_socket, watched));
         event_add(watched->event, NULL);
-        LIST_INSERT_HEAD(&loop->watched, watched, link);
+        LIST_INSERT_HEAD(&multi->watched, watched, link);
     }
-    curl_multi_assign(loop->multi, fd, watched);
+    curl_multi_assign(multi->curl, fd, watched);
 
-    struct kept_socket *kept = watched ? NULL : find_kept(loop, fd);
+    struct kept_socket *kept = watched ? NULL : find_kept(multi, fd);
     if (kept && kept->dropped)
-        drop(loop, kept);
+        drop(multi, kept);
     return 0;
 }
 
-static int set_timer(CURLM *multi, long delay_ms, void *arg)
+static int set_timer(CURLM *curl, long delay_ms, void *arg)
 {
-    (void)multi;
-    struct curl_loop *loop = arg;
+    (void)curl;
+    struct multi *multi = arg;
     if (delay_ms < 0)
-        event_del(loop->timer);
+        event_del(multi->timer);
     else
-        timer_start(loop->timer, delay_ms);
+        timer_start(multi->timer, delay_ms);
     return 0;
 }
 
-struct curl_loop *curl_loop_new(struct supervisor *supervisor, const struct curl_loop_options *options)
+struct multi *multi_new(struct loop *loop, const struct multi_options *options)
 {
-    struct curl_loop *loop = memory_new(1, sizeof *loop);
-    *loop = (struct curl_loop){ .base = supervisor->base,
-                                .scheduler = supervisor->scheduler,
-                                .options = *options,
-                                .multi = must_have(curl_multi_init()),
-                                .collect_rest = { .run = collect_results, .arg = loop } };
-    loop->timer = must_have(evtimer_new(loop->base, on_timer, loop));
-    loop->collect = must_have(evtimer_new(loop->base, on_collect, loop));
-    curl_multi_setopt(loop->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    curl_multi_setopt(loop->multi, CURLMOPT_SOCKETDATA, loop);
-    curl_multi_setopt(loop->multi, CURLMOPT_TIMERFUNCTION, set_timer);
-    curl_multi_setopt(loop->multi, CURLMOPT_TIMERDATA, loop);
-    curl_multi_setopt(loop->multi, CURLMOPT_PIPELINING, CURLPIPE_NOTHING);
-    curl_multi_setopt(loop->multi, CURLMOPT_MAX_TOTAL_CONNECTIONS, options->max_connections);
+    struct multi *multi = memory_new(1, sizeof *multi);
+    *multi = (struct multi){ .base = loop->base,
+                             .scheduler = loop->scheduler,
+                             .options = *options,
+                             .curl = must_have(curl_multi_init()),
+                             .collect_rest = { .run = collect_results, .arg = multi } };
+    multi->timer = must_have(evtimer_new(multi->base, on_timer, multi));
+    multi->collect = must_have(evtimer_new(multi->base, on_collect, multi));
+    curl_multi_setopt(multi->curl, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(multi->curl, CURLMOPT_SOCKETDATA, multi);
+    curl_multi_setopt(multi->curl, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(multi->curl, CURLMOPT_TIMERDATA, multi);
+    curl_multi_setopt(multi->curl, CURLMOPT_PIPELINING, CURLPIPE_NOTHING);
+    curl_multi_setopt(multi->curl, CURLMOPT_MAX_TOTAL_CONNECTIONS, options->max_connections);
     /* By default the pool shrinks between bursts, and each burst then connects anew. */
-    curl_multi_setopt(loop->multi, CURLMOPT_MAXCONNECTS, options->max_connections);
+    curl_multi_setopt(multi->curl, CURLMOPT_MAXCONNECTS, options->max_connections);
 #if CURL_AT_LEAST_VERSION(8, 20, 0)
-    curl_multi_setopt(loop->multi, CURLMOPT_QUICK_EXIT, 1L); /* else a hung lookup blocks the cleanup */
+    curl_multi_setopt(multi->curl, CURLMOPT_QUICK_EXIT, 1L); /* else a hung lookup blocks the cleanup */
 #endif
-    return loop;
+    return multi;
 }
 
-void curl_loop_free(struct curl_loop *loop)
+void multi_free(struct multi *multi)
 {
-    curl_multi_cleanup(loop->multi);
-    job_cancel(&loop->collect_rest);
-    event_free(loop->timer);
-    event_free(loop->collect);
-    memory_free(loop->kept);
-    memory_free(loop);
+    curl_multi_cleanup(multi->curl);
+    job_cancel(&multi->collect_rest);
+    event_free(multi->timer);
+    event_free(multi->collect);
+    memory_free(multi->kept);
+    memory_free(multi);
 }
 
-void curl_loop_add(struct curl_loop *loop, CURL *handle)
+void multi_add(struct multi *multi, CURL *handle)
 {
     curl_easy_setopt(handle, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
-    curl_easy_setopt(handle, CURLOPT_CLOSESOCKETDATA, loop);
-    curl_multi_add_handle(loop->multi, handle);
+    curl_easy_setopt(handle, CURLOPT_CLOSESOCKETDATA, multi);
+    curl_multi_add_handle(multi->curl, handle);
 }
 
-void curl_loop_remove(struct curl_loop *loop, CURL *handle)
+void multi_remove(struct multi *multi, CURL *handle)
 {
-    curl_multi_remove_handle(loop->multi, handle);
-    for (struct watched_socket *at = LIST_FIRST(&loop->watched); at; at = LIST_NEXT(at, link))
+    curl_multi_remove_handle(multi->curl, handle);
+    for (struct watched_socket *at = LIST_FIRST(&multi->watched); at; at = LIST_NEXT(at, link))
         if (at->handle == handle)
             at->handle = NULL;
 }
 
-void curl_loop_begin(struct curl_loop *loop)
+void multi_begin(struct multi *multi)
 {
-    curl_multi_socket_action(loop->multi, CURL_SOCKET_TIMEOUT, 0, &(int){ 0 });
-    event_active(loop->collect, EV_TIMEOUT, 0);
+    curl_multi_socket_action(multi->curl, CURL_SOCKET_TIMEOUT, 0, &(int){ 0 });
+    event_active(multi->collect, EV_TIMEOUT, 0);
 }
 
 /* Newer libcurl trusts a connection that it checked within the last second, and fails a transfer that meets
  * several dead ones. But it can be told to reuse none. */
-void curl_loop_drop_connections(struct curl_loop *loop)
+void multi_drop_connections(struct multi *multi)
 {
 #if CURL_AT_LEAST_VERSION(8, 16, 0)
-    curl_multi_setopt(loop->multi, CURLMOPT_NETWORK_CHANGED, CURLMNWC_CLEAR_CONNS);
+    curl_multi_setopt(multi->curl, CURLMOPT_NETWORK_CHANGED, CURLMNWC_CLEAR_CONNS);
 #else
-    for (size_t i = 0; i < loop->kept_count; i++)
-        drop(loop, &loop->kept[i]);
+    for (size_t i = 0; i < multi->kept_count; i++)
+        drop(multi, &multi->kept[i]);
 #endif
 }
 
-void curl_loop_drop_connection(struct curl_loop *loop, CURL *handle)
+void multi_drop_connection(struct multi *multi, CURL *handle)
 {
-    struct kept_socket *kept = find_kept(loop, socket_of(handle));
+    struct kept_socket *kept = find_kept(multi, socket_of(handle));
     if (kept && CURL_AT_LEAST_VERSION(8, 16, 0))
-        curl_loop_drop_connections(loop);
+        multi_drop_connections(multi);
     else if (kept)
-        drop(loop, kept);
+        drop(multi, kept);
 }

@@ -6,28 +6,28 @@
 #include "loop/loop.h"
 #include "loop/scheduler.h"
 
-struct curl_loop;
+struct multi;
 
 /* Both are called from the loop, with the handle's CURLOPT_PRIVATE. */
-typedef void curl_loop_done(void *transfer, CURLcode code);
-typedef void curl_loop_received(void *transfer, size_t total);
+typedef void multi_done(void *transfer, CURLcode code);
+typedef void multi_received(void *transfer, size_t total);
 
-struct curl_loop_options {
+struct multi_options {
     enum lane lane;
     long max_connections; /* 0 for any number */
-    curl_loop_done *done;
-    curl_loop_received *received; /* told all that a new TCP connection has brought so far, TLS included */
+    multi_done *done;
+    multi_received *received; /* told all that a new TCP connection has brought so far, TLS included */
 };
 
-struct curl_loop *curl_loop_new(struct supervisor *supervisor, const struct curl_loop_options *options);
-void curl_loop_free(struct curl_loop *loop); /* after its handles were removed */
-void curl_loop_add(struct curl_loop *loop, CURL *handle);
-void curl_loop_remove(struct curl_loop *loop, CURL *handle);
+struct multi *multi_new(struct loop *loop, const struct multi_options *options);
+void multi_free(struct multi *multi); /* after its handles were removed */
+void multi_add(struct multi *multi, CURL *handle);
+void multi_remove(struct multi *multi, CURL *handle);
 
 /* Takes the first steps of what was added now, and not at the next turn. `done` is called later. */
-void curl_loop_begin(struct curl_loop *loop);
+void multi_begin(struct multi *multi);
 
 /* These end connections in the pool: an idle one now, and a busy one after its reply. A connection is in the
  * pool from the `done` of its first transfer. With a newer libcurl, ending one ends them all. */
-void curl_loop_drop_connections(struct curl_loop *loop);
-void curl_loop_drop_connection(struct curl_loop *loop, CURL *handle);
+void multi_drop_connections(struct multi *multi);
+void multi_drop_connection(struct multi *multi, CURL *handle);

@@ -46,8 +46,7 @@ void pool_ask_to_connect(struct place *place)
         scheduler_defer(pool->scheduler, pool->lane, &pool->next_turn);
 }
 
-struct pool *pool_open(struct supervisor *supervisor, bool keeps_connections,
-                       struct curl_loop_options options)
+struct pool *pool_open(struct loop *loop, bool keeps_connections, struct multi_options options)
 {
     if (!keeps_connections && shared) {
         shared->users++;
@@ -56,9 +55,9 @@ struct pool *pool_open(struct supervisor *supervisor, bool keeps_connections,
     options.lane = keeps_connections ? LANE_VAULT : LANE_FETCHES;
     options.max_connections = keeps_connections ? KEPT_CONNECTIONS + URGENT_CONNECTIONS : 0;
     struct pool *pool = memory_new(1, sizeof *pool);
-    *pool = (struct pool){ .loop = curl_loop_new(supervisor, &options),
-                           .resolver = resolver_new(supervisor->base),
-                           .scheduler = supervisor->scheduler,
+    *pool = (struct pool){ .multi = multi_new(loop, &options),
+                           .resolver = resolver_new(loop->base),
+                           .scheduler = loop->scheduler,
                            .lane = options.lane,
                            .next_turn = { .run = give_turn, .arg = pool },
                            .keeps_connections = keeps_connections,
@@ -78,7 +77,7 @@ void pool_close(struct pool *pool)
     if (pool == shared)
         shared = NULL;
     job_cancel(&pool->next_turn);
-    curl_loop_free(pool->loop);
+    multi_free(pool->multi);
     resolver_free(pool->resolver);
     memory_free(pool);
 }

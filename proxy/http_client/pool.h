@@ -23,7 +23,7 @@ struct place {
 };
 
 struct pool {
-    struct curl_loop *loop;
+    struct multi *multi;
     struct resolver *resolver;
     struct scheduler *scheduler;
     enum lane lane;
@@ -37,8 +37,7 @@ struct pool {
 };
 
 /* `options` says whom to tell of transfers; the pool sets the rest. */
-struct pool *pool_open(struct supervisor *supervisor, bool keeps_connections,
-                       struct curl_loop_options options);
+struct pool *pool_open(struct loop *loop, bool keeps_connections, struct multi_options options);
 void pool_close(struct pool *pool); /* after its places were left */
 
 /* Calls `admit` once there is a connection to spare, perhaps before this returns. */

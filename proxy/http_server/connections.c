@@ -92,7 +92,7 @@ struct connection {
     struct bufferevent *stream;
     struct evhttp_connection *http;
     struct evbuffer_cb_entry *meter;
-    struct anchor *anchor;
+    struct epoll_pin *pin;
     struct event *soon; /* does what its state calls for, once evhttp is off the stack */
     struct job handshake;
     struct job parsing;
@@ -100,8 +100,8 @@ struct connection {
     unsigned tls_generation;
     unsigned tls_steps;
     int fd;
-    enum guard_drop verdict; /* why, if condemned */
-    size_t received;         /* bytes since the last reply */
+    enum drop_reason verdict; /* why, if condemned */
+    size_t received;          /* bytes since the last reply */
     size_t parsed;
     size_t nuls; /* among the bytes that belong to no earlier request */
     bool stray_nul;
@@ -113,8 +113,8 @@ struct connection {
     TAILQ_ENTRY(connection) link;
 };
 
-struct guard {
-    struct supervisor *supervisor;
+struct connections {
+    struct loop *loop;
     LIST_HEAD(, listener) listeners;
     size_t total_cost;
     size_t held_cost;
@@ -147,10 +147,10 @@ static size_t cost_of(const struct connection *connection)
 
 static void set_costs(struct connection *connection, size_t http_cost, size_t tls_cost)
 {
-    struct guard *guard = connection->listener->guard;
+    struct connections *connections = connection->listener->connections;
     size_t change = http_cost + tls_cost - cost_of(connection); /* a fall wraps around, and so subtracts */
-    guard->total_cost += change;
-    guard->held_cost += connection->state & (HELD | ORPHANED) ? change : 0;
+    connections->total_cost += change;
+    connections->held_cost += connection->state & (HELD | ORPHANED) ? change : 0;
     connection->http_cost = http_cost;
     connection->tls_cost = tls_cost;
 }
@@ -163,8 +163,8 @@ static void count(const struct connection *connection, int step)
         listener->arriving += (unsigned)step;
     if (connection->state & (HELD | ORPHANED)) {
         listener->held += (unsigned)step;
-        listener->guard->held_cost += (size_t)step * cost_of(connection);
-        listener->guard->held_upkeep += (size_t)step * connection->upkeep;
+        listener->connections->held_cost += (size_t)step * cost_of(connection);
+        listener->connections->held_upkeep += (size_t)step * connection->upkeep;
     }
 }
 
@@ -176,7 +176,7 @@ static bool move(struct connection *connection, enum state to)
     if (!(predecessors_of(to) & from))
         return false;
     struct listener *listener = connection->listener;
-    struct guard *guard = listener->guard;
+    struct connections *connections = listener->connections;
     count(connection, -1);
     job_cancel(&connection->handshake);
     connection->state = to;
@@ -185,9 +185,9 @@ static bool move(struct connection *connection, enum state to)
     /* Progress in HTTP sends it to the back of the line for eviction; steps of a handshake do not. */
     bool keeps_place = to == CONDEMNED || (from & OPENING && to & OPENING);
     if (from & EVICTABLE && !keeps_place)
-        TAILQ_REMOVE(&guard->evictable, connection, link);
+        TAILQ_REMOVE(&connections->evictable, connection, link);
     if (to & EVICTABLE && !keeps_place)
-        TAILQ_INSERT_TAIL(&guard->evictable, connection, link);
+        TAILQ_INSERT_TAIL(&connections->evictable, connection, link);
 
     /* A first request is timed from the connect, and later ones from their first byte. */
     if (to & EVICTABLE && !keeps_place && !(from & OPENING && listener->socket)) {
@@ -202,7 +202,7 @@ static bool move(struct connection *connection, enum state to)
     if (to == GONE) {
         set_costs(connection, 0, 0);
         listener->open--;
-        guard->total_upkeep -= connection->upkeep;
+        connections->total_upkeep -= connection->upkeep;
         event_free(connection->soon);
         memory_free(connection);
     }
@@ -218,13 +218,13 @@ static void on_closed(struct evhttp_connection *http, void *arg)
     (void)http;
     struct connection *connection = arg;
     evbuffer_remove_cb_entry(bufferevent_get_input(connection->stream), connection->meter);
-    anchor_free(connection->anchor);
+    epoll_pin_free(connection->pin);
     job_cancel(&connection->parsing);
     if (connection->tls) {
         SSL_set_info_callback(connection->tls, NULL);
         BIO_set_callback_ex(SSL_get_rbio(connection->tls), NULL);
     }
-    connection->listener->guard->by_fd[connection->fd] = NULL;
+    connection->listener->connections->by_fd[connection->fd] = NULL;
     connection->stream = NULL;
     connection->http = NULL;
     connection->tls = NULL;
@@ -239,7 +239,7 @@ static void empty_buffer(struct evbuffer *buffer)
 }
 
 /* For a connection that evhttp may be working on further up the stack. */
-static void condemn(struct connection *connection, enum guard_drop reason)
+static void condemn(struct connection *connection, enum drop_reason reason)
 {
     if (move(connection, CONDEMNED))
         connection->verdict = reason;
@@ -247,7 +247,7 @@ static void condemn(struct connection *connection, enum guard_drop reason)
 
 /* libevent frees a stream only after all other ready connections have had their turn, and each of them may
  * take as much again. So what is large is freed at once. */
-static void drop(struct connection *connection, enum guard_drop reason)
+static void drop(struct connection *connection, enum drop_reason reason)
 {
     condemn(connection, reason);
     if (connection->state != CONDEMNED)
@@ -266,22 +266,24 @@ static void drop(struct connection *connection, enum guard_drop reason)
 }
 
 /* However much is held, some room stays for those that are not, which probes are among. */
-static bool is_over_allowance(const struct guard *guard)
+static bool is_over_allowance(const struct connections *connections)
 {
-    size_t taken = guard->total_cost + guard->total_upkeep;
-    return taken > guard->allowance && taken > guard->held_cost + guard->held_upkeep + LEAST_ALLOWANCE / 2;
+    size_t taken = connections->total_cost + connections->total_upkeep;
+    return taken > connections->allowance &&
+           taken > connections->held_cost + connections->held_upkeep + LEAST_ALLOWANCE / 2;
 }
 
-static bool is_over_budget(const struct guard *guard)
+static bool is_over_budget(const struct connections *connections)
 {
-    return guard->total_cost > TOTAL_MAX_COST || is_over_allowance(guard);
+    return connections->total_cost > TOTAL_MAX_COST || is_over_allowance(connections);
 }
 
 /* The oldest and not the largest, or many small ones could keep every handshake out. */
-static void drop_for_memory(struct guard *guard, const struct connection *spared, size_t least_cost)
+static void drop_for_memory(struct connections *connections, const struct connection *spared,
+                            size_t least_cost)
 {
-    struct connection *next = TAILQ_FIRST(&guard->evictable);
-    while (next && is_over_budget(guard)) {
+    struct connection *next = TAILQ_FIRST(&connections->evictable);
+    while (next && is_over_budget(connections)) {
         struct connection *each = next;
         next = TAILQ_NEXT(each, link);
         if (each != spared && cost_of(each) >= least_cost)
@@ -290,44 +292,45 @@ static void drop_for_memory(struct guard *guard, const struct connection *spared
 }
 
 /* Keeps the total within its budget. `reading` is the connection that is on the stack, or NULL. */
-static void trim(struct guard *guard, const struct connection *reading)
+static void trim(struct connections *connections, const struct connection *reading)
 {
-    drop_for_memory(guard, reading, SMALL_COST + 1);
-    drop_for_memory(guard, reading, 1);
-    if (is_over_allowance(guard)) /* then idle ones count too */
-        drop_for_memory(guard, reading, 0);
-    if (guard->total_cost + guard->total_upkeep > LEAST_ALLOWANCE && !evtimer_pending(guard->measure, NULL))
-        timer_start(guard->measure, MEASURE_INTERVAL_MS);
+    drop_for_memory(connections, reading, SMALL_COST + 1);
+    drop_for_memory(connections, reading, 1);
+    if (is_over_allowance(connections)) /* then idle ones count too */
+        drop_for_memory(connections, reading, 0);
+    if (connections->total_cost + connections->total_upkeep > LEAST_ALLOWANCE &&
+        !evtimer_pending(connections->measure, NULL))
+        timer_start(connections->measure, MEASURE_INTERVAL_MS);
 }
 
-static void measure(struct guard *guard)
+static void measure(struct connections *connections)
 {
     struct mallinfo2 heap = mallinfo2();
     size_t in_use = heap.uordblks + heap.hblkhd;
-    size_t room = guard->heap_max + guard->total_cost + guard->total_upkeep;
-    guard->allowance = room > in_use + LEAST_ALLOWANCE ? room - in_use : LEAST_ALLOWANCE;
-    bool gives_way = is_over_allowance(guard);
-    trim(guard, NULL);
+    size_t room = connections->heap_max + connections->total_cost + connections->total_upkeep;
+    connections->allowance = room > in_use + LEAST_ALLOWANCE ? room - in_use : LEAST_ALLOWANCE;
+    bool gives_way = is_over_allowance(connections);
+    trim(connections, NULL);
     if (gives_way) /* the holes that connections leave are too small for what takes their place */
         malloc_trim(0);
 }
 
-static void on_measure(evutil_socket_t fd, short events, void *guard)
+static void on_measure(evutil_socket_t fd, short events, void *connections)
 {
     (void)fd, (void)events;
-    measure(guard);
+    measure(connections);
 }
 
-static void on_trim(evutil_socket_t fd, short events, void *guard)
+static void on_trim(evutil_socket_t fd, short events, void *connections)
 {
     (void)fd, (void)events;
-    trim(guard, NULL);
+    trim(connections, NULL);
 }
 
 static void drop_for_connection_limit(const struct listener *listener)
 {
     struct connection *each =
-        listener->open > listener->max_connections ? TAILQ_FIRST(&listener->guard->evictable) : NULL;
+        listener->open > listener->max_connections ? TAILQ_FIRST(&listener->connections->evictable) : NULL;
     while (each && each->listener != listener)
         each = TAILQ_NEXT(each, link);
     if (each)
@@ -337,16 +340,16 @@ static void drop_for_connection_limit(const struct listener *listener)
 static void on_sweep(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
-    struct guard *guard = arg;
+    struct connections *connections = arg;
     int64_t now = clock_monotonic_ms();
-    for (struct connection *each = TAILQ_FIRST(&guard->evictable), *next; each; each = next) {
+    for (struct connection *each = TAILQ_FIRST(&connections->evictable), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         if (each->deadline <= now)
             drop(each, DROP_TIMEOUT);
     }
-    measure(guard);
+    measure(connections);
     const struct listener *listener;
-    LIST_FOREACH(listener, &guard->listeners, link)
+    LIST_FOREACH(listener, &connections->listeners, link)
     {
         /* One over the limit is let in while all others are held, and must not keep the listener shut. */
         drop_for_connection_limit(listener);
@@ -408,7 +411,7 @@ static void resume_parsing(void *arg)
 /* A watermark that is never reached keeps what has just been read from evhttp. */
 static void ration_parsing(struct connection *connection, struct evbuffer *input, size_t from)
 {
-    struct scheduler *scheduler = connection->listener->guard->supervisor->scheduler;
+    struct scheduler *scheduler = connection->listener->connections->loop->scheduler;
     if (connection->state != READING || connection->parsing.queue ||
         count_bytes(input, from, '\n') <= FEW_LINES || scheduler_has_time(scheduler, LANE_PARSING))
         return;
@@ -438,7 +441,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
         ration_parsing(connection, input, added_at);
     if (connection->received > CONNECTION_MAX_BYTES)
         condemn(connection, DROP_MEMORY_LIMIT);
-    trim(connection->listener->guard, connection);
+    trim(connection->listener->connections, connection);
 }
 
 /* What a handshake takes never passes through the input buffer. */
@@ -449,7 +452,7 @@ static void on_tls_step(const SSL *tls, int step, int result)
         return;
     if (result == 1 && connection->state & OPENING && connection->upkeep == TLS_UPKEEP) {
         connection->upkeep += tls_chain_cost(tls);
-        connection->listener->guard->total_upkeep += tls_chain_cost(tls);
+        connection->listener->connections->total_upkeep += tls_chain_cost(tls);
     }
     move(connection, CONNECTED);
     const char *failure = result == 1 ? NULL : tls_handshake_failure();
@@ -461,7 +464,7 @@ static void on_tls_step(const SSL *tls, int step, int result)
     if (result == 1 && ++connection->tls_steps > MAX_TLS_STEPS)
         condemn(connection, DROP_TLS);
     set_costs(connection, connection->http_cost, tls_memory_cost(tls));
-    trim(connection->listener->guard, connection);
+    trim(connection->listener->connections, connection);
 }
 
 static enum lane lane_of(const struct connection *connection)
@@ -472,7 +475,7 @@ static enum lane lane_of(const struct connection *connection)
 /* Each costly step of a handshake begins with a read, and libevent has no other way to put one off. */
 static bool may_read_socket(struct connection *connection)
 {
-    struct scheduler *scheduler = connection->listener->guard->supervisor->scheduler;
+    struct scheduler *scheduler = connection->listener->connections->loop->scheduler;
     if (connection->state == CONNECTED && SSL_in_init(connection->tls))
         move(connection, scheduler_has_time(scheduler, lane_of(connection)) ? HANDSHAKING : PARKED);
     return !(connection->state & (PARKED | CONDEMNED));
@@ -492,7 +495,7 @@ static long on_tls_socket(BIO *socket, int operation, const char *data, size_t s
     /* A record that is never finished does not reach on_input(). If this one does, that takes the charge
      * back. */
     if (operation == (BIO_CB_READ | BIO_CB_RETURN) && result > 0 && !connection->tls_cost) {
-        trim(connection->listener->guard, connection);
+        trim(connection->listener->connections, connection);
         set_costs(connection, connection->http_cost, TLS_RECORD_COST);
     }
     return result;
@@ -508,22 +511,23 @@ static void resume_handshake(void *arg)
 
 /* Arriving */
 
-static void index_connection(struct guard *guard, struct connection *connection)
+static void index_connection(struct connections *connections, struct connection *connection)
 {
     size_t fd = (size_t)connection->fd;
-    if (fd >= guard->by_fd_size) {
+    if (fd >= connections->by_fd_size) {
         size_t size = 2 * (fd + 1);
-        guard->by_fd = memory_resize(guard->by_fd, size * sizeof(void *));
-        memset(guard->by_fd + guard->by_fd_size, 0, (size - guard->by_fd_size) * sizeof(void *));
-        guard->by_fd_size = size;
+        connections->by_fd = memory_resize(connections->by_fd, size * sizeof(void *));
+        memset(connections->by_fd + connections->by_fd_size, 0,
+               (size - connections->by_fd_size) * sizeof(void *));
+        connections->by_fd_size = size;
     }
-    guard->by_fd[fd] = connection;
+    connections->by_fd[fd] = connection;
 }
 
 /* evhttp has no hook for a new connection, but by now its own is the argument of the stream's callbacks. */
 static void adopt(struct connection *connection)
 {
-    struct guard *guard = connection->listener->guard;
+    struct connections *connections = connection->listener->connections;
     void *http = NULL;
     bufferevent_getcb(connection->stream, NULL, NULL, NULL, &http);
     bufferevent_decref(connection->stream);
@@ -533,7 +537,7 @@ static void adopt(struct connection *connection)
     }
     connection->http = http;
     connection->fd = bufferevent_getfd(connection->stream);
-    connection->anchor = anchor_new(guard->supervisor->base, connection->fd);
+    connection->pin = epoll_pin_new(connections->loop->base, connection->fd);
     connection->meter =
         must_have(evbuffer_add_cb(bufferevent_get_input(connection->stream), on_input, connection));
     evhttp_connection_set_closecb(http, on_closed, connection);
@@ -545,9 +549,9 @@ static void adopt(struct connection *connection)
         BIO_set_callback_ex(SSL_get_rbio(connection->tls), on_tls_socket);
     }
     drop_for_connection_limit(connection->listener);
-    index_connection(guard, connection);
+    index_connection(connections, connection);
     move(connection, CONNECTED);
-    trim(guard, connection);
+    trim(connections, connection);
 }
 
 static void on_soon(evutil_socket_t fd, short events, void *arg)
@@ -558,14 +562,14 @@ static void on_soon(evutil_socket_t fd, short events, void *arg)
         adopt(connection);
     } else if (connection->state == PARKED) {
         bufferevent_disable(connection->stream, EV_READ);
-        scheduler_defer(connection->listener->guard->supervisor->scheduler, lane_of(connection),
+        scheduler_defer(connection->listener->connections->loop->scheduler, lane_of(connection),
                         &connection->handshake);
     } else if (connection->state == CONDEMNED) {
         drop(connection, connection->verdict);
     }
 }
 
-void guard_admit(struct listener *listener, struct bufferevent *stream, bool tls)
+void connections_admit(struct listener *listener, struct bufferevent *stream, bool tls)
 {
     struct connection *connection = memory_new(1, sizeof *connection);
     *connection = (struct connection){ .state = ARRIVING,
@@ -575,21 +579,22 @@ void guard_admit(struct listener *listener, struct bufferevent *stream, bool tls
                                        .handshake = { .run = resume_handshake, .arg = connection },
                                        .parsing = { .run = resume_parsing, .arg = connection },
                                        .tls = tls ? bufferevent_openssl_get_ssl(stream) : NULL };
-    connection->soon = must_have(evtimer_new(listener->guard->supervisor->base, on_soon, connection));
+    connection->soon = must_have(evtimer_new(listener->connections->loop->base, on_soon, connection));
     bufferevent_incref(stream); /* evhttp frees it if its own setup fails */
     event_active(connection->soon, EV_TIMEOUT, 0);
     listener->open++;
-    listener->guard->total_upkeep += connection->upkeep;
+    listener->connections->total_upkeep += connection->upkeep;
     count(connection, 1);
     update_listener(listener);
 }
 
 /* Holding and replying */
 
-struct connection *guard_hold(struct guard *guard, struct evhttp_request *request)
+struct connection *connections_hold(struct connections *connections, struct evhttp_request *request)
 {
     int fd = bufferevent_getfd(evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
-    struct connection *connection = fd >= 0 && (size_t)fd < guard->by_fd_size ? guard->by_fd[fd] : NULL;
+    struct connection *connection =
+        fd >= 0 && (size_t)fd < connections->by_fd_size ? connections->by_fd[fd] : NULL;
     if (connection && connection->tls &&
         !tls_client_still_trusted(connection->tls, &connection->tls_generation))
         condemn(connection, DROP_TLS);
@@ -635,9 +640,9 @@ void connection_set_request_cost(struct connection *connection, size_t cost)
 
 bool connection_may_wait(const struct connection *connection)
 {
-    const struct guard *guard = connection->listener->guard;
-    return guard->held_cost <= HELD_MAX_COST &&
-           guard->held_cost + guard->held_upkeep + LEAST_ALLOWANCE / 2 <= guard->allowance;
+    const struct connections *connections = connection->listener->connections;
+    return connections->held_cost <= HELD_MAX_COST &&
+           connections->held_cost + connections->held_upkeep + LEAST_ALLOWANCE / 2 <= connections->allowance;
 }
 
 static void on_reply_sent(struct evhttp_request *request, void *arg)
@@ -650,7 +655,7 @@ static void on_reply_sent(struct evhttp_request *request, void *arg)
     connection->version = VERSION_AWAITED;
     note_version(connection, bufferevent_get_input(connection->stream), 0);
     connection_set_request_cost(connection, 0);
-    anchor_set(connection->anchor);
+    epoll_pin_set(connection->pin);
     move(connection, connection->received > 0 ? READING : IDLE);
 }
 
@@ -680,7 +685,7 @@ void connection_reply(struct connection *connection, struct evhttp_request *requ
         evhttp_send_reply(request, status, reason, NULL); /* which only frees it */
         return;
     }
-    struct guard *guard = connection->listener->guard;
+    struct connections *connections = connection->listener->connections;
     size_t record = connection->tls ? TLS_RECORD_COST : 0; /* that OpenSSL keeps if the socket is full */
     set_costs(connection, connection->http_cost + cost + record, connection->tls_cost);
     evhttp_request_set_on_complete_cb(request, on_reply_sent, connection);
@@ -693,18 +698,18 @@ void connection_reply(struct connection *connection, struct evhttp_request *requ
     if (connection->tls)
         await_whole_reply(connection->stream);
     if (!pipelined)
-        event_base_active_by_fd(guard->supervisor->base, fd, EV_WRITE);
-    if (is_over_budget(guard)) { /* after this turn's writes, which free most of it */
-        event_del(guard->trim);
-        event_active(guard->trim, EV_TIMEOUT, 0);
+        event_base_active_by_fd(connections->loop->base, fd, EV_WRITE);
+    if (is_over_budget(connections)) { /* after this turn's writes, which free most of it */
+        event_del(connections->trim);
+        event_active(connections->trim, EV_TIMEOUT, 0);
     }
 }
 
 /* Listeners */
 
 /* Out of descriptors, accept() would fail again at once, for ever. The callback's argument is evhttp's, so it
- * cannot reach the guard: it only shuts the listener, and the next sweep, or a connection that closes, opens
- * it again. */
+ * cannot reach our state: it only shuts the listener, and the next sweep, or a connection that closes,
+ * opens it again. */
 static void on_accept_error(struct evconnlistener *socket, void *arg)
 {
     (void)arg;
@@ -713,51 +718,51 @@ static void on_accept_error(struct evconnlistener *socket, void *arg)
     evconnlistener_disable(socket);
 }
 
-void guard_add_listener(struct guard *guard, struct listener *listener)
+void connections_add_listener(struct connections *connections, struct listener *listener)
 {
-    listener->guard = guard;
+    listener->connections = connections;
     if (listener->max_connections > HEAP_MAX_CONNECTIONS)
-        guard->heap_max += (size_t)(listener->max_connections - HEAP_MAX_CONNECTIONS) * TLS_UPKEEP;
-    LIST_INSERT_HEAD(&guard->listeners, listener, link);
+        connections->heap_max += (size_t)(listener->max_connections - HEAP_MAX_CONNECTIONS) * TLS_UPKEEP;
+    LIST_INSERT_HEAD(&connections->listeners, listener, link);
     evconnlistener_set_error_cb(listener->socket, on_accept_error);
     int send_bytes = KERNEL_SEND_BYTES; /* connections inherit it */
     setsockopt(evconnlistener_get_fd(listener->socket), SOL_SOCKET, SO_SNDBUF, &send_bytes,
                sizeof send_bytes);
 }
 
-void guard_drain(struct listener *listener)
+void connections_drain(struct listener *listener)
 {
     listener->socket = NULL;
     struct connection *each;
-    TAILQ_FOREACH(each, &listener->guard->evictable, link) {
+    TAILQ_FOREACH(each, &listener->connections->evictable, link) {
         if (each->listener == listener && each->state & (OPENING | IDLE))
             each->deadline = clock_monotonic_ms() + DRAIN_IDLE_MS;
     }
 }
 
-void guard_remove_listener(struct listener *listener)
+void connections_remove_listener(struct listener *listener)
 {
     LIST_REMOVE(listener, link);
 }
 
-struct guard *guard_new(struct supervisor *supervisor)
+struct connections *connections_new(struct loop *loop)
 {
-    struct guard *guard = memory_new(1, sizeof *guard);
-    guard->supervisor = supervisor;
-    guard->allowance = guard->heap_max = HEAP_MAX;
-    TAILQ_INIT(&guard->evictable);
-    guard->measure = must_have(evtimer_new(supervisor->base, on_measure, guard));
-    guard->trim = must_have(evtimer_new(supervisor->base, on_trim, guard));
-    guard->sweep = must_have(event_new(supervisor->base, -1, EV_PERSIST, on_sweep, guard));
-    timer_start(guard->sweep, SWEEP_INTERVAL_MS);
-    return guard;
+    struct connections *connections = memory_new(1, sizeof *connections);
+    connections->loop = loop;
+    connections->allowance = connections->heap_max = HEAP_MAX;
+    TAILQ_INIT(&connections->evictable);
+    connections->measure = must_have(evtimer_new(loop->base, on_measure, connections));
+    connections->trim = must_have(evtimer_new(loop->base, on_trim, connections));
+    connections->sweep = must_have(event_new(loop->base, -1, EV_PERSIST, on_sweep, connections));
+    timer_start(connections->sweep, SWEEP_INTERVAL_MS);
+    return connections;
 }
 
-void guard_free(struct guard *guard)
+void connections_free(struct connections *connections)
 {
-    event_free(guard->trim);
-    event_free(guard->measure);
-    event_free(guard->sweep);
-    memory_free(guard->by_fd);
-    memory_free(guard);
+    event_free(connections->trim);
+    event_free(connections->measure);
+    event_free(connections->sweep);
+    memory_free(connections->by_fd);
+    memory_free(connections);
 }

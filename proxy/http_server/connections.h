@@ -1,5 +1,5 @@
 /* Bounds what connections can cost, which evhttp does not: their number, their time, their memory, and the
- * CPU of their handshakes. One guard serves all listeners, which so share one budget of memory.
+ * CPU of their handshakes. The connections of all listeners share one budget of memory.
  * It relies on what evhttp does but does not promise, so meson.build checks libevent's version. */
 #pragma once
 
@@ -11,7 +11,7 @@
 
 #include "loop/loop.h"
 
-enum guard_drop { DROP_TIMEOUT, DROP_CONNECTION_LIMIT, DROP_MEMORY_LIMIT, DROP_TLS, DROP_REASON_COUNT };
+enum drop_reason { DROP_TIMEOUT, DROP_CONNECTION_LIMIT, DROP_MEMORY_LIMIT, DROP_TLS, DROP_REASON_COUNT };
 
 /* Its owner fills in the first two and may read the rest. */
 struct listener {
@@ -21,27 +21,27 @@ struct listener {
     unsigned arriving;
     unsigned held; /* whose request is being worked on */
     uint64_t dropped[DROP_REASON_COUNT];
-    struct guard *guard;
+    struct connections *connections;
     LIST_ENTRY(listener) link;
 };
 
 struct connection;
 
-struct guard *guard_new(struct supervisor *supervisor);
-void guard_free(struct guard *guard); /* after each listener's evhttp_free() */
+struct connections *connections_new(struct loop *loop);
+void connections_free(struct connections *connections); /* after each listener's evhttp_free() */
 
-void guard_add_listener(struct guard *guard, struct listener *listener);
+void connections_add_listener(struct connections *connections, struct listener *listener);
 
 /* Call before the socket is freed. Connections with no request under way are closed soon. */
-void guard_drain(struct listener *listener);
-void guard_remove_listener(struct listener *listener); /* after its evhttp_free() */
+void connections_drain(struct listener *listener);
+void connections_remove_listener(struct listener *listener); /* after its evhttp_free() */
 
 /* Takes a new connection under watch. */
-void guard_admit(struct listener *listener, struct bufferevent *stream, bool tls);
+void connections_admit(struct listener *listener, struct bufferevent *stream, bool tls);
 
 /* A request has arrived whole: the connection is not dropped until connection_reply(). Returns NULL if it is
  * about to be closed; the request must then be left alone, and is freed with it. */
-struct connection *guard_hold(struct guard *guard, struct evhttp_request *request);
+struct connection *connections_hold(struct connections *connections, struct evhttp_request *request);
 
 /* The rest take a connection that is held. */
 

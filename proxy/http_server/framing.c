@@ -17,7 +17,7 @@ static bool is_token(const char *name)
 }
 
 /* RFC 9112 section 6.3. */
-const char *request_ambiguity(const struct request *request)
+const char *request_framing_error(const struct request *request)
 {
     if (connection_had_stray_nul(request->connection))
         return "the request line or a header holds a NUL byte";

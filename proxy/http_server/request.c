@@ -73,7 +73,7 @@ bool request_may_wait(const struct request *request)
     return connection_may_wait(request->connection);
 }
 
-bool request_may_wait_as_stranger(const struct request *request)
+bool request_may_wait_unauthenticated(const struct request *request)
 {
     return request->held <= request->max_connections - request->max_connections / 2 &&
            request_may_wait(request);

@@ -31,9 +31,10 @@ void request_client_identity(const struct request *request, struct client_identi
 /* Whether there is memory for it to wait. That is enough for a wait for the CPU or the log. */
 bool request_may_wait(const struct request *request);
 
-/* For a wait on a dependency. A connection whose request is held cannot be evicted. So strangers may hold
- * half of a listener, callers with a grant a quarter more, and the rest stays free for probes. */
-bool request_may_wait_as_stranger(const struct request *request);
+/* For a wait on a dependency. A connection whose request is held cannot be evicted. So unauthenticated
+ * callers may hold half of a listener, callers with a grant a quarter more, and the rest stays free for
+ * probes. */
+bool request_may_wait_unauthenticated(const struct request *request);
 bool request_may_wait_with_grant(const struct request *request);
 
 /* Its headers and body are no longer needed, and may not be read again. In their place the caller keeps

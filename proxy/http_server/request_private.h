@@ -1,4 +1,4 @@
-/* What server.c, request.c and ambiguity.c share. */
+/* What server.c, request.c and framing_error.c share. */
 #pragma once
 
 #include "http_server/connections.h"
@@ -13,4 +13,4 @@ struct request {
 };
 
 /* Why the request could mean two things to two parsers, or NULL. */
-const char *request_ambiguity(const struct request *request);
+const char *request_framing_error(const struct request *request);

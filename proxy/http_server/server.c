@@ -21,21 +21,21 @@ static struct bufferevent *on_accept(struct event_base *base, void *arg)
     struct bufferevent *stream = server->tls
                                      ? tls_server_new_stream(server->tls, base)
                                      : must_have(bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE));
-    guard_admit(&server->listener, stream, server->tls != NULL);
+    connections_admit(&server->listener, stream, server->tls != NULL);
     return stream;
 }
 
-static void refuse_ambiguous(struct request *request, const char *ambiguity)
+static void refuse_framing(struct request *request, const char *framing_error)
 {
     static const bool always = true;
     request->end_keep_alive = &always;
-    request_reply_error(request, HTTP_BADREQUEST, "invalid_request", ambiguity);
+    request_reply_error(request, HTTP_BADREQUEST, "invalid_request", framing_error);
 }
 
 static void on_request(struct evhttp_request *http, void *arg)
 {
     struct server *server = arg;
-    struct connection *connection = guard_hold(server->listener.guard, http);
+    struct connection *connection = connections_hold(server->listener.connections, http);
     if (!connection)
         return;
     struct request *request = memory_new(1, sizeof *request);
@@ -44,19 +44,19 @@ static void on_request(struct evhttp_request *http, void *arg)
                                  .end_keep_alive = &server->end_keep_alive,
                                  .held = server->listener.held,
                                  .max_connections = server->options.max_connections };
-    const char *ambiguity = request_ambiguity(request);
-    if (ambiguity)
-        refuse_ambiguous(request, ambiguity);
+    const char *framing_error = request_framing_error(request);
+    if (framing_error)
+        refuse_framing(request, framing_error);
     else
         server->options.handle(request, server->options.arg);
 }
 
-struct server *server_new(struct supervisor *supervisor, struct guard *guard,
+struct server *server_new(struct loop *loop, struct connections *connections,
                           const struct server_options *options, struct error *error)
 {
-    struct event_base *base = supervisor->base;
+    struct event_base *base = loop->base;
     struct tls_server *tls = NULL;
-    if (options->tls.certificate_file && !(tls = tls_server_new(supervisor->watcher, &options->tls, error)))
+    if (options->tls.certificate_file && !(tls = tls_server_new(loop->watcher, &options->tls, error)))
         return NULL;
     struct address bound = options->address;
     int fd = address_listen(&bound, error);
@@ -77,7 +77,7 @@ struct server *server_new(struct supervisor *supervisor, struct guard *guard,
     server->listener.socket = must_have(evconnlistener_new(base, NULL, NULL, flags, 0, fd));
     server->listener.max_connections = options->max_connections;
     server->socket = must_have(evhttp_bind_listener(server->http, server->listener.socket));
-    guard_add_listener(guard, &server->listener);
+    connections_add_listener(connections, &server->listener);
     LOG(LOG_LEVEL_INFO, "listening", LOG_STRING("listener", options->name),
         LOG_STRING("address", address_format(&bound).text), LOG_STRING("scheme", tls ? "https" : "http"));
     return server;
@@ -92,7 +92,7 @@ void server_stop_listening(struct server *server)
 {
     if (!server->socket)
         return;
-    guard_drain(&server->listener);
+    connections_drain(&server->listener);
     evhttp_del_accept_socket(server->http, server->socket);
     server->socket = NULL;
 }
@@ -103,7 +103,7 @@ void server_free(struct server *server)
         return;
     server_stop_listening(server);
     evhttp_free(server->http);
-    guard_remove_listener(&server->listener);
+    connections_remove_listener(&server->listener);
     tls_server_free(server->tls);
     memory_free(server);
 }

@@ -17,7 +17,7 @@ struct server_options {
 
 struct server;
 
-struct server *server_new(struct supervisor *supervisor, struct guard *guard,
+struct server *server_new(struct loop *loop, struct connections *connections,
                           const struct server_options *options, struct error *error);
 
 /* The steps of stopping, in order. */

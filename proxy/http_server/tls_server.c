@@ -30,14 +30,16 @@ static SSL_CTX *new_context(struct tls_server *server)
     SSL_CTX *context = must_have(SSL_CTX_new(TLS_server_method()));
     SSL_CTX_set_app_data(context, server);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
-    /* No resumption: it would keep state for strangers, and let a client outlive its certificate. */
+    /* No resumption: it would keep state for unauthenticated callers, and let a client outlive its
+     * certificate. */
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_CLEANSE_PLAINTEXT);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_max_cert_list(context, MAX_CLIENT_CHAIN_BYTES);
     if (tls_files_authorities(files))
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
-    /* The client picks the group, and any other would let a stranger order several times the work. */
+    /* The client picks the group, and any other would let an unauthenticated caller order several times the
+     * work. */
     int groups[] = { NID_X25519, NID_X9_62_prime256v1 };
     if (SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) != 1 ||
         SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20") != 1 ||

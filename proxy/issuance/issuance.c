@@ -24,7 +24,8 @@ struct issuance {
     struct job job;
     int64_t queue_deadline;
     struct dependency_waiter waiter;
-    uintptr_t awaited; /* the driver that we last waited on; only ever compared, as a reload may free it */
+    uintptr_t
+        awaited; /* the dependency that we last waited on; only ever compared, as a reload may free it */
     struct log_waiter log_waiter;
     struct wish wish;
     struct caller caller;
@@ -132,7 +133,8 @@ static void on_minted(const struct minted *minted, void *arg)
         struct denial denial = { unavailable ? REFUSAL_SIGNER_UNAVAILABLE : REFUSAL_SIGNER_ERROR,
                                  .without_addresses =
                                      "the signer failed; the operator can see why in the log",
-                                 .retry_after_s = unavailable ? driver_retry_after(api->signer->driver) : 0 };
+                                 .retry_after_s =
+                                     unavailable ? dependency_retry_after(api->signer->dependency) : 0 };
         error_set(&denial.error, "the signer failed: %s", minted->error);
         refuse(issuance, &denial);
         return;
@@ -201,34 +203,35 @@ static bool has_room_to_sign(struct issuance *issuance, struct denial *denial)
 }
 
 /* The signer does not count: it is always tried. */
-static bool dependencies_ready(const struct api *api, struct driver **awaited, struct denial *denial)
+static bool dependencies_ready(const struct api *api, struct dependency **awaited, struct denial *denial)
 {
-    struct driver *driver;
-    TAILQ_FOREACH(driver, &api->supervisor->drivers, link) {
-        if (driver->gates_readiness && driver->kind != KIND_SIGNER && !driver_usable(driver)) {
-            *awaited = driver;
-            denial->retry_after_s = driver_retry_after(driver);
-            if (driver->kind == KIND_ISSUER)
+    struct dependency *dependency;
+    TAILQ_FOREACH(dependency, &api->loop->dependencies, link) {
+        if (dependency->gates_readiness && dependency->kind != KIND_SIGNER &&
+            !dependency_usable(dependency)) {
+            *awaited = dependency;
+            denial->retry_after_s = dependency_retry_after(dependency);
+            if (dependency->kind == KIND_ISSUER)
                 denial->without_addresses = "waiting for an issuer; try again";
             return deny(denial, REFUSAL_NOT_READY,
                         "waiting for %s%s; try again, and see /readyz?verbose for why",
-                        driver->kind == KIND_ISSUER ? "the issuer " : "the service ", driver->name);
+                        dependency->kind == KIND_ISSUER ? "the issuer " : "the service ", dependency->name);
         }
     }
     return true;
 }
 
 /* One attempt of each dependency is waited for, and all of them within one deadline. */
-static bool wait_for(struct issuance *issuance, struct driver *driver)
+static bool wait_for(struct issuance *issuance, struct dependency *dependency)
 {
-    if (!driver || (uintptr_t)driver == issuance->awaited ||
-        !request_may_wait_as_stranger(issuance->call.request))
+    if (!dependency || (uintptr_t)dependency == issuance->awaited ||
+        !request_may_wait_unauthenticated(issuance->call.request))
         return false;
     if (!issuance->awaited)
         issuance->waiter.deadline = clock_monotonic_ms() + MAX_WAIT_MS;
-    issuance->awaited = (uintptr_t)driver;
-    wish_free(&issuance->wish); /* parsed, a stranger's request can be many times its size */
-    return driver_await(driver, &issuance->waiter);
+    issuance->awaited = (uintptr_t)dependency;
+    wish_free(&issuance->wish); /* parsed, an unauthenticated caller's request can be many times its size */
+    return dependency_await(dependency, &issuance->waiter);
 }
 
 /* Runs again from the top after each wait, since the metadata and the policy may have changed meanwhile. */
@@ -236,7 +239,7 @@ static void decide(struct issuance *issuance)
 {
     const struct call *call = &issuance->call;
     struct denial denial = { 0 };
-    struct driver *may_help = NULL;
+    struct dependency *may_help = NULL;
     const struct grant *grant = NULL;
     bool well_formed = issuance->dialect->read_wish(call, &issuance->wish, &denial);
     issuance->caller.showed_token = issuance->wish.caller_token.length > 0;

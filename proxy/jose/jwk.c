@@ -7,7 +7,8 @@
 #include "base/json_write.h"
 #include "jose/base64url.h"
 
-/* RFC 7518 section 3.3 sets the least size. The greatest bounds what a stranger's token can cost us. */
+/* RFC 7518 section 3.3 sets the least size. The greatest bounds what an unauthenticated caller's token can
+ * cost us. */
 enum { RSA_MIN_BITS = 2048, RSA_MAX_BITS = 8192, RSA_MAX_EXPONENT_BITS = 64 };
 
 void jwk_free(struct jwk *jwk)

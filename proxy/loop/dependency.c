@@ -15,41 +15,41 @@ const char *dependency_kind_name(enum dependency_kind kind)
     return names[kind];
 }
 
-static void arm_timer(struct driver *driver)
+static void arm_timer(struct dependency *dependency)
 {
     int64_t now = clock_monotonic_ms();
-    int64_t next = dependency_next_event(&driver->machine, now);
+    int64_t next = machine_next_event(&dependency->machine, now);
     if (next == DEPENDENCY_NEVER) {
-        event_del(driver->timer);
+        event_del(dependency->timer);
         return;
     }
-    timer_start(driver->timer, next - now);
+    timer_start(dependency->timer, next - now);
 }
 
 static void on_timer(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
-    struct driver *driver = arg;
-    dependency_advance(&driver->machine, clock_monotonic_ms());
-    arm_timer(driver);
-    supervisor_announce_change(driver->supervisor); /* a grace may have run out */
+    struct dependency *dependency = arg;
+    machine_advance(&dependency->machine, clock_monotonic_ms());
+    arm_timer(dependency);
+    loop_announce_change(dependency->loop); /* a grace may have run out */
 }
 
 static void start_attempt(void *arg)
 {
-    struct driver *driver = arg;
-    driver->started_us = clock_monotonic_us();
-    LOG(LOG_LEVEL_DEBUG, "trying dependency", LOG_STRING("dependency", driver->name),
-        LOG_NUMBER("attempt", driver->machine.attempts));
-    driver->attempt(driver->arg);
+    struct dependency *dependency = arg;
+    dependency->started_us = clock_monotonic_us();
+    LOG(LOG_LEVEL_DEBUG, "trying dependency", LOG_STRING("dependency", dependency->name),
+        LOG_NUMBER("attempt", dependency->machine.attempts));
+    dependency->attempt(dependency->arg);
 }
 
 static void log_result(void *arg, const struct attempt_result *result, enum dependency_state before)
 {
-    const struct driver *driver = arg;
-    const struct dependency *machine = &driver->machine;
-    const char *name = driver->name;
-    const char *issuer = driver->kind == KIND_ISSUER ? name : NULL;
+    const struct dependency *dependency = arg;
+    const struct dependency_machine *machine = &dependency->machine;
+    const char *name = dependency->name;
+    const char *issuer = dependency->kind == KIND_ISSUER ? name : NULL;
     if (result->outcome == OUTCOME_OK) {
         bool news = before != DEPENDENCY_READY;
         LOG(news ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, news ? "dependency ready" : "dependency refreshed",
@@ -74,82 +74,83 @@ static uint32_t jitter(void)
     return random;
 }
 
-struct driver *driver_new(struct supervisor *supervisor, const struct driver_options *options)
+struct dependency *dependency_new(struct loop *loop, const struct dependency_options *options)
 {
-    struct driver *driver = memory_new(1, sizeof *driver);
-    driver->name = string_copy(options->name);
-    driver->kind = options->kind;
-    driver->gates_readiness = options->gates_readiness;
-    driver->attempt = options->attempt;
-    driver->arg = options->arg;
-    driver->supervisor = supervisor;
-    driver->timer = must_have(evtimer_new(supervisor->base, on_timer, driver));
+    struct dependency *dependency = memory_new(1, sizeof *dependency);
+    dependency->name = string_copy(options->name);
+    dependency->kind = options->kind;
+    dependency->gates_readiness = options->gates_readiness;
+    dependency->attempt = options->attempt;
+    dependency->arg = options->arg;
+    dependency->loop = loop;
+    dependency->timer = must_have(evtimer_new(loop->base, on_timer, dependency));
     struct dependency_policy policy = options->policy;
-    if (supervisor->single_attempt)
+    if (loop->single_attempt)
         policy.max_attempts = 1;
-    struct dependency_hooks hooks = { start_attempt, log_result, jitter, driver };
-    dependency_init(&driver->machine, &policy, &hooks, clock_monotonic_ms());
-    TAILQ_INSERT_TAIL(&supervisor->drivers, driver, link);
-    arm_timer(driver);
-    return driver;
+    struct machine_hooks hooks = { start_attempt, log_result, jitter, dependency };
+    machine_init(&dependency->machine, &policy, &hooks, clock_monotonic_ms());
+    TAILQ_INSERT_TAIL(&loop->dependencies, dependency, link);
+    arm_timer(dependency);
+    return dependency;
 }
 
-void driver_free(struct driver *driver)
+void dependency_free(struct dependency *dependency)
 {
-    if (!driver)
+    if (!dependency)
         return;
-    TAILQ_REMOVE(&driver->supervisor->drivers, driver, link); /* first: its waiters no longer need it */
-    driver_stop(driver);
-    event_free(driver->timer);
-    memory_free(driver->name);
-    memory_free(driver);
+    TAILQ_REMOVE(&dependency->loop->dependencies, dependency,
+                 link); /* first: its waiters no longer need it */
+    dependency_stop(dependency);
+    event_free(dependency->timer);
+    memory_free(dependency->name);
+    memory_free(dependency);
 }
 
-void driver_finish(struct driver *driver, const struct attempt_result *result)
+void dependency_finish(struct dependency *dependency, const struct attempt_result *result)
 {
-    driver->outcomes[result->outcome]++;
-    histogram_observe(&driver->durations, clock_monotonic_us() - driver->started_us);
-    dependency_finish(&driver->machine, result, clock_monotonic_ms());
-    arm_timer(driver);
-    supervisor_announce_change(driver->supervisor);
+    dependency->outcomes[result->outcome]++;
+    histogram_observe(&dependency->durations, clock_monotonic_us() - dependency->started_us);
+    machine_finish(&dependency->machine, result, clock_monotonic_ms());
+    arm_timer(dependency);
+    loop_announce_change(dependency->loop);
 }
 
-void driver_observe(struct driver *driver, const struct attempt_result *result)
+void dependency_observe(struct dependency *dependency, const struct attempt_result *result)
 {
-    enum dependency_state before = dependency_state(&driver->machine);
-    dependency_observe(&driver->machine, result, clock_monotonic_ms());
+    enum dependency_state before = machine_state(&dependency->machine);
+    machine_observe(&dependency->machine, result, clock_monotonic_ms());
     if (result->outcome == OUTCOME_OK && before == DEPENDENCY_READY)
         return;
-    arm_timer(driver);
-    supervisor_announce_change(driver->supervisor);
+    arm_timer(dependency);
+    loop_announce_change(dependency->loop);
 }
 
-bool driver_await(struct driver *driver, struct dependency_waiter *waiter)
+bool dependency_await(struct dependency *dependency, struct dependency_waiter *waiter)
 {
-    if (!dependency_await(&driver->machine, waiter, clock_monotonic_ms()))
+    if (!machine_await(&dependency->machine, waiter, clock_monotonic_ms()))
         return false;
-    arm_timer(driver);
+    arm_timer(dependency);
     return true;
 }
 
-void driver_stop(struct driver *driver)
+void dependency_stop(struct dependency *dependency)
 {
-    dependency_stop(&driver->machine);
+    machine_stop(&dependency->machine);
 }
 
-bool driver_usable(const struct driver *driver)
+bool dependency_usable(const struct dependency *dependency)
 {
-    return dependency_usable(&driver->machine, clock_monotonic_ms());
+    return machine_usable(&dependency->machine, clock_monotonic_ms());
 }
 
-const char *driver_cause(const struct driver *driver)
+const char *dependency_cause(const struct dependency *dependency)
 {
-    return driver->machine.failing ? driver->machine.error : "the first attempt has not ended yet";
+    return dependency->machine.failing ? dependency->machine.error : "the first attempt has not ended yet";
 }
 
-int driver_retry_after(const struct driver *driver)
+int dependency_retry_after(const struct dependency *dependency)
 {
-    const struct dependency *machine = &driver->machine;
+    const struct dependency_machine *machine = &dependency->machine;
     int64_t turn = machine->next_force > machine->hold_until ? machine->next_force : machine->hold_until;
     int64_t wait_ms = turn - clock_monotonic_ms();
     return wait_ms > 0 ? (int)((wait_ms + 999) / 1000) : 1;

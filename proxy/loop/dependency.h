@@ -8,43 +8,43 @@
 enum dependency_kind { KIND_METADATA, KIND_SIGNER, KIND_ISSUER };
 const char *dependency_kind_name(enum dependency_kind kind);
 
-struct driver_options {
+struct dependency_options {
     enum dependency_kind kind;
     const char *name;
     bool gates_readiness;
     struct dependency_policy policy;
-    void (*attempt)(void *arg); /* must lead to one driver_finish(); only ever called from the loop */
+    void (*attempt)(void *arg); /* must lead to one dependency_finish(); only ever called from the loop */
     void *arg;
 };
 
 /* Others may read the fields. */
-struct driver {
-    struct dependency machine;
+struct dependency {
+    struct dependency_machine machine;
     char *name;
     enum dependency_kind kind;
     bool gates_readiness;
     void (*attempt)(void *arg);
     void *arg;
-    struct supervisor *supervisor;
+    struct loop *loop;
     struct event *timer;
     int64_t started_us;
     uint64_t outcomes[OUTCOME_COUNT];
     struct histogram durations;
-    TAILQ_ENTRY(driver) link;
+    TAILQ_ENTRY(dependency) link;
 };
 
-struct driver *driver_new(struct supervisor *supervisor, const struct driver_options *options);
-void driver_free(struct driver *driver); /* wakes its waiters first */
+struct dependency *dependency_new(struct loop *loop, const struct dependency_options *options);
+void dependency_free(struct dependency *dependency); /* wakes its waiters first */
 
 /* See the functions of the same names in probes/dependency.h. */
-void driver_finish(struct driver *driver, const struct attempt_result *result);
-void driver_observe(struct driver *driver, const struct attempt_result *result);
-bool driver_await(struct driver *driver, struct dependency_waiter *waiter);
-void driver_stop(struct driver *driver);
-bool driver_usable(const struct driver *driver);
+void dependency_finish(struct dependency *dependency, const struct attempt_result *result);
+void dependency_observe(struct dependency *dependency, const struct attempt_result *result);
+bool dependency_await(struct dependency *dependency, struct dependency_waiter *waiter);
+void dependency_stop(struct dependency *dependency);
+bool dependency_usable(const struct dependency *dependency);
 
 /* Why it is not usable. */
-const char *driver_cause(const struct driver *driver);
+const char *dependency_cause(const struct dependency *dependency);
 
 /* Seconds until asking again may help, for Retry-After. */
-int driver_retry_after(const struct driver *driver);
+int dependency_retry_after(const struct dependency *dependency);

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-struct anchor {
+struct epoll_pin {
     struct event *readable;
     bool used;
 };
@@ -12,27 +12,27 @@ struct anchor {
 static void on_readable(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
-    struct anchor *anchor = arg;
-    if (anchor->used)
-        event_del(anchor->readable);
-    anchor->used = true;
+    struct epoll_pin *pin = arg;
+    if (pin->used)
+        event_del(pin->readable);
+    pin->used = true;
 }
 
-struct anchor *anchor_new(struct event_base *base, int fd)
+struct epoll_pin *epoll_pin_new(struct event_base *base, int fd)
 {
-    struct anchor *anchor = memory_new(1, sizeof *anchor);
-    anchor->readable = must_have(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, anchor));
-    return anchor;
+    struct epoll_pin *pin = memory_new(1, sizeof *pin);
+    pin->readable = must_have(event_new(base, fd, EV_READ | EV_PERSIST, on_readable, pin));
+    return pin;
 }
 
-void anchor_free(struct anchor *anchor)
+void epoll_pin_free(struct epoll_pin *pin)
 {
-    event_free(anchor->readable);
-    memory_free(anchor);
+    event_free(pin->readable);
+    memory_free(pin);
 }
 
-void anchor_set(struct anchor *anchor)
+void epoll_pin_set(struct epoll_pin *pin)
 {
-    anchor->used = false;
-    event_add(anchor->readable, NULL);
+    pin->used = false;
+    event_add(pin->readable, NULL);
 }

@@ -4,13 +4,13 @@
 
 #include <event2/event.h>
 
-struct anchor;
+struct epoll_pin;
 
-struct anchor *anchor_new(struct event_base *base, int fd);
+struct epoll_pin *epoll_pin_new(struct event_base *base, int fd);
 
 /* Before the socket is closed, or libevent may miss the next one with its number. */
-void anchor_free(struct anchor *anchor);
+void epoll_pin_free(struct epoll_pin *pin);
 
 /* It holds for the one read that a message usually takes. Then it lets go, or input that nobody reads would
  * spin the loop. */
-void anchor_set(struct anchor *anchor);
+void epoll_pin_set(struct epoll_pin *pin);

@@ -1,27 +1,27 @@
 #include "loop/loop.h"
 
-void supervisor_init(struct supervisor *supervisor)
+void loop_init(struct loop *loop)
 {
     struct event_config *config = must_have(event_config_new());
     /* The changelist saves two system calls a request; it is safe as we never dup() a socket. */
     event_config_set_flag(config, EVENT_BASE_FLAG_EPOLL_USE_CHANGELIST | EVENT_BASE_FLAG_NOLOCK |
                                       EVENT_BASE_FLAG_IGNORE_ENV);
-    *supervisor = (struct supervisor){ .base = must_have(event_base_new_with_config(config)) };
+    *loop = (struct loop){ .base = must_have(event_base_new_with_config(config)) };
     event_config_free(config);
-    supervisor->watcher = watcher_new(supervisor->base);
-    supervisor->scheduler = scheduler_new(supervisor->base);
-    TAILQ_INIT(&supervisor->drivers);
+    loop->watcher = watcher_new(loop->base);
+    loop->scheduler = scheduler_new(loop->base);
+    TAILQ_INIT(&loop->dependencies);
 }
 
-void supervisor_destroy(struct supervisor *supervisor)
+void loop_destroy(struct loop *loop)
 {
-    scheduler_free(supervisor->scheduler);
-    watcher_free(supervisor->watcher);
-    event_base_free(supervisor->base);
+    scheduler_free(loop->scheduler);
+    watcher_free(loop->watcher);
+    event_base_free(loop->base);
 }
 
-void supervisor_announce_change(const struct supervisor *supervisor)
+void loop_announce_change(const struct loop *loop)
 {
-    if (supervisor->on_change)
-        supervisor->on_change(supervisor->arg);
+    if (loop->on_change)
+        loop->on_change(loop->arg);
 }

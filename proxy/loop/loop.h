@@ -8,7 +8,7 @@
 
 enum { HTTP_STATUS_LIMIT = 600 };
 
-struct supervisor {
+struct loop {
     struct event_base *base;
     struct watcher *watcher;
     struct scheduler *scheduler;
@@ -16,9 +16,9 @@ struct supervisor {
     void (*on_change)(void *arg); /* some dependency may have changed state; may be NULL */
     void *arg;
     bool retry_statuses[HTTP_STATUS_LIMIT]; /* those that the operator calls transient */
-    TAILQ_HEAD(, driver) drivers;
+    TAILQ_HEAD(, dependency) dependencies;
 };
 
-void supervisor_init(struct supervisor *supervisor);
-void supervisor_announce_change(const struct supervisor *supervisor);
-void supervisor_destroy(struct supervisor *supervisor); /* after its drivers and watches */
+void loop_init(struct loop *loop);
+void loop_announce_change(const struct loop *loop);
+void loop_destroy(struct loop *loop); /* after its dependencies and watches */

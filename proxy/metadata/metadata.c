@@ -11,7 +11,7 @@
 
 struct metadata {
     struct metadata_options options;
-    struct driver *driver;
+    struct dependency *dependency;
     struct fetcher *fetcher;
     struct document_fetch job;
     struct watch *watch;
@@ -46,7 +46,7 @@ static void on_document(const struct document *document, void *arg)
     struct attempt_result result = document->result;
     if (document->json && !accept_document(metadata, document->json, metadata->job.url.shown, &error))
         result = (struct attempt_result){ .outcome = OUTCOME_PERMANENT, .error = error.text };
-    driver_finish(metadata->driver, &result);
+    dependency_finish(metadata->dependency, &result);
 }
 
 static enum outcome read_file(struct metadata *metadata, struct error *error)
@@ -83,7 +83,8 @@ static void attempt(void *arg)
     }
     struct error error;
     enum outcome outcome = read_file(metadata, &error);
-    driver_finish(metadata->driver, &(struct attempt_result){ .outcome = outcome, .error = error.text });
+    dependency_finish(metadata->dependency,
+                      &(struct attempt_result){ .outcome = outcome, .error = error.text });
 }
 
 static bool on_file_changed(void *arg, struct error *error)
@@ -91,24 +92,23 @@ static bool on_file_changed(void *arg, struct error *error)
     struct metadata *metadata = arg;
     if (read_file(metadata, error) != OUTCOME_OK)
         return false;
-    driver_observe(metadata->driver, &(struct attempt_result){ .outcome = OUTCOME_OK });
+    dependency_observe(metadata->dependency, &(struct attempt_result){ .outcome = OUTCOME_OK });
     return true;
 }
 
-struct metadata *metadata_new(struct supervisor *supervisor, const struct metadata_options *options,
-                              struct error *error)
+struct metadata *metadata_new(struct loop *loop, const struct metadata_options *options, struct error *error)
 {
     struct fetcher_options fetcher_options = { .tls.ca_file = options->ca_file,
                                                .ca_setting = "SERVICE_METADATA_CA_FILE" };
     struct fetcher *fetcher = NULL;
-    if (options->url && !(fetcher = fetcher_new(supervisor, &fetcher_options, error)))
+    if (options->url && !(fetcher = fetcher_new(loop, &fetcher_options, error)))
         return NULL;
     struct metadata *metadata = memory_new(1, sizeof *metadata);
     metadata->options = *options;
     metadata->fetcher = fetcher;
     if (options->file)
-        metadata->watch = watch_new(supervisor->watcher, options->file, on_file_changed, metadata);
-    struct driver_options driver_options = {
+        metadata->watch = watch_new(loop->watcher, options->file, on_file_changed, metadata);
+    struct dependency_options dependency_options = {
         .kind = KIND_METADATA,
         .name = "metadata",
         .gates_readiness = true,
@@ -116,7 +116,7 @@ struct metadata *metadata_new(struct supervisor *supervisor, const struct metada
         .attempt = attempt,
         .arg = metadata,
     };
-    metadata->driver = driver_new(supervisor, &driver_options);
+    metadata->dependency = dependency_new(loop, &dependency_options);
     return metadata;
 }
 
@@ -124,7 +124,7 @@ void metadata_free(struct metadata *metadata)
 {
     if (!metadata)
         return;
-    driver_free(metadata->driver);
+    dependency_free(metadata->dependency);
     document_cancel(&metadata->job);
     fetcher_free(metadata->fetcher);
     watch_free(metadata->watch);

@@ -16,8 +16,7 @@ struct metadata_options {
 
 struct metadata;
 
-struct metadata *metadata_new(struct supervisor *supervisor, const struct metadata_options *options,
-                              struct error *error);
+struct metadata *metadata_new(struct loop *loop, const struct metadata_options *options, struct error *error);
 void metadata_free(struct metadata *metadata);
 
 /* NULL until the first success, and never after. Valid until control returns to the loop. */

@@ -58,7 +58,8 @@ static bool load(void *arg, struct error *error)
 static void check(void *arg)
 {
     struct signer *signer = arg;
-    driver_finish(signer->driver, &(struct attempt_result){ .outcome = OUTCOME_OK }); /* the key is in hand */
+    dependency_finish(signer->dependency,
+                      &(struct attempt_result){ .outcome = OUTCOME_OK }); /* the key is in hand */
 }
 
 static void mint_token(struct signer *signer, const struct mint *mint)
@@ -80,17 +81,17 @@ static void destroy(struct signer *signer)
     jws_signer_free(self->current);
 }
 
-struct signer *key_signer_new(struct supervisor *supervisor, const char *path,
-                              const struct signer_timing *timing, struct error *error)
+struct signer *key_signer_new(struct loop *loop, const char *path, const struct signer_timing *timing,
+                              struct error *error)
 {
     struct key_signer *self = memory_new(1, sizeof *self);
     self->signer = (struct signer){ .kind = SIGNER_KEY, .mint = mint_token, .destroy = destroy };
     self->path = path;
-    self->watch = path ? watch_new(supervisor->watcher, path, load, self) : NULL;
+    self->watch = path ? watch_new(loop->watcher, path, load, self) : NULL;
     if (!load(self, error)) {
         signer_free(&self->signer);
         return NULL;
     }
-    signer_start(&self->signer, supervisor, timing, check);
+    signer_start(&self->signer, loop, timing, check);
     return &self->signer;
 }

@@ -4,5 +4,5 @@
 #include "sign/signer.h"
 
 /* Without a `path`, which must outlast the signer, it makes a throwaway key. */
-struct signer *key_signer_new(struct supervisor *supervisor, const char *path,
-                              const struct signer_timing *timing, struct error *error);
+struct signer *key_signer_new(struct loop *loop, const char *path, const struct signer_timing *timing,
+                              struct error *error);

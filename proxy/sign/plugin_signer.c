@@ -40,7 +40,7 @@ static void deliver(struct plugin_mint *job, json_object *answer)
     bool ok = token ? plugin_token_read(token, &decoded, &error)
                     : fail(&error, "Vault's reply to %s has no data.token; check SIGN_PATH", job->path);
     if (!ok) {
-        finish_mint(job, &(struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text },
+        finish_mint(job, &(struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error.text },
                     &(struct minted){ .status = MINT_BAD_ANSWER, .error = error.text });
         return;
     }
@@ -118,10 +118,9 @@ static void destroy(struct signer *signer)
     memory_free(self->sign_path);
 }
 
-struct signer *plugin_signer_new(struct supervisor *supervisor, const struct plugin_options *options,
-                                 struct error *error)
+struct signer *plugin_signer_new(struct loop *loop, const struct plugin_options *options, struct error *error)
 {
-    struct vault *vault = vault_new(supervisor, &options->vault, error);
+    struct vault *vault = vault_new(loop, &options->vault, error);
     if (!vault)
         return NULL;
     struct plugin_signer *self = memory_new(1, sizeof *self);
@@ -132,6 +131,6 @@ struct signer *plugin_signer_new(struct supervisor *supervisor, const struct plu
     self->check = (struct vault_check){
         .signer = &self->signer, .vault = vault, .list_paths = list_paths, .start_trial = start_trial
     };
-    signer_start(&self->signer, supervisor, &options->timing, check);
+    signer_start(&self->signer, loop, &options->timing, check);
     return &self->signer;
 }

@@ -13,5 +13,5 @@ struct plugin_options {
     struct signer_timing timing;
 };
 
-struct signer *plugin_signer_new(struct supervisor *supervisor, const struct plugin_options *options,
+struct signer *plugin_signer_new(struct loop *loop, const struct plugin_options *options,
                                  struct error *error);

@@ -4,10 +4,10 @@ void signer_free(struct signer *signer)
 {
     if (!signer)
         return;
-    if (signer->driver)
-        driver_stop(signer->driver);
+    if (signer->dependency)
+        dependency_stop(signer->dependency);
     signer->destroy(signer);
-    driver_free(signer->driver);
+    dependency_free(signer->dependency);
     jwks_free(&signer->keys);
     text_free(&signer->keys_json);
     memory_free(signer);
@@ -21,10 +21,10 @@ const char *signer_kind_name(enum signer_kind kind)
     return names[kind];
 }
 
-void signer_start(struct signer *signer, struct supervisor *supervisor, const struct signer_timing *timing,
+void signer_start(struct signer *signer, struct loop *loop, const struct signer_timing *timing,
                   void (*check)(void *signer))
 {
-    struct driver_options options = {
+    struct dependency_options options = {
         .kind = KIND_SIGNER,
         .name = "signer",
         .gates_readiness = true,
@@ -32,7 +32,7 @@ void signer_start(struct signer *signer, struct supervisor *supervisor, const st
         .attempt = check,
         .arg = signer,
     };
-    signer->driver = driver_new(supervisor, &options);
+    signer->dependency = dependency_new(loop, &options);
 }
 
 void signer_publish(struct signer *signer, struct jwks *keys)

@@ -38,7 +38,7 @@ struct signer {
     enum signer_kind kind;
     void (*mint)(struct signer *signer, const struct mint *mint); /* ends once, perhaps before it returns */
     void (*destroy)(struct signer *signer);                       /* fails the mints under way */
-    struct driver *driver;
+    struct dependency *dependency;
     struct jwks keys; /* those we publish; the plugin's are not known to us */
     struct text keys_json;
     bool unproven; /* a single attempt passed, but only a mint could show that it can sign */
@@ -55,7 +55,7 @@ struct signer_timing {
     int64_t grace_ms;
 };
 
-void signer_start(struct signer *signer, struct supervisor *supervisor, const struct signer_timing *timing,
+void signer_start(struct signer *signer, struct loop *loop, const struct signer_timing *timing,
                   void (*check)(void *signer));
 void signer_publish(struct signer *signer, struct jwks *keys); /* takes the keys */
 void mint_succeed(const struct mint *mint, const char *token);

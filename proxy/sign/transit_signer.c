@@ -108,12 +108,12 @@ static void enqueue(struct item *item)
 
 static void give_up(struct item *item)
 {
-    struct driver *driver = item->signer->signer.driver;
+    struct dependency *dependency = item->signer->signer.dependency;
     if (!item->failed_kid) {
-        item_fail(item, MINT_UNAVAILABLE, driver_cause(driver));
+        item_fail(item, MINT_UNAVAILABLE, dependency_cause(dependency));
         return;
     }
-    observe(item->signer, (struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = item->failure });
+    observe(item->signer, (struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = item->failure });
     item_fail(item, MINT_BAD_ANSWER, item->failure);
 }
 
@@ -130,12 +130,12 @@ static void on_key_awaited(void *arg)
 
 static void enqueue_after_reading_key(struct item *item)
 {
-    struct driver *driver = item->signer->signer.driver;
+    struct dependency *dependency = item->signer->signer.dependency;
     item->waiter =
         (struct dependency_waiter){ .wake = on_key_awaited, .arg = item, .deadline = item->deadline };
-    if (driver->machine.waiter_count >= DEPENDENCY_MAX_WAITERS)
+    if (dependency->machine.waiter_count >= DEPENDENCY_MAX_WAITERS)
         item_fail(item, MINT_UNAVAILABLE, QUEUE_FULL);
-    else if (!driver_await(driver, &item->waiter))
+    else if (!dependency_await(dependency, &item->waiter))
         give_up(item);
 }
 
@@ -247,7 +247,7 @@ static void on_trial_signed(const struct vault_reply *reply, void *arg)
     struct attempt_result result = vault_reply_result(reply);
     struct error error;
     if (reply->problem == VAULT_FINE && !transit_batch_complete(&call->batch, 0, reply->json, &error))
-        result = (struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text };
+        result = (struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error.text };
     vault_check_trial_ended(&call->signer->check, &result, NULL);
     transit_batch_free(&call->batch);
     memory_free(call);
@@ -284,10 +284,10 @@ static void on_key_read(const struct vault_reply *reply, void *arg)
         result.error = error.text;
     } else if (reply->json && !transit_key_update(&self->key, json_member(reply->json, "data"), &error)) {
         error_set(&error, "the Transit key %s cannot sign tokens: %s", self->key_path, error.text);
-        result = (struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text };
+        result = (struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error.text };
     }
     if (result.outcome != OUTCOME_OK) {
-        driver_finish(self->signer.driver, &result);
+        dependency_finish(self->signer.dependency, &result);
         return;
     }
     if (self->key.partial) {
@@ -327,10 +327,10 @@ static char *path_for(const struct transit_options *options, const char *action)
     return url_join("", path);
 }
 
-struct signer *transit_signer_new(struct supervisor *supervisor, const struct transit_options *options,
+struct signer *transit_signer_new(struct loop *loop, const struct transit_options *options,
                                   struct error *error)
 {
-    struct vault *vault = vault_new(supervisor, &options->vault, error);
+    struct vault *vault = vault_new(loop, &options->vault, error);
     if (!vault)
         return NULL;
     struct transit_signer *self = memory_new(1, sizeof *self);
@@ -344,8 +344,8 @@ struct signer *transit_signer_new(struct supervisor *supervisor, const struct tr
     self->publish_ahead_s = options->publish_ahead_s;
     self->key_path = path_for(options, "keys");
     self->sign_path = path_for(options, "sign");
-    self->linger = must_have(evtimer_new(supervisor->base, on_lingered, self));
+    self->linger = must_have(evtimer_new(loop->base, on_lingered, self));
     TAILQ_INIT(&self->queue);
-    signer_start(&self->signer, supervisor, &options->timing, check);
+    signer_start(&self->signer, loop, &options->timing, check);
     return &self->signer;
 }

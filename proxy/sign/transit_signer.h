@@ -12,5 +12,5 @@ struct transit_options {
     struct signer_timing timing;
 };
 
-struct signer *transit_signer_new(struct supervisor *supervisor, const struct transit_options *options,
+struct signer *transit_signer_new(struct loop *loop, const struct transit_options *options,
                                   struct error *error);

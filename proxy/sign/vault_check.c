@@ -25,7 +25,7 @@ static bool every_path_fails(const struct vault_check *check)
 static void record_result(struct vault_check *check, const char *path, const struct attempt_result *result)
 {
     if (result->outcome == OUTCOME_OK) {
-        if (check->signer->driver->machine.failing)
+        if (check->signer->dependency->machine.failing)
             mint_record_forget_failures(&check->record);
         mint_record_success(&check->record, path, clock_monotonic_ms());
         return;
@@ -33,7 +33,7 @@ static void record_result(struct vault_check *check, const char *path, const str
     mint_record_failure(&check->record, path, clock_monotonic_ms());
     error_set(&check->failure, "%s", result->error);
     /* It is only repeated once Vault has answered another call, so it is no reason to end the process. */
-    check->failure_outcome = result->outcome == OUTCOME_TRANSIENT ? OUTCOME_TRANSIENT : OUTCOME_MENDABLE;
+    check->failure_outcome = result->outcome == OUTCOME_TRANSIENT ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE;
 }
 
 static void on_hurried(void *arg)
@@ -44,20 +44,20 @@ static void on_hurried(void *arg)
 
 void vault_check_observe(struct vault_check *check, const char *path, const struct attempt_result *result)
 {
-    struct driver *driver = check->signer->driver;
+    struct dependency *dependency = check->signer->dependency;
     bool ok = result->outcome == OUTCOME_OK;
     const struct mint_path *known = mint_record_find(&check->record, path);
     if (!known || (!ok && !known->failing)) /* the trust file may have changed since the last attempt */
         update_paths(check);
     record_result(check, path, result);
     if (ok || every_path_fails(check)) {
-        driver_observe(driver, result);
-    } else if (check->record.in_doubt && !driver->machine.failing && !check->hurrying) {
+        dependency_observe(dependency, result);
+    } else if (check->record.in_doubt && !dependency->machine.failing && !check->hurrying) {
         /* One role's fault must not take the pod from every other caller, so a trial of another decides. */
         check->hurry = (struct dependency_waiter){ .wake = on_hurried,
                                                    .arg = check,
                                                    .deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS };
-        check->hurrying = driver_await(driver, &check->hurry);
+        check->hurrying = dependency_await(dependency, &check->hurry);
     }
 }
 
@@ -66,18 +66,18 @@ static void pass(struct vault_check *check)
     /* If only mints show that the token lives, the next attempt is due when the last one gets too old. */
     int64_t proof_ms = mint_record_proven_until(&check->record) - clock_monotonic_ms();
     struct attempt_result result = { .refresh_ms = check->untold && proof_ms > 0 ? proof_ms : 0 };
-    driver_finish(check->signer->driver, &result);
+    dependency_finish(check->signer->dependency, &result);
 }
 
 static void try_next_path(struct vault_check *check)
 {
-    struct driver *driver = check->signer->driver;
+    struct dependency *dependency = check->signer->dependency;
     const struct mint_path *best = mint_record_best(&check->record);
-    bool spent = check->trials == MAX_TRIALS || driver->machine.stopped ||
+    bool spent = check->trials == MAX_TRIALS || dependency->machine.stopped ||
                  clock_monotonic_ms() - check->trials_began_at >= MINT_TIMEOUT_MS;
     if (spent || !best || (best->failing && best->tried_at > check->trials_began_at - FRESH_FAILURE_MS)) {
-        driver_finish(driver, &(struct attempt_result){ .outcome = check->failure_outcome,
-                                                        .error = check->failure.text });
+        dependency_finish(dependency, &(struct attempt_result){ .outcome = check->failure_outcome,
+                                                                .error = check->failure.text });
         return;
     }
     check->trials++;
@@ -110,7 +110,7 @@ void vault_check_trial_ended(struct vault_check *check, const struct attempt_res
 /* False if it has finished the attempt. */
 static bool accept_denials(struct vault_check *check, const struct strings *denied)
 {
-    struct driver *driver = check->signer->driver;
+    struct dependency *dependency = check->signer->dependency;
     for (size_t i = 0; i < check->record.count; i++)
         check->record.paths[i].denied = false;
     for (size_t i = 0; i < denied->count; i++) {
@@ -119,15 +119,15 @@ static bool accept_denials(struct vault_check *check, const struct strings *deni
             entry->denied = true;
     }
     /* One rule's missing policy must not take the pod from every other caller; `check` still fails on it. */
-    bool blocks = !mint_record_best(&check->record) || driver->supervisor->single_attempt;
+    bool blocks = !mint_record_best(&check->record) || dependency->loop->single_attempt;
     for (size_t i = 0; i < denied->count; i++) {
         if (!mint_record_find(&check->record, denied->items[i]))
             continue;
         struct error error;
         vault_explain_denial(denied->items[i], &error);
         if (blocks) {
-            driver_finish(driver,
-                          &(struct attempt_result){ .outcome = OUTCOME_MENDABLE, .error = error.text });
+            dependency_finish(dependency,
+                              &(struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error.text });
             return false;
         }
         LOG(LOG_LEVEL_ERROR, "a role cannot be used", LOG_STRING("error", error.text));
@@ -139,12 +139,12 @@ static void on_capabilities(const struct vault_reply *reply, const struct string
 {
     static const struct strings none = { 0 };
     struct vault_check *check = arg;
-    struct driver *driver = check->signer->driver;
+    struct dependency *dependency = check->signer->dependency;
     bool was_untold = check->untold;
     check->untold = reply->problem == VAULT_FINE && !denied;
     if (reply->problem != VAULT_FINE) {
         struct attempt_result result = vault_reply_result(reply);
-        driver_finish(driver, &result);
+        dependency_finish(dependency, &result);
         return;
     }
     if (!accept_denials(check, denied ? denied : &none))
@@ -155,8 +155,8 @@ static void on_capabilities(const struct vault_reply *reply, const struct string
     int64_t now = clock_monotonic_ms();
     bool unproven =
         check->untold && check->record.count > 0 &&
-        (!was_untold || driver->machine.failing || now >= mint_record_proven_until(&check->record));
-    if (driver->supervisor->single_attempt) { /* the `check` command promises to mint nothing */
+        (!was_untold || dependency->machine.failing || now >= mint_record_proven_until(&check->record));
+    if (dependency->loop->single_attempt) { /* the `check` command promises to mint nothing */
         check->signer->unproven = unproven;
         pass(check);
     } else if (unproven || check->record.in_doubt || every_path_fails(check)) {

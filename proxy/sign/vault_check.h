@@ -26,7 +26,7 @@ struct vault_check {
     bool hurrying;
 };
 
-/* Makes the rest of the driver's attempt, and finishes it. */
+/* Makes the rest of the dependency's attempt, and finishes it. */
 void vault_check_run(struct vault_check *check);
 
 /* Takes note of how a caller's mint went. */

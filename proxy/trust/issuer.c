@@ -16,7 +16,7 @@ enum { MIN_REFRESH_MS = 60 * 1000, DEFAULT_REFRESH_MS = 5 * 60 * 1000, MAX_REFRE
 
 struct issuer {
     struct issuer_source source;
-    struct driver *driver;
+    struct dependency *dependency;
     struct fetcher *own_fetcher;
     struct fetcher *fetcher;
     struct document_fetch job;
@@ -32,7 +32,8 @@ struct issuer {
 
 static void finish_with_error(struct issuer *issuer, enum outcome outcome, const struct error *error)
 {
-    driver_finish(issuer->driver, &(struct attempt_result){ .outcome = outcome, .error = error->text });
+    dependency_finish(issuer->dependency,
+                      &(struct attempt_result){ .outcome = outcome, .error = error->text });
 }
 
 static void get(struct issuer *issuer, const char *url, document_done *done)
@@ -41,7 +42,7 @@ static void get(struct issuer *issuer, const char *url, document_done *done)
     OWNED_TEXT token = { 0 };
     struct error error;
     if (token_file && !file_read_token(token_file, &token, &error)) { /* afresh: the kubelet rotates it */
-        finish_with_error(issuer, errno == ENODATA ? OUTCOME_TRANSIENT : OUTCOME_MENDABLE, &error);
+        finish_with_error(issuer, errno == ENODATA ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE, &error);
         return;
     }
     struct document_request request = { .url = url,
@@ -89,7 +90,7 @@ static void report_skipped_keys(struct issuer *issuer, const struct strings *ski
     for (size_t i = 0; i < skipped->count && i < MAX_LINES; i++) {
         LOG(LOG_LEVEL_INFO, "key skipped", LOG_STRING("issuer", issuer->source.url),
             LOG_STRING("key", skipped->items[i]), LOG_NUMBER("skipped", skipped->count));
-        if (issuer->driver->supervisor->single_attempt)
+        if (issuer->dependency->loop->single_attempt)
             strings_add(&issuer->skipped, skipped->items[i]);
     }
 }
@@ -101,7 +102,7 @@ static void on_keys(const struct document *document, void *arg)
     OWNED_STRINGS skipped = { 0 };
     struct error error;
     if (!document->json) {
-        driver_finish(issuer->driver, &document->result);
+        dependency_finish(issuer->dependency, &document->result);
         return;
     }
     bool usable = jwks_parse(document->json, &keys, &skipped, &error);
@@ -112,7 +113,7 @@ static void on_keys(const struct document *document, void *arg)
         finish_with_error(issuer, OUTCOME_PERMANENT, &error);
     } else {
         issuer->refresh_ms = issuer_refresh_delay(document->max_age_ms);
-        driver_finish(issuer->driver, &(struct attempt_result){ .refresh_ms = issuer->refresh_ms });
+        dependency_finish(issuer->dependency, &(struct attempt_result){ .refresh_ms = issuer->refresh_ms });
     }
 }
 
@@ -124,7 +125,7 @@ static void on_discovery(const struct document *document, void *arg)
     OWNED_URL parsed = { 0 };
     struct error error;
     if (!document->json) {
-        driver_finish(issuer->driver, &document->result);
+        dependency_finish(issuer->dependency, &document->result);
     } else if (!named || !jwks_url) {
         error_set(&error, "%s lacks \"issuer\" or \"jwks_uri\"; check the url", issuer->job.url.shown);
         finish_with_error(issuer, OUTCOME_PERMANENT, &error);
@@ -150,8 +151,8 @@ static void on_discovery(const struct document *document, void *arg)
  * would hide for ever that the keys have moved. */
 static bool may_skip_discovery(const struct issuer *issuer)
 {
-    const struct dependency *machine = &issuer->driver->machine;
-    return machine->forced && dependency_state(machine) == DEPENDENCY_READY &&
+    const struct dependency_machine *machine = &issuer->dependency->machine;
+    return machine->forced && machine_state(machine) == DEPENDENCY_READY &&
            clock_monotonic_ms() - issuer->discovered_at < issuer->refresh_ms;
 }
 
@@ -170,13 +171,13 @@ static void attempt(void *arg)
     }
 }
 
-struct issuer *issuer_new(struct supervisor *supervisor, const struct issuer_source *source,
+struct issuer *issuer_new(struct loop *loop, const struct issuer_source *source,
                           const struct issuer_options *options, struct error *error)
 {
     struct fetcher_options fetcher_options = { .tls = { .ca_file = source->ca_file,
                                                         .ca_pool = options->ca_pool } };
     struct fetcher *own_fetcher = NULL;
-    if (source->ca_file && !(own_fetcher = fetcher_new(supervisor, &fetcher_options, error)))
+    if (source->ca_file && !(own_fetcher = fetcher_new(loop, &fetcher_options, error)))
         return NULL;
     struct issuer *issuer = memory_new(1, sizeof *issuer);
     issuer->source = issuer_source_copy(source);
@@ -186,18 +187,18 @@ struct issuer *issuer_new(struct supervisor *supervisor, const struct issuer_sou
 
     bool required = source->resolve == RESOLVE_REQUIRED;
     struct backoff backoff = required ? options->required_backoff : options->optional_backoff;
-    struct driver_options driver_options = { .kind = KIND_ISSUER,
-                                             .name = source->url,
-                                             .gates_readiness = required,
-                                             .policy = policy_for_issuer(source->resolve, backoff,
-                                                                         source->attempts),
-                                             .attempt = attempt,
-                                             .arg = issuer };
+    struct dependency_options dependency_options = { .kind = KIND_ISSUER,
+                                                     .name = source->url,
+                                                     .gates_readiness = required,
+                                                     .policy = policy_for_issuer(source->resolve, backoff,
+                                                                                 source->attempts),
+                                                     .attempt = attempt,
+                                                     .arg = issuer };
     if (!options->may_end_process) {
-        driver_options.policy.max_attempts = 0;
-        driver_options.policy.permanent_is_fatal = false;
+        dependency_options.policy.max_attempts = 0;
+        dependency_options.policy.permanent_is_fatal = false;
     }
-    issuer->driver = driver_new(supervisor, &driver_options);
+    issuer->dependency = dependency_new(loop, &dependency_options);
     return issuer;
 }
 
@@ -205,7 +206,7 @@ void issuer_free(struct issuer *issuer)
 {
     if (!issuer)
         return;
-    driver_free(issuer->driver);
+    dependency_free(issuer->dependency);
     document_cancel(&issuer->job);
     fetcher_free(issuer->own_fetcher);
     issuer->quota->used -= jwks_size(&issuer->keys);
@@ -216,14 +217,14 @@ void issuer_free(struct issuer *issuer)
     memory_free(issuer);
 }
 
-struct driver *issuer_driver(const struct issuer *issuer)
+struct dependency *issuer_dependency(const struct issuer *issuer)
 {
-    return issuer->driver;
+    return issuer->dependency;
 }
 
 const struct jwks *issuer_keys(const struct issuer *issuer)
 {
-    return driver_usable(issuer->driver) ? &issuer->keys : NULL;
+    return dependency_usable(issuer->dependency) ? &issuer->keys : NULL;
 }
 
 const struct strings *issuer_skipped_keys(const struct issuer *issuer)

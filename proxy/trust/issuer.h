@@ -14,16 +14,16 @@ struct issuer_options {
     struct ca_pool *ca_pool;
 };
 
-struct issuer *issuer_new(struct supervisor *supervisor, const struct issuer_source *source,
+struct issuer *issuer_new(struct loop *loop, const struct issuer_source *source,
                           const struct issuer_options *options, struct error *error);
 void issuer_free(struct issuer *issuer);
 
-struct driver *issuer_driver(const struct issuer *issuer);
+struct dependency *issuer_dependency(const struct issuer *issuer);
 
 /* NULL while it is unresolved, or once refreshing has failed for a day. */
 const struct jwks *issuer_keys(const struct issuer *issuer);
 
-/* A line on each key that cannot be used; empty unless the supervisor makes a single attempt. */
+/* A line on each key that cannot be used; empty unless the loop makes a single attempt. */
 const struct strings *issuer_skipped_keys(const struct issuer *issuer);
 /* Those in hand, whether or not they may be used. */
 struct jwks *issuer_held_keys(struct issuer *issuer);

@@ -3,5 +3,5 @@
 
 #include "trust/policy.h"
 
-/* Once, when the policy has been read without a mistake. Until then no rule matches. */
+/* Once, when the policy has been read without an error. Until then no rule matches. */
 void rule_index_build(struct trust_policy *policy);

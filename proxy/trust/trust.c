@@ -12,19 +12,18 @@ enum {
     PREPARE_STEP_MS = 30,
 };
 
-struct trust *trust_new(struct supervisor *supervisor, struct backoff required, struct backoff optional)
+struct trust *trust_new(struct loop *loop, struct backoff required, struct backoff optional)
 {
     struct error unused; /* with no files to load, it cannot fail */
-    struct fetcher *fetcher = must_have(fetcher_new(supervisor, &(struct fetcher_options){ 0 }, &unused));
+    struct fetcher *fetcher = must_have(fetcher_new(loop, &(struct fetcher_options){ 0 }, &unused));
     struct trust *trust = memory_new(1, sizeof *trust);
-    *trust =
-        (struct trust){ .supervisor = supervisor, .quota = { .limit = QUOTA_BYTES, .small = SMALL_BYTES } };
+    *trust = (struct trust){ .loop = loop, .quota = { .limit = QUOTA_BYTES, .small = SMALL_BYTES } };
     trust->options = (struct issuer_options){ .required_backoff = required,
                                               .optional_backoff = optional,
                                               .public_fetcher = fetcher,
                                               .may_end_process = true,
                                               .quota = &trust->quota,
-                                              .ca_pool = ca_pool_new(supervisor->watcher, &trust->quota) };
+                                              .ca_pool = ca_pool_new(loop->watcher, &trust->quota) };
     return trust;
 }
 
@@ -75,7 +74,7 @@ bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error 
         const struct trusted_issuer *known = trust_policy_find_issuer(old, entry->source.url);
         entry->issuer = known && issuer_source_equal(&known->source, &entry->source)
                             ? known->issuer
-                            : issuer_new(trust->supervisor, &entry->source, &trust->options, error);
+                            : issuer_new(trust->loop, &entry->source, &trust->options, error);
         if (!entry->issuer) {
             retire(policy, old);
             return fail(error, "issuers[%zu].ca_file: %s", i, error->text);
@@ -131,7 +130,8 @@ void trust_cut_off_others(struct trust *trust, const struct strings *urls)
     }
 }
 
-/* A stranger chooses which keys are unpacked. Those in real use are back at their next token. */
+/* An unauthenticated caller chooses which keys are unpacked. Those in real use are back at their next token.
+ */
 static void bound_unpacked_keys(const struct trust_policy *policy)
 {
     size_t unpacked = 0;

@@ -6,7 +6,7 @@
 
 /* Others may read the fields. Nothing in `policy` may be kept once control returns to the loop. */
 struct trust {
-    struct supervisor *supervisor;
+    struct loop *loop;
     struct issuer_options options;
     struct trust_policy *policy;
     struct strings roles; /* those that the rules name */
@@ -16,7 +16,7 @@ struct trust {
     const char *reserved_subject; /* that of anonymous callers, if we write it; set by whoever makes this */
 };
 
-struct trust *trust_new(struct supervisor *supervisor, struct backoff required, struct backoff optional);
+struct trust *trust_new(struct loop *loop, struct backoff required, struct backoff optional);
 void trust_free(struct trust *trust);
 
 /* Takes `policy` whatever the result. Unchanged issuers keep their state; on failure nothing changes. */

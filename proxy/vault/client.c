@@ -43,10 +43,10 @@ static void on_reply(const struct vault_reply *reply, void *arg)
 
 static bool await_login(struct vault_job *job)
 {
-    struct driver *login = job->vault->tokens->driver;
+    struct dependency *login = job->vault->tokens->dependency;
     job->waiter =
         (struct dependency_waiter){ .wake = send_call, .arg = job, .deadline = job->request.deadline };
-    return login && job->waits++ == 0 && driver_await(login, &job->waiter);
+    return login && job->waits++ == 0 && dependency_await(login, &job->waiter);
 }
 
 static void send_call(void *arg)
@@ -93,24 +93,23 @@ void vault_doubt_token(struct vault *vault)
     vault->tokens->refused(vault->tokens, vault->tokens->get(vault->tokens, &why), false);
 }
 
-struct vault *vault_new(struct supervisor *supervisor, const struct vault_options *options,
-                        struct error *error)
+struct vault *vault_new(struct loop *loop, const struct vault_options *options, struct error *error)
 {
-    struct vault_http *http = vault_http_new(supervisor, &options->http, error);
+    struct vault_http *http = vault_http_new(loop, &options->http, error);
     if (!http)
         return NULL;
     struct vault *vault = memory_new(1, sizeof *vault);
     vault->http = http;
-    vault->tokens = options->login.role ? vault_login_new(supervisor, http, &options->login)
+    vault->tokens = options->login.role ? vault_login_new(loop, http, &options->login)
                     : options->token    ? vault_token_fixed_new(options->token)
-                                        : vault_token_file_new(supervisor->watcher, options->token_file);
+                                        : vault_token_file_new(loop->watcher, options->token_file);
     return vault;
 }
 
 void vault_free(struct vault *vault)
 {
-    if (vault->tokens->driver)
-        driver_stop(vault->tokens->driver);
+    if (vault->tokens->dependency)
+        dependency_stop(vault->tokens->dependency);
     vault_http_close(vault->http);
     vault->tokens->free(vault->tokens);
     vault_http_free(vault->http);

@@ -12,8 +12,7 @@ struct vault_options {
 
 struct vault;
 
-struct vault *vault_new(struct supervisor *supervisor, const struct vault_options *options,
-                        struct error *error);
+struct vault *vault_new(struct loop *loop, const struct vault_options *options, struct error *error);
 void vault_free(struct vault *vault); /* fails the calls under way first */
 
 /* `done` is called once, perhaps before this returns. */

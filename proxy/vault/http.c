@@ -223,7 +223,7 @@ void vault_http_send(struct vault_http *http, const struct vault_request *reques
         send_afresh(-1, 0, exchange);
 }
 
-struct vault_http *vault_http_new(struct supervisor *supervisor, const struct vault_http_options *options,
+struct vault_http *vault_http_new(struct loop *loop, const struct vault_http_options *options,
                                   struct error *error)
 {
     struct fetcher_options connection = options->connection;
@@ -232,7 +232,7 @@ struct vault_http *vault_http_new(struct supervisor *supervisor, const struct va
         connection.unix_socket = options->address + strlen(UNIX_SCHEME);
     struct vault_http *http = memory_new(1, sizeof *http);
     *http = (struct vault_http){
-        .base = supervisor->base,
+        .base = loop->base,
         .refuses_redirects = options->refuses_redirects,
         .api = url_join(connection.unix_socket ? "http://localhost" : options->address, "v1"),
         .namespace_header = options->namespace ? string_join("X-Vault-Namespace: ", options->namespace) : NULL
@@ -241,7 +241,7 @@ struct vault_http *vault_http_new(struct supervisor *supervisor, const struct va
     OWNED_URL checked = { 0 };
     if (url_parse(http->api, &checked, error) &&
         (!options->headers || vault_headers_parse(options->headers, &http->headers, error)) &&
-        (http->fetcher = fetcher_new(supervisor, &connection, error)))
+        (http->fetcher = fetcher_new(loop, &connection, error)))
         return http;
     vault_http_free(http);
     return NULL;

@@ -21,7 +21,7 @@ struct vault_request {
 
 struct vault_http;
 
-struct vault_http *vault_http_new(struct supervisor *supervisor, const struct vault_http_options *options,
+struct vault_http *vault_http_new(struct loop *loop, const struct vault_http_options *options,
                                   struct error *error);
 
 /* Fails what is under way, and from then on every request. */

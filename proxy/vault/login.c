@@ -32,13 +32,13 @@ static void finish_with_lease(struct login *self, int64_t lease_ms)
 {
     self->expires_at = lease_ms > 0 ? self->asked_at + lease_ms : DEPENDENCY_NEVER;
     struct attempt_result result = { .refresh_ms = lease_ms > 0 ? lease_ms / 2 : DEPENDENCY_NEVER };
-    driver_finish(self->source.driver, &result);
+    dependency_finish(self->source.dependency, &result);
 }
 
 static void finish_with_failure(struct login *self, const struct vault_reply *reply)
 {
     struct attempt_result result = vault_reply_result(reply);
-    driver_finish(self->source.driver, &result);
+    dependency_finish(self->source.dependency, &result);
 }
 
 static void on_login(const struct vault_reply *reply, void *arg)
@@ -59,7 +59,7 @@ static void on_login(const struct vault_reply *reply, void *arg)
     }
     struct vault_reply failure = *reply;
     if (reply->problem == VAULT_FINE) {
-        failure.outcome = OUTCOME_MENDABLE;
+        failure.outcome = OUTCOME_FIXABLE;
         error_set(&failure.error, "Vault's login reply has no token or no lease; check VAULT_AUTH_MOUNT");
     } else if (!vault_problem_passes(reply->problem) && reply->status >= 400) {
         error_set(
@@ -131,7 +131,7 @@ static const char *get(struct vault_token *source, struct vault_reply *why)
         return self->token.data;
     /* Transient whatever the cause: the login's own machine has judged and logged it. */
     *why = (struct vault_reply){ .problem = VAULT_UNAVAILABLE, .outcome = OUTCOME_TRANSIENT };
-    error_set(&why->error, "not logged in: %s", driver_cause(source->driver));
+    error_set(&why->error, "not logged in: %s", dependency_cause(source->dependency));
     return NULL;
 }
 
@@ -155,7 +155,7 @@ static bool refused(struct vault_token *source, const char *token, bool dead)
     if (!self->hurrying) {
         self->hurry =
             (struct dependency_waiter){ .wake = on_hurried, .arg = self, .deadline = now + CALL_TIMEOUT_MS };
-        self->hurrying = driver_await(source->driver, &self->hurry);
+        self->hurrying = dependency_await(source->dependency, &self->hurry);
     }
     return true;
 }
@@ -163,7 +163,7 @@ static bool refused(struct vault_token *source, const char *token, bool dead)
 static void free_source(struct vault_token *source)
 {
     struct login *self = (struct login *)source;
-    driver_free(source->driver);
+    dependency_free(source->dependency);
     if (has_token(self))
         text_add(self->options.last_token, self->token.data);
     text_free(&self->token);
@@ -171,18 +171,19 @@ static void free_source(struct vault_token *source)
     memory_free(self);
 }
 
-struct vault_token *vault_login_new(struct supervisor *supervisor, struct vault_http *http,
+struct vault_token *vault_login_new(struct loop *loop, struct vault_http *http,
                                     const struct vault_login_options *options)
 {
     struct login *self = memory_new(1, sizeof *self);
     self->http = http;
     self->options = *options;
     self->path = string_format("auth/%s/login", options->mount);
-    struct driver_options driver_options = { .kind = KIND_SIGNER,
-                                             .name = "vault-login",
-                                             .policy = policy_for_signer(options->backoff, 0),
-                                             .attempt = attempt,
-                                             .arg = self };
-    self->source = (struct vault_token){ get, refused, free_source, driver_new(supervisor, &driver_options) };
+    struct dependency_options dependency_options = { .kind = KIND_SIGNER,
+                                                     .name = "vault-login",
+                                                     .policy = policy_for_signer(options->backoff, 0),
+                                                     .attempt = attempt,
+                                                     .arg = self };
+    self->source =
+        (struct vault_token){ get, refused, free_source, dependency_new(loop, &dependency_options) };
     return &self->source;
 }

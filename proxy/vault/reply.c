@@ -11,7 +11,7 @@ struct meaning {
     const char *saying; /* in Vault's first error; NULL for any */
     enum vault_problem problem;
     const char *summary;
-    const char *cure;
+    const char *fix;
 };
 
 /* The first that fits. Vault has no error codes, so only its words tell apart the causes of one status. */
@@ -74,10 +74,10 @@ static void read_refusal(struct fetch_result *result, const char *path, struct v
         text_add_format(&said, "a reason in the encoding %s", result->encoding);
     reply->problem = meaning->problem;
     reply->outcome =
-        transient || vault_problem_passes(meaning->problem) ? OUTCOME_TRANSIENT : OUTCOME_MENDABLE;
+        transient || vault_problem_passes(meaning->problem) ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE;
     (void)snprintf(reply->said, sizeof reply->said, "%s", said.length ? said.data : "no reason given");
     error_set(&reply->error, "%s (%s: HTTP %ld, %s); %s", meaning->summary, path, result->status, reply->said,
-              meaning->cure);
+              meaning->fix);
 }
 
 void vault_reply_read(struct fetch_result *result, const char *path, struct vault_reply *reply)
@@ -96,11 +96,11 @@ void vault_reply_read(struct fetch_result *result, const char *path, struct vaul
     }
     reply->error = result->error;
     reply->outcome = result->outcome;
-    /* Only a bad address or a TLS error may end the process; a wrong answer can be mended at the other end.
+    /* Only a bad address or a TLS error may end the process; a wrong answer can be fixed at the other end.
      */
     if (result->outcome == OUTCOME_PERMANENT && (result->status == 200 || result->too_large)) {
         reply->problem = VAULT_GARBLED;
-        reply->outcome = OUTCOME_MENDABLE;
+        reply->outcome = OUTCOME_FIXABLE;
     }
 }
 

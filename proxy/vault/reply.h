@@ -14,7 +14,7 @@ enum vault_problem {
     VAULT_GARBLED,  /* 200, but not JSON */
 };
 
-/* Whether time alone mends it. RETRY_STATUSES changes a reply's outcome, but never its problem. */
+/* Whether time alone fixes it. RETRY_STATUSES changes a reply's outcome, but never its problem. */
 static inline bool vault_problem_passes(enum vault_problem problem)
 {
     return problem == VAULT_UNAVAILABLE || problem == VAULT_NOT_YET;

@@ -16,11 +16,11 @@ static void on_reply(const struct vault_reply *reply, void *arg)
         warn(&reply->error);
 }
 
-void vault_revoke(struct supervisor *supervisor, const struct vault_http_options *options, const char *token,
+void vault_revoke(struct loop *loop, const struct vault_http_options *options, const char *token,
                   int64_t deadline)
 {
     struct error error;
-    struct vault_http *http = vault_http_new(supervisor, options, &error);
+    struct vault_http *http = vault_http_new(loop, options, &error);
     if (!http) {
         warn(&error);
         return;
@@ -28,7 +28,7 @@ void vault_revoke(struct supervisor *supervisor, const struct vault_http_options
     bool done = false;
     vault_http_send(http, &(struct vault_request){ "POST", "auth/token/revoke-self", "{}", deadline }, token,
                     on_reply, &done);
-    while (!done && event_base_loop(supervisor->base, EVLOOP_ONCE) == 0)
+    while (!done && event_base_loop(loop->base, EVLOOP_ONCE) == 0)
         continue;
     vault_http_close(http);
     vault_http_free(http);

@@ -4,5 +4,5 @@
 #include "vault/http.h"
 
 /* Runs the loop until Vault has answered or `deadline` has come, and logs the result. */
-void vault_revoke(struct supervisor *supervisor, const struct vault_http_options *options, const char *token,
+void vault_revoke(struct loop *loop, const struct vault_http_options *options, const char *token,
                   int64_t deadline);

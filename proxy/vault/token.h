@@ -13,7 +13,7 @@ struct vault_token {
 
     void (*free)(struct vault_token *source);
 
-    struct driver *driver; /* to wait on for a token; NULL unless we log in */
+    struct dependency *dependency; /* to wait on for a token; NULL unless we log in */
 };
 
 /* `path` must outlast the source. */
@@ -31,11 +31,11 @@ struct vault_login_options {
     struct text *last_token; /* is given the live token when the source is freed, to be revoked */
 };
 
-struct vault_token *vault_login_new(struct supervisor *supervisor, struct vault_http *http,
+struct vault_token *vault_login_new(struct loop *loop, struct vault_http *http,
                                     const struct vault_login_options *options);
 
 /* Refuses what is often put in the place of a token. The error lacks a subject, and never repeats `text`. */
 MUST_CHECK bool vault_vet_credential(const char *text, struct error *error);
 
-/* Reads a credential; if there is none, `why` says whether to wait or to mend something. */
+/* Reads a credential; if there is none, `why` says whether to wait or to fix something. */
 MUST_CHECK bool vault_read_credential(const char *path, struct text *out, struct vault_reply *why);

@@ -43,7 +43,7 @@ bool vault_read_credential(const char *path, struct text *out, struct vault_repl
     *why = (struct vault_reply){ .problem = VAULT_UNAVAILABLE };
     if (read_token(path, out, &why->error))
         return true;
-    why->outcome = errno == ENOENT || errno == ENODATA ? OUTCOME_TRANSIENT : OUTCOME_MENDABLE;
+    why->outcome = errno == ENOENT || errno == ENODATA ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE;
     return false;
 }
 

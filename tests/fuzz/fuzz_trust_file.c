@@ -72,11 +72,11 @@ static void check_rule(const struct trust_policy *policy, const struct rule *rul
 
 static void check_file(const struct text *input, bool plugin)
 {
-    OWNED_STRINGS mistakes = { 0 };
-    struct trust_policy *policy = trust_file_parse(input, plugin, &mistakes);
-    REQUIRE((policy != NULL) == (mistakes.count == 0));
-    for (size_t i = 0; i < mistakes.count; i++)
-        require_reason(mistakes.items[i]);
+    OWNED_STRINGS errors = { 0 };
+    struct trust_policy *policy = trust_file_parse(input, plugin, &errors);
+    REQUIRE((policy != NULL) == (errors.count == 0));
+    for (size_t i = 0; i < errors.count; i++)
+        require_reason(errors.items[i]);
     if (!policy)
         return;
     check_issuers(policy, plugin);

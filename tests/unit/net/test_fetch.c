@@ -30,27 +30,27 @@ START_TEST(a_reply_that_came_during_a_stall_beats_the_deadline)
     OWNED_STRING text = string_format("http://%s/", address_format(&address).text);
     OWNED_URL url = { 0 };
     ck_assert(url_parse(text, &url, &error));
-    struct supervisor supervisor;
-    supervisor_init(&supervisor);
-    struct fetcher *fetcher = fetcher_new(&supervisor, &(struct fetcher_options){ 0 }, &error);
+    struct loop loop;
+    loop_init(&loop);
+    struct fetcher *fetcher = fetcher_new(&loop, &(struct fetcher_options){ 0 }, &error);
 
     long status = NOT_YET;
     fetch_start(fetcher, &(struct fetch_request){ .url = &url, .timeout_ms = TIMEOUT_MS }, keep_status,
                 &status);
     int64_t well_past_deadline = clock_monotonic_ms() + TIMEOUT_MS + TIMEOUT_MS / 10;
-    turn_until_readable(supervisor.base, listener);
+    turn_until_readable(loop.base, listener);
     int server = accept(listener, NULL, NULL);
-    turn_until_readable(supervisor.base, server);
+    turn_until_readable(loop.base, server);
     static const char reply[] = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
     ck_assert(!replies || write(server, reply, strlen(reply)) > 0);
     while (clock_monotonic_ms() < well_past_deadline)
         poll(NULL, 0, 10);
     while (status == NOT_YET)
-        event_base_loop(supervisor.base, EVLOOP_ONCE);
+        event_base_loop(loop.base, EVLOOP_ONCE);
     ck_assert_int_eq(status, replies ? 200 : 0);
 
     fetcher_free(fetcher);
-    supervisor_destroy(&supervisor);
+    loop_destroy(&loop);
     close(server);
     close(listener);
 }

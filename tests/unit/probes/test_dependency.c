@@ -4,7 +4,7 @@
 static const struct backoff usual = { 1000, 10000 };
 static const struct backoff slow = { 5000, 300000 };
 
-static struct dependency machine;
+static struct dependency_machine machine;
 static int64_t now;
 static unsigned woken;
 static uint32_t jitter;
@@ -34,21 +34,21 @@ static void start(struct dependency_policy policy)
 {
     now = 1000000;
     woken = 0;
-    dependency_init(&machine, &policy,
-                    &(struct dependency_hooks){ ignore_start, ignore_result, fixed_jitter, NULL }, now);
-    dependency_advance(&machine, now);
+    machine_init(&machine, &policy,
+                 &(struct machine_hooks){ ignore_start, ignore_result, fixed_jitter, NULL }, now);
+    machine_advance(&machine, now);
 }
 
 static void pass(int64_t ms)
 {
     now += ms;
-    dependency_advance(&machine, now);
+    machine_advance(&machine, now);
 }
 
 static void finish(enum outcome outcome)
 {
     ck_assert(machine.in_flight);
-    dependency_finish(&machine, &(struct attempt_result){ .outcome = outcome, .error = "cause" }, now);
+    machine_finish(&machine, &(struct attempt_result){ .outcome = outcome, .error = "cause" }, now);
 }
 
 static int64_t run_to_next_attempt(void)
@@ -67,7 +67,7 @@ static bool caller_waits(void)
     static size_t used;
     struct dependency_waiter *waiter = &waiters[used++ % 64];
     *waiter = (struct dependency_waiter){ .wake = count_wake, .deadline = now + 2000 };
-    bool waits = dependency_await(&machine, waiter, now);
+    bool waits = machine_await(&machine, waiter, now);
     pass(0);
     return waits;
 }
@@ -77,10 +77,10 @@ START_TEST(delays_double_to_the_cap_from_the_end_of_each_attempt)
     static const int64_t expected[] = { 1000, 2000, 4000, 8000, 10000, 10000 };
     start(policy_for_metadata(usual, 300000));
     for (size_t i = 0; i < sizeof expected / sizeof *expected; i++) {
-        ck_assert_int_eq(dependency_state(&machine), DEPENDENCY_TRYING);
+        ck_assert_int_eq(machine_state(&machine), DEPENDENCY_TRYING);
         pass(700);
         finish(OUTCOME_TRANSIENT);
-        ck_assert_int_eq(dependency_state(&machine), DEPENDENCY_WAITING);
+        ck_assert_int_eq(machine_state(&machine), DEPENDENCY_WAITING);
         ck_assert_int_eq(run_to_next_attempt(), expected[i]);
     }
     finish(OUTCOME_OK);
@@ -102,22 +102,22 @@ START_TEST(a_permanent_failure_is_final_only_before_the_first_success)
 {
     start(policy_for_metadata(usual, 300000));
     finish(OUTCOME_PERMANENT);
-    ck_assert_int_eq(dependency_state(&machine), DEPENDENCY_FAILED);
+    ck_assert_int_eq(machine_state(&machine), DEPENDENCY_FAILED);
     ck_assert(!caller_waits());
 
     start(policy_for_metadata(usual, 300000));
     finish(OUTCOME_OK);
     run_to_next_attempt();
     finish(OUTCOME_PERMANENT);
-    ck_assert_int_eq(dependency_state(&machine), DEPENDENCY_STALE);
-    ck_assert(dependency_usable(&machine, now + 1000000000));
+    ck_assert_int_eq(machine_state(&machine), DEPENDENCY_STALE);
+    ck_assert(machine_usable(&machine, now + 1000000000));
     ck_assert_int_eq(run_to_next_attempt(), 1000);
 }
 
 START_TEST(retry_after_lengthens_up_to_the_cap_and_holds_callers_off)
 {
     start(policy_for_metadata(usual, 300000));
-    dependency_finish(&machine, &(struct attempt_result){ OUTCOME_TRANSIENT, "busy", 60000, 0 }, now);
+    machine_finish(&machine, &(struct attempt_result){ OUTCOME_TRANSIENT, "busy", 60000, 0 }, now);
     pass(5000);
     ck_assert(!caller_waits());
     ck_assert_int_eq(run_to_next_attempt(), 5000);
@@ -137,7 +137,7 @@ START_TEST(forced_attempts_neither_move_the_timer_nor_count)
         run_to_next_attempt();
     }
     finish(OUTCOME_TRANSIENT);
-    ck_assert_int_eq(dependency_state(&machine), DEPENDENCY_FAILED);
+    ck_assert_int_eq(machine_state(&machine), DEPENDENCY_FAILED);
     ck_assert_uint_eq(machine.attempts, 9);
 }
 
@@ -175,7 +175,7 @@ START_TEST(an_on_demand_issuer_has_no_timer_and_backs_callers_off)
 {
     start(policy_for_issuer(RESOLVE_ON_DEMAND, slow, 5));
     finish(OUTCOME_TRANSIENT);
-    ck_assert_int_eq(dependency_next_event(&machine, now), DEPENDENCY_NEVER);
+    ck_assert_int_eq(machine_next_event(&machine, now), DEPENDENCY_NEVER);
     for (int64_t delay = 5000; delay <= 20000; delay *= 2) {
         ck_assert(caller_waits() && caller_waits());
         finish(OUTCOME_TRANSIENT);
@@ -197,8 +197,8 @@ START_TEST(keys_are_refetched_every_ten_seconds_at_most_and_kept_for_a_day)
     pass(1);
     ck_assert(caller_waits());
     finish(OUTCOME_TRANSIENT);
-    ck_assert(dependency_usable(&machine, now + 86400000 - 1));
-    ck_assert(!dependency_usable(&machine, now + 86400000));
+    ck_assert(machine_usable(&machine, now + 86400000 - 1));
+    ck_assert(!machine_usable(&machine, now + 86400000));
 }
 
 START_TEST(a_failed_mint_starts_the_grace_and_a_good_one_ends_it)
@@ -206,24 +206,24 @@ START_TEST(a_failed_mint_starts_the_grace_and_a_good_one_ends_it)
     const struct attempt_result failure = { .outcome = OUTCOME_PERMANENT, .error = "cause" };
     start(policy_for_signer(usual, 30000));
     finish(OUTCOME_OK);
-    dependency_observe(&machine, &failure, now);
-    dependency_observe(&machine, &failure, now + 500);
+    machine_observe(&machine, &failure, now);
+    machine_observe(&machine, &failure, now + 500);
     ck_assert_int_eq(machine.next_attempt, now + 1000);
-    ck_assert(dependency_usable(&machine, now + 29999));
-    ck_assert(!dependency_usable(&machine, now + 30000));
-    dependency_observe(&machine, &(struct attempt_result){ .outcome = OUTCOME_OK }, now + 40000);
-    ck_assert_int_eq(dependency_state(&machine), DEPENDENCY_READY);
+    ck_assert(machine_usable(&machine, now + 29999));
+    ck_assert(!machine_usable(&machine, now + 30000));
+    machine_observe(&machine, &(struct attempt_result){ .outcome = OUTCOME_OK }, now + 40000);
+    ck_assert_int_eq(machine_state(&machine), DEPENDENCY_READY);
 }
 
 START_TEST(a_signer_caller_that_comes_too_soon_waits_for_its_turn)
 {
     start(policy_for_signer(usual, 30000));
-    finish(OUTCOME_MENDABLE);
+    finish(OUTCOME_FIXABLE);
     ck_assert(caller_waits());
-    finish(OUTCOME_MENDABLE);
+    finish(OUTCOME_FIXABLE);
     ck_assert(caller_waits());
     ck_assert(!machine.in_flight);
-    pass(dependency_next_event(&machine, now) - now);
+    pass(machine_next_event(&machine, now) - now);
     ck_assert(machine.in_flight && machine.forced);
 }
 

@@ -16,7 +16,7 @@ struct caller {
 
 static struct world {
     unsigned seed;
-    struct dependency machine;
+    struct dependency_machine machine;
     struct caller callers[CALLERS];
     int64_t now;
     int64_t retry_after_end;
@@ -45,7 +45,7 @@ static unsigned below(unsigned bound)
 
 static struct attempt_result random_result(void)
 {
-    static const enum outcome outcomes[] = { OUTCOME_OK, OUTCOME_MENDABLE, OUTCOME_PERMANENT };
+    static const enum outcome outcomes[] = { OUTCOME_OK, OUTCOME_FIXABLE, OUTCOME_PERMANENT };
     enum outcome outcome = below(4) ? OUTCOME_TRANSIENT : outcomes[below(3)];
     return (struct attempt_result){ outcome, "cause", below(8) ? 0 : below(1000000),
                                     below(2) * below(100000) };
@@ -55,7 +55,7 @@ static void finish_attempt(void)
 {
     struct attempt_result result = random_result();
     world.in_flight = false;
-    dependency_finish(&world.machine, &result, world.now);
+    machine_finish(&world.machine, &result, world.now);
 }
 
 static void on_start(void *arg)
@@ -73,7 +73,7 @@ static void on_start(void *arg)
 static void on_recorded(void *arg, const struct attempt_result *result, enum dependency_state before)
 {
     (void)arg, (void)before;
-    const struct dependency *machine = &world.machine;
+    const struct dependency_machine *machine = &world.machine;
     int64_t cap = machine->policy.backoff.max_ms;
     if (result->outcome == OUTCOME_OK) {
         world.ever_succeeded = true;
@@ -92,7 +92,7 @@ static void call(struct caller *caller)
 {
     caller->waiter.deadline = world.now + 1 + below(WAIT_MS);
     world.inside_await = true;
-    caller->waiting = dependency_await(&world.machine, &caller->waiter, world.now);
+    caller->waiting = machine_await(&world.machine, &caller->waiter, world.now);
     world.inside_await = false;
     HOLDS(!caller->waiting || caller->waiter.joined == world.in_flight);
     waits += caller->waiting;
@@ -105,7 +105,7 @@ static void on_wake(void *arg)
     HOLDS(world.now <= caller->waiter.deadline);
     caller->waiting = false;
     wakes++;
-    served += dependency_usable(&world.machine, world.now);
+    served += machine_usable(&world.machine, world.now);
     if (below(8) == 0)
         call(caller);
 }
@@ -114,9 +114,9 @@ static void on_wake(void *arg)
 static void pass_time(int64_t ms)
 {
     int64_t until = world.now + ms;
-    for (int64_t next; (next = dependency_next_event(&world.machine, world.now)) <= until;) {
+    for (int64_t next; (next = machine_next_event(&world.machine, world.now)) <= until;) {
         world.now = next > world.now ? next : world.now;
-        dependency_advance(&world.machine, world.now);
+        machine_advance(&world.machine, world.now);
     }
     world.now = until;
 }
@@ -131,11 +131,11 @@ static void random_event(void)
         call(caller);
     } else if (kind == 12 && world.machine.policy.defer_forced) {
         struct attempt_result result = random_result();
-        dependency_observe(&world.machine, &result, world.now);
+        machine_observe(&world.machine, &result, world.now);
     } else {
         pass_time(below(50) ? below(1500) : below(4000000));
     }
-    HOLDS(world.ever_succeeded || !dependency_usable(&world.machine, world.now));
+    HOLDS(world.ever_succeeded || !machine_usable(&world.machine, world.now));
     HOLDS(!world.ever_succeeded || !world.machine.failed);
     HOLDS(world.machine.waiter_count == waits - wakes);
 }
@@ -155,12 +155,12 @@ static void simulate(unsigned seed)
     random_state[0] = random_state[1] = random_state[2] = (unsigned short)seed;
     for (size_t i = 0; i < CALLERS; i++)
         world.callers[i].waiter = (struct dependency_waiter){ .wake = on_wake, .arg = &world.callers[i] };
-    dependency_init(&world.machine, &policies[seed % 5],
-                    &(struct dependency_hooks){ on_start, on_recorded, random_word, NULL }, world.now);
+    machine_init(&world.machine, &policies[seed % 5],
+                 &(struct machine_hooks){ on_start, on_recorded, random_word, NULL }, world.now);
     for (size_t i = 0; i < EVENTS_PER_RUN; i++)
         random_event();
     final_failures += world.machine.failed;
-    dependency_stop(&world.machine);
+    machine_stop(&world.machine);
     HOLDS(waits == wakes);
 }
 

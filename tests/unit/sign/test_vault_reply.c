@@ -12,7 +12,7 @@ static const struct {
     const char *message;
 } replies[] = {
     { 200, "{}", VAULT_FINE, OUTCOME_OK, "" },
-    { 200, "<html>", VAULT_GARBLED, OUTCOME_MENDABLE, "not valid JSON" },
+    { 200, "<html>", VAULT_GARBLED, OUTCOME_FIXABLE, "not valid JSON" },
     { 503, ERRORS("Vault is sealed"), VAULT_UNAVAILABLE, OUTCOME_TRANSIENT, "unseal it" },
     { 503, "<html>", VAULT_UNAVAILABLE, OUTCOME_TRANSIENT, "no reason given" },
     { 429, ERRORS("rate limit quota exceeded"), VAULT_UNAVAILABLE, OUTCOME_TRANSIENT, "quota exceeded" },
@@ -20,12 +20,12 @@ static const struct {
     { 500, ERRORS("active cluster node not found"), VAULT_NOT_YET, OUTCOME_TRANSIENT, "no leader" },
     { 500, ERRORS("internal error"), VAULT_UNAVAILABLE, OUTCOME_TRANSIENT, "see its log" },
     { 403, ERRORS("2 errors:\\n\\t* permission denied\\n\\t* invalid token\\n\\n"), VAULT_DEAD_TOKEN,
-      OUTCOME_MENDABLE, "HTTP 403, 2 errors: permission denied invalid token)" },
-    { 403, ERRORS("permission denied"), VAULT_DENIED, OUTCOME_MENDABLE, "policy does not allow" },
-    { 404, ERRORS("no handler for route"), VAULT_NOT_FOUND, OUTCOME_MENDABLE, "nothing is mounted" },
-    { 404, "{\"errors\":[]}", VAULT_NOT_FOUND, OUTCOME_MENDABLE, "does not exist" },
-    { 400, ERRORS("signing key not found"), VAULT_NOT_FOUND, OUTCOME_MENDABLE, "does not exist" },
-    { 400, "{\"errors\":[1,null]}", VAULT_REJECTED, OUTCOME_MENDABLE, "no reason given" },
+      OUTCOME_FIXABLE, "HTTP 403, 2 errors: permission denied invalid token)" },
+    { 403, ERRORS("permission denied"), VAULT_DENIED, OUTCOME_FIXABLE, "policy does not allow" },
+    { 404, ERRORS("no handler for route"), VAULT_NOT_FOUND, OUTCOME_FIXABLE, "nothing is mounted" },
+    { 404, "{\"errors\":[]}", VAULT_NOT_FOUND, OUTCOME_FIXABLE, "does not exist" },
+    { 400, ERRORS("signing key not found"), VAULT_NOT_FOUND, OUTCOME_FIXABLE, "does not exist" },
+    { 400, "{\"errors\":[1,null]}", VAULT_REJECTED, OUTCOME_FIXABLE, "no reason given" },
     { 400, "Client sent an HTTP request to an HTTPS server.", VAULT_UNAVAILABLE, OUTCOME_PERMANENT,
       "https://" },
 };

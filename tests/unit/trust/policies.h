@@ -10,13 +10,13 @@ static inline void policy_release(struct trust_policy **policy)
 
 #define OWNED_POLICY CLEANUP(policy_release) struct trust_policy *
 
-/* NULL, with one mistake on each line of `mistakes`, if there are any. */
-static inline struct trust_policy *policy_of(const char *json, bool plugin, struct text *mistakes)
+/* NULL, with one problem on each line of `errors`, if there are any. */
+static inline struct trust_policy *policy_of(const char *json, bool plugin, struct text *errors)
 {
     OWNED_TEXT text = { 0 };
     OWNED_STRINGS found = { 0 };
     add_json(&text, json);
     struct trust_policy *policy = trust_file_parse(&text, plugin, &found);
-    strings_join(&found, "\n", mistakes);
+    strings_join(&found, "\n", errors);
     return policy;
 }

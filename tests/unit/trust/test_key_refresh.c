@@ -29,30 +29,29 @@ static uint32_t no_jitter(void)
     return 0;
 }
 
-static void attempt_at(struct dependency *issuer, int64_t now, enum outcome outcome)
+static void attempt_at(struct dependency_machine *issuer, int64_t now, enum outcome outcome)
 {
-    dependency_advance(issuer, now);
+    machine_advance(issuer, now);
     ck_assert(issuer->in_flight);
-    dependency_finish(issuer, &(struct attempt_result){ .outcome = outcome, .error = "down" }, now);
+    machine_finish(issuer, &(struct attempt_result){ .outcome = outcome, .error = "down" }, now);
 }
 
 START_TEST(keys_outlast_failing_refreshes_by_a_day)
 {
     struct dependency_policy policy =
         policy_for_issuer((enum resolve_mode)_i, (struct backoff){ SECOND, MINUTE }, 5);
-    struct dependency issuer;
-    dependency_init(&issuer, &policy, &(struct dependency_hooks){ start_attempt, recorded, no_jitter, NULL },
-                    0);
+    struct dependency_machine issuer;
+    machine_init(&issuer, &policy, &(struct machine_hooks){ start_attempt, recorded, no_jitter, NULL }, 0);
     attempt_at(&issuer, 0, OUTCOME_OK);
     int64_t end = issuer.next_attempt + DAY;
     while (issuer.next_attempt < end)
         attempt_at(&issuer, issuer.next_attempt, OUTCOME_PERMANENT);
-    ck_assert(dependency_usable(&issuer, end - 1));
-    ck_assert(!dependency_usable(&issuer, end));
+    ck_assert(machine_usable(&issuer, end - 1));
+    ck_assert(!machine_usable(&issuer, end));
 
     int64_t recovery = issuer.next_attempt;
     attempt_at(&issuer, recovery, OUTCOME_OK);
-    ck_assert(dependency_usable(&issuer, recovery));
+    ck_assert(machine_usable(&issuer, recovery));
 }
 
 void add_tests(TCase *tests)

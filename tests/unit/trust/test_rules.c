@@ -12,9 +12,9 @@
 static char *matching_rule(const char *rules, size_t issuer, const char *claims_json)
 {
     OWNED_STRING json = string_format("{" ISSUERS ",'rules':[%s]}", rules);
-    OWNED_TEXT mistakes = { 0 };
-    OWNED_POLICY policy = policy_of(json, false, &mistakes);
-    ck_assert_msg(policy, "%s", mistakes.data);
+    OWNED_TEXT errors = { 0 };
+    OWNED_POLICY policy = policy_of(json, false, &errors);
+    ck_assert_msg(policy, "%s", errors.data);
     OWNED_JSON claims = document_of(claims_json);
     const struct rule *rule = rules_match(policy, &policy->issuers[issuer], claims);
     return string_copy(rule ? rule->name : NULL);
@@ -163,9 +163,9 @@ static struct trust_policy *random_policy(void)
         text_add_format(&json, RULE("r%u", "%s", "%s") "%s", left, below(2) ? "a" : "b", claims.data,
                         left > 1 ? "," : "]}");
     }
-    OWNED_TEXT mistakes = { 0 };
-    struct trust_policy *policy = policy_of(json.data, false, &mistakes);
-    ck_assert_msg(policy, "%s", mistakes.data);
+    OWNED_TEXT errors = { 0 };
+    struct trust_policy *policy = policy_of(json.data, false, &errors);
+    ck_assert_msg(policy, "%s", errors.data);
     return policy;
 }
 

@@ -13,9 +13,9 @@
 
 START_TEST(what_is_left_out_has_its_default)
 {
-    OWNED_TEXT mistakes = { 0 };
-    OWNED_POLICY policy = policy_of(RULES("{" WHO ",'scopes':['s','t','s']}"), false, &mistakes);
-    ck_assert_msg(policy, "%s", mistakes.data);
+    OWNED_TEXT errors = { 0 };
+    OWNED_POLICY policy = policy_of(RULES("{" WHO ",'scopes':['s','t','s']}"), false, &errors);
+    ck_assert_msg(policy, "%s", errors.data);
     ck_assert_int_eq(policy->issuers[0].source.resolve, RESOLVE_BACKGROUND);
     ck_assert_uint_eq(policy->issuers[0].source.attempts, 5);
     ck_assert(!policy->issuers[0].source.allow_http);
@@ -40,18 +40,18 @@ static const char *const sound[] = {
 
 START_TEST(a_sound_file_is_read)
 {
-    OWNED_TEXT mistakes = { 0 };
-    OWNED_POLICY policy = policy_of(sound[_i], false, &mistakes);
-    ck_assert_msg(policy, "%s", mistakes.data);
+    OWNED_TEXT errors = { 0 };
+    OWNED_POLICY policy = policy_of(sound[_i], false, &errors);
+    ck_assert_msg(policy, "%s", errors.data);
 }
 
 static void assert_one_mistake(const char *json, bool plugin, const char *start)
 {
-    OWNED_TEXT mistakes = { 0 };
-    OWNED_POLICY policy = policy_of(json, plugin, &mistakes);
+    OWNED_TEXT errors = { 0 };
+    OWNED_POLICY policy = policy_of(json, plugin, &errors);
     ck_assert_msg(!policy, "accepted in spite of: %s", start);
-    ck_assert_msg(starts_with(mistakes.data, start) && !strchr(mistakes.data, '\n'), "wanted %s, got %s",
-                  start, mistakes.data);
+    ck_assert_msg(starts_with(errors.data, start) && !strchr(errors.data, '\n'), "wanted %s, got %s", start,
+                  errors.data);
 }
 
 static const char *const mistaken[][2] = {
@@ -153,15 +153,14 @@ START_TEST(what_the_plugin_cannot_enforce_is_a_mistake)
 
 START_TEST(every_mistake_is_reported_at_once)
 {
-    OWNED_TEXT mistakes = { 0 };
-    OWNED_POLICY policy =
-        policy_of("{'issuers':[{" URL "}],'rules':[{" WHO "},null,{" WHO ",'scopes':['s'],'ttl':1}]}", false,
-                  &mistakes);
+    OWNED_TEXT errors = { 0 };
+    OWNED_POLICY policy = policy_of(
+        "{'issuers':[{" URL "}],'rules':[{" WHO "},null,{" WHO ",'scopes':['s'],'ttl':1}]}", false, &errors);
     ck_assert_ptr_null(policy);
     static const char *const places[] = { "issuers[0].audiences:", "rules[0].scopes:", "rules[1]:",
                                           "rules[2].ttl:" };
     for (size_t i = 0; i < COUNT_OF(places); i++)
-        ASSERT_MENTIONS(mistakes.data, places[i]);
+        ASSERT_MENTIONS(errors.data, places[i]);
 }
 
 static const char *const with_password[] = {
@@ -172,10 +171,10 @@ static const char *const with_password[] = {
 
 START_TEST(a_mistake_repeats_no_password)
 {
-    OWNED_TEXT mistakes = { 0 };
-    OWNED_POLICY policy = policy_of(with_password[_i], false, &mistakes);
+    OWNED_TEXT errors = { 0 };
+    OWNED_POLICY policy = policy_of(with_password[_i], false, &errors);
     ck_assert_ptr_null(policy);
-    ck_assert_msg(!strstr(mistakes.data, "secret"), "%s", mistakes.data);
+    ck_assert_msg(!strstr(errors.data, "secret"), "%s", errors.data);
 }
 
 void add_tests(TCase *tests)
