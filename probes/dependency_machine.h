@@ -20,10 +20,10 @@ enum dependency_state {
 };
 
 enum outcome {
-    OUTCOME_OK,
     OUTCOME_TRANSIENT,
     OUTCOME_FIXABLE, /* looks like an error, but can be fixed while we run */
     OUTCOME_PERMANENT,
+    OUTCOME_OK,
     OUTCOME_COUNT,
 };
 

@@ -1,82 +1,84 @@
 /* POST /v1/admin/keys: the route, and the envelope, that NVCF's clients know. */
 #include <strings.h>
 
+#include "api/token_call.h"
+#include "base/clock.h"
 #include "base/json_write.h"
-#include "base/time_text.h"
-#include "issuance/issuance.h"
 
 enum { MAX_BODY_VALUES = 1000 };
 static const char *const narrowing_keys[] = { "scopes", "audiences", "ttl", NULL };
 
 /* RFC 6750 section 2.1. A header that we cannot use is refused, never taken for no header. */
-static bool read_bearer_token(const struct call *call, struct wish *wish, struct denial *denial)
+static bool read_bearer_token(const struct token_call *call, struct token_request *request,
+                              struct refusal *refusal)
 {
-    const char *header = call->api->trust ? request_header(call->request, "Authorization") : NULL;
+    const char *header =
+        call->call.api->issuance->trust ? request_header(call->call.request, "Authorization") : NULL;
     if (!header)
         return true;
     size_t scheme = strlen("Bearer ");
     if (strncasecmp(header, "Bearer ", scheme) == 0)
-        text_add(&wish->caller_token, header + scheme);
-    text_trim(&wish->caller_token);
-    return wish->caller_token.length > 0 ||
-           deny(denial, REFUSAL_INVALID_TOKEN,
-                "the Authorization header must be \"Bearer\", a space and a token");
+        text_add(&request->caller_token, header + scheme);
+    text_trim(&request->caller_token);
+    return request->caller_token.length > 0 ||
+           refuse(refusal, REFUSAL_INVALID_TOKEN,
+                  "the Authorization header must be \"Bearer\", a space and a token");
 }
 
-static bool read_list(json_object *body, const char *key, struct strings *out, struct denial *denial)
+static bool read_list(json_object *body, const char *key, struct strings *out, struct refusal *refusal)
 {
     return !json_has(body, key) || (json_strings(json_member(body, key), out) && out->count > 0) ||
-           deny(denial, REFUSAL_BAD_REQUEST, "\"%s\" must be a list of at least one string, or be left out",
-                key);
+           refuse(refusal, REFUSAL_BAD_REQUEST,
+                  "\"%s\" must be a list of at least one string, or be left out", key);
 }
 
-static bool read_ttl(json_object *body, struct wish *wish, struct denial *denial)
+static bool read_ttl(json_object *body, struct token_request *request, struct refusal *refusal)
 {
     if (!json_has(body, "ttl"))
         return true;
     json_object *ttl = json_member(body, "ttl");
     int64_t ms = 0;
-    if (json_string(ttl) && !duration_read(json_string(ttl), &ms, &denial->error))
-        return deny(denial, REFUSAL_BAD_REQUEST, "\"ttl\": %s", denial->error.text);
-    bool valid = json_string(ttl) || json_integer(ttl, &wish->ttl_s);
-    wish->ttl_s += ms / 1000;
-    return (valid && wish->ttl_s > 0) ||
-           deny(denial, REFUSAL_BAD_REQUEST,
-                "\"ttl\" must be a duration such as \"15m\", or whole seconds, from 1 s up");
+    if (json_string(ttl) && !duration_read(json_string(ttl), &ms, &refusal->error))
+        return refuse(refusal, REFUSAL_BAD_REQUEST, "\"ttl\": %s", refusal->error.text);
+    bool valid = json_string(ttl) || json_integer(ttl, &request->ttl_s);
+    request->ttl_s += ms / 1000;
+    return (valid && request->ttl_s > 0) ||
+           refuse(refusal, REFUSAL_BAD_REQUEST,
+                  "\"ttl\" must be a duration such as \"15m\", or whole seconds, from 1 s up");
 }
 
-static bool read_wish(const struct call *call, struct wish *wish, struct denial *denial)
+static bool read_request(struct token_call *call, struct token_request *request, struct refusal *refusal)
 {
-    bool plugin = call->api->signer->kind == SIGNER_PLUGIN;
-    if (!read_bearer_token(call, wish, denial) || !wish_check_query(request_query(call->request), denial))
+    bool fixed = !call->call.api->issuance->signer->type->takes_claims;
+    if (!read_bearer_token(call, request, refusal) || !check_query(call, refusal))
         return false;
     OWNED_TEXT text = { 0 };
-    request_body(call->request, &text);
+    request_body(call->call.request, &text);
     text_drop_byte_order_mark(&text);
     text_trim(&text);
     if (text.length == 0)
         return true;
     OWNED_JSON body =
-        json_parse_object(&text, &(struct json_rules){ .max_values = MAX_BODY_VALUES }, &denial->error);
+        json_parse_object(&text, &(struct json_rules){ .max_values = MAX_BODY_VALUES }, &refusal->error);
     if (!body)
-        return deny(denial, REFUSAL_BAD_REQUEST, "the body must be empty or a JSON object (%s)",
-                    denial->error.text);
+        return refuse(refusal, REFUSAL_BAD_REQUEST, "the body must be empty or a JSON object (%s)",
+                      refusal->error.text);
 
-    if (plugin) {
+    if (fixed) {
         JSON_FOREACH(member, body) {
             const char *key = json_object_iter_peek_name(&member);
-            if (!wish_refuse_ignored(
-                    key, "the plugin signer cannot narrow a token, as its Vault role decides", denial))
+            if (!check_ignored_parameter(
+                    key, "the plugin signer cannot narrow a token, as its Vault role decides", refusal))
                 return false;
         }
         return true;
     }
     const char *unknown = json_unknown_key(body, narrowing_keys);
     if (unknown) /* a typo must never yield a wider token */
-        return deny(denial, REFUSAL_BAD_REQUEST,
-                    "unknown key \"%.80s\"; the keys are scopes, audiences and ttl", unknown);
-    return read_list(body, "scopes", &wish->scopes, denial) &&
-           read_list(body, "audiences", &wish->audiences, denial) && read_ttl(body, wish, denial);
+        return refuse(refusal, REFUSAL_BAD_REQUEST,
+                      "unknown key \"%.80s\"; the keys are scopes, audiences and ttl", unknown);
+    return read_list(body, "scopes", &request->scopes, refusal) &&
+           read_list(body, "audiences", &request->audiences, refusal) && read_ttl(body, request, refusal);
 }
 
 static void write_time(struct text *body, const char *name, int64_t seconds)
@@ -85,10 +87,9 @@ static void write_time(struct text *body, const char *name, int64_t seconds)
 }
 
 /* Clients match this as text, so the order of keys and the lack of spaces are part of the contract. */
-static void write_envelope(const struct minted *minted, const struct wish *wish,
-                           const struct service *service, struct text *body)
+static void write_envelope(const struct token_call *call, const struct minted *minted, struct text *body)
 {
-    (void)wish;
+    const struct service *service = metadata_service(call->call.api->issuance->metadata);
     const struct claims *claims = minted->claims;
     const struct strings *audience_ids = service->has_audience_ids ? &service->audience_ids : NULL;
     text_add(body, "{");
@@ -113,5 +114,8 @@ static void write_envelope(const struct minted *minted, const struct wish *wish,
     text_add(body, "}]}}\n");
 }
 
-const struct token_dialect admin_keys_dialect = { ROUTE_ADMIN_KEYS, PATH_ADMIN_KEYS, read_wish,
-                                                  write_envelope };
+void serve_admin_keys(const struct call *call)
+{
+    static const struct token_route route = { .read = read_request, .write_token = write_envelope };
+    token_call_start(call, &route);
+}

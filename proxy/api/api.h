@@ -1,66 +1,58 @@
-/* What the routes work with, and what they count. */
+/* The HTTP routes. routes.c has their table, and each has a function below. */
 #pragma once
 
-#include "api/refusal.h"
 #include "http_server/server.h"
-#include "issuance/rate_limit.h"
-#include "metadata/metadata.h"
-#include "sign/signer.h"
-#include "trust/trust.h"
-
-enum { MAX_QUEUE_MS = 3000 }; /* a request that has waited so long for the CPU is shed */
-enum { ROUTE_SLOTS = 11, STATUS_SLOTS = 9, LISTENER_COUNT = 2 };
-
-struct api_counts {
-    uint64_t requests[ROUTE_SLOTS][STATUS_SLOTS];
-    uint64_t issued[TOKEN_ROUTE_COUNT];
-    uint64_t refused[TOKEN_ROUTE_COUNT][REFUSAL_COUNT];
-    struct histogram request_durations[TOKEN_ROUTE_COUNT];
-    struct histogram sign_durations;
-};
-
-/* Everything is borrowed. */
-struct api {
-    struct loop *loop;
-    struct metadata *metadata;
-    struct signer *signer;
-    struct trust *trust;                    /* NULL without a trust file */
-    struct rate_limit *rate_limit;          /* NULL if off */
-    struct server *servers[LISTENER_COUNT]; /* the main one, and the probes' or NULL */
-
-    const char *issuer;
-    const char *issuer_path; /* without a final slash, so perhaps empty */
-    const char *anonymous_subject;
-    const struct grant *anonymous_grant; /* also lends its lifetime to rules that name none */
-    bool admits_anonymous;
-    bool on_loopback;
-
-    bool stopping;         /* unready, but still serving */
-    bool closed;           /* the dependencies may be gone: nothing but 503 */
-    struct evbuffer *jwks; /* owned: the signer's keys, as the replies under way share them */
-    struct api_counts counts;
-};
-
-/* One request on its way through a route. */
-struct call {
-    struct api *api;
-    struct request *request;
-    size_t route; /* its slot in the counts */
-    bool on_probe_listener;
-};
-
-extern const int counted_statuses[STATUS_SLOTS];
+#include "issuance/issuance.h"
 
 #define PATH_ADMIN_KEYS "/v1/admin/keys"
 #define PATH_EXCHANGE "/token/exchange"
 #define PATH_JWKS "/.well-known/jwks.json"
 #define GRANT_TYPE_EXCHANGE "urn:ietf:params:oauth:grant-type:token-exchange"
 
+enum { STATUS_SLOTS = 9, LISTENER_COUNT = 2 };
+
+extern const int counted_statuses[STATUS_SLOTS];
+
+struct route_counts {
+    uint64_t replies[STATUS_SLOTS];
+    struct issuance_route issuance; /* its name is set for every route */
+};
+
+/* Its owner fills in the first four, and owns them. */
+struct api {
+    struct issuance *issuance;
+    struct server *servers[LISTENER_COUNT]; /* the main one, and the probes' or NULL */
+    bool admits_anonymous;
+    bool on_loopback;
+
+    char *issuer_path;           /* without a final slash, so perhaps empty */
+    struct evbuffer *jwks;       /* the signer's keys, as the replies under way share them */
+    struct route_counts *counts; /* for each route, and last for the lack of one */
+    size_t route_count;
+};
+
+void api_open(struct api *api); /* once the issuer's URL is known, and before the loop runs */
+void api_close(struct api *api);
+
+/* The handlers of the two listeners. */
+void api_handle_main(struct request *request, void *api);
+void api_handle_probes(struct request *request, void *api);
+
+/* One request on its way through a route. */
+struct call {
+    struct api *api;
+    struct request *request;
+    size_t route; /* its place in the table */
+    bool on_probe_listener;
+};
+
+typedef void route_handler(const struct call *call);
+
+route_handler serve_admin_keys, serve_token_endpoint, serve_discovery, serve_jwks, serve_liveness,
+    serve_readiness, serve_status, serve_metrics;
+
 /* With a listener for probes, only that one tells where we fetch from. */
 bool call_hides_addresses(const struct call *call);
-
-/* Runs `job` now or when the CPU allows, and returns true; unless there is no memory for the call to wait. */
-MUST_CHECK bool call_schedule(const struct call *call, enum lane lane, struct job *job);
 
 /* Each ends the call. */
 void call_reply(const struct call *call, int status, const char *content_type, const char *body);

@@ -1,5 +1,5 @@
-#include "api/discovery.h"
-
+/* What a verifier needs to check our tokens, and a client to get one. */
+#include "api/api.h"
 #include "base/clock.h"
 #include "base/json_write.h"
 #include "net/url.h"
@@ -9,12 +9,12 @@ enum { KEY_READ_WAIT_MS = 1000, JWKS_MAX_AGE_S = 60 };
 /* Replies, and returns true, if there is nothing to publish. */
 static bool refuse_without_keys(const struct call *call)
 {
-    if (!call->api->closed && call->api->signer->kind == SIGNER_PLUGIN) {
+    if (!call->api->issuance->closed && !call->api->issuance->signer->type->publishes_keys) {
         call_reply_error(call, 404, "not_found",
                          "the plugin signer's keys are published by Vault, at MOUNT/jwks");
         return true;
     }
-    if (!call->api->closed && call->api->signer->keys.count > 0)
+    if (!call->api->issuance->closed && call->api->issuance->signer->keys.count > 0)
         return false;
     request_add_reply_header(call->request, "Retry-After", "1");
     call_reply_error(call, 503, "not_ready",
@@ -40,15 +40,15 @@ void serve_discovery(const struct call *call)
         return;
     const struct api *api = call->api;
     OWNED_STRINGS algorithms = { 0 };
-    for (size_t i = 0; i < api->signer->keys.count; i++)
-        if (!strings_contain(&algorithms, api->signer->keys.keys[i].algorithm->name))
-            strings_add(&algorithms, api->signer->keys.keys[i].algorithm->name);
+    for (size_t i = 0; i < api->issuance->signer->keys.count; i++)
+        if (!strings_contain(&algorithms, api->issuance->signer->keys.keys[i].algorithm->name))
+            strings_add(&algorithms, api->issuance->signer->keys.keys[i].algorithm->name);
     OWNED_TEXT body = { 0 };
     text_add(&body, "{");
-    json_write_member(&body, "issuer", api->issuer);
-    write_url(&body, "jwks_uri", api->issuer, PATH_JWKS);
-    if (api->trust) {
-        write_url(&body, "token_endpoint", api->issuer, PATH_EXCHANGE);
+    json_write_member(&body, "issuer", api->issuance->defaults.issuer);
+    write_url(&body, "jwks_uri", api->issuance->defaults.issuer, PATH_JWKS);
+    if (api->issuance->trust) {
+        write_url(&body, "token_endpoint", api->issuance->defaults.issuer, PATH_EXCHANGE);
         text_add(&body, ",\"grant_types_supported\":[\"" GRANT_TYPE_EXCHANGE "\"]"
                         ",\"token_endpoint_auth_methods_supported\":[\"none\"]");
     }
@@ -67,14 +67,14 @@ struct jwks_call {
 static bool await_key_read(struct jwks_call *pending)
 {
     const struct api *api = pending->call.api;
-    return !api->closed && !api->signer->dependency->machine.failing &&
-           dependency_await(api->signer->dependency, &pending->waiter);
+    return !api->issuance->closed && !api->issuance->signer->dependency->machine.failing &&
+           dependency_await(api->issuance->signer->dependency, &pending->waiter);
 }
 
 /* A Transit key can have thousands of versions, and a copy for each reply would fill the memory. */
 static struct evbuffer *shared_keys(struct api *api)
 {
-    const struct text *keys = &api->signer->keys_json;
+    const struct text *keys = &api->issuance->signer->keys_json;
     if (api->jwks && evbuffer_get_length(api->jwks) == keys->length &&
         memcmp(evbuffer_pullup(api->jwks, -1), keys->data, keys->length) == 0)
         return api->jwks;
@@ -105,7 +105,7 @@ void serve_jwks(const struct call *call)
                                                   .arg = pending,
                                                   .deadline = clock_monotonic_ms() + KEY_READ_WAIT_MS };
     /* When a version is retired, another replica may sign with the next before our timer has read it. */
-    bool may_be_behind = call->api->signer->kind == SIGNER_TRANSIT;
+    bool may_be_behind = call->api->issuance->signer->type->keys_may_lag;
     if (!may_be_behind || !request_may_wait_unauthenticated(call->request) || !await_key_read(pending))
         reply_with_keys(pending);
 }

@@ -1,51 +1,10 @@
-#include "api/health.h"
+/* The dependencies' state, as probes and people see it. */
+#include "loop/health.h"
 
+#include "api/api.h"
 #include "base/clock.h"
 #include "base/json_write.h"
-#include "base/log_queue.h"
-#include "base/time_text.h"
 #include "net/form.h"
-
-enum { CHECK_SHUTDOWN = KIND_ISSUER + 1, CHECK_LOG };
-
-bool health_assess(const struct api *api, struct health *health)
-{
-    static const char *const names[HEALTH_CHECK_COUNT] = { [KIND_METADATA] = "metadata",
-                                                           [KIND_SIGNER] = "signer",
-                                                           [KIND_ISSUER] = "issuers",
-                                                           [CHECK_SHUTDOWN] = "shutdown",
-                                                           [CHECK_LOG] = "log" };
-    for (size_t i = 0; i < HEALTH_CHECK_COUNT; i++)
-        health->checks[i] = (struct readiness_check){ .name = names[i] };
-    const struct dependency *dependency;
-    TAILQ_FOREACH(dependency, &api->loop->dependencies, link) {
-        if (!dependency->gates_readiness || dependency_usable(dependency))
-            continue;
-        struct readiness_check *check = &health->checks[dependency->kind];
-        struct error *cause = &health->causes[dependency->kind];
-        if (dependency->kind == KIND_ISSUER)
-            error_set(cause, "%s%s%s: %s", check->cause ? check->cause : "", check->cause ? "; " : "",
-                      dependency->name, dependency_cause(dependency));
-        else
-            error_set(cause, "%s", dependency_cause(dependency));
-        check->cause = cause->text;
-    }
-    if (api->stopping)
-        health->checks[CHECK_SHUTDOWN].cause = "the proxy is stopping";
-    health->checks[CHECK_LOG].cause = log_queue_problem();
-    return readiness_passes(health->checks, HEALTH_CHECK_COUNT);
-}
-
-void health_write_awaited(const struct health *health, struct text *out)
-{
-    const char *separator = "";
-    for (size_t i = 0; i < HEALTH_CHECK_COUNT; i++) {
-        if (health->checks[i].cause) {
-            text_add_format(out, "%s%s: %s", separator, health->checks[i].name, health->checks[i].cause);
-            separator = "; ";
-        }
-    }
-}
 
 void serve_liveness(const struct call *call)
 {
@@ -60,7 +19,7 @@ static void apply_exclusions(const struct form *query, struct health *health)
     form_values(query, "exclude", &values);
     for (size_t i = 0; i < values.count; i++)
         strings_add_split(&names, values.items[i], ", ");
-    for (size_t i = 0; i < HEALTH_CHECK_COUNT; i++)
+    for (size_t i = 0; i < health->count; i++)
         health->checks[i].excluded = strings_contain(&names, health->checks[i].name);
 }
 
@@ -73,20 +32,19 @@ void serve_readiness(const struct call *call)
         return;
     }
     struct health health;
-    health_assess(call->api, &health);
+    health_assess(call->api->issuance->loop, &health);
     apply_exclusions(&query, &health);
-    for (size_t i = 0; i < CHECK_SHUTDOWN && call_hides_addresses(call); i++)
+    for (size_t i = 0; i < health.of_dependencies && call_hides_addresses(call); i++)
         if (health.checks[i].cause)
             health.checks[i].cause = "ask the probe listener why";
-    size_t listed = health.checks[CHECK_LOG].cause ? HEALTH_CHECK_COUNT : CHECK_LOG; /* only while it fails */
 
     OWNED_STRING body = NULL;
     size_t length = 0;
     FILE *out = must_have(open_memstream(&body, &length));
     (strings_contain(&query.names, "verbose") ? readiness_write_verbose
-                                              : readiness_write_summary)(out, health.checks, listed);
+                                              : readiness_write_summary)(out, health.checks, health.count);
     (void)fclose(out);
-    call_reply(call, readiness_passes(health.checks, HEALTH_CHECK_COUNT) ? 200 : 503, CONTENT_TEXT, body);
+    call_reply(call, readiness_passes(health.checks, health.count) ? 200 : 503, CONTENT_TEXT, body);
 }
 
 static void write_dependency(const struct dependency *dependency, struct text *out)
@@ -94,7 +52,7 @@ static void write_dependency(const struct dependency *dependency, struct text *o
     const struct dependency_machine *machine = &dependency->machine;
     json_write_element(out);
     text_add(out, "{");
-    json_write_member(out, "kind", dependency_kind_name(dependency->kind));
+    json_write_member(out, "kind", dependency_traits[dependency->kind].name);
     json_write_member(out, "name", dependency->name);
     json_write_member(out, "state", dependency_state_name(machine_state(machine)));
     json_write_boolean_member(out, "usable", dependency_usable(dependency));
@@ -113,12 +71,12 @@ void serve_status(const struct call *call)
     struct health health;
     OWNED_TEXT body = { 0 };
     text_add(&body, "{");
-    json_write_boolean_member(&body, "ready", health_assess(call->api, &health));
+    json_write_boolean_member(&body, "ready", health_assess(call->api->issuance->loop, &health));
     json_write_member(&body, "version", VERSION);
-    json_write_member(&body, "signer", signer_kind_name(call->api->signer->kind));
+    json_write_member(&body, "signer", call->api->issuance->signer->type->name);
     text_add(&body, ",\"dependencies\":[");
     const struct dependency *dependency;
-    TAILQ_FOREACH(dependency, &call->api->loop->dependencies, link)
+    TAILQ_FOREACH(dependency, &call->api->issuance->loop->dependencies, link)
         write_dependency(dependency, &body);
     text_add(&body, "]}\n");
     call_reply(call, 200, CONTENT_JSON, body.data);

@@ -1,64 +1,96 @@
-#include "api/routes.h"
-
-#include "api/discovery.h"
-#include "api/health.h"
-#include "api/metrics.h"
+/* The table of routes, and a request's way to one. */
+#include "api/api.h"
 #include "base/clock.h"
-#include "issuance/issuance.h"
+#include "net/url.h"
 
 #define PATH_OAUTH_METADATA "/.well-known/oauth-authorization-server"
 
-enum placement {
-    ON_MAIN,
-    ON_BOTH,
-    ON_PROBES, /* or on the main listener, if it is the only one */
+enum trait {
+    TOKENS = 1 << 0,  /* by POST, and never on the probe listener; all others take GET and HEAD */
+    PRIVATE = 1 << 1, /* only on the probe listener, if there is one */
+    REPORT = 1 << 2,  /* its reply grows with the issuers or the keys, so it waits its turn for the CPU */
+    UNDER_ISSUER = 1 << 3,  /* it is also below the path of TOKEN_ISSUER */
+    BEFORE_ISSUER = 1 << 4, /* and with that path after its own (RFC 8414 section 3.1) */
 };
 
-struct route {
+static const struct route {
     const char *path;
-    bool post; /* else GET and HEAD */
-    enum placement placement;
-    void (*serve)(const struct call *call);
-    bool is_report;    /* its reply grows with the issuers or the keys, so it waits its turn for the CPU */
-    bool under_issuer; /* it is also below the path of TOKEN_ISSUER */
-};
-
-static void serve_admin_keys(const struct call *call)
-{
-    issuance_start(call, &admin_keys_dialect);
-}
-
-static void serve_exchange(const struct call *call)
-{
-    issuance_start(call, &exchange_dialect);
-}
-
-static void serve_metrics(const struct call *call);
-
-static const struct route routes[] = {
-    { PATH_ADMIN_KEYS, true, ON_MAIN, serve_admin_keys, false, true },
-    { PATH_EXCHANGE, true, ON_MAIN, serve_exchange, false, true },
-    { "/.well-known/openid-configuration", false, ON_BOTH, serve_discovery, true, true },
-    { PATH_OAUTH_METADATA, false, ON_BOTH, serve_discovery, true, true },
-    { PATH_JWKS, false, ON_BOTH, serve_jwks, false, true },
-    { "/livez", false, ON_BOTH, serve_liveness, false, false },
-    { "/healthz", false, ON_BOTH, serve_liveness, false, false },
-    { "/readyz", false, ON_BOTH, serve_readiness, false, false },
-    { "/statusz", false, ON_PROBES, serve_status, true, false },
-    { "/metrics", false, ON_PROBES, serve_metrics, true, false },
+    route_handler *serve;
+    unsigned traits;
+} routes[] = {
+    { PATH_ADMIN_KEYS, serve_admin_keys, TOKENS | UNDER_ISSUER },
+    { PATH_EXCHANGE, serve_token_endpoint, TOKENS | UNDER_ISSUER },
+    { "/.well-known/openid-configuration", serve_discovery, REPORT | UNDER_ISSUER },
+    { PATH_OAUTH_METADATA, serve_discovery, REPORT | UNDER_ISSUER | BEFORE_ISSUER },
+    { PATH_JWKS, serve_jwks, UNDER_ISSUER },
+    { "/livez", serve_liveness, 0 },
+    { "/healthz", serve_liveness, 0 },
+    { "/readyz", serve_readiness, 0 },
+    { "/statusz", serve_status, PRIVATE | REPORT },
+    { "/metrics", serve_metrics, PRIVATE | REPORT },
 };
 
 enum { NO_ROUTE = COUNT_OF(routes) };
-_Static_assert(NO_ROUTE + 1 == ROUTE_SLOTS, "each route is counted, and so is the lack of one");
 
-static void serve_metrics(const struct call *call)
+const int counted_statuses[STATUS_SLOTS] = { 200, 400, 401, 403, 404, 405, 429, 502, 503 };
+
+void api_open(struct api *api)
 {
-    const char *names[ROUTE_SLOTS] = { [NO_ROUTE] = "other" };
-    for (size_t i = 0; i < NO_ROUTE; i++)
-        names[i] = routes[i].path;
-    OWNED_TEXT body = { 0 };
-    exposition_write(call->api, names, &body);
-    call_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", body.data);
+    api->issuer_path = url_path(api->issuance->defaults.issuer);
+    api->route_count = NO_ROUTE + 1;
+    api->counts = memory_new(api->route_count, sizeof *api->counts);
+    for (size_t i = 0; i < api->route_count; i++) {
+        api->counts[i].issuance.name = i < NO_ROUTE ? routes[i].path : "other";
+        if (i < NO_ROUTE && routes[i].traits & TOKENS)
+            issuance_add_route(api->issuance, &api->counts[i].issuance);
+    }
+}
+
+void api_close(struct api *api)
+{
+    memory_free(api->issuer_path);
+    if (api->jwks)
+        evbuffer_free(api->jwks);
+    memory_free(api->counts);
+    *api = (struct api){ 0 };
+}
+
+bool call_hides_addresses(const struct call *call)
+{
+    return call->api->servers[1] && !call->on_probe_listener;
+}
+
+static void count(const struct call *call, int status)
+{
+    for (size_t i = 0; i < STATUS_SLOTS; i++)
+        call->api->counts[call->route].replies[i] += counted_statuses[i] == status;
+}
+
+void call_reply(const struct call *call, int status, const char *content_type, const char *body)
+{
+    count(call, status);
+    request_reply(call->request, status, content_type, body);
+}
+
+void call_reply_shared(const struct call *call, const char *content_type, struct evbuffer *body)
+{
+    count(call, 200);
+    request_reply_shared(call->request, 200, content_type, body);
+}
+
+void call_reply_error(const struct call *call, int status, const char *error, const char *description)
+{
+    count(call, status);
+    request_reply_error(call->request, status, error, description);
+}
+
+static void refuse_for_now(const struct call *call)
+{
+    request_add_reply_header(call->request, "Retry-After", "1");
+    call_reply_error(call, 503, "not_ready",
+                     call->api->issuance->closed
+                         ? "the proxy is stopping; try again"
+                         : "the proxy has more requests than it can serve; try again");
 }
 
 struct report {
@@ -67,18 +99,10 @@ struct report {
     int64_t deadline;
 };
 
-static void refuse_for_now(const struct call *call)
-{
-    request_add_reply_header(call->request, "Retry-After", "1");
-    call_reply_error(call, 503, "not_ready",
-                     call->api->closed ? "the proxy is stopping; try again"
-                                       : "the proxy has more requests than it can serve; try again");
-}
-
 static void serve_report(void *arg)
 {
     struct report *report = arg;
-    if (report->call.api->closed || clock_monotonic_ms() > report->deadline)
+    if (report->call.api->issuance->closed || clock_monotonic_ms() > report->deadline)
         refuse_for_now(&report->call);
     else
         routes[report->call.route].serve(&report->call);
@@ -87,36 +111,31 @@ static void serve_report(void *arg)
 
 static void schedule_report(const struct call *call)
 {
+    struct scheduler *scheduler = call->api->issuance->loop->scheduler;
+    if (!scheduler_has_time(scheduler, LANE_REPORTS) && !request_may_wait(call->request)) {
+        refuse_for_now(call);
+        return;
+    }
     struct report *report = memory_new(1, sizeof *report);
     *report =
         (struct report){ *call, { .run = serve_report, .arg = report }, clock_monotonic_ms() + MAX_QUEUE_MS };
-    if (!call_schedule(call, LANE_REPORTS, &report->job)) {
-        refuse_for_now(call);
-        memory_free(report);
-    }
+    scheduler_submit(scheduler, LANE_REPORTS, &report->job);
 }
 
-static bool is_served(const struct route *route, const struct api *api, bool on_probe_listener)
+static bool leads_to(const struct call *call, const struct route *route)
 {
-    if (on_probe_listener)
-        return route->placement != ON_MAIN;
-    return route->placement != ON_PROBES || !api->servers[1];
-}
-
-static bool has_path(const struct route *route, const struct request *request, const char *issuer_path)
-{
-    return request_path_is(request, "", route->path) ||
-           (route->under_issuer && request_path_is(request, issuer_path, route->path)) ||
-           /* RFC 8414 section 3.1 */
-           (same_string(route->path, PATH_OAUTH_METADATA) &&
-            request_path_is(request, route->path, issuer_path));
+    const char *issuer_path = call->api->issuer_path;
+    if (call->on_probe_listener ? route->traits & TOKENS : route->traits & PRIVATE && call->api->servers[1])
+        return false;
+    return request_path_is(call->request, "", route->path) ||
+           (route->traits & UNDER_ISSUER && request_path_is(call->request, issuer_path, route->path)) ||
+           (route->traits & BEFORE_ISSUER && request_path_is(call->request, route->path, issuer_path));
 }
 
 static void handle(struct request *request, struct api *api, bool on_probe_listener)
 {
     struct call call = { .api = api, .request = request, .on_probe_listener = on_probe_listener };
-    while (call.route < NO_ROUTE && !(has_path(&routes[call.route], request, api->issuer_path) &&
-                                      is_served(&routes[call.route], api, on_probe_listener)))
+    while (call.route < NO_ROUTE && !leads_to(&call, &routes[call.route]))
         call.route++;
     if (call.route == NO_ROUTE) {
         call_reply_error(&call, 404, "not_found",
@@ -124,22 +143,23 @@ static void handle(struct request *request, struct api *api, bool on_probe_liste
         return;
     }
     const struct route *route = &routes[call.route];
-    if (api->closed) {
+    bool post = route->traits & TOKENS;
+    if (api->issuance->closed) {
         refuse_for_now(&call);
-    } else if (route->post ? request_is_post(request) : request_is_get(request)) {
-        (route->is_report ? schedule_report : route->serve)(&call);
+    } else if (post ? request_is_post(request) : request_is_get(request)) {
+        (route->traits & REPORT ? schedule_report : route->serve)(&call);
     } else {
-        request_add_reply_header(request, "Allow", route->post ? "POST" : "GET, HEAD");
-        call_reply_error(&call, 405, "method_not_allowed", route->post ? "use POST" : "use GET");
+        request_add_reply_header(request, "Allow", post ? "POST" : "GET, HEAD");
+        call_reply_error(&call, 405, "method_not_allowed", post ? "use POST" : "use GET");
     }
 }
 
-void routes_handle_main(struct request *request, void *api)
+void api_handle_main(struct request *request, void *api)
 {
     handle(request, api, false);
 }
 
-void routes_handle_probes(struct request *request, void *api)
+void api_handle_probes(struct request *request, void *api)
 {
     handle(request, api, true);
 }

@@ -1,5 +1,10 @@
 #include "base/clock.h"
 
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 #include <time.h>
 
 static int64_t microseconds_on(clockid_t clock)
@@ -27,4 +32,121 @@ int64_t clock_unix_ms(void)
 int64_t clock_unix_seconds(void)
 {
     return clock_unix_ms() / 1000;
+}
+
+#define DIGITS "0123456789"
+#define MAX_DURATION_MS (10 * 365 * 24 * 3600e3)
+
+static void put_two_digits(char *at, int number)
+{
+    at[0] = (char)('0' + number / 10);
+    at[1] = (char)('0' + number % 10);
+}
+
+/* Not strftime(), which four times a token would be 1% of its cost. */
+struct time_text timestamp_format(int64_t unix_seconds)
+{
+    time_t time = unix_seconds;
+    struct tm parts;
+    if (!gmtime_r(&time, &parts) || parts.tm_year < 1000 - 1900 || parts.tm_year > 9999 - 1900)
+        return (struct time_text){ "" };
+    struct time_text out = { "YYYY-MM-DDThh:mm:ssZ" };
+    put_two_digits(out.text, (parts.tm_year + 1900) / 100);
+    const int fields[] = { (parts.tm_year + 1900) % 100,
+                           parts.tm_mon + 1,
+                           parts.tm_mday,
+                           parts.tm_hour,
+                           parts.tm_min,
+                           parts.tm_sec };
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        put_two_digits(out.text + 2 + 3 * i, fields[i]);
+    return out;
+}
+
+bool timestamp_parse(const char *text, int64_t *unix_seconds)
+{
+    struct tm parts = { 0 };
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    if (rest && *rest == '.')
+        rest += 1 + strspn(rest + 1, DIGITS);
+    if (rest)
+        rest = strptime(rest, "%z", &parts);
+    if (!rest || *rest)
+        return false;
+    long offset = parts.tm_gmtoff; /* timegm() clears it */
+    *unix_seconds = timegm(&parts) - offset;
+    return true;
+}
+
+struct time_text duration_format(int64_t ms)
+{
+    struct time_text out;
+    if (ms > 0 && ms < 1000)
+        (void)snprintf(out.text, sizeof out.text, "%dms", (int)ms);
+    else
+        (void)snprintf(out.text, sizeof out.text, "%.12gs", (double)ms / 1000);
+    return out;
+}
+
+static const char *read_duration_part(const char *text, double *total_ms)
+{
+    static const struct {
+        const char *name;
+        double ms;
+    } units[] = { { "ms", 1 }, { "s", 1e3 }, { "m", 60e3 }, { "h", 3600e3 } };
+
+    const char *unit = text + strspn(text, DIGITS);
+    if (unit == text)
+        return NULL;
+    if (*unit == '.' && isdigit((unsigned char)unit[1]))
+        unit += 1 + strspn(unit + 1, DIGITS);
+    unit += strspn(unit, " ");
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        size_t length = strlen(units[i].name);
+        if (strncasecmp(unit, units[i].name, length) == 0) {
+            *total_ms += strtod(text, NULL) * units[i].ms;
+            return unit + length + strspn(unit + length, " ");
+        }
+    }
+    return NULL;
+}
+
+/* `part` is where the reading stopped. */
+static const char *duration_fault(const char *part)
+{
+    const char *number = part + (*part == '-');
+    const char *unit = number + strspn(number, DIGITS ".");
+    bool has_number = isdigit((unsigned char)*number);
+    unit += strspn(unit, " ");
+    if (has_number && *part == '-')
+        return "is negative, which a duration cannot be";
+    if (has_number && !*unit)
+        return "has a number without a unit; give a unit, as in 500ms, 10s or 1h30m";
+    if (has_number && strchr("dwy", tolower((unsigned char)*unit)))
+        return "counts in days, weeks or years; the largest unit is h, so write 24h for a day";
+    return "is not a duration; write numbers with the units ms, s, m and h, as in 500ms, 10s or 1h30m";
+}
+
+bool duration_read(const char *text, int64_t *ms, struct error *error)
+{
+    double total = 0;
+    const char *part = text + strspn(text, " ");
+    if (strcmp(part, "0") != 0) {
+        do {
+            const char *next = read_duration_part(part, &total);
+            if (!next)
+                return fail(error, "\"%.80s\" %s", text, duration_fault(part));
+            part = next;
+        } while (*part);
+    }
+    if (total > MAX_DURATION_MS)
+        return fail(error, "\"%.80s\" is too long; the most is 87600h, which is ten years", text);
+    *ms = (int64_t)(total + 0.5); // NOLINT(bugprone-incorrect-roundings): never negative
+    return true;
+}
+
+bool duration_parse(const char *text, int64_t *ms)
+{
+    struct error unused;
+    return duration_read(text, ms, &unused);
 }

@@ -4,7 +4,6 @@
 #include <json-c/json_visit.h>
 #include <stdlib.h>
 
-#include "base/json_scan.h"
 #include "base/json_text.h"
 
 #define MAX_EXACT_NUMBER 9007199254740992.0 /* 2^53 */

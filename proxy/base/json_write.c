@@ -57,9 +57,8 @@ void json_write_element(struct text *out)
 void json_write_name(struct text *out, const char *name)
 {
     json_write_element(out);
-    text_add(out, "\"");
-    text_add(out, name);
-    text_add(out, "\":");
+    json_write_string(out, name);
+    text_add(out, ":");
 }
 
 void json_write_member(struct text *out, const char *name, const char *value)

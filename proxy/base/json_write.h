@@ -7,7 +7,7 @@
  * escapes < > & and the Unicode line separators. It also escapes the C1 controls, which steer terminals. */
 void json_write_string(struct text *out, const char *string);
 
-/* Starts a member: the caller writes the value. `name` must need no escaping. */
+/* Starts a member: the caller writes the value. */
 void json_write_name(struct text *out, const char *name);
 
 /* Starts an array element: the caller writes the value. */

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/json_write.h"
-#include "base/time_text.h"
 #include "base/utf8.h"
 
 static struct {

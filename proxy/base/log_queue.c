@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/timer.h"
 
 enum {
     BEHIND_BYTES = 128 * 1024,

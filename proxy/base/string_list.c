@@ -49,3 +49,50 @@ void strings_join(const struct strings *list, const char *separator, struct text
         text_add(out, list->items[i]);
     }
 }
+
+/* FNV-1a, which has no secret: an unauthenticated caller's list must be short. */
+static size_t hash_of(const char *string)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *string; string++)
+        hash = (hash ^ (unsigned char)*string) * 0x100000001b3;
+    return (size_t)(hash ^ hash >> 32);
+}
+
+static uint32_t *slot_for(const struct string_index *index, char *const *items, const char *string)
+{
+    size_t mask = index->capacity - 1;
+    size_t at = hash_of(string) & mask;
+    while (index->slots[at] && strcmp(items[index->slots[at] - 1], string) != 0)
+        at = (at + 1) & mask;
+    return &index->slots[at];
+}
+
+static void grow(struct string_index *index, char *const *items)
+{
+    struct string_index old = *index;
+    index->capacity = old.capacity ? old.capacity * 2 : 16;
+    index->slots = memory_new(index->capacity, sizeof *index->slots);
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.slots[i])
+            *slot_for(index, items, items[old.slots[i] - 1]) = old.slots[i];
+    memory_free(old.slots);
+}
+
+size_t string_index_add(struct string_index *index, char *const *items, size_t place)
+{
+    if (index->count * 5 >= index->capacity * 4)
+        grow(index, items);
+    uint32_t *slot = slot_for(index, items, items[place]);
+    if (!*slot) {
+        *slot = (uint32_t)place + 1;
+        index->count++;
+    }
+    return *slot - 1;
+}
+
+void string_index_free(struct string_index *index)
+{
+    memory_free(index->slots);
+    *index = (struct string_index){ 0 };
+}

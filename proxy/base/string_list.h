@@ -20,3 +20,17 @@ void strings_add_split(struct strings *list, const char *string, const char *sep
 
 bool strings_contain(const struct strings *list, const char *string);
 void strings_join(const struct strings *list, const char *separator, struct text *out);
+
+/* Finds repeats in a list of strings as it grows, in constant time for each. It starts zeroed. */
+
+struct string_index {
+    uint32_t *slots; /* each a place in the list plus one, or 0 */
+    size_t capacity;
+    size_t count;
+};
+
+#define OWNED_STRING_INDEX CLEANUP(string_index_free) struct string_index
+
+/* Returns the place of an equal string that was added before; or else adds this one, and returns `place`. */
+size_t string_index_add(struct string_index *index, char *const *items, size_t place);
+void string_index_free(struct string_index *index);

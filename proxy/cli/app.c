@@ -5,14 +5,13 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "config/environment.h"
 #include "config/setting_parsers.h"
 #include "config/trust_file.h"
 #include "config/validate.h"
 #include "sign/key_signer.h"
 #include "sign/plugin_signer.h"
 #include "sign/transit_signer.h"
-#include "vault/revoke.h"
+#include "vault/http.h"
 
 enum { LEAST_LOG_OUT_MS = 500, MOST_LOG_OUT_MS = 2000 };
 
@@ -21,10 +20,27 @@ static struct backoff usual_backoff(const struct settings *settings)
     return (struct backoff){ SETTING_NUMBER(settings, RETRY_INITIAL), SETTING_NUMBER(settings, RETRY_MAX) };
 }
 
+static struct token_defaults defaults_of(const struct settings *settings)
+{
+    const struct signer_type *signer = settings_signer(settings);
+    struct token_defaults defaults = {
+        .issuer = SETTING_TEXT(settings, TOKEN_ISSUER),
+        .anonymous_subject = SETTING_TEXT(settings, TOKEN_SUBJECT),
+        .subject_is_reserved = settings_admit_anonymous(settings) && signer->takes_claims,
+        .anonymous_grant = { .ttl_s = SETTING_NUMBER(settings, TOKEN_TTL) / 1000,
+                             .role = signer->takes_role ? string_copy(SETTING_TEXT(settings, ROLE)) : NULL },
+        .sets_claims = signer->takes_claims,
+    };
+    strings_add_split(&defaults.anonymous_grant.scopes, SETTING_TEXT(settings, TOKEN_SCOPES),
+                      SCOPE_SEPARATORS);
+    return defaults;
+}
+
 void app_begin(struct app *app, struct settings *settings)
 {
     app->settings = settings;
     loop_init(&app->loop);
+    app->issuance = (struct issuance){ .loop = &app->loop, .defaults = defaults_of(settings) };
     struct error reported;
     if (SETTING_GIVEN(settings, RETRY_STATUSES))
         (void)!read_statuses(SETTING_TEXT(settings, RETRY_STATUSES), app->loop.retry_statuses, &reported);
@@ -39,23 +55,23 @@ static struct trust_policy *read_trust_file(struct app *app, struct strings *err
         strings_add(errors, error.text);
         return NULL;
     }
-    bool plugin = settings_signer(app->settings) == SIGNER_PLUGIN;
+    bool plugin = settings_signer(app->settings)->takes_role;
     struct trust_policy *policy = trust_file_parse(&text, plugin, errors);
     if (policy)
         return policy;
     watch_await_change(app->trust_watch);
     OWNED_STRINGS urls = { 0 };
     if (trust_file_list_issuers(&text, plugin, &urls))
-        trust_cut_off_others(app->trust, &urls);
+        trust_cut_off_others(app->issuance.trust, &urls);
     return NULL;
 }
 
 static void apply_policy(struct app *app, struct trust_policy *policy, struct strings *errors)
 {
     struct error error;
-    if (policy && !trust_apply(app->trust, policy, &error))
+    if (policy && !trust_apply(app->issuance.trust, policy, &error))
         strings_add(errors, error.text);
-    trust_end_preparing(app->trust);
+    trust_end_preparing(app->issuance.trust);
 }
 
 static bool reload_trust(void *arg, struct error *error)
@@ -63,7 +79,7 @@ static bool reload_trust(void *arg, struct error *error)
     struct app *app = arg;
     OWNED_STRINGS errors = { 0 };
     struct trust_policy *policy = read_trust_file(app, &errors);
-    if (policy && !trust_prepare(app->trust, policy)) {
+    if (policy && !trust_prepare(app->issuance.trust, policy)) {
         trust_policy_free(policy);
         watch_continue(app->trust_watch);
         return false;
@@ -85,9 +101,7 @@ void app_add_trust(struct app *app)
         return;
     struct backoff slow = { SETTING_NUMBER(settings, ISSUER_RETRY_INITIAL),
                             SETTING_NUMBER(settings, ISSUER_RETRY_MAX) };
-    app->trust = trust_new(&app->loop, usual_backoff(settings), slow);
-    if (settings_admit_anonymous(settings) && settings_signer(settings) != SIGNER_PLUGIN)
-        app->trust->reserved_subject = SETTING_TEXT(settings, TOKEN_SUBJECT);
+    app->issuance.trust = trust_new(&app->loop, usual_backoff(settings), slow);
     app->trust_watch = watch_new(app->loop.watcher, SETTING_TEXT(settings, TRUST_FILE), reload_trust, app);
     OWNED_STRINGS errors = { 0 };
     apply_policy(app, read_trust_file(app, &errors), &errors);
@@ -104,13 +118,13 @@ static void add_metadata(struct app *app)
         .ca_file = SETTING_TEXT(settings, SERVICE_METADATA_CA_FILE),
         /* With the plugin the choice shows only in the envelope; elsewhere it is the token's audience. */
         .choice = { .wanted = SETTING_TEXT(settings, SERVICE_METADATA_SELECT),
-                    .may_guess = settings_signer(settings) == SIGNER_PLUGIN },
+                    .may_guess = !settings_signer(settings)->takes_claims },
         .backoff = usual_backoff(settings),
         .refresh_ms = SETTING_NUMBER(settings, SERVICE_METADATA_REFRESH),
     };
     struct error error;
-    app->metadata = metadata_new(&app->loop, &options, &error);
-    if (!app->metadata)
+    app->issuance.metadata = metadata_new(&app->loop, &options, &error);
+    if (!app->issuance.metadata)
         settings_add_error(settings, "SERVICE_METADATA_CA_FILE", "%s", error.text);
 }
 
@@ -154,13 +168,13 @@ static struct signer *new_signer(struct app *app, struct error *error)
 {
     const struct settings *settings = app->settings;
     struct signer_timing timing = { usual_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE) };
-    enum signer_kind kind = settings_signer(settings);
-    if (kind == SIGNER_KEY)
+    const struct signer_type *type = settings_signer(settings);
+    if (type == &key_signer_type)
         return key_signer_new(&app->loop, SETTING_TEXT(settings, SIGNING_KEY_FILE), &timing, error);
     if (SETTING_NUMBER(settings, VAULT_SKIP_VERIFY))
         log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
                   NULL);
-    if (kind == SIGNER_TRANSIT) {
+    if (type == &transit_signer_type) {
         struct transit_options options = { SETTING_TEXT(settings, TRANSIT_MOUNT),
                                            SETTING_TEXT(settings, TRANSIT_KEY),
                                            SETTING_NUMBER(settings, TRANSIT_PUBLISH_AHEAD) / 1000,
@@ -170,7 +184,7 @@ static struct signer *new_signer(struct app *app, struct error *error)
     struct plugin_options options = {
         .sign_path = SETTING_TEXT(settings, SIGN_PATH),
         .anonymous_role = settings_admit_anonymous(settings) ? SETTING_TEXT(settings, ROLE) : NULL,
-        .rule_roles = app->trust ? &app->trust->roles : NULL,
+        .rule_roles = app->issuance.trust ? &app->issuance.trust->roles : NULL,
         .vault = vault_options_of(app),
         .timing = timing,
     };
@@ -180,10 +194,10 @@ static struct signer *new_signer(struct app *app, struct error *error)
 static void add_signer(struct app *app)
 {
     struct error error;
-    app->signer = new_signer(app, &error);
-    if (!app->signer)
+    app->issuance.signer = new_signer(app, &error);
+    if (!app->issuance.signer)
         settings_add_error(app->settings,
-                           settings_signer(app->settings) == SIGNER_KEY
+                           settings_signer(app->settings) == &key_signer_type
                                ? "SIGNING_KEY_FILE"
                                : "VAULT_CACERT, VAULT_CAPATH, VAULT_CLIENT_CERT or VAULT_CLIENT_KEY",
                            "%s", error.text);
@@ -246,15 +260,19 @@ void app_try_once(struct app *app)
 
 void app_close(struct app *app)
 {
+    struct issuance *issuance = &app->issuance;
     app->loop.on_change = NULL;
-    signer_free(app->signer);
+    issuance->closed = true;
+    signer_free(issuance->signer);
+    issuance->signer = NULL;
     watch_free(app->trust_watch);
-    trust_free(app->trust);
-    metadata_free(app->metadata);
-    app->signer = NULL;
     app->trust_watch = NULL;
-    app->trust = NULL;
-    app->metadata = NULL;
+    trust_free(issuance->trust);
+    issuance->trust = NULL;
+    metadata_free(issuance->metadata);
+    issuance->metadata = NULL;
+    rate_limit_free(issuance->rate_limit);
+    issuance->rate_limit = NULL;
 }
 
 void app_log_out(struct app *app, int64_t deadline)
@@ -272,6 +290,7 @@ void app_log_out(struct app *app, int64_t deadline)
 void app_end(struct app *app)
 {
     app_close(app);
+    grant_free(&app->issuance.defaults.anonymous_grant);
     text_free(&app->login_token);
     loop_destroy(&app->loop);
 }

@@ -1,18 +1,14 @@
-/* The dependencies, built from the settings. Nothing is fetched until the loop runs. */
+/* The parts, built from the settings. Nothing is fetched until the loop runs. */
 #pragma once
 
 #include "config/settings.h"
-#include "metadata/metadata.h"
-#include "sign/signer.h"
-#include "trust/trust.h"
+#include "issuance/issuance.h"
 
 /* It starts zeroed, and must not move. Each part that cannot be built adds an error and stays NULL. */
 struct app {
     struct settings *settings;
     struct loop loop;
-    struct metadata *metadata;
-    struct signer *signer;
-    struct trust *trust;
+    struct issuance issuance;
     struct watch *trust_watch;
     struct text login_token; /* what our login to Vault leaves behind, once the signer is closed */
 };

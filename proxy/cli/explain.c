@@ -3,10 +3,9 @@
 #include "base/clock.h"
 #include "base/json_write.h"
 #include "base/log.h"
-#include "base/time_text.h"
 #include "base/utf8.h"
 #include "cli/app.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "trust/rules.h"
 
 /* One line, in which a token's text cannot steer the terminal. */
@@ -70,31 +69,45 @@ static void explain_mismatch(const struct trust_policy *policy, const struct rul
     }
 }
 
-static bool explain_grant(const struct settings *settings, const struct judgement *judgement,
-                          const struct jwt *jwt)
+static void explain_grant(const struct decision *decision)
 {
-    const struct grant *grant = &judgement->rule->grant;
-    int64_t left_s = jwt->expires_at - clock_unix_seconds();
-    if (!grant->role && left_s <= 0) {
-        say("refused: rule %s matches, but the token has expired, with no time left to pass on",
-            judgement->rule->name);
-        return false;
+    say("granted by rule %s", decision->rule);
+    if (decision->role) {
+        say("role: %s", decision->role);
+        return;
     }
-    say("granted by rule %s", judgement->rule->name);
-    if (grant->role) {
-        say("role: %s", grant->role);
-        return true;
-    }
-    OWNED_STRING subject = trusted_issuer_subject(judgement->issuer, jwt->subject);
-    say("subject: %s", subject);
-    say_list("scopes", &grant->scopes);
-    if (grant->audiences.count > 0)
-        say_list("audiences", &grant->audiences);
+    say("subject: %s", decision->claims.subject);
+    say_list("scopes", &decision->scopes);
+    if (decision->audiences.count > 0)
+        say_list("audiences", &decision->audiences);
     else
         say("audiences: those of the service");
-    int64_t ttl_s = grant_ttl_s(grant, SETTING_NUMBER(settings, TOKEN_TTL) / 1000);
-    say("ttl: %s", duration_format(1000 * (ttl_s < left_s ? ttl_s : left_s)).text);
-    return true;
+    say("ttl: %s", duration_format(1000 * (decision->claims.expires_at - decision->claims.issued_at)).text);
+}
+
+static bool explain_decision(const struct issuance *issuance, const struct caller *caller)
+{
+    const struct trust_policy *policy = issuance->trust->policy;
+    struct decision_input input = { .defaults = &issuance->defaults,
+                                    .usual_audiences = &(struct strings){ 0 },
+                                    .policy = policy,
+                                    .caller = caller,
+                                    .request = &(struct token_request){ .ttl_s = 0 },
+                                    .now = clock_unix_seconds() };
+    CLEANUP(decision_free) struct decision decision = { 0 };
+    struct refusal refusal = { 0 };
+    bool granted = decide(&input, &decision, &refusal);
+    for (size_t i = 0; i < decision.rules_tried; i++)
+        if (policy->rules[i].issuer == caller->issuer)
+            explain_mismatch(policy, &policy->rules[i], caller->claims);
+    if (granted)
+        explain_grant(&decision);
+    else if (decision.has_grant)
+        say("refused: rule %s matches, but %s", decision.rule, refusal.error.text);
+    else
+        say("refused: the token is valid, but %s",
+            decision.why_no_rule ? decision.why_no_rule : "no rule matches");
+    return granted;
 }
 
 static void say_kids(const struct jwks *keys)
@@ -105,44 +118,46 @@ static void say_kids(const struct jwks *keys)
     say("published kids:%s", text_string(&kids));
 }
 
-static void explain_refusal(const struct trust_policy *policy, const struct judgement *judgement,
-                            const struct jwt *jwt, const struct error *error)
+static bool explain_token(const struct issuance *issuance, struct jwt *jwt)
 {
-    if (judgement->subject_is_reserved)
-        say("refused: the token is valid, but its subject would be TOKEN_SUBJECT, which anonymous callers "
-            "get; "
-            "set the issuer's subject_prefix, or another TOKEN_SUBJECT");
-    else
-        say("refused: %s",
-            judgement->verdict == VERDICT_NO_RULE ? "the token is valid, but no rule matches" : error->text);
-    if (judgement->verdict == VERDICT_UNRESOLVED)
-        say("cause: %s", dependency_cause(issuer_dependency(judgement->issuer->issuer)));
-    if (judgement->verdict == VERDICT_KEY_UNKNOWN)
-        say_kids(issuer_keys(judgement->issuer->issuer));
-    if (policy->issuer_count == 0)
-        say("the trust file lists no issuer, so it admits nobody");
-    for (size_t i = 0; !judgement->issuer && i < policy->issuer_count; i++)
-        say("configured issuer: %s", policy->issuers[i].source.url);
-    if (judgement->issuer &&
-        (judgement->verdict == VERDICT_INVALID || judgement->verdict == VERDICT_KEY_DIFFERS)) {
+    const struct trusted_issuer *issuer = NULL;
+    struct error error;
+    enum verification verification =
+        trust_verify(issuance->trust, jwt, clock_unix_seconds(), &issuer, &error);
+    if (verification == TOKEN_GENUINE)
+        return explain_decision(issuance,
+                                &(struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at });
+    say("refused: %s", error.text);
+    const struct trust_policy *policy = issuance->trust->policy;
+    if (!issuer) {
+        if (policy->issuer_count == 0)
+            say("the trust file lists no issuer, so it admits nobody");
+        for (size_t i = 0; i < policy->issuer_count; i++)
+            say("configured issuer: %s", policy->issuers[i].source.url);
+    } else if (verification == TOKEN_ISSUER_UNRESOLVED) {
+        say("cause: %s", dependency_cause(issuer_dependency(issuer->issuer)));
+    } else if (verification == TOKEN_KEY_UNKNOWN) {
+        say_kids(issuer_keys(issuer->issuer));
+    } else {
         say("the token has aud %.300s, exp %.40s and nbf %.40s; the time is %lld",
             shown(json_member(jwt->claims, "aud")), shown(json_member(jwt->claims, "exp")),
             shown(json_member(jwt->claims, "nbf")), (long long)clock_unix_seconds());
-        say_list("accepted audiences", &judgement->issuer->audiences);
+        say_list("accepted audiences", &issuer->audiences);
     }
+    return false;
 }
 
 enum exit_code command_explain(struct settings *settings, const struct strings *arguments)
 {
     log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
     CLEANUP(app_end) struct app app = { 0 };
-    refuse_arguments(settings, arguments);
+    settings_refuse_arguments(settings, arguments);
     if (!SETTING_GIVEN(settings, TRUST_FILE))
         settings_add_error(settings, "TRUST_FILE", "it is missing, and explain needs it");
     app_begin(&app, settings);
     app.loop.single_attempt = true;
     app_add_trust(&app);
-    if (print_errors(settings))
+    if (settings_print_errors(settings))
         return EXIT_BAD_SETTINGS;
 
     OWNED_TEXT token = { 0 };
@@ -153,25 +168,13 @@ enum exit_code command_explain(struct settings *settings, const struct strings *
         say("refused: %s", *bare ? error.text : "there is no token on standard input");
         return EXIT_FAILED;
     }
-    const struct trust_policy *policy = app.trust->policy;
     struct dependency *dependency;
     TAILQ_FOREACH(dependency, &app.loop.dependencies, link) {
         if (!same_string(dependency->name, jwt.issuer)) /* the others need not be asked */
             dependency_stop(dependency);
     }
-    if (trust_policy_find_issuer(policy, jwt.issuer))
+    if (trust_policy_find_issuer(app.issuance.trust->policy, jwt.issuer))
         app_try_once(&app);
 
-    policy = app.trust->policy; /* the file may have been reloaded meanwhile */
-    struct judgement judgement = trust_judge(app.trust, &jwt, clock_unix_seconds(), &error);
-    bool rules_tried =
-        judgement.rule || (judgement.verdict == VERDICT_NO_RULE && !judgement.subject_is_reserved);
-    for (const struct rule *rule = policy->rules;
-         rules_tried && rule < policy->rules + policy->rule_count && rule != judgement.rule; rule++)
-        if (rule->issuer == judgement.issuer)
-            explain_mismatch(policy, rule, jwt.claims);
-    if (judgement.rule)
-        return explain_grant(settings, &judgement, &jwt) ? EXIT_CLEAN : EXIT_FAILED;
-    explain_refusal(policy, &judgement, &jwt, &error);
-    return EXIT_FAILED;
+    return explain_token(&app.issuance, &jwt) ? EXIT_CLEAN : EXIT_FAILED;
 }

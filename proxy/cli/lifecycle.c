@@ -3,27 +3,14 @@
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
+#include <unistd.h>
 
-#include "api/health.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/time_text.h"
-#include "base/timer.h"
+#include "loop/health.h"
 #include "probes/notify.h"
 
-enum { DRAIN_POLL_MS = 10, RETURN_MEMORY_MS = 1000 };
-
-struct lifecycle {
-    struct api *api;
-    struct event_base *base;
-    struct lifecycle_options options;
-    struct fatal *fatal;
-    bool ready;
-    struct text status; /* as last told to systemd */
-    struct event *startup_timer;
-    struct event *stop_timer;
-    int64_t drain_deadline; /* 0 until the delay is over */
-};
+enum { DRAIN_POLL_MS = 10, RETURN_MEMORY_MS = 1000, LEAST_LOG_WAIT_MS = 1000 };
 
 static void tell_systemd(const char *message)
 {
@@ -33,19 +20,17 @@ static void tell_systemd(const char *message)
 
 static void end_fatally(struct lifecycle *lifecycle, const char *message, const char *cause)
 {
-    lifecycle->fatal->message = message;
-    error_set(&lifecycle->fatal->error, "%s", cause);
-    OWNED_STRING status = string_format("STATUS=%s: %s", message, lifecycle->fatal->error.text);
+    lifecycle->fatal = message;
+    error_set(&lifecycle->cause, "%s", cause);
+    OWNED_STRING status = string_format("STATUS=%s: %s", message, lifecycle->cause.text);
     tell_systemd(status);
-    event_base_loopbreak(lifecycle->base);
+    event_base_loopbreak(lifecycle->app->loop.base);
 }
 
 static void report_readiness(struct lifecycle *lifecycle)
 {
-    struct health health;
-    bool ready = health_assess(lifecycle->api, &health);
     OWNED_TEXT awaited = { 0 };
-    health_write_awaited(&health, &awaited);
+    bool ready = health_write_awaited(&lifecycle->app->loop, &awaited);
     if (ready != lifecycle->ready)
         LOG(ready ? LOG_LEVEL_INFO : LOG_LEVEL_WARN, ready ? "ready" : "not ready",
             LOG_STRING("cause", awaited.data));
@@ -65,13 +50,13 @@ static void report_readiness(struct lifecycle *lifecycle)
 static void on_change(void *arg)
 {
     struct lifecycle *lifecycle = arg;
-    if (lifecycle->fatal->message || lifecycle->api->stopping)
+    if (lifecycle->fatal || lifecycle->app->loop.stopping)
         return;
     const struct dependency *dependency;
-    TAILQ_FOREACH(dependency, &lifecycle->api->loop->dependencies, link) {
+    TAILQ_FOREACH(dependency, &lifecycle->app->loop.dependencies, link) {
         if (dependency->machine.failed) {
-            lifecycle->fatal->dependency = string_copy(dependency->name);
-            lifecycle->fatal->attempts = dependency->machine.attempts;
+            lifecycle->failed_dependency = string_copy(dependency->name);
+            lifecycle->attempts = dependency->machine.attempts;
             end_fatally(lifecycle, "dependency failed for good", dependency->machine.error);
             return;
         }
@@ -83,10 +68,8 @@ static void on_startup_timeout(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct lifecycle *lifecycle = arg;
-    struct health health;
-    health_assess(lifecycle->api, &health);
     OWNED_TEXT awaited = { 0 };
-    health_write_awaited(&health, &awaited);
+    health_write_awaited(&lifecycle->app->loop, &awaited);
     end_fatally(lifecycle, "not ready within STARTUP_TIMEOUT", text_string(&awaited));
 }
 
@@ -94,9 +77,10 @@ static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct lifecycle *lifecycle = arg;
-    struct server *server = lifecycle->api->servers[0];
+    struct server *server = lifecycle->server;
     if (!lifecycle->drain_deadline) {
-        lifecycle->drain_deadline = clock_monotonic_ms() + lifecycle->options.shutdown_timeout_ms;
+        lifecycle->drain_deadline =
+            clock_monotonic_ms() + SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_TIMEOUT);
         server_stop_listening(server);
     }
     unsigned open = server_counts(server)->open;
@@ -106,7 +90,7 @@ static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
     }
     if (open > 0)
         LOG(LOG_LEVEL_WARN, "SHUTDOWN_TIMEOUT is over", LOG_NUMBER("connections", open));
-    event_base_loopbreak(lifecycle->base);
+    event_base_loopbreak(lifecycle->app->loop.base);
 }
 
 /* glibc would keep all that a burst, or the parse of a trust file, once needed. */
@@ -121,18 +105,19 @@ static void on_signal(evutil_socket_t number, short events, void *arg)
     (void)events;
     struct lifecycle *lifecycle = arg;
     if (number == SIGHUP) {
-        watcher_reload_all(lifecycle->api->loop->watcher);
-    } else if (lifecycle->api->stopping) { /* asked twice: now */
+        watcher_reload_all(lifecycle->app->loop.watcher);
+    } else if (lifecycle->app->loop.stopping) { /* asked twice: now */
         lifecycle->drain_deadline = 0;
-        event_base_loopbreak(lifecycle->base);
+        event_base_loopbreak(lifecycle->app->loop.base);
     } else {
         LOG(LOG_LEVEL_INFO, "stopping",
-            LOG_STRING("delay", duration_format(lifecycle->options.shutdown_delay_ms).text));
-        lifecycle->api->stopping = true;
+            LOG_STRING("delay",
+                       duration_format(SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_DELAY)).text));
+        lifecycle->app->loop.stopping = true;
         tell_systemd("STOPPING=1\nSTATUS=stopping");
-        server_end_keep_alive(lifecycle->api->servers[0]); /* so that clients move on during the delay */
+        server_end_keep_alive(lifecycle->server); /* so that clients move on during the delay */
         event_del(lifecycle->startup_timer);
-        timer_start(lifecycle->stop_timer, lifecycle->options.shutdown_delay_ms);
+        timer_start(lifecycle->stop_timer, SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_DELAY));
     }
 }
 
@@ -147,35 +132,86 @@ void lifecycle_hold_signals(bool hold)
     pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &set, NULL);
 }
 
-int64_t lifecycle_run(struct api *api, const struct lifecycle_options *options, struct fatal *fatal)
+static void announce_change(void *loop)
 {
-    struct event_base *base = api->loop->base;
-    struct lifecycle lifecycle = { .api = api, .base = base, .options = *options, .fatal = fatal };
-    lifecycle.startup_timer = must_have(evtimer_new(base, on_startup_timeout, &lifecycle));
-    lifecycle.stop_timer = must_have(evtimer_new(base, on_stop_timer, &lifecycle));
-    if (options->startup_timeout_ms > 0)
-        timer_start(lifecycle.startup_timer, options->startup_timeout_ms);
-    struct event *memory_timer = must_have(event_new(base, -1, EV_PERSIST, return_memory, NULL));
+    loop_announce_change(loop);
+}
+
+void lifecycle_run(struct lifecycle *lifecycle)
+{
+    struct loop *loop = &lifecycle->app->loop;
+    lifecycle->startup_timer = must_have(evtimer_new(loop->base, on_startup_timeout, lifecycle));
+    lifecycle->stop_timer = must_have(evtimer_new(loop->base, on_stop_timer, lifecycle));
+    if (SETTING_NUMBER(lifecycle->app->settings, STARTUP_TIMEOUT) > 0)
+        timer_start(lifecycle->startup_timer, SETTING_NUMBER(lifecycle->app->settings, STARTUP_TIMEOUT));
+    struct event *memory_timer = must_have(event_new(loop->base, -1, EV_PERSIST, return_memory, NULL));
     timer_start(memory_timer, RETURN_MEMORY_MS);
     struct event *signals[COUNT_OF(signal_numbers)];
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        signals[i] = must_have(evsignal_new(base, signal_numbers[i], on_signal, &lifecycle));
+        signals[i] = must_have(evsignal_new(loop->base, signal_numbers[i], on_signal, lifecycle));
         event_add(signals[i], NULL);
     }
-    api->loop->on_change = on_change;
-    api->loop->arg = &lifecycle;
-
+    loop->on_change = on_change;
+    loop->arg = lifecycle;
+    log_queue_attach(loop->base, announce_change, loop);
     lifecycle_hold_signals(false);
-    event_base_dispatch(base);
+    event_base_dispatch(loop->base);
     lifecycle_hold_signals(true);
+    loop->on_change = NULL;
 
-    api->loop->on_change = NULL;
-    api->loop->arg = NULL;
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         event_free(signals[i]);
-    event_free(lifecycle.startup_timer);
-    event_free(lifecycle.stop_timer);
+    event_free(lifecycle->startup_timer);
+    event_free(lifecycle->stop_timer);
     event_free(memory_timer);
-    text_free(&lifecycle.status);
-    return lifecycle.drain_deadline;
+    lifecycle->startup_timer = lifecycle->stop_timer = NULL;
+    text_free(&lifecycle->status);
+}
+
+/* The cause comes last, where `kubectl describe` shows it. */
+static enum exit_code log_the_end(const struct lifecycle *lifecycle)
+{
+    const struct settings *settings = lifecycle->app->settings;
+    for (size_t i = 0; i < settings->errors.count; i++)
+        LOG(LOG_LEVEL_ERROR, "bad setting", LOG_STRING("error", settings->errors.items[i]));
+    if (settings->errors.count > 0)
+        return EXIT_BAD_SETTINGS;
+    if (!lifecycle->fatal) {
+        LOG(LOG_LEVEL_INFO, "stopped",
+            { .name = "log_lines_dropped",
+              .number = (int64_t)log_queue_dropped(),
+              .is_number = log_queue_dropped() > 0 });
+        return EXIT_CLEAN;
+    }
+    LOG(LOG_LEVEL_ERROR, lifecycle->fatal, LOG_STRING("dependency", lifecycle->failed_dependency),
+        { .name = "attempt", .number = lifecycle->attempts, .is_number = lifecycle->attempts > 0 },
+        LOG_STRING("error", lifecycle->cause.text));
+    return EXIT_FAILED;
+}
+
+/* Said wherever there is still a chance that it is heard. */
+static void report_lost_lines(size_t unwritten)
+{
+    OWNED_STRING message =
+        string_format("%llu log lines were lost, since standard error could not be written",
+                      (unsigned long long)(unwritten + log_queue_dropped()));
+    OWNED_STRING line = string_format("token-issuer-proxy: %s\n", message);
+    OWNED_STRING status = string_join("STATUS=", message);
+    write_without_waiting(STDOUT_FILENO, line);
+    (void)notify_service_manager(status);
+}
+
+enum exit_code lifecycle_end(struct lifecycle *lifecycle)
+{
+    app_log_out(lifecycle->app, lifecycle->drain_deadline);
+    app_end(lifecycle->app);
+    int64_t earliest = clock_monotonic_ms() + LEAST_LOG_WAIT_MS;
+    int64_t deadline = lifecycle->drain_deadline > earliest ? lifecycle->drain_deadline : earliest;
+    log_queue_drain(deadline); /* first, so that there is room for the last lines */
+    enum exit_code code = log_the_end(lifecycle);
+    string_release(&lifecycle->failed_dependency);
+    size_t unwritten = log_queue_drain(deadline);
+    if (unwritten > 0)
+        report_lost_lines(unwritten);
+    return unwritten > 0 && code == EXIT_CLEAN ? EXIT_FAILED : code;
 }

@@ -1,25 +1,33 @@
-/* Runs the loop from start to stop: signals, the startup timeout, systemd, draining. */
+/* Runs the loop from start to stop: signals, the startup timeout, systemd, draining, and the last log line.
+ */
 #pragma once
 
-#include "api/api.h"
+#include "cli/app.h"
+#include "cli/command.h"
+#include "http_server/server.h"
 
-struct lifecycle_options {
-    int64_t startup_timeout_ms; /* 0 for none */
-    int64_t shutdown_delay_ms;
-    int64_t shutdown_timeout_ms;
-};
+/* It starts zeroed. */
+struct lifecycle {
+    struct app *app;
+    struct server *server; /* to drain at a stop */
 
-/* Why the process must exit 1. */
-struct fatal {
-    const char *message; /* NULL after a clean stop */
-    char *dependency;    /* owned; may be NULL */
+    bool ready;
+    struct text status; /* as last told to systemd */
+    struct event *startup_timer;
+    struct event *stop_timer;
+    int64_t drain_deadline; /* until when the stop may still wait; 0 until the delay is over */
+
+    const char *fatal; /* why the process must exit 1, or NULL */
+    char *failed_dependency;
     unsigned attempts;
-    struct error error;
+    struct error cause;
 };
 
 /* Outside the loop a signal waits, so that it cannot turn a clean stop into a kill. */
 void lifecycle_hold_signals(bool hold);
 
-/* Returns once the loop should turn no more. Requests may still be open. The result is the time until which
- * the stop may still wait, on the monotonic clock. */
-int64_t lifecycle_run(struct api *api, const struct lifecycle_options *options, struct fatal *fatal);
+/* Returns once the loop should turn no more. Requests may still be open, and the log is still attached. */
+void lifecycle_run(struct lifecycle *lifecycle);
+
+/* Ends the app, says how the process ends, and waits for the log. */
+enum exit_code lifecycle_end(struct lifecycle *lifecycle);

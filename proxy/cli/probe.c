@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "config/setting_parsers.h"
 #include "net/address.h"
 
@@ -26,7 +26,7 @@ static const char *read_arguments(struct settings *settings, const struct string
         else if (!target && (argument[0] == '/' || starts_with(argument, "http")))
             target = argument;
         else
-            refuse_arguments(settings, &(struct strings){ arguments->items + i, 1 });
+            settings_refuse_arguments(settings, &(struct strings){ arguments->items + i, 1 });
         struct error error;
         if (timeout && !parse_period(timeout, &options->timeout_ms, &error))
             settings_add_error(settings, "--timeout", "%s", error.text);
@@ -63,7 +63,7 @@ enum exit_code command_probe(struct settings *settings, const struct strings *ar
     const char *target = read_arguments(settings, arguments, &options);
     options.own_listener = target[0] == '/';
     OWNED_STRING url = options.own_listener ? own_url(settings, target) : string_copy(target);
-    if (print_errors(settings))
+    if (settings_print_errors(settings))
         return EXIT_BAD_SETTINGS;
     options.url = url;
     /* As PID 1 of a container we would otherwise ignore these, and hold up the pod's deletion. */

@@ -3,15 +3,15 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/pem.h"
-#include "base/time_text.h"
 #include "base/utf8.h"
 #include "http_client/http_proxy.h"
 #include "jose/claims.h"
 #include "net/address.h"
-#include "vault/headers.h"
+#include "vault/http.h"
 #include "vault/token.h"
 
 /* All parsers share one signature, whether or not they have a number to give. */

@@ -166,9 +166,26 @@ void settings_read(struct settings *settings, char *const *arguments, struct str
 void settings_free(struct settings *settings)
 {
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-        memory_free(settings->values[id].text);
+        string_release(&settings->values[id].text);
     strings_free(&settings->errors);
     strings_free(&settings->warnings);
+}
+
+void settings_refuse_arguments(struct settings *settings, const struct strings *arguments)
+{
+    for (size_t i = 0; i < arguments->count; i++) {
+        /* What follows these may be a secret: a value, a URL's password, the rest of a token. */
+        const char *argument = arguments->items[i];
+        OWNED_STRING name = string_format("%.*s", (int)strcspn(argument, "=:."), argument);
+        settings_add_error(settings, name, "unknown flag, command or argument; see --help");
+    }
+}
+
+bool settings_print_errors(const struct settings *settings)
+{
+    for (size_t i = 0; i < settings->errors.count; i++)
+        (void)fprintf(stderr, "%s\n", settings->errors.items[i]);
+    return settings->errors.count > 0;
 }
 
 void settings_write_help(FILE *out)

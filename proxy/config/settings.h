@@ -113,6 +113,12 @@ void settings_parse(struct settings *settings, enum setting_id id);
 /* True if none from `first` to `last` is rejected. */
 bool settings_are_sound(const struct settings *settings, enum setting_id first, enum setting_id last);
 
+/* Adds an error for each of `arguments`. */
+void settings_refuse_arguments(struct settings *settings, const struct strings *arguments);
+
+/* Writes the errors to standard error as plain lines, and returns whether there were any. */
+bool settings_print_errors(const struct settings *settings);
+
 void settings_write_help(FILE *out);
 
 /* clang-format off */

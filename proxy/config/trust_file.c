@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "base/json_scan.h"
-#include "base/string_index.h"
+#include "base/json_text.h"
+#include "base/string_list.h"
 #include "config/setting_parsers.h"
 #include "config/trust_reader.h"
 #include "jose/claims.h"
 #include "net/url.h"
-#include "trust/rule_index.h"
+#include "trust/rules.h"
 
 enum {
     MAX_ISSUERS = 256,
@@ -387,7 +387,7 @@ struct trust_policy *trust_file_parse(const struct text *text, bool plugin, stru
     struct trust_policy *policy = read_issuers(&top, plugin);
     read_rules(&top, policy, plugin);
     if (found.count == 0) {
-        rule_index_build(policy);
+        rules_prepare(policy);
         return policy;
     }
     strings_add_all(errors, &found);

@@ -1,6 +1,6 @@
 #include "config/trust_reader.h"
 
-#include "base/string_index.h"
+#include "base/string_list.h"
 #include "base/utf8.h"
 
 enum { MAX_ERRORS = 50 };

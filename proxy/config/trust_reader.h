@@ -2,9 +2,9 @@
  * place: as json-c's objects, a file could take eighty times its size. */
 #pragma once
 
-#include "base/arena.h"
 #include "base/error.h"
 #include "base/json_text.h"
+#include "base/memory.h"
 #include "base/string_list.h"
 
 enum presence { OPTIONAL, REQUIRED };

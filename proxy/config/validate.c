@@ -1,8 +1,13 @@
 #include "config/validate.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "net/address.h"
+#include "sign/key_signer.h"
+#include "sign/plugin_signer.h"
+#include "sign/transit_signer.h"
 
 static bool given(const struct settings *settings, enum setting_id id)
 {
@@ -26,11 +31,11 @@ static void exclude(struct settings *settings, enum setting_id id, enum setting_
         settings_reject(settings, id, "it cannot be set with %s: %s", setting_table[other].name, why);
 }
 
-enum signer_kind settings_signer(const struct settings *settings)
+const struct signer_type *settings_signer(const struct settings *settings)
 {
     if (SETTING_GIVEN(settings, SIGN_PATH))
-        return SIGNER_PLUGIN;
-    return SETTING_GIVEN(settings, TRANSIT_KEY) ? SIGNER_TRANSIT : SIGNER_KEY;
+        return &plugin_signer_type;
+    return SETTING_GIVEN(settings, TRANSIT_KEY) ? &transit_signer_type : &key_signer_type;
 }
 
 /* By the bound address, never the peer's: a service mesh makes unauthenticated callers look local. */
@@ -50,7 +55,7 @@ bool settings_admit_anonymous(const struct settings *settings)
         return false;
     /* NVCF's CLI, which the plugin serves, has no way to send a credential. */
     return settings_listen_on_loopback(settings) || SETTING_GIVEN(settings, TLS_CLIENT_CA_FILE) ||
-           settings_signer(settings) == SIGNER_PLUGIN;
+           settings_signer(settings) == &plugin_signer_type;
 }
 
 static void check_callers(struct settings *settings)
@@ -58,7 +63,8 @@ static void check_callers(struct settings *settings)
     if (settings->values[SETTING_ALLOW_ANONYMOUS].invalid || settings->values[SETTING_LISTEN_ADDR].invalid)
         return;
     bool anonymous = settings_admit_anonymous(settings);
-    enum setting_id grant = settings_signer(settings) == SIGNER_PLUGIN ? SETTING_ROLE : SETTING_TOKEN_SCOPES;
+    enum setting_id grant =
+        settings_signer(settings) == &plugin_signer_type ? SETTING_ROLE : SETTING_TOKEN_SCOPES;
     if (SETTING_GIVEN(settings, TRUST_FILE)) {
         if (anonymous && !given(settings, grant))
             reject(
@@ -97,7 +103,7 @@ static void check_signer(struct settings *settings)
     exclude(settings, SETTING_SIGNING_KEY_FILE, SETTING_SIGN_PATH, "choose one signer");
     exclude(settings, SETTING_SIGNING_KEY_FILE, SETTING_TRANSIT_KEY, "choose one signer");
     exclude(settings, SETTING_TRANSIT_KEY, SETTING_SIGN_PATH, "choose one signer");
-    if (!settings->dev && settings_signer(settings) == SIGNER_KEY &&
+    if (!settings->dev && settings_signer(settings) == &key_signer_type &&
         !SETTING_GIVEN(settings, SIGNING_KEY_FILE))
         reject(settings, SETTING_SIGNING_KEY_FILE,
                "no signer is set; set this, TRANSIT_KEY or SIGN_PATH, or try --dev");
@@ -141,7 +147,7 @@ static void check_vault_token(struct settings *settings)
 
 static void check_vault(struct settings *settings)
 {
-    if (settings_signer(settings) == SIGNER_KEY) {
+    if (settings_signer(settings) == &key_signer_type) {
         if (SETTING_GIVEN(settings, VAULT_AUTH_ROLE))
             reject(settings, SETTING_VAULT_AUTH_ROLE,
                    "only the Vault signers log in; set TRANSIT_KEY or SIGN_PATH");
@@ -180,4 +186,78 @@ void settings_validate(struct settings *settings)
     check_vault(settings);
     check_backoff(settings, SETTING_RETRY_INITIAL, SETTING_RETRY_MAX);
     check_backoff(settings, SETTING_ISSUER_RETRY_INITIAL, SETTING_ISSUER_RETRY_MAX);
+}
+
+/* With the settings' table, this is the whole list of Vault's api/client.go. */
+static const struct {
+    const char *name; /* after VAULT_ or BAO_ */
+    const char *instead;
+} unsupported[] = {
+    { "CLIENT_TIMEOUT", "each call to Vault has 5 s" },
+    { "MAX_RETRIES", "RETRY_INITIAL and RETRY_MAX pace the retries" },
+    { "MFA", "no MFA credentials are sent" },
+    { "RATE_LIMIT", "RATE_LIMIT limits each caller instead" },
+    { "SRV_LOOKUP", "no SRV record is looked up, so give the host and port in VAULT_ADDR" },
+    { "WRAP_TTL", "replies are not wrapped" },
+};
+
+/* NULL if it is unset or blank. */
+static const char *value_of(const char *name)
+{
+    const char *value = getenv(name);
+    value = value ? value + strspn(value, " \t\r\n") : "";
+    return *value ? value : NULL;
+}
+
+static void review_vault(struct settings *settings)
+{
+    static const char *const prefixes[] = { "VAULT_", "BAO_" };
+    for (size_t i = 0; i < COUNT_OF(unsupported); i++) {
+        for (size_t j = 0; j < COUNT_OF(prefixes); j++) {
+            OWNED_STRING name = string_join(prefixes[j], unsupported[i].name);
+            if (value_of(name))
+                settings_add_warning(settings, name, "it is unsupported, and ignored: %s",
+                                     unsupported[i].instead);
+        }
+    }
+}
+
+static void review_quotes(struct settings *settings)
+{
+    static const char *const names[] = { "HTTP_PROXY",    "http_proxy",  "HTTPS_PROXY", "https_proxy",
+                                         "ALL_PROXY",     "all_proxy",   "NO_PROXY",    "no_proxy",
+                                         "SSL_CERT_FILE", "SSL_CERT_DIR" };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *value = value_of(names[i]);
+        if (value && is_quoted(value))
+            settings_add_warning(settings, names[i], "the value " IN_QUOTES);
+    }
+}
+
+static void review_twins(struct settings *settings, const char *upper, const char *lower)
+{
+    if (value_of(upper) && value_of(lower) && !same_string(value_of(upper), value_of(lower)))
+        settings_add_warning(settings, lower, "it is ignored, since %s is set to another value", upper);
+}
+
+static void review_paths(struct settings *settings, const char *name, const char *separators)
+{
+    const char *value = value_of(name);
+    OWNED_STRINGS paths = { 0 };
+    strings_add_split(&paths, value && !is_quoted(value) ? value : "", separators);
+    for (size_t i = 0; i < paths.count; i++)
+        if (access(paths.items[i], R_OK) != 0)
+            settings_add_warning(settings, name, "a path in it cannot be read, and adds no CA: %s",
+                                 strerror(errno));
+}
+
+void environment_review(struct settings *settings)
+{
+    if (settings_signer(settings) != &key_signer_type)
+        review_vault(settings);
+    review_quotes(settings);
+    review_twins(settings, "HTTP_PROXY", "http_proxy");
+    review_twins(settings, "HTTPS_PROXY", "https_proxy");
+    review_paths(settings, "SSL_CERT_FILE", "\r\n");
+    review_paths(settings, "SSL_CERT_DIR", ":\r\n");
 }

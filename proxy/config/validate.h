@@ -8,7 +8,7 @@
  * not given if another source of a token wins. */
 void settings_validate(struct settings *settings);
 
-enum signer_kind settings_signer(const struct settings *settings);
+const struct signer_type *settings_signer(const struct settings *settings);
 
 /* Whether a caller who shows no token gets one. */
 bool settings_admit_anonymous(const struct settings *settings);
@@ -18,3 +18,8 @@ enum setting_id settings_vault_address(const struct settings *settings);
 enum setting_id settings_vault_proxy(const struct settings *settings);
 
 bool settings_listen_on_loopback(const struct settings *settings);
+
+/* The variables that Go programs read, and that are not in our table of settings. */
+
+/* Adds a warning for each that we do not support, or that looks like a slip. None repeats a secret. */
+void environment_review(struct settings *settings);

@@ -4,8 +4,7 @@
 
 #include <stdlib.h>
 
-#include "base/time_text.h"
-#include "base/timer.h"
+#include "base/clock.h"
 #include "http_client/fetcher_private.h"
 
 static void finish(struct fetch *fetch, CURLcode code)

@@ -1,10 +1,10 @@
 /* What fetcher.c, fetch.c and fetch_reply.c share. */
 #pragma once
 
+#include "http_client/failure.h"
 #include "http_client/fetch.h"
 #include "http_client/http_proxy.h"
 #include "http_client/pool.h"
-#include "http_client/tls_trace.h"
 
 enum { MAX_IDLE_HANDLES = 32 };
 

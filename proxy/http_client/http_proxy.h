@@ -4,6 +4,13 @@
 #include "base/string_list.h"
 #include "net/url.h"
 
+/* Which hosts a NO_PROXY list exempts: all that Go's net/http would, and all that libcurl would. */
+
+void no_proxy_add(struct strings *entries, const char *list);
+
+/* `host` and `port` are as in a struct url. No name is looked up. */
+bool no_proxy_matches(const struct strings *entries, const char *host, const char *port);
+
 struct http_proxy {
     const char *variable; /* that named it; NULL for no proxy */
     char *text;           /* may hold a password */

@@ -4,8 +4,8 @@
 #include <netinet/in.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
-#include "base/timer.h"
 #include "loop/epoll_pin.h"
 
 struct kept_socket {

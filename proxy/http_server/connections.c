@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/timer.h"
 #include "http_server/tls_server.h"
 #include "loop/epoll_pin.h"
 
@@ -349,8 +348,7 @@ static void on_sweep(evutil_socket_t fd, short events, void *arg)
     }
     measure(connections);
     const struct listener *listener;
-    LIST_FOREACH(listener, &connections->listeners, link)
-    {
+    LIST_FOREACH(listener, &connections->listeners, link) {
         /* One over the limit is let in while all others are held, and must not keep the listener shut. */
         drop_for_connection_limit(listener);
         update_listener(listener);

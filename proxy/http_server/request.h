@@ -4,12 +4,23 @@
 #include <event2/buffer.h>
 
 #include "base/text.h"
+#include "http_server/connections.h"
 #include "http_server/tls_server.h"
 
 #define CONTENT_JSON "application/json"
 #define CONTENT_TEXT "text/plain; charset=utf-8"
 
-struct request;
+/* Only the server and this module touch the fields. */
+struct request {
+    struct evhttp_request *http;
+    struct connection *connection;
+    const bool *end_keep_alive; /* the server's, read when replying */
+    unsigned held;              /* by the server when this one came, itself included */
+    unsigned max_connections;
+};
+
+/* Why the request could mean two things to two parsers, or NULL. */
+const char *request_framing_error(const struct request *request);
 
 bool request_is_get(const struct request *request); /* or HEAD */
 bool request_is_post(const struct request *request);

@@ -1,7 +1,7 @@
 #include "http_server/server.h"
 
 #include "base/log.h"
-#include "http_server/request_private.h"
+#include "http_server/request.h"
 #include "http_server/tls_server.h"
 
 enum { MAX_HEADER_BYTES = 32 * 1024, MAX_BODY_BYTES = 64 * 1024, ALL_METHODS = 0xffff };

@@ -2,10 +2,8 @@
 
 #include <openssl/rand.h>
 
-#include "api/caller.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/time_text.h"
 #include "jose/base64url.h"
 
 enum {
@@ -16,168 +14,122 @@ enum {
     COST_PER_CLAIM_ITEM = 48,
 };
 
-struct issuance {
-    struct call call;
-    const struct token_dialect *dialect;
+#define LOG_IS_DOWN "the audit log cannot be written"
+#define TOO_BUSY "the proxy has more requests than it can serve"
+
+/* One request, from its start to its answer. */
+struct task {
+    struct issuance *issuance;
+    struct requester *requester;
     int64_t started_us;
     int64_t sign_started_us;
+
     struct job job;
     int64_t queue_deadline;
     struct dependency_waiter waiter;
-    uintptr_t
-        awaited; /* the dependency that we last waited on; only ever compared, as a reload may free it */
+    uintptr_t awaited; /* the dependency that we last waited on; only compared, as a reload may free it */
     struct log_waiter log_waiter;
-    struct wish wish;
-    struct caller caller;
-    char *role;
+
+    bool showed_token;
+    struct decision decision;
     struct text jti;
     struct mint mint;
-    struct text reply; /* holds the token until its audit line is written */
+    struct text answer; /* holds the token until its audit line is written */
 };
 
-static void issuance_free(struct issuance *issuance)
+/* The end: an audit line, and then the answer */
+
+static void finish(struct task *task, const struct refusal *refusal)
 {
-    histogram_observe(&issuance->call.api->counts.request_durations[issuance->dialect->route],
-                      clock_monotonic_us() - issuance->started_us);
-    wish_free(&issuance->wish);
-    caller_free(&issuance->caller);
-    memory_free(issuance->role);
-    text_free(&issuance->jti);
-    text_free(&issuance->reply);
-    memory_free(issuance);
+    struct requester *requester = task->requester;
+    ++*(refusal ? &requester->route->refused[refusal->reason] : &requester->route->issued);
+    histogram_observe(&requester->route->durations, clock_monotonic_us() - task->started_us);
+    requester->hooks->finish(requester, refusal ? NULL : &task->answer, refusal);
+    decision_free(&task->decision);
+    text_free(&task->jti);
+    text_free(&task->answer);
+    memory_free(task);
+}
+
+static const char *caller_label(const struct task *task)
+{
+    return task->decision.idp ? task->decision.caller : task->showed_token ? "unverified" : "anonymous";
 }
 
 /* The fields that both kinds of audit line start with. An unverified token's claims are never among them. */
-#define AUDIT_FIELDS(issuance, decision)                                                                    \
-    LOG_STRING("decision", decision), LOG_STRING("route", (issuance)->dialect->path),                       \
-        LOG_STRING("peer", (issuance)->caller.peer),                                                        \
-        LOG_STRING("certificate", (issuance)->caller.certificate.name),                                     \
-        LOG_STRING("certificate_id", (issuance)->caller.certificate.id),                                    \
-        LOG_STRING("caller", caller_label(&(issuance)->caller)), LOG_STRING("idp", (issuance)->caller.idp), \
-        LOG_STRING("rule", (issuance)->caller.rule), LOG_STRING("role", (issuance)->role)
+#define AUDIT_FIELDS(task, outcome)                                                        \
+    LOG_STRING("decision", outcome), LOG_STRING("route", (task)->requester->route->name),  \
+        LOG_STRING("peer", (task)->requester->peer),                                       \
+        LOG_STRING("certificate", (task)->requester->certificate),                         \
+        LOG_STRING("certificate_id", (task)->requester->certificate_id),                   \
+        LOG_STRING("caller", caller_label(task)), LOG_STRING("idp", (task)->decision.idp), \
+        LOG_STRING("rule", (task)->decision.rule), LOG_STRING("role", (task)->mint.role)
 
-/* RFC 6749 section 5.2. Some clients fail on any other, and lose the error. */
-static void keep_to_oauth_characters(char *description)
+static void end_refused(struct task *task, const struct refusal *refusal)
 {
-    for (char *at = description; *at; at++)
-        if (*at == '"')
-            *at = '\'';
-        else if (*at == '\\' || (unsigned char)*at < ' ' || (unsigned char)*at > '~')
-            *at = '?';
+    struct requester *requester = task->requester;
+    int status = requester->hooks->status_of ? requester->hooks->status_of(requester, refusal->reason) : 0;
+    LOG(LOG_LEVEL_WARN, "token refused", AUDIT_FIELDS(task, "refused"),
+        LOG_STRING("reason", refusal_names[refusal->reason]),
+        { .name = "status", .number = status, .is_number = status > 0 },
+        LOG_STRING("error", refusal->error.text));
+    finish(task, refusal);
 }
 
-static void refuse(struct issuance *issuance, const struct denial *denial)
+static void shed(struct task *task, const char *cause)
 {
-    enum token_route route = issuance->dialect->route;
-    const struct refusal_form *form = &refusal_forms[denial->refusal];
-    struct request *request = issuance->call.request;
-    LOG(LOG_LEVEL_WARN, "token refused", AUDIT_FIELDS(issuance, "refused"),
-        LOG_STRING("reason", form->reason), LOG_NUMBER("status", form->on[route].status),
-        LOG_STRING("error", denial->error.text));
-    issuance->call.api->counts.refused[route][denial->refusal]++;
+    bool closed = task->issuance->closed;
+    struct refusal refusal = { closed ? REFUSAL_NOT_READY : REFUSAL_OVERLOADED, .retry_after_s = 1 };
+    error_set(&refusal.error, "%s; try again", closed ? "the proxy is stopping" : cause);
+    end_refused(task, &refusal);
+}
 
-    if (denial->retry_after_s > 0) {
-        OWNED_STRING seconds = string_format("%d", denial->retry_after_s);
-        request_add_reply_header(request, "Retry-After", seconds);
+static void on_audited(bool written, void *task)
+{
+    if (written)
+        finish(task, NULL);
+    else /* the token is wiped, unseen */
+        shed(task, LOG_IS_DOWN);
+}
+
+/* Signing */
+
+static void end_unsigned(struct task *task, const struct minted *minted)
+{
+    struct refusal refusal = { REFUSAL_SIGNER_ERROR,
+                               .without_addresses =
+                                   "the signer failed; the operator can see why in the log" };
+    if (minted->status == MINT_REFUSED) {
+        refusal.reason = REFUSAL_SIGNER_REFUSED;
+    } else if (minted->status == MINT_UNAVAILABLE) {
+        refusal.reason = REFUSAL_SIGNER_UNAVAILABLE;
+        refusal.retry_after_s = dependency_retry_after(task->issuance->signer->dependency);
     }
-    if (form->on[route].status == 401) /* RFC 6750 section 3.1: no error code if no token was shown */
-        request_add_reply_header(request, "WWW-Authenticate",
-                                 denial->refusal == REFUSAL_NO_TOKEN
-                                     ? "Bearer realm=\"token-issuer-proxy\""
-                                     : "Bearer realm=\"token-issuer-proxy\", error=\"invalid_token\"");
-    bool discreet = denial->without_addresses && call_hides_addresses(&issuance->call);
-    OWNED_STRING description = string_copy(discreet ? denial->without_addresses : denial->error.text);
-    if (route == ROUTE_EXCHANGE)
-        keep_to_oauth_characters(description);
-    call_reply_error(&issuance->call, form->on[route].status, form->on[route].error, description);
-    issuance_free(issuance);
-}
-
-static bool deny_for_now(struct denial *denial, enum refusal refusal, const char *cause)
-{
-    *denial = (struct denial){ .retry_after_s = 1 };
-    return deny(denial, refusal, "%s; try again", cause);
-}
-
-static void shed(struct issuance *issuance, const char *cause)
-{
-    struct denial denial;
-    if (issuance->call.api->closed)
-        deny_for_now(&denial, REFUSAL_NOT_READY, "the proxy is stopping");
-    else
-        deny_for_now(&denial, REFUSAL_OVERLOADED, cause);
-    refuse(issuance, &denial);
-}
-
-#define LOG_IS_DOWN "the audit log cannot be written"
-
-static void on_audited(bool written, void *arg)
-{
-    struct issuance *issuance = arg;
-    if (!written) { /* the token is wiped, unseen */
-        shed(issuance, LOG_IS_DOWN);
-        return;
-    }
-    issuance->call.api->counts.issued[issuance->dialect->route]++;
-    call_reply(&issuance->call, 200, CONTENT_JSON, issuance->reply.data);
-    issuance_free(issuance);
+    error_set(&refusal.error, "the signer failed: %s", minted->error);
+    end_refused(task, &refusal);
 }
 
 static void on_minted(const struct minted *minted, void *arg)
 {
-    struct issuance *issuance = arg;
-    struct api *api = issuance->call.api;
-    histogram_observe(&api->counts.sign_durations, clock_monotonic_us() - issuance->sign_started_us);
+    struct task *task = arg;
+    histogram_observe(&task->issuance->sign_durations, clock_monotonic_us() - task->sign_started_us);
     if (minted->status != MINT_OK) {
-        bool unavailable = minted->status == MINT_UNAVAILABLE;
-        struct denial denial = { unavailable ? REFUSAL_SIGNER_UNAVAILABLE : REFUSAL_SIGNER_ERROR,
-                                 .without_addresses =
-                                     "the signer failed; the operator can see why in the log",
-                                 .retry_after_s =
-                                     unavailable ? dependency_retry_after(api->signer->dependency) : 0 };
-        error_set(&denial.error, "the signer failed: %s", minted->error);
-        refuse(issuance, &denial);
+        end_unsigned(task, minted);
         return;
     }
-    issuance->dialect->write_token(minted, &issuance->wish, metadata_service(api->metadata),
-                                   &issuance->reply);
+    task->requester->hooks->format(task->requester, minted, &task->answer);
     const struct claims *claims = minted->claims;
     struct time_text expiry = timestamp_format(claims->expires_at);
-    issuance->log_waiter = (struct log_waiter){ .wake = on_audited, .arg = issuance };
-    LOG_AWAITED(&issuance->log_waiter, "token issued", AUDIT_FIELDS(issuance, "issued"),
-                LOG_STRING("request_id", issuance->role ? minted->id : NULL), LOG_STRING("jti", claims->jti),
+    task->log_waiter = (struct log_waiter){ .wake = on_audited, .arg = task };
+    LOG_AWAITED(&task->log_waiter, "token issued", AUDIT_FIELDS(task, "issued"),
+                LOG_STRING("request_id", task->mint.role ? minted->id : NULL), LOG_STRING("jti", claims->jti),
                 LOG_LIST("scopes", claims->scopes), LOG_LIST("audiences", claims->audiences),
                 LOG_STRING("expires_at", claims->expires_at ? expiry.text : NULL));
 }
 
-static bool settle_claims(struct issuance *issuance, const struct grant *grant, struct denial *denial)
+static bool may_wait(const struct task *task, enum wait wait)
 {
-    const struct api *api = issuance->call.api;
-    const struct caller *caller = &issuance->caller;
-    if (!wish_settle(&issuance->wish, grant, api->anonymous_grant->ttl_s, metadata_service(api->metadata),
-                     denial))
-        return false;
-    int64_t now = clock_unix_seconds();
-    int64_t expires_at = now + issuance->wish.ttl_s;
-    if (caller->idp && caller->expires_at < expires_at)
-        expires_at = caller->expires_at;
-    if (expires_at <= now) /* accepted within the leeway, but ours may not outlive it */
-        return deny(denial, REFUSAL_INVALID_TOKEN,
-                    "the token has expired, with no time left to pass on; get a new one");
-
-    unsigned char random[JTI_BYTES];
-    if (RAND_bytes(random, sizeof random) != 1)
-        return deny(denial, REFUSAL_SIGNER_UNAVAILABLE, "OpenSSL has no random numbers");
-    base64url_encode(random, sizeof random, &issuance->jti);
-    issuance->mint.claims = (struct claims){ .issuer = api->issuer,
-                                             .subject = caller->name,
-                                             .idp = caller->idp,
-                                             .jti = issuance->jti.data,
-                                             .audiences = &issuance->wish.audiences,
-                                             .scopes = &issuance->wish.scopes,
-                                             .issued_at = now,
-                                             .expires_at = expires_at };
-    return true;
+    return !task->requester->hooks->may_wait || task->requester->hooks->may_wait(task->requester, wait);
 }
 
 static size_t cost_of_list(const struct strings *list)
@@ -189,127 +141,192 @@ static size_t cost_of_list(const struct strings *list)
 }
 
 /* From here on the request is its claims, and no longer what the caller sent. */
-static bool has_room_to_sign(struct issuance *issuance, struct denial *denial)
+static void sign(struct task *task)
 {
-    if (!log_queue_works())
-        return deny_for_now(denial, REFUSAL_OVERLOADED, LOG_IS_DOWN);
-    text_free(&issuance->wish.caller_token);
-    request_replace_input(issuance->call.request,
-                          SIGNING_COST + COST_PER_CLAIM_BYTE * strlen(issuance->caller.name) +
-                              cost_of_list(&issuance->wish.scopes) + cost_of_list(&issuance->wish.audiences));
-    bool signs_at_once = issuance->call.api->signer->kind == SIGNER_KEY; /* it waits for the log alone */
-    return (signs_at_once ? request_may_wait : request_may_wait_with_grant)(issuance->call.request) ||
-           deny_for_now(denial, REFUSAL_OVERLOADED, "too many requests are waiting for the signer");
+    const struct decision *decision = &task->decision;
+    struct signer *signer = task->issuance->signer;
+    if (task->requester->hooks->granted)
+        task->requester->hooks->granted(
+            task->requester, SIGNING_COST + COST_PER_CLAIM_BYTE * strlen(decision->caller) +
+                                 cost_of_list(&decision->scopes) + cost_of_list(&decision->audiences));
+    unsigned char random[JTI_BYTES];
+    if (!log_queue_works()) {
+        shed(task, LOG_IS_DOWN);
+    } else if (!may_wait(task, signer->type->answers_later ? WAIT_FOR_SIGNER : WAIT_FOR_TURN)) {
+        shed(task, "too many requests are waiting for the signer");
+    } else if (signer->type->takes_claims && RAND_bytes(random, sizeof random) != 1) {
+        end_refused(task, &(struct refusal){ REFUSAL_SIGNER_UNAVAILABLE,
+                                             .error = { "OpenSSL has no random numbers" } });
+    } else {
+        if (signer->type->takes_claims)
+            base64url_encode(random, sizeof random, &task->jti);
+        task->mint = (struct mint){ decision->claims, decision->role, on_minted, task };
+        task->mint.claims.jti = task->jti.data;
+        task->sign_started_us = clock_monotonic_us();
+        signer->type->mint(signer, &task->mint);
+    }
 }
 
-/* The signer does not count: it is always tried. */
-static bool dependencies_ready(const struct api *api, struct dependency **awaited, struct denial *denial)
+/* Deciding. Where a fetch could change a refusal, `may_help` is set to the dependency that would make it. */
+
+static bool dependencies_ready(const struct loop *loop, struct dependency **may_help, struct refusal *refusal)
 {
-    struct dependency *dependency;
-    TAILQ_FOREACH(dependency, &api->loop->dependencies, link) {
-        if (dependency->gates_readiness && dependency->kind != KIND_SIGNER &&
-            !dependency_usable(dependency)) {
-            *awaited = dependency;
-            denial->retry_after_s = dependency_retry_after(dependency);
-            if (dependency->kind == KIND_ISSUER)
-                denial->without_addresses = "waiting for an issuer; try again";
-            return deny(denial, REFUSAL_NOT_READY,
-                        "waiting for %s%s; try again, and see /readyz?verbose for why",
-                        dependency->kind == KIND_ISSUER ? "the issuer " : "the service ", dependency->name);
-        }
+    struct dependency *each;
+    TAILQ_FOREACH(each, &loop->dependencies, link) {
+        const struct dependency_traits *traits = &dependency_traits[each->kind];
+        if (!each->gates_readiness || !traits->awaited || dependency_usable(each))
+            continue;
+        *may_help = each;
+        refusal->retry_after_s = dependency_retry_after(each);
+        if (traits->awaited_unnamed)
+            (void)snprintf(refusal->without_addresses, sizeof refusal->without_addresses,
+                           "waiting for %s; try again", traits->awaited_unnamed);
+        return refuse(refusal, REFUSAL_NOT_READY,
+                      "waiting for %s %s; try again, and see /readyz?verbose for why", traits->awaited,
+                      each->name);
     }
     return true;
 }
 
-/* One attempt of each dependency is waited for, and all of them within one deadline. */
-static bool wait_for(struct issuance *issuance, struct dependency *dependency)
+static bool verify_caller(const struct trust *trust, const char *token, struct jwt *jwt,
+                          struct caller *caller, struct dependency **may_help, struct refusal *refusal)
 {
-    if (!dependency || (uintptr_t)dependency == issuance->awaited ||
-        !request_may_wait_unauthenticated(issuance->call.request))
+    refusal->reason = REFUSAL_INVALID_TOKEN;
+    if (!jwt_parse(token, jwt, &refusal->error))
         return false;
-    if (!issuance->awaited)
-        issuance->waiter.deadline = clock_monotonic_ms() + MAX_WAIT_MS;
-    issuance->awaited = (uintptr_t)dependency;
-    wish_free(&issuance->wish); /* parsed, an unauthenticated caller's request can be many times its size */
-    return dependency_await(dependency, &issuance->waiter);
-}
-
-/* Runs again from the top after each wait, since the metadata and the policy may have changed meanwhile. */
-static void decide(struct issuance *issuance)
-{
-    const struct call *call = &issuance->call;
-    struct denial denial = { 0 };
-    struct dependency *may_help = NULL;
-    const struct grant *grant = NULL;
-    bool well_formed = issuance->dialect->read_wish(call, &issuance->wish, &denial);
-    issuance->caller.showed_token = issuance->wish.caller_token.length > 0;
-    if (well_formed && dependencies_ready(call->api, &may_help, &denial))
-        grant = caller_identify(&issuance->caller, call, &issuance->wish.caller_token, &may_help, &denial);
-    if (!grant) {
-        if (!wait_for(issuance, may_help))
-            refuse(issuance, &denial);
-        return;
+    const struct trusted_issuer *issuer = NULL;
+    enum verification verification = trust_verify(trust, jwt, clock_unix_seconds(), &issuer, &refusal->error);
+    if (verification == TOKEN_GENUINE) {
+        *caller = (struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at };
+        return true;
     }
-    struct signer *signer = call->api->signer;
-    if (!caller_within_rate(&issuance->caller, call, &denial) ||
-        (signer->kind != SIGNER_PLUGIN && !settle_claims(issuance, grant, &denial)) ||
-        !has_room_to_sign(issuance, &denial)) {
-        refuse(issuance, &denial);
-        return;
+    if (verification != TOKEN_INVALID)
+        *may_help = issuer_dependency(issuer->issuer);
+    if (verification == TOKEN_ISSUER_UNRESOLVED) {
+        bool background = issuer->source.resolve == RESOLVE_BACKGROUND;
+        *refusal =
+            (struct refusal){ background ? REFUSAL_ISSUER_UNRESOLVED : REFUSAL_ISSUER_AWAITED, refusal->error,
+                              "the token's issuer is configured but not resolved yet; try again later",
+                              dependency_retry_after(*may_help) };
     }
-    issuance->mint.role = issuance->role = string_copy(grant->role);
-    issuance->sign_started_us = clock_monotonic_us();
-    signer->mint(signer, &issuance->mint);
+    return false;
 }
 
-#define TOO_BUSY "the proxy has more requests than it can serve"
-
-static void schedule(struct issuance *issuance)
+/* Only a caller who has a grant is charged, so nobody can spend another's share. */
+static bool within_rate(const struct task *task, struct refusal *refusal)
 {
-    const struct call *call = &issuance->call;
-    if (call->api->closed || !call_schedule(call, LANE_TOKENS, &issuance->job))
-        shed(issuance, TOO_BUSY);
+    const struct requester *requester = task->requester;
+    const char *name = task->decision.idp          ? task->decision.caller
+                       : requester->certificate_id ? requester->certificate_id
+                                                   : requester->peer;
+    if (!task->issuance->rate_limit || !task->decision.has_grant || !name)
+        return true;
+    refusal->retry_after_s =
+        rate_limit_take(task->issuance->rate_limit, task->decision.idp, name, clock_monotonic_us());
+    return refusal->retry_after_s == 0 ||
+           refuse(refusal, REFUSAL_RATE_LIMITED,
+                  "this caller asks for tokens too fast; reuse one until it expires");
 }
 
-static void on_log_caught_up(bool written, void *issuance)
+static bool authorize(struct task *task, struct dependency **may_help, struct refusal *refusal)
+{
+    const struct issuance *issuance = task->issuance;
+    struct requester *requester = task->requester;
+    CLEANUP(token_request_free) struct token_request request = { 0 };
+    bool well_formed = requester->hooks->read(requester, &request, refusal);
+    task->showed_token = request.caller_token.length > 0;
+    if (!well_formed || !dependencies_ready(issuance->loop, may_help, refusal))
+        return false;
+
+    OWNED_JWT jwt = { 0 };
+    struct caller caller;
+    if (task->showed_token
+            ? !verify_caller(issuance->trust, request.caller_token.data, &jwt, &caller, may_help, refusal)
+            : !requester->hooks->admit_anonymous(requester, refusal))
+        return false;
+
+    struct strings audiences = service_audiences(metadata_service(issuance->metadata));
+    struct decision_input input = { .defaults = &issuance->defaults,
+                                    .usual_audiences = &audiences,
+                                    .policy = issuance->trust ? issuance->trust->policy : NULL,
+                                    .caller = task->showed_token ? &caller : NULL,
+                                    .request = &request,
+                                    .now = clock_unix_seconds() };
+    bool granted = decide(&input, &task->decision, refusal);
+    return within_rate(task, refusal) && granted;
+}
+
+/* Waiting */
+
+/* One attempt of each dependency is waited for, and all of them within one deadline. */
+static bool wait_for(struct task *task, struct dependency *dependency)
+{
+    if (!dependency || (uintptr_t)dependency == task->awaited || !may_wait(task, WAIT_FOR_DEPENDENCY))
+        return false;
+    if (!task->awaited)
+        task->waiter.deadline = clock_monotonic_ms() + MAX_WAIT_MS;
+    task->awaited = (uintptr_t)dependency;
+    return dependency_await(dependency, &task->waiter);
+}
+
+static void schedule(struct task *task)
+{
+    struct scheduler *scheduler = task->issuance->loop->scheduler;
+    if (!task->issuance->closed &&
+        (scheduler_has_time(scheduler, LANE_TOKENS) || may_wait(task, WAIT_FOR_TURN)))
+        scheduler_submit(scheduler, LANE_TOKENS, &task->job);
+    else
+        shed(task, TOO_BUSY);
+}
+
+static void on_log_caught_up(bool written, void *task)
 {
     (void)written;
-    schedule(issuance);
+    schedule(task);
 }
 
-/* Verifying and signing are costly, and every request makes a line: so this is where a flood is held back. */
+/* Verifying and signing are costly, and every request makes a line: so this is where a flood is held back.
+ * It runs from the top after each wait, since the metadata and the policy may have changed meanwhile. */
 static void on_turn(void *arg)
 {
-    struct issuance *issuance = arg;
-    if (issuance->call.api->closed || clock_monotonic_ms() > issuance->queue_deadline) {
-        shed(issuance, TOO_BUSY);
-    } else if (!log_queue_is_behind()) {
-        decide(issuance);
-    } else if (request_may_wait(issuance->call.request)) {
-        issuance->log_waiter = (struct log_waiter){ .wake = on_log_caught_up, .arg = issuance };
-        log_queue_add(&(struct text){ 0 }, &issuance->log_waiter);
-    } else {
-        shed(issuance, TOO_BUSY);
+    struct task *task = arg;
+    struct refusal refusal = { 0 };
+    struct dependency *may_help = NULL;
+    bool behind = log_queue_is_behind();
+    if (task->issuance->closed || clock_monotonic_ms() > task->queue_deadline ||
+        (behind && !may_wait(task, WAIT_FOR_TURN))) {
+        shed(task, TOO_BUSY);
+    } else if (behind) {
+        task->log_waiter = (struct log_waiter){ .wake = on_log_caught_up, .arg = task };
+        log_queue_add(&(struct text){ 0 }, &task->log_waiter);
+    } else if (authorize(task, &may_help, &refusal)) {
+        sign(task);
+    } else if (!wait_for(task, may_help)) {
+        end_refused(task, &refusal);
     }
 }
 
 static void join_queue(void *arg)
 {
-    struct issuance *issuance = arg;
-    issuance->queue_deadline = clock_monotonic_ms() + MAX_QUEUE_MS;
-    schedule(issuance);
+    struct task *task = arg;
+    task->queue_deadline = clock_monotonic_ms() + MAX_QUEUE_MS;
+    schedule(task);
 }
 
-void issuance_start(const struct call *call, const struct token_dialect *dialect)
+void issuance_start(struct issuance *issuance, struct requester *requester)
 {
-    struct issuance *issuance = memory_new(1, sizeof *issuance);
-    issuance->call = *call;
-    issuance->dialect = dialect;
-    issuance->started_us = clock_monotonic_us();
-    issuance->job = (struct job){ .run = on_turn, .arg = issuance };
-    issuance->waiter = (struct dependency_waiter){ .wake = join_queue, .arg = issuance };
-    issuance->mint = (struct mint){ .done = on_minted, .arg = issuance };
-    caller_init(&issuance->caller, call->request);
-    request_add_reply_header(call->request, "Cache-Control", "no-store");
-    join_queue(issuance);
+    struct task *task = memory_new(1, sizeof *task);
+    task->issuance = issuance;
+    task->requester = requester;
+    task->started_us = clock_monotonic_us();
+    task->job = (struct job){ .run = on_turn, .arg = task };
+    task->waiter = (struct dependency_waiter){ .wake = join_queue, .arg = task };
+    join_queue(task);
+}
+
+void issuance_add_route(struct issuance *issuance, struct issuance_route *route)
+{
+    if (STAILQ_EMPTY(&issuance->routes))
+        STAILQ_INIT(&issuance->routes);
+    STAILQ_INSERT_TAIL(&issuance->routes, route, link);
 }

@@ -1,19 +1,70 @@
-/* The one way to a token, for both routes: dependencies, caller, rate, grant, signer, audit line, reply. */
+/* The one way to a token: request, dependencies, caller, decision, rate, signer, audit line. It knows nothing
+ * of how a request came, or of how its answer travels. */
 #pragma once
 
-#include "api/api.h"
-#include "api/wish.h"
+#include "issuance/decision.h"
+#include "issuance/rate_limit.h"
+#include "metadata/metadata.h"
+#include "sign/signer.h"
+#include "trust/trust.h"
 
-/* What differs between the routes. */
-struct token_dialect {
-    enum token_route route;
-    const char *path;
-    bool (*read_wish)(const struct call *call, struct wish *wish, struct denial *denial);
-    void (*write_token)(const struct minted *minted, const struct wish *wish, const struct service *service,
-                        struct text *body);
+enum { MAX_QUEUE_MS = 3000 }; /* a request that has waited so long for the CPU is shed */
+
+/* One way of asking, and what came of it. */
+struct issuance_route {
+    const char *name; /* in the audit line and the metrics */
+    uint64_t issued;
+    uint64_t refused[REFUSAL_COUNT];
+    struct histogram durations;
+    STAILQ_ENTRY(issuance_route) link;
 };
 
-extern const struct token_dialect admin_keys_dialect;
-extern const struct token_dialect exchange_dialect;
+/* Its owner fills in the first six, and owns them. */
+struct issuance {
+    struct loop *loop;
+    struct metadata *metadata;
+    struct signer *signer;
+    struct trust *trust;           /* NULL without a trust file */
+    struct rate_limit *rate_limit; /* NULL if off */
+    struct token_defaults defaults;
+    bool closed; /* the dependencies may be gone, and every request is refused */
+    struct histogram sign_durations;
+    STAILQ_HEAD(, issuance_route) routes;
+};
 
-void issuance_start(const struct call *call, const struct token_dialect *dialect);
+enum wait {
+    WAIT_FOR_TURN,       /* the CPU or the log */
+    WAIT_FOR_DEPENDENCY, /* before the caller is known */
+    WAIT_FOR_SIGNER,
+};
+
+struct requester;
+
+struct requester_hooks {
+    /* Called again after each wait for a dependency, since parsed a request can be many times its size. */
+    bool (*read)(struct requester *requester, struct token_request *request, struct refusal *refusal);
+    bool (*admit_anonymous)(struct requester *requester, struct refusal *refusal);
+    /* These three may be NULL. After `granted`, `read` is not called again, and we keep `cost` bytes. */
+    bool (*may_wait)(struct requester *requester, enum wait wait);
+    void (*granted)(struct requester *requester, size_t cost);
+    int (*status_of)(struct requester *requester, enum refusal_reason reason); /* for the audit line */
+    /* Words the answer, which is kept back until the audit line has been written. */
+    void (*format)(struct requester *requester, const struct minted *minted, struct text *answer);
+    /* Called once and last, with one of the two. */
+    void (*finish)(struct requester *requester, const struct text *answer, const struct refusal *refusal);
+};
+
+/* The first member of its owner's struct, which is kept until `finish`. Each string may be NULL. */
+struct requester {
+    const struct requester_hooks *hooks;
+    struct issuance_route *route;
+    const char *peer;
+    const char *certificate;
+    const char *certificate_id;
+};
+
+/* `route` must outlast `issuance`. */
+void issuance_add_route(struct issuance *issuance, struct issuance_route *route);
+
+/* `finish` may be called before this returns. */
+void issuance_start(struct issuance *issuance, struct requester *requester);

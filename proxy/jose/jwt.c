@@ -1,7 +1,7 @@
 #include "jose/jwt.h"
 
-#include "jose/jwks_packed.h"
-#include "jose/jws_verify.h"
+#include "jose/jwks.h"
+#include "jose/jws.h"
 
 enum {
     MAX_HEADER_VALUES = 100,

@@ -25,7 +25,7 @@ void jwt_free(struct jwt *jwt);
 /* Checks the form alone. Free `out` whatever the result. */
 MUST_CHECK bool jwt_parse(const char *token, struct jwt *out, struct error *error);
 
-enum signature_check { SIGNATURE_GOOD, SIGNATURE_BAD, SIGNATURE_KEY_UNKNOWN };
+enum signature_check { SIGNATURE_BAD, SIGNATURE_KEY_UNKNOWN, SIGNATURE_GOOD };
 
 /* Only ever uses `keys`: the header's jku, jwk, x5u and x5c are not looked at. */
 MUST_CHECK enum signature_check jwt_check_signature(const struct jwt *jwt, const struct jwks *keys,

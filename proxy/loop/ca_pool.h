@@ -3,9 +3,24 @@
 #pragma once
 
 #include <openssl/ssl.h>
+#include <stdbool.h>
+#include <stddef.h>
 
-#include "base/quota.h"
 #include "loop/watch.h"
+
+/* Bytes that many holders share, up to a limit. */
+
+struct quota {
+    size_t limit;
+    size_t small; /* a holder may have this much whatever the others took */
+    size_t used;
+};
+
+/* Whether a holder, whose bytes are already counted in `used`, may keep them. */
+static inline bool quota_allows(const struct quota *quota, size_t held)
+{
+    return held <= quota->small || quota->used <= quota->limit;
+}
 
 struct ca_pool;
 struct ca_file;

@@ -4,16 +4,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/time_text.h"
-#include "base/timer.h"
 
-const char *dependency_kind_name(enum dependency_kind kind)
-{
-    static const char *const names[] = {
-        [KIND_METADATA] = "metadata", [KIND_SIGNER] = "signer", [KIND_ISSUER] = "issuer"
-    };
-    return names[kind];
-}
+const struct dependency_traits dependency_traits[KIND_COUNT] = {
+    [KIND_METADATA] = { "metadata", "metadata", .always_listed = true, .awaited = "the service" },
+    [KIND_SIGNER] = { "signer", "signer", .always_listed = true }, /* a request always tries it */
+    [KIND_ISSUER] = { "issuer", "issuers", .always_listed = true, .many = true, .awaited = "the issuer",
+                      .awaited_unnamed = "an issuer" },
+};
 
 static void arm_timer(struct dependency *dependency)
 {
@@ -81,6 +78,7 @@ struct dependency *dependency_new(struct loop *loop, const struct dependency_opt
     dependency->kind = options->kind;
     dependency->gates_readiness = options->gates_readiness;
     dependency->attempt = options->attempt;
+    dependency->describe = options->describe;
     dependency->arg = options->arg;
     dependency->loop = loop;
     dependency->timer = must_have(evtimer_new(loop->base, on_timer, dependency));

@@ -2,11 +2,23 @@
 #pragma once
 
 #include "base/metrics.h"
+#include "base/string_list.h"
 #include "loop/loop.h"
 #include "probes/policies.h"
 
-enum dependency_kind { KIND_METADATA, KIND_SIGNER, KIND_ISSUER };
-const char *dependency_kind_name(enum dependency_kind kind);
+enum dependency_kind { KIND_METADATA, KIND_SIGNER, KIND_ISSUER, KIND_COUNT };
+
+struct dependency_traits {
+    const char *name;   /* in metrics and /statusz */
+    const char *check;  /* of readiness, which fails while one that gates it is unusable */
+    bool always_listed; /* else that check is listed only if there is such a dependency */
+    bool many;          /* so a report must say which one */
+    /* What stands before its name when a token has to wait for it. NULL if no token does. */
+    const char *awaited;
+    const char *awaited_unnamed; /* to say instead of both, if its name is an address */
+};
+
+extern const struct dependency_traits dependency_traits[KIND_COUNT];
 
 struct dependency_options {
     enum dependency_kind kind;
@@ -14,6 +26,8 @@ struct dependency_options {
     bool gates_readiness;
     struct dependency_policy policy;
     void (*attempt)(void *arg); /* must lead to one dependency_finish(); only ever called from the loop */
+    /* For the `check` command: what a success found, and any further lines. */
+    void (*describe)(void *arg, struct text *found, struct strings *notes);
     void *arg;
 };
 
@@ -24,6 +38,7 @@ struct dependency {
     enum dependency_kind kind;
     bool gates_readiness;
     void (*attempt)(void *arg);
+    void (*describe)(void *arg, struct text *found, struct strings *notes);
     void *arg;
     struct loop *loop;
     struct event *timer;

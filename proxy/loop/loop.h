@@ -13,6 +13,7 @@ struct loop {
     struct watcher *watcher;
     struct scheduler *scheduler;
     bool single_attempt;          /* try each dependency once, and never again */
+    bool stopping;                /* unready, but still serving */
     void (*on_change)(void *arg); /* some dependency may have changed state; may be NULL */
     void *arg;
     bool retry_statuses[HTTP_STATUS_LIMIT]; /* those that the operator calls transient */

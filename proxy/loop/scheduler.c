@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/timer.h"
 
 /* Under a limit of 100m this is the CPU of one period. A probe on a new connection needs two turns. */
 enum { SLICE_US = 10000 };

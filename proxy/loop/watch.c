@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/timer.h"
 
 enum {
     POLL_INTERVAL_MS = 500,

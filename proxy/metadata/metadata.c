@@ -96,6 +96,12 @@ static bool on_file_changed(void *arg, struct error *error)
     return true;
 }
 
+static void describe(void *metadata, struct text *found, struct strings *notes)
+{
+    (void)notes;
+    text_add_format(found, "service %s", metadata_service(metadata) ? metadata_service(metadata)->id : "");
+}
+
 struct metadata *metadata_new(struct loop *loop, const struct metadata_options *options, struct error *error)
 {
     struct fetcher_options fetcher_options = { .tls.ca_file = options->ca_file,
@@ -114,6 +120,7 @@ struct metadata *metadata_new(struct loop *loop, const struct metadata_options *
         .gates_readiness = true,
         .policy = policy_for_metadata(options->backoff, options->refresh_ms),
         .attempt = attempt,
+        .describe = describe,
         .arg = metadata,
     };
     metadata->dependency = dependency_new(loop, &dependency_options);

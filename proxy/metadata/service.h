@@ -22,3 +22,6 @@ struct service_choice {
 MUST_CHECK bool service_select(json_object *document, const struct service_choice *choice,
                                struct service *out, struct error *error);
 void service_free(struct service *service);
+
+/* Its audience ids, or else its own id. The list is borrowed. */
+struct strings service_audiences(const struct service *service);

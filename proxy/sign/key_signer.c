@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/pem.h"
-#include "jose/jws_sign.h"
+#include "jose/jws.h"
 
 struct key_signer {
     struct signer signer;
@@ -81,17 +81,24 @@ static void destroy(struct signer *signer)
     jws_signer_free(self->current);
 }
 
+const struct signer_type key_signer_type = { .name = "key",
+                                             .takes_claims = true,
+                                             .publishes_keys = true,
+                                             .mint = mint_token,
+                                             .check = check,
+                                             .destroy = destroy };
+
 struct signer *key_signer_new(struct loop *loop, const char *path, const struct signer_timing *timing,
                               struct error *error)
 {
     struct key_signer *self = memory_new(1, sizeof *self);
-    self->signer = (struct signer){ .kind = SIGNER_KEY, .mint = mint_token, .destroy = destroy };
+    self->signer.type = &key_signer_type;
     self->path = path;
     self->watch = path ? watch_new(loop->watcher, path, load, self) : NULL;
     if (!load(self, error)) {
         signer_free(&self->signer);
         return NULL;
     }
-    signer_start(&self->signer, loop, timing, check);
+    signer_start(&self->signer, loop, timing);
     return &self->signer;
 }

@@ -1,8 +1,42 @@
 #include "sign/plugin_signer.h"
 
 #include "base/clock.h"
-#include "sign/plugin_token.h"
+#include "jose/base64url.h"
 #include "sign/vault_check.h"
+
+void plugin_token_free(struct plugin_token *token)
+{
+    json_release(&token->payload);
+    strings_free(&token->scopes);
+}
+
+static bool read_claims(struct plugin_token *out)
+{
+    json_object *subject = json_member(out->payload, "sub");
+    json_object *issued_at = json_member(out->payload, "iat");
+    json_object *expires_at = json_member(out->payload, "exp");
+    json_object *scopes = json_member(out->payload, "scopes");
+    out->claims.subject = json_string(subject);
+    out->claims.jti = json_string_member(out->payload, "jti");
+    out->claims.scopes = scopes ? &out->scopes : NULL;
+    return (!subject || out->claims.subject) &&
+           (!issued_at || json_integer(issued_at, &out->claims.issued_at)) &&
+           (!expires_at || json_integer(expires_at, &out->claims.expires_at)) &&
+           (!scopes || json_strings(scopes, &out->scopes));
+}
+
+bool plugin_token_read(const char *token, struct plugin_token *out, struct error *error)
+{
+    const char *first_dot = strchr(token, '.');
+    const char *second_dot = first_dot ? strchr(first_dot + 1, '.') : NULL;
+    OWNED_TEXT payload = { 0 };
+    if (!second_dot || strchr(second_dot + 1, '.') || !is_visible_word(token) ||
+        !base64url_decode(first_dot + 1, (size_t)(second_dot - first_dot - 1), &payload))
+        return fail(error, "the token that Vault minted is not a JWT; check SIGN_PATH");
+    out->payload = json_parse_object(&payload, NULL, error);
+    return (out->payload && read_claims(out)) ||
+           fail(error, "the claims of the token that Vault minted do not decode; check the role's claims");
+}
 
 struct plugin_signer {
     struct signer signer;
@@ -44,7 +78,8 @@ static void deliver(struct plugin_mint *job, json_object *answer)
                     &(struct minted){ .status = MINT_BAD_ANSWER, .error = error.text });
         return;
     }
-    struct minted minted = { .token = token,
+    struct minted minted = { .status = MINT_OK,
+                             .token = token,
                              .id = request_id && *request_id ? request_id : "unknown",
                              .claims = &decoded.claims };
     finish_mint(job, &(struct attempt_result){ .outcome = OUTCOME_OK }, &minted);
@@ -118,19 +153,26 @@ static void destroy(struct signer *signer)
     memory_free(self->sign_path);
 }
 
+const struct signer_type plugin_signer_type = { .name = "plugin",
+                                                .takes_role = true,
+                                                .answers_later = true,
+                                                .mint = mint_token,
+                                                .check = check,
+                                                .destroy = destroy };
+
 struct signer *plugin_signer_new(struct loop *loop, const struct plugin_options *options, struct error *error)
 {
     struct vault *vault = vault_new(loop, &options->vault, error);
     if (!vault)
         return NULL;
     struct plugin_signer *self = memory_new(1, sizeof *self);
-    self->signer = (struct signer){ .kind = SIGNER_PLUGIN, .mint = mint_token, .destroy = destroy };
+    self->signer.type = &plugin_signer_type;
     self->options = *options;
     self->sign_path = url_join("", options->sign_path);
     self->vault = vault;
     self->check = (struct vault_check){
         .signer = &self->signer, .vault = vault, .list_paths = list_paths, .start_trial = start_trial
     };
-    signer_start(&self->signer, loop, &options->timing, check);
+    signer_start(&self->signer, loop, &options->timing);
     return &self->signer;
 }

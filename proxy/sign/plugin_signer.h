@@ -1,8 +1,22 @@
 /* Has Vault's JWT secrets plugin mint the token. The role decides every claim. */
 #pragma once
 
+#include "base/json.h"
+#include "jose/claims.h"
 #include "sign/signer.h"
 #include "vault/client.h"
+
+/* The claims of a token that the plugin made. It is not verified: it came straight from Vault. */
+
+struct plugin_token {
+    struct claims claims; /* points into the other two */
+    json_object *payload;
+    struct strings scopes;
+};
+
+/* Free `out`, which starts zeroed, whatever the result. */
+MUST_CHECK bool plugin_token_read(const char *token, struct plugin_token *out, struct error *error);
+void plugin_token_free(struct plugin_token *token);
 
 /* What is pointed to must outlast the signer. */
 struct plugin_options {
@@ -15,3 +29,5 @@ struct plugin_options {
 
 struct signer *plugin_signer_new(struct loop *loop, const struct plugin_options *options,
                                  struct error *error);
+
+extern const struct signer_type plugin_signer_type;

@@ -6,30 +6,33 @@ void signer_free(struct signer *signer)
         return;
     if (signer->dependency)
         dependency_stop(signer->dependency);
-    signer->destroy(signer);
+    signer->type->destroy(signer);
     dependency_free(signer->dependency);
     jwks_free(&signer->keys);
     text_free(&signer->keys_json);
     memory_free(signer);
 }
 
-const char *signer_kind_name(enum signer_kind kind)
+static void describe(void *arg, struct text *found, struct strings *notes)
 {
-    static const char *const names[] = {
-        [SIGNER_KEY] = "key", [SIGNER_PLUGIN] = "plugin", [SIGNER_TRANSIT] = "transit"
-    };
-    return names[kind];
+    (void)notes;
+    const struct signer *signer = arg;
+    text_add(found, signer->type->name);
+    if (signer->unproven)
+        text_add(found,
+                 ", but unproven: Vault does not answer sys/capabilities-self for this token, so only a "
+                 "mint can tell whether it is alive and may sign; give it Vault's default policy");
 }
 
-void signer_start(struct signer *signer, struct loop *loop, const struct signer_timing *timing,
-                  void (*check)(void *signer))
+void signer_start(struct signer *signer, struct loop *loop, const struct signer_timing *timing)
 {
     struct dependency_options options = {
         .kind = KIND_SIGNER,
         .name = "signer",
         .gates_readiness = true,
         .policy = policy_for_signer(timing->backoff, timing->grace_ms),
-        .attempt = check,
+        .attempt = signer->type->check,
+        .describe = describe,
         .arg = signer,
     };
     signer->dependency = dependency_new(loop, &options);
@@ -45,8 +48,10 @@ void signer_publish(struct signer *signer, struct jwks *keys)
 
 void mint_succeed(const struct mint *mint, const char *token)
 {
-    mint->done(&(struct minted){ .token = token, .id = mint->claims.jti, .claims = &mint->claims },
-               mint->arg);
+    mint->done(
+        &(struct minted){
+            .status = MINT_OK, .token = token, .id = mint->claims.jti, .claims = &mint->claims },
+        mint->arg);
 }
 
 void mint_fail(const struct mint *mint, enum mint_status status, const char *error)

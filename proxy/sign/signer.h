@@ -1,4 +1,4 @@
-/* What turns claims into a token. The three kinds look the same from here. */
+/* What turns claims into a token. Every kind looks the same from here. */
 #pragma once
 
 #include "jose/claims.h"
@@ -7,12 +7,11 @@
 
 enum { MINT_TIMEOUT_MS = 5000 };
 
-enum signer_kind { SIGNER_KEY, SIGNER_PLUGIN, SIGNER_TRANSIT };
-
 enum mint_status {
-    MINT_OK,
-    MINT_UNAVAILABLE, /* waiting may help */
     MINT_BAD_ANSWER,
+    MINT_UNAVAILABLE, /* waiting may help */
+    MINT_REFUSED,     /* it works, but will not give this token */
+    MINT_OK,
 };
 
 /* Borrowed for the length of the callback. */
@@ -21,31 +20,43 @@ struct minted {
     const char *error;
     const char *token;
     const char *id;
-    /* What the token says. From the plugin any of it may be absent: NULL, or a time of 0. */
+    /* What the token says. Unless the signer takes claims, any of it may be absent: NULL, or a time of 0. */
     const struct claims *claims;
 };
 
 /* The caller keeps this, and all that it points to, until `done` is called. */
 struct mint {
-    struct claims claims; /* the plugin ignores them */
-    const char *role;     /* the plugin's only input */
+    struct claims claims; /* for a signer that takes claims */
+    const char *role;     /* for one that takes a role */
     void (*done)(const struct minted *minted, void *arg);
     void *arg;
 };
 
+struct signer;
+
+/* What a kind of signer can do. */
+struct signer_type {
+    const char *name;
+    bool takes_claims;   /* we decide them; else it does, and no request can narrow them */
+    bool takes_role;     /* a rule names that, instead of scopes */
+    bool publishes_keys; /* through us */
+    bool keys_may_lag;   /* another replica may sign with a key that we have not read yet */
+    bool answers_later;
+    void (*mint)(struct signer *signer, const struct mint *mint); /* ends once, perhaps before it returns */
+    void (*check)(void *signer);                                  /* one attempt of its dependency */
+    void (*destroy)(struct signer *signer);                       /* fails the mints under way */
+};
+
 /* The first member of each kind's own struct. */
 struct signer {
-    enum signer_kind kind;
-    void (*mint)(struct signer *signer, const struct mint *mint); /* ends once, perhaps before it returns */
-    void (*destroy)(struct signer *signer);                       /* fails the mints under way */
+    const struct signer_type *type;
     struct dependency *dependency;
-    struct jwks keys; /* those we publish; the plugin's are not known to us */
+    struct jwks keys; /* those we publish */
     struct text keys_json;
     bool unproven; /* a single attempt passed, but only a mint could show that it can sign */
 };
 
 void signer_free(struct signer *signer);
-const char *signer_kind_name(enum signer_kind kind);
 
 /* The rest is for the signers themselves. */
 
@@ -55,8 +66,7 @@ struct signer_timing {
     int64_t grace_ms;
 };
 
-void signer_start(struct signer *signer, struct loop *loop, const struct signer_timing *timing,
-                  void (*check)(void *signer));
+void signer_start(struct signer *signer, struct loop *loop, const struct signer_timing *timing);
 void signer_publish(struct signer *signer, struct jwks *keys); /* takes the keys */
 void mint_succeed(const struct mint *mint, const char *token);
 void mint_fail(const struct mint *mint, enum mint_status status, const char *error);

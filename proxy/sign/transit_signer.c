@@ -4,8 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/timer.h"
-#include "sign/transit_batch.h"
+#include "sign/transit.h"
 #include "sign/vault_check.h"
 
 enum {
@@ -327,6 +326,15 @@ static char *path_for(const struct transit_options *options, const char *action)
     return url_join("", path);
 }
 
+const struct signer_type transit_signer_type = { .name = "transit",
+                                                 .takes_claims = true,
+                                                 .publishes_keys = true,
+                                                 .keys_may_lag = true,
+                                                 .answers_later = true,
+                                                 .mint = mint_token,
+                                                 .check = check,
+                                                 .destroy = destroy };
+
 struct signer *transit_signer_new(struct loop *loop, const struct transit_options *options,
                                   struct error *error)
 {
@@ -334,7 +342,7 @@ struct signer *transit_signer_new(struct loop *loop, const struct transit_option
     if (!vault)
         return NULL;
     struct transit_signer *self = memory_new(1, sizeof *self);
-    self->signer = (struct signer){ .kind = SIGNER_TRANSIT, .mint = mint_token, .destroy = destroy };
+    self->signer.type = &transit_signer_type;
     self->vault = vault;
     self->check = (struct vault_check){ .signer = &self->signer,
                                         .vault = vault,
@@ -346,6 +354,6 @@ struct signer *transit_signer_new(struct loop *loop, const struct transit_option
     self->sign_path = path_for(options, "sign");
     self->linger = must_have(evtimer_new(loop->base, on_lingered, self));
     TAILQ_INIT(&self->queue);
-    signer_start(&self->signer, loop, &options->timing, check);
+    signer_start(&self->signer, loop, &options->timing);
     return &self->signer;
 }

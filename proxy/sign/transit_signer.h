@@ -14,3 +14,5 @@ struct transit_options {
 
 struct signer *transit_signer_new(struct loop *loop, const struct transit_options *options,
                                   struct error *error);
+
+extern const struct signer_type transit_signer_type;

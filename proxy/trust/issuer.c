@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "http_client/document.h"
-#include "jose/jwks_parse.h"
+#include "jose/jwks.h"
 
 enum { MIN_REFRESH_MS = 60 * 1000, DEFAULT_REFRESH_MS = 5 * 60 * 1000, MAX_REFRESH_MS = 60 * 60 * 1000 };
 
@@ -113,7 +113,8 @@ static void on_keys(const struct document *document, void *arg)
         finish_with_error(issuer, OUTCOME_PERMANENT, &error);
     } else {
         issuer->refresh_ms = issuer_refresh_delay(document->max_age_ms);
-        dependency_finish(issuer->dependency, &(struct attempt_result){ .refresh_ms = issuer->refresh_ms });
+        dependency_finish(issuer->dependency, &(struct attempt_result){ .outcome = OUTCOME_OK,
+                                                                        .refresh_ms = issuer->refresh_ms });
     }
 }
 
@@ -171,6 +172,14 @@ static void attempt(void *arg)
     }
 }
 
+static void describe(void *arg, struct text *found, struct strings *notes)
+{
+    const struct issuer *issuer = arg;
+    text_add_format(found, "usable keys: %zu", issuer->keys.count);
+    for (size_t i = 0; i < issuer->skipped.count; i++)
+        strings_take(notes, string_join("skipped ", issuer->skipped.items[i]));
+}
+
 struct issuer *issuer_new(struct loop *loop, const struct issuer_source *source,
                           const struct issuer_options *options, struct error *error)
 {
@@ -193,6 +202,7 @@ struct issuer *issuer_new(struct loop *loop, const struct issuer_source *source,
                                                      .policy = policy_for_issuer(source->resolve, backoff,
                                                                                  source->attempts),
                                                      .attempt = attempt,
+                                                     .describe = describe,
                                                      .arg = issuer };
     if (!options->may_end_process) {
         dependency_options.policy.max_attempts = 0;
@@ -225,11 +235,6 @@ struct dependency *issuer_dependency(const struct issuer *issuer)
 const struct jwks *issuer_keys(const struct issuer *issuer)
 {
     return dependency_usable(issuer->dependency) ? &issuer->keys : NULL;
-}
-
-const struct strings *issuer_skipped_keys(const struct issuer *issuer)
-{
-    return &issuer->skipped;
 }
 
 struct jwks *issuer_held_keys(struct issuer *issuer)

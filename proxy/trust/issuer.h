@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http_client/fetch.h"
-#include "jose/jwks_packed.h"
+#include "jose/jwks.h"
 #include "trust/policy.h"
 
 struct issuer_options {
@@ -23,8 +23,6 @@ struct dependency *issuer_dependency(const struct issuer *issuer);
 /* NULL while it is unresolved, or once refreshing has failed for a day. */
 const struct jwks *issuer_keys(const struct issuer *issuer);
 
-/* A line on each key that cannot be used; empty unless the loop makes a single attempt. */
-const struct strings *issuer_skipped_keys(const struct issuer *issuer);
 /* Those in hand, whether or not they may be used. */
 struct jwks *issuer_held_keys(struct issuer *issuer);
 

@@ -17,16 +17,6 @@ void grant_free(struct grant *grant)
     string_release(&grant->role);
 }
 
-char *trusted_issuer_subject(const struct trusted_issuer *issuer, const char *callers_own)
-{
-    return string_join(issuer->subject_prefix ? issuer->subject_prefix : "", callers_own);
-}
-
-int64_t grant_ttl_s(const struct grant *grant, int64_t default_ttl_s)
-{
-    return grant->ttl_s > 0 ? grant->ttl_s : default_ttl_s;
-}
-
 void trust_policy_free(struct trust_policy *policy)
 {
     if (!policy)
@@ -70,4 +60,5 @@ void issuer_source_free(struct issuer_source *source)
     memory_free(source->jwks_url);
     memory_free(source->ca_file);
     memory_free(source->bearer_token_file);
+    *source = (struct issuer_source){ 0 };
 }

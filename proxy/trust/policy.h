@@ -1,10 +1,9 @@
 /* What the trust file says: whose tokens we believe, and what each caller gets. Plain data. */
 #pragma once
 
-#include "base/arena.h"
 #include "base/json.h"
+#include "base/memory.h"
 #include "probes/policies.h"
-#include "trust/heads.h"
 
 #define DISCOVERY_PATH ".well-known/openid-configuration"
 
@@ -20,18 +19,10 @@ struct issuer_source {
     unsigned attempts;
 };
 
-/* The rules that cannot hold unless this claim starts with one of their heads. */
-struct claim_index {
-    size_t claim; /* in the policy's claim_names */
-    struct heads heads;
-};
-
 struct trusted_issuer {
     struct issuer_source source;
     struct strings audiences;
-    char *subject_prefix;        /* may be NULL */
-    struct claim_index *indexes; /* each of its rules is in one; see rule_index.h */
-    size_t index_count;
+    char *subject_prefix;  /* may be NULL */
     bool cut_off;          /* see trust_cut_off_others() */
     struct issuer *issuer; /* set and owned by the `struct trust` that uses this policy */
 };
@@ -52,7 +43,7 @@ enum pattern_kind {
 
 struct pattern {
     char *text;
-    uint32_t head; /* the length before its first '*' */
+    uint32_t prefix_length; /* before its first '*' */
     enum pattern_kind kind;
 };
 
@@ -77,8 +68,9 @@ struct trust_policy {
     size_t issuer_count;
     struct rule *rules;
     size_t rule_count;
-    struct strings claim_names; /* each once, so that a token's claim is looked up once for all rules */
-    struct arena arena;         /* holds every string and list above, but for the list of claim_names */
+    const struct rule_index *index; /* see rules_prepare() */
+    struct strings claim_names;     /* each once, so that a token's claim is looked up once for all rules */
+    struct arena arena;             /* holds every string and list above, but for the list of claim_names */
 };
 
 /* With that many zeroed entries. */
@@ -87,10 +79,6 @@ void trust_policy_free(struct trust_policy *policy);
 
 struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *policy, const char *url);
 void grant_free(struct grant *grant); /* for one that is not in a policy */
-
-/* What a caller's token gets from us. The subject is a new string. */
-char *trusted_issuer_subject(const struct trusted_issuer *issuer, const char *callers_own);
-int64_t grant_ttl_s(const struct grant *grant, int64_t default_ttl_s);
 
 struct issuer_source issuer_source_copy(const struct issuer_source *source);
 bool issuer_source_equal(const struct issuer_source *a, const struct issuer_source *b);

@@ -1,16 +1,19 @@
 #include "trust/rules.h"
 
+#include <limits.h>
+#include <stdlib.h>
+
 bool pattern_matches(const struct pattern *pattern, const char *value, size_t length)
 {
-    if (length < pattern->head || memcmp(pattern->text, value, pattern->head) != 0)
+    if (length < pattern->prefix_length || memcmp(pattern->text, value, pattern->prefix_length) != 0)
         return false;
-    const char *piece = pattern->text + pattern->head;
+    const char *piece = pattern->text + pattern->prefix_length;
     if (!*piece)
-        return length == pattern->head;
+        return length == pattern->prefix_length;
 
     /* Taking each middle piece at its first place never loses a match, so there is no backtracking. */
     const char *end = value + length;
-    value += pattern->head;
+    value += pattern->prefix_length;
     for (piece++;; piece++) {
         size_t size = strcspn(piece, "*");
         size_t left = (size_t)(end - value);
@@ -119,15 +122,115 @@ static bool rule_holds(const struct rule *rule, const struct token_claims *claim
     return true;
 }
 
-static void mark_candidates(const struct claim_index *index, const struct token_claims *claims,
-                            bool *candidates)
+/* The index files each rule under what one of its claims must start with, so that a token meets few rules in
+ * full. It is sorted by claim, and then as a dictionary is. */
+
+struct prefix {
+    const char *text; /* not terminated */
+    uint32_t length;
+    uint32_t claim;
+    uint32_t rule;
+};
+
+struct rule_index {
+    size_t count;
+    struct prefix prefixes[];
+};
+
+static uint32_t fixed_length(const struct pattern *pattern)
 {
-    const struct claim *claim = look_up(claims, index->claim);
-    heads_mark(&index->heads, claim->string ? claim->string : "", candidates);
-    for (size_t i = 0; i < json_array_length(claim->value); i++) {
-        const char *element = json_string(json_object_array_get_idx(claim->value, i));
-        if (element)
-            heads_mark(&index->heads, element, candidates);
+    return pattern->kind == PATTERN_STRING ? pattern->prefix_length : 0;
+}
+
+/* The one that is sure to fix most of its value. Any would be correct, since all must hold. */
+static const struct condition *most_telling_condition(const struct rule *rule)
+{
+    const struct condition *best = rule->conditions;
+    uint32_t best_length = 0;
+    for (const struct condition *each = best; each < rule->conditions + rule->condition_count; each++) {
+        uint32_t shortest = each->accepts_true || each->accepts_false ? 0 : UINT32_MAX;
+        for (size_t i = 0; i < each->pattern_count; i++)
+            if (fixed_length(&each->patterns[i]) < shortest)
+                shortest = fixed_length(&each->patterns[i]);
+        if (shortest > best_length) {
+            best = each;
+            best_length = shortest;
+        }
+    }
+    return best;
+}
+
+static int in_index_order(const void *first, const void *second)
+{
+    const struct prefix *a = first;
+    const struct prefix *b = second;
+    if (a->claim != b->claim)
+        return a->claim < b->claim ? -1 : 1;
+    int order = memcmp(a->text, b->text, a->length < b->length ? a->length : b->length);
+    return order ? order : (a->length > b->length) - (a->length < b->length);
+}
+
+void rules_prepare(struct trust_policy *policy)
+{
+    size_t room = 0;
+    for (size_t i = 0; i < policy->rule_count; i++)
+        room += most_telling_condition(&policy->rules[i])->pattern_count + 1;
+    struct rule_index *index = arena_array(&policy->arena, 1, sizeof *index + room * sizeof(struct prefix));
+    for (uint32_t i = 0; i < policy->rule_count; i++) {
+        const struct condition *condition = most_telling_condition(&policy->rules[i]);
+        if (condition->accepts_true || condition->accepts_false) /* a value of any type starts with "" */
+            index->prefixes[index->count++] = (struct prefix){ "", 0, condition->claim, i };
+        for (size_t j = 0; j < condition->pattern_count; j++) {
+            const struct pattern *pattern = &condition->patterns[j];
+            index->prefixes[index->count++] =
+                (struct prefix){ pattern->text, fixed_length(pattern), condition->claim, i };
+        }
+    }
+    qsort(index->prefixes, index->count, sizeof *index->prefixes, in_index_order);
+    policy->index = index;
+}
+
+/* The first from `low` up to `high` that is of a later claim, or has at least `byte` at `depth`. */
+static const struct prefix *first_from(const struct prefix *low, const struct prefix *high, size_t depth,
+                                       int byte)
+{
+    for (const struct prefix *first = low; low < high;) {
+        const struct prefix *middle = low + (high - low) / 2;
+        if (middle->claim == first->claim && (byte > UCHAR_MAX || (unsigned char)middle->text[depth] < byte))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void mark_prefixes_of(const char *value, const struct prefix *low, const struct prefix *high,
+                             bool *marks)
+{
+    /* Those from `low` up to `high` start with `depth` bytes of the value. Any that end there come first. */
+    for (size_t depth = 0; low < high; depth++) {
+        for (; low < high && low->length == depth; low++)
+            marks[low->rule] = true;
+        int byte = (unsigned char)value[depth];
+        if (!byte)
+            break;
+        low = first_from(low, high, depth, byte);
+        high = first_from(low, high, depth, byte + 1);
+    }
+}
+
+static void mark_candidates(const struct rule_index *index, const struct token_claims *claims, bool *marks)
+{
+    const struct prefix *end = index->prefixes + index->count;
+    for (const struct prefix *low = index->prefixes, *high; low < end; low = high) {
+        high = first_from(low, end, 0, UCHAR_MAX + 1);
+        const struct claim *claim = look_up(claims, low->claim);
+        mark_prefixes_of(claim->string ? claim->string : "", low, high, marks);
+        for (size_t i = 0; i < json_array_length(claim->value); i++) {
+            const char *element = json_string(json_object_array_get_idx(claim->value, i));
+            if (element)
+                mark_prefixes_of(element, low, high, marks);
+        }
     }
 }
 
@@ -138,8 +241,8 @@ const struct rule *rules_match(const struct trust_policy *policy, const struct t
     struct token_claims claims = { policy, json,
                                    memory_new(policy->claim_names.count, sizeof *claims.known) };
     bool *candidates = memory_new(policy->rule_count, sizeof *candidates);
-    for (size_t i = 0; i < issuer->index_count; i++)
-        mark_candidates(&issuer->indexes[i], &claims, candidates);
+    if (policy->index)
+        mark_candidates(policy->index, &claims, candidates);
     const struct rule *match = NULL;
     for (size_t i = 0; !match && i < policy->rule_count; i++)
         if (candidates[i] && policy->rules[i].issuer == issuer && rule_holds(&policy->rules[i], &claims))

@@ -3,6 +3,9 @@
 
 #include "trust/policy.h"
 
+/* Once, when the policy has been read without an error. Until then no rule matches. */
+void rules_prepare(struct trust_policy *policy);
+
 /* The first rule of `issuer` whose conditions all hold for the claims in `json`, or NULL. */
 const struct rule *rules_match(const struct trust_policy *policy, const struct trusted_issuer *issuer,
                                json_object *json);

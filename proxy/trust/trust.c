@@ -2,8 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/string_index.h"
-#include "trust/rules.h"
+#include "base/string_list.h"
 
 enum {
     QUOTA_BYTES = 32 * 1024 * 1024,
@@ -141,55 +140,26 @@ static void bound_unpacked_keys(const struct trust_policy *policy)
         jwks_repack(issuer_held_keys(policy->issuers[i].issuer));
 }
 
-static bool has_reserved_subject(const struct trust *trust, const struct trusted_issuer *issuer,
-                                 const struct jwt *jwt)
+enum verification trust_verify(const struct trust *trust, struct jwt *jwt, int64_t now,
+                               const struct trusted_issuer **issuer, struct error *error)
 {
-    OWNED_STRING subject = trust->reserved_subject ? trusted_issuer_subject(issuer, jwt->subject) : NULL;
-    return subject && same_string(subject, trust->reserved_subject);
-}
-
-static enum verdict verify(const struct trust_policy *policy, const struct trusted_issuer *issuer,
-                           struct jwt *jwt, int64_t now, struct error *error)
-{
-    if (!issuer || issuer->cut_off) {
+    const struct trusted_issuer *entry = trust_policy_find_issuer(trust->policy, jwt->issuer);
+    *issuer = entry && !entry->cut_off ? entry : NULL;
+    if (!*issuer) {
         error_set(error, "the token's issuer \"%.200s\" is not configured here", jwt->issuer);
-        return VERDICT_INVALID;
+        return TOKEN_INVALID;
     }
-    const struct jwks *keys = issuer_keys(issuer->issuer);
+    const struct jwks *keys = issuer_keys(entry->issuer);
     if (!keys) {
         error_set(error, "the issuer %s is configured but not resolved yet; try again later",
-                  issuer->source.url);
-        return VERDICT_UNRESOLVED;
+                  entry->source.url);
+        return TOKEN_ISSUER_UNRESOLVED;
     }
     size_t unpacked = jwks_unpacked_count(keys);
     enum signature_check check = jwt_check_signature(jwt, keys, error);
     if (jwks_unpacked_count(keys) > unpacked)
-        bound_unpacked_keys(policy);
-    switch (check) {
-    case SIGNATURE_KEY_UNKNOWN:
-        return VERDICT_KEY_UNKNOWN;
-    case SIGNATURE_GOOD:
-        if (jwt_check_claims(jwt, &issuer->audiences, now, error))
-            return VERDICT_NO_RULE;
-        break;
-    case SIGNATURE_BAD:
-        return VERDICT_KEY_DIFFERS;
-    }
-    return VERDICT_INVALID;
-}
-
-struct judgement trust_judge(const struct trust *trust, struct jwt *jwt, int64_t now, struct error *error)
-{
-    struct judgement judgement = { .issuer = trust_policy_find_issuer(trust->policy, jwt->issuer) };
-    judgement.verdict = verify(trust->policy, judgement.issuer, jwt, now, error);
-    if (judgement.verdict != VERDICT_NO_RULE)
-        return judgement;
-    judgement.subject_is_reserved = has_reserved_subject(trust, judgement.issuer, jwt);
-    if (!judgement.subject_is_reserved)
-        judgement.rule = rules_match(trust->policy, judgement.issuer, jwt->claims);
-    if (judgement.rule)
-        judgement.verdict = VERDICT_GRANTED;
-    else
-        error_set(error, "the token is valid, but nothing is granted to this caller; ask the operator");
-    return judgement;
+        bound_unpacked_keys(trust->policy);
+    if (check != SIGNATURE_GOOD)
+        return check == SIGNATURE_KEY_UNKNOWN ? TOKEN_KEY_UNKNOWN : TOKEN_KEY_DIFFERS;
+    return jwt_check_claims(jwt, &entry->audiences, now, error) ? TOKEN_GENUINE : TOKEN_INVALID;
 }

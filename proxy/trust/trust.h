@@ -13,7 +13,6 @@ struct trust {
     struct quota quota;
     struct ca_file **early_files; /* opened for a policy that is not applied yet */
     size_t early_count;
-    const char *reserved_subject; /* that of anonymous callers, if we write it; set by whoever makes this */
 };
 
 struct trust *trust_new(struct loop *loop, struct backoff required, struct backoff optional);
@@ -31,21 +30,15 @@ void trust_end_preparing(struct trust *trust);
  * in force, those admit nobody from now on. A URL that is new may be a slip, and then nothing changes. */
 void trust_cut_off_others(struct trust *trust, const struct strings *urls);
 
-enum verdict {
-    VERDICT_GRANTED,
-    VERDICT_INVALID,
-    VERDICT_UNRESOLVED,  /* a fetch may change these three */
-    VERDICT_KEY_DIFFERS, /* an issuer may replace a key and keep its kid */
-    VERDICT_KEY_UNKNOWN,
-    VERDICT_NO_RULE,
+enum verification {
+    TOKEN_INVALID,
+    TOKEN_ISSUER_UNRESOLVED, /* a fetch may change these three */
+    TOKEN_KEY_UNKNOWN,
+    TOKEN_KEY_DIFFERS, /* an issuer may replace a key and keep its kid */
+    TOKEN_GENUINE,
 };
 
-struct judgement {
-    enum verdict verdict;
-    const struct trusted_issuer *issuer; /* NULL if it is not configured */
-    const struct rule *rule;             /* NULL unless granted */
-    bool subject_is_reserved;            /* why no rule was tried */
-};
-
-/* Judges a parsed token by the keys in hand. `error` says why not, and tells nothing of the rules. */
-struct judgement trust_judge(const struct trust *trust, struct jwt *jwt, int64_t now, struct error *error);
+/* Checks a parsed token against the keys in hand, and looks at no rule. `issuer` is set to the one that it
+ * names, or to NULL if that is not configured. */
+MUST_CHECK enum verification trust_verify(const struct trust *trust, struct jwt *jwt, int64_t now,
+                                          const struct trusted_issuer **issuer, struct error *error);

@@ -1,7 +1,14 @@
 /* Talks to Vault by its clients' conventions: headers, one redirect, and patience with an election. */
 #pragma once
 
+#include "base/error.h"
+#include "base/string_list.h"
 #include "vault/reply.h"
+
+/* VAULT_HEADERS: what a gateway before Vault wants to see on each call. */
+
+/* Adds a line for each member of the JSON object. The error never repeats a value, which may be a secret. */
+MUST_CHECK bool vault_headers_parse(const char *json, struct strings *lines, struct error *error);
 
 struct vault_http_options {
     const char *address; /* http, https or unix */
@@ -31,3 +38,9 @@ void vault_http_free(struct vault_http *http);
 /* `token` is copied, and may be NULL or empty. `done` is called once, perhaps before this returns. */
 void vault_http_send(struct vault_http *http, const struct vault_request *request, const char *token,
                      vault_done *done, void *arg);
+
+/* Ends the token of our own login, once nothing uses it. */
+
+/* Runs the loop until Vault has answered or `deadline` has come, and logs the result. */
+void vault_revoke(struct loop *loop, const struct vault_http_options *options, const char *token,
+                  int64_t deadline);

@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/json_write.h"
 #include "base/log.h"
-#include "base/time_text.h"
 #include "vault/token.h"
 
 enum {
@@ -31,7 +30,8 @@ struct login {
 static void finish_with_lease(struct login *self, int64_t lease_ms)
 {
     self->expires_at = lease_ms > 0 ? self->asked_at + lease_ms : DEPENDENCY_NEVER;
-    struct attempt_result result = { .refresh_ms = lease_ms > 0 ? lease_ms / 2 : DEPENDENCY_NEVER };
+    struct attempt_result result = { .outcome = OUTCOME_OK,
+                                     .refresh_ms = lease_ms > 0 ? lease_ms / 2 : DEPENDENCY_NEVER };
     dependency_finish(self->source.dependency, &result);
 }
 
@@ -171,6 +171,12 @@ static void free_source(struct vault_token *source)
     memory_free(self);
 }
 
+static void describe(void *arg, struct text *found, struct strings *notes)
+{
+    (void)arg, (void)notes;
+    text_add(found, "logged in");
+}
+
 struct vault_token *vault_login_new(struct loop *loop, struct vault_http *http,
                                     const struct vault_login_options *options)
 {
@@ -182,6 +188,7 @@ struct vault_token *vault_login_new(struct loop *loop, struct vault_http *http,
                                                      .name = "vault-login",
                                                      .policy = policy_for_signer(options->backoff, 0),
                                                      .attempt = attempt,
+                                                     .describe = describe,
                                                      .arg = self };
     self->source =
         (struct vault_token){ get, refused, free_source, dependency_new(loop, &dependency_options) };

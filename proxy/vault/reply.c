@@ -92,6 +92,7 @@ void vault_reply_read(struct fetch_result *result, const char *path, struct vaul
     }
     if (result->status == 200 && (reply->json = fetch_result_json(result))) {
         reply->problem = VAULT_FINE;
+        reply->outcome = OUTCOME_OK;
         return;
     }
     reply->error = result->error;

@@ -4,7 +4,6 @@
 #include "http_client/fetch.h"
 
 enum vault_problem {
-    VAULT_FINE,
     VAULT_UNAVAILABLE, /* no answer, sealed, overloaded, or we have no token */
     VAULT_NOT_YET,     /* an election, or a replica that lags: worth asking again at once */
     VAULT_DEAD_TOKEN,
@@ -12,6 +11,7 @@ enum vault_problem {
     VAULT_NOT_FOUND,
     VAULT_REJECTED, /* any other status */
     VAULT_GARBLED,  /* 200, but not JSON */
+    VAULT_FINE,
 };
 
 /* Whether time alone fixes it. RETRY_STATUSES changes a reply's outcome, but never its problem. */

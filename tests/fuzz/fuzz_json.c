@@ -2,7 +2,7 @@
 #include <strings.h>
 
 #include "base/json.h"
-#include "base/json_scan.h"
+#include "base/json_text.h"
 #include "base/json_write.h"
 #include "base/utf8.h"
 #include "fuzz.h"

@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "jose/jwks_parse.h"
+#include "jose/jwks.h"
 
 /* A key that we accept is strong, and survives being published and read again. */
 static void check_key(const struct jwk *jwk)

@@ -1,7 +1,7 @@
 /* The short values of settings and replies: durations, timestamps, addresses, URLs and Vault paths. */
 #include <strings.h>
 
-#include "base/time_text.h"
+#include "base/clock.h"
 #include "fuzz.h"
 #include "net/address.h"
 #include "net/url.h"

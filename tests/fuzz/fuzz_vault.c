@@ -4,8 +4,8 @@
 #include "fuzz.h"
 #include "http_client/failure.h"
 #include "jose/base64url.h"
-#include "sign/plugin_token.h"
-#include "sign/transit_batch.h"
+#include "sign/plugin_signer.h"
+#include "sign/transit.h"
 #include "vault/reply.h"
 
 enum { BODY_AT = 4, NOW = 1800000000, SETTLE_S = 90, YEAR_S = 365 * 24 * 3600 };

@@ -1,7 +1,7 @@
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/text.h"
-#include "base/time_text.h"
 #include "runner.h"
 
 START_TEST(durations_read_as_people_type_them)

@@ -1,6 +1,6 @@
 #include "documents.h"
 #include "jose/base64url.h"
-#include "jose/jwks_parse.h"
+#include "jose/jwks.h"
 
 /* The generator of P-256, which is as good a public key as any. */
 #define X "axfR8uEsQkf4vOblY6RA8ncDfYEt6zOg9KE5RdiYwpY"

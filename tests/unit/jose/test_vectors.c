@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "documents.h"
-#include "jose/jwks_parse.h"
-#include "jose/jws_verify.h"
+#include "jose/jwks.h"
+#include "jose/jws.h"
 #include "jose/jwt.h"
 
 enum { MESON_SKIP = 77 };

@@ -1,4 +1,4 @@
-#include "http_client/no_proxy.h"
+#include "http_client/http_proxy.h"
 #include "runner.h"
 
 static const struct {

@@ -1,7 +1,7 @@
 #include "runner.h"
 #undef fail /* Check has one too */
 #include "probes/policies.h"
-#include "sign/mint_record.h"
+#include "sign/vault_check.h"
 
 #define OWNED_RECORD CLEANUP(mint_record_free) struct mint_record
 

@@ -1,6 +1,6 @@
 #include "runner.h"
 #undef fail /* Check has one too */
-#include "sign/transit_key.h"
+#include "sign/transit.h"
 
 enum { SETTLE_S = 90 };
 

@@ -1,5 +1,6 @@
 #include "runner.h"
 #undef fail /* Check has one too */
+#include "http_client/failure.h"
 #include "vault/reply.h"
 
 #define ERRORS(text) "{\"errors\":[\"" text "\"]}"
@@ -35,7 +36,10 @@ START_TEST(reply_has_its_meaning)
     struct url url;
     struct error error;
     ck_assert(url_parse("http://vault.test", &url, &error));
-    struct fetch_result result = { .status = replies[_i].status, .length_known = true, .url = &url };
+    struct fetch_result result = { .outcome = outcome_of_status(replies[_i].status),
+                                   .status = replies[_i].status,
+                                   .length_known = true,
+                                   .url = &url };
     text_add(&result.body, replies[_i].body);
     struct vault_reply reply;
     vault_reply_read(&result, "transit/sign/key", &reply);

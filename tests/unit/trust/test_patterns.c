@@ -8,8 +8,8 @@ static bool matches(const char *text, const char *value)
 {
     OWNED_STRING own = string_copy(text);
     OWNED_STRING exact = string_copy(value); /* so that ASan sees a read past either end */
-    return pattern_matches(&(struct pattern){ .text = own, .head = (uint32_t)strcspn(own, "*") }, exact,
-                           strlen(exact));
+    return pattern_matches(&(struct pattern){ .text = own, .prefix_length = (uint32_t)strcspn(own, "*") },
+                           exact, strlen(exact));
 }
 
 static const struct {

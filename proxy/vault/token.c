@@ -1,7 +1,8 @@
+#include "vault/token.h"
+
 #include <errno.h>
 
 #include "base/file.h"
-#include "vault/token.h"
 
 struct token_file {
     struct vault_token source;
@@ -94,5 +95,36 @@ struct vault_token *vault_token_file_new(struct watcher *watcher, const char *pa
     self->source = (struct vault_token){ .get = get, .refused = refused, .free = free_source };
     self->path = path;
     self->watch = watch_new(watcher, path, on_changed, self);
+    return &self->source;
+}
+
+/* A token that never changes: VAULT_TOKEN, or none at all. */
+
+struct fixed_token {
+    struct vault_token source;
+    const char *token;
+};
+
+static const char *get_fixed(struct vault_token *source, struct vault_reply *why)
+{
+    (void)why;
+    return ((struct fixed_token *)source)->token;
+}
+
+static bool fixed_refused(struct vault_token *source, const char *token, bool dead)
+{
+    (void)source, (void)token, (void)dead;
+    return false;
+}
+
+static void free_fixed(struct vault_token *source)
+{
+    memory_free(source);
+}
+
+struct vault_token *vault_token_fixed_new(const char *token)
+{
+    struct fixed_token *self = memory_new(1, sizeof *self);
+    *self = (struct fixed_token){ { .get = get_fixed, .refused = fixed_refused, .free = free_fixed }, token };
     return &self->source;
 }

@@ -1,7 +1,8 @@
-/* The versions of a Transit key, and which of them may sign. No I/O. */
+/* What Transit is asked and what it answers: the versions of a key, and batches of signatures. No I/O. */
 #pragma once
 
 #include "base/json.h"
+#include "jose/claims.h"
 #include "jose/jwks.h"
 
 struct transit_version {
@@ -32,3 +33,27 @@ void transit_key_public_set(const struct transit_key *key, struct jwks *out);
  * learn of it; failing that, the oldest that Vault still signs with. NULL if there is none. */
 const struct transit_version *transit_key_signing_version(const struct transit_key *key, int64_t now,
                                                           int64_t settle_s);
+
+/* The request and the reply of transit/sign for several tokens at once. No I/O. */
+
+enum { TRANSIT_BATCH_MAX = 128 };
+
+struct transit_batch {
+    int64_t version;
+    struct jwk jwk;
+    struct text header;
+    struct text tokens[TRANSIT_BATCH_MAX]; /* unsigned, until transit_batch_complete() */
+    size_t count;
+    bool verified; /* one signature has been checked against `jwk` */
+    struct text body;
+};
+
+void transit_batch_begin(struct transit_batch *batch, const struct transit_version *version);
+void transit_batch_add(struct transit_batch *batch, const struct claims *claims);
+void transit_batch_add_trial(struct transit_batch *batch);   /* a text whose signature is of use to nobody */
+const char *transit_batch_body(struct transit_batch *batch); /* once, after the last add */
+
+/* Appends to token `index` its signature from Vault's `reply`. */
+MUST_CHECK bool transit_batch_complete(struct transit_batch *batch, size_t index, json_object *reply,
+                                       struct error *error);
+void transit_batch_free(struct transit_batch *batch);

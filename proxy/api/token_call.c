@@ -1,0 +1,175 @@
+#include "api/token_call.h"
+
+#include <strings.h>
+
+#include "net/form.h"
+
+static const struct http_error usual_errors[REFUSAL_COUNT] = {
+    [REFUSAL_BAD_REQUEST] = { 400, "invalid_request" },
+    [REFUSAL_GRANT_TYPE] = { 400, "unsupported_grant_type" },
+    [REFUSAL_NOT_READY] = { 503, "not_ready" },
+    [REFUSAL_OVERLOADED] = { 503, "signer_unavailable" },
+    [REFUSAL_BROWSER] = { 403, "access_denied" },
+    [REFUSAL_NO_TOKEN] = { 401, "invalid_token" },
+    [REFUSAL_INVALID_TOKEN] = { 401, "invalid_token" },
+    [REFUSAL_ISSUER_UNRESOLVED] = { 401, "issuer_unresolved" },
+    [REFUSAL_ISSUER_AWAITED] = { 503, "issuer_unresolved" },
+    [REFUSAL_NO_RULE] = { 403, "access_denied" },
+    [REFUSAL_SCOPE] = { 403, "access_denied" },
+    [REFUSAL_AUDIENCE] = { 403, "access_denied" },
+    [REFUSAL_LIFETIME] = { 403, "access_denied" },
+    [REFUSAL_RATE_LIMITED] = { 429, "rate_limited" },
+    [REFUSAL_SIGNER_UNAVAILABLE] = { 503, "signer_unavailable" },
+    [REFUSAL_SIGNER_ERROR] = { 502, "signer_error" },
+    [REFUSAL_SIGNER_REFUSED] = { 403, "access_denied" },
+};
+
+/* Under the names of either route, as people and their libraries spell them: "Scope", "scopes[]". */
+static bool looks_like_narrowing(const char *name)
+{
+    static const char *const names[] = { "scope",
+                                         "scopes",
+                                         "audience",
+                                         "audiences",
+                                         "resource",
+                                         "resources",
+                                         "ttl",
+                                         "aud",
+                                         "scp",
+                                         "expires_in",
+                                         "authorization_details" };
+    name += strspn(name, " \t");
+    size_t length = strcspn(name, " \t[");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (length == strlen(names[i]) && strncasecmp(name, names[i], length) == 0)
+            return true;
+    return false;
+}
+
+bool check_ignored_parameter(const char *name, const char *fix, struct refusal *refusal)
+{
+    return !looks_like_narrowing(name) ||
+           refuse(refusal, REFUSAL_BAD_REQUEST, "%.40s would not narrow the token here; %s", name, fix);
+}
+
+bool check_query(const struct token_call *call, struct refusal *refusal)
+{
+    OWNED_FORM query = { 0 };
+    if (!form_parse(request_query(call->call.request), &query, &refusal->error))
+        return refuse(refusal, REFUSAL_BAD_REQUEST, "the query is malformed (%s); leave it out",
+                      refusal->error.text);
+    for (size_t i = 0; i < query.names.count; i++)
+        if (!check_ignored_parameter(query.names.items[i],
+                                     "such parameters belong in the body, so leave out the query", refusal))
+            return false;
+    return true;
+}
+
+static struct token_call *call_of(struct requester *requester)
+{
+    return (struct token_call *)requester;
+}
+
+static bool read_request(struct requester *requester, struct token_request *request, struct refusal *refusal)
+{
+    return call_of(requester)->route->read(call_of(requester), request, refusal);
+}
+
+static bool admit_anonymous(struct requester *requester, struct refusal *refusal)
+{
+    const struct call *call = &call_of(requester)->call;
+    if (!call->api->admits_anonymous)
+        return refuse(refusal, REFUSAL_NO_TOKEN,
+                      "no token was shown; send one as \"Authorization: Bearer ...\"");
+    return !(call->api->on_loopback && request_header(call->request, "Origin")) ||
+           refuse(refusal, REFUSAL_BROWSER,
+                  "a request with an Origin header comes from a web page, which gets no anonymous token");
+}
+
+static bool may_wait(struct requester *requester, enum wait wait)
+{
+    const struct request *request = call_of(requester)->call.request;
+    return wait == WAIT_FOR_DEPENDENCY ? request_may_wait_unauthenticated(request)
+           : wait == WAIT_FOR_SIGNER   ? request_may_wait_with_grant(request)
+                                       : request_may_wait(request);
+}
+
+static void granted(struct requester *requester, size_t cost)
+{
+    request_replace_input(call_of(requester)->call.request, cost);
+}
+
+static struct http_error error_for(const struct token_call *call, enum refusal_reason reason)
+{
+    struct http_error own =
+        call->route->error_for ? call->route->error_for(call, reason) : (struct http_error){ 0 };
+    return own.status ? own : usual_errors[reason];
+}
+
+static int status_of(struct requester *requester, enum refusal_reason reason)
+{
+    return error_for(call_of(requester), reason).status;
+}
+
+static void format(struct requester *requester, const struct minted *minted, struct text *answer)
+{
+    call_of(requester)->route->write_token(call_of(requester), minted, answer);
+}
+
+/* Some clients fail on any other, and lose the error. */
+static void keep_to_oauth_characters(char *description)
+{
+    for (char *at = description; *at; at++)
+        if (*at == '"')
+            *at = '\'';
+        else if (*at == '\\' || (unsigned char)*at < ' ' || (unsigned char)*at > '~')
+            *at = '?';
+}
+
+static void reply_refused(const struct token_call *call, const struct refusal *refusal)
+{
+    struct request *request = call->call.request;
+    struct http_error error = error_for(call, refusal->reason);
+    if (refusal->retry_after_s > 0) {
+        OWNED_STRING seconds = string_format("%d", refusal->retry_after_s);
+        request_add_reply_header(request, "Retry-After", seconds);
+    }
+    if (error.status == 401) /* RFC 6750 section 3.1: no error code if no token was shown */
+        request_add_reply_header(request, "WWW-Authenticate",
+                                 refusal->reason == REFUSAL_NO_TOKEN
+                                     ? "Bearer realm=\"token-issuer-proxy\""
+                                     : "Bearer realm=\"token-issuer-proxy\", error=\"invalid_token\"");
+    bool discreet = *refusal->without_addresses && call_hides_addresses(&call->call);
+    OWNED_STRING description = string_copy(discreet ? refusal->without_addresses : refusal->error.text);
+    if (call->route->oauth)
+        keep_to_oauth_characters(description);
+    call_reply_error(&call->call, error.status, error.code, description);
+}
+
+static void finish(struct requester *requester, const struct text *answer, const struct refusal *refusal)
+{
+    struct token_call *call = call_of(requester);
+    if (answer)
+        call_reply(&call->call, 200, CONTENT_JSON, text_string(answer));
+    else
+        reply_refused(call, refusal);
+    memory_free(call->peer);
+    client_identity_free(&call->certificate);
+    memory_free(call);
+}
+
+void token_call_start(const struct call *call, const struct token_route *route)
+{
+    static const struct requester_hooks hooks = { read_request, admit_anonymous, may_wait, granted,
+                                                  status_of,    format,          finish };
+    struct token_call *self = memory_new(1, sizeof *self);
+    self->call = *call;
+    self->route = route;
+    /* Now: the connection may go before the audit line is written. */
+    self->peer = string_copy(request_peer(call->request));
+    request_client_identity(call->request, &self->certificate);
+    self->requester = (struct requester){ &hooks, &call->api->counts[call->route].issuance, self->peer,
+                                          self->certificate.name, self->certificate.id };
+    request_add_reply_header(call->request, "Cache-Control", "no-store");
+    issuance_start(call->api->issuance, &self->requester);
+}

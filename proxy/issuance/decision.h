@@ -1,0 +1,93 @@
+/* From a caller's claims, the policy and a request to the claims of a token. It is pure: no I/O, no clock,
+ * and no state. The routes and `explain` share it, so they cannot disagree. */
+#pragma once
+
+#include "jose/claims.h"
+#include "trust/policy.h"
+
+/* What a caller asks for. It starts zeroed; what stays so is not narrowed. */
+struct token_request {
+    struct text caller_token;
+    struct strings scopes;
+    struct strings audiences;
+    int64_t ttl_s;
+};
+
+void token_request_free(struct token_request *request);
+
+enum refusal_reason {
+    REFUSAL_BAD_REQUEST,
+    REFUSAL_GRANT_TYPE,
+    REFUSAL_NOT_READY,
+    REFUSAL_OVERLOADED,
+    REFUSAL_BROWSER,
+    REFUSAL_NO_TOKEN,
+    REFUSAL_INVALID_TOKEN,
+    REFUSAL_ISSUER_UNRESOLVED,
+    REFUSAL_ISSUER_AWAITED,
+    REFUSAL_NO_RULE,
+    REFUSAL_SCOPE,
+    REFUSAL_AUDIENCE,
+    REFUSAL_LIFETIME,
+    REFUSAL_RATE_LIMITED,
+    REFUSAL_SIGNER_UNAVAILABLE,
+    REFUSAL_SIGNER_ERROR,
+    REFUSAL_SIGNER_REFUSED,
+    REFUSAL_COUNT,
+};
+
+extern const char *const refusal_names[REFUSAL_COUNT]; /* in the audit log and the metrics */
+
+struct refusal {
+    enum refusal_reason reason;
+    struct error error;         /* goes to the log and to the caller */
+    char without_addresses[96]; /* to say instead, if not empty, where the error may show one of ours */
+    int retry_after_s;          /* 0 if waiting will not help */
+};
+
+/* For `return refuse(refusal, REFUSAL_..., format, ...)`. */
+#define refuse(refusal, why, ...) ((refusal)->reason = (why), fail(&(refusal)->error, __VA_ARGS__))
+
+/* What the settings say of every token. All is borrowed. */
+struct token_defaults {
+    const char *issuer;
+    const char *anonymous_subject;
+    bool subject_is_reserved;     /* since anonymous callers are admitted */
+    struct grant anonymous_grant; /* also lends its lifetime to rules that name none */
+    bool sets_claims;             /* else the signer does, and only the rule is decided */
+};
+
+/* A caller whose token is genuine. All is borrowed. */
+struct caller {
+    const struct trusted_issuer *issuer;
+    json_object *claims;
+    const char *subject;
+    int64_t expires_at;
+};
+
+struct decision_input {
+    const struct token_defaults *defaults;
+    const struct strings *usual_audiences; /* the service's; empty if they are not known */
+    const struct trust_policy *policy;
+    const struct caller *caller; /* NULL for an anonymous one that is admitted */
+    const struct token_request *request;
+    int64_t now;
+};
+
+/* It starts zeroed, and must not move. It keeps what is known even of a caller who is refused, for the audit
+ * line; but not the caller's claims, which parsed can be a hundred times their size. */
+struct decision {
+    char *caller;   /* its subject, after its issuer's prefix */
+    char *idp;      /* NULL for an anonymous caller */
+    bool has_grant; /* though it may have asked for more */
+    char *rule;
+    size_t rules_tried;      /* of the policy's, those before this one did not match */
+    const char *why_no_rule; /* for the operator alone, where no rule was at fault */
+    char *role;
+    struct strings scopes;
+    struct strings audiences;
+    struct claims claims; /* all but the jti; it points into the rest */
+};
+
+MUST_CHECK bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal);
+void decision_free(struct decision *decision);
