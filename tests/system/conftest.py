@@ -5,11 +5,14 @@ import contextlib
 import pytest
 
 from harness.crypto import Authority, new_key, pem
+from harness.limits import RELEASE_BINARY
 from harness.namespace import PrivateNetwork
 from harness.nvcf import SIGN_PATH, VAULT_TOKEN, MetadataService, Plugin
 from harness.proxy import BINARY, ISSUER, Proxy
-from harness.support import ReservedPort, replace_file
+from harness.support import ReservedPort, replace_file, require_program
+from harness.trust import QUICK_RETRIES, Provider, TrustFile
 from harness.vault import Vault
+from harness.vault_setup import JwtAuth, Relay, Transit, unique
 
 QUICK = {"LISTEN_ADDR": "127.0.0.1:0", "RETRY_INITIAL": "20ms", "RETRY_MAX": "100ms"}
 PROXIES = pytest.StashKey()
@@ -117,3 +120,70 @@ def vault(tmp_path_factory):
 def own_vault(own, tmp_path):
     """A Vault for this test alone, not started yet."""
     return own(Vault(tmp_path))
+
+
+@pytest.fixture
+def transit(vault):
+    return Transit(vault)
+
+
+@pytest.fixture
+def relay(vault, own):
+    return own(Relay(vault)).up()
+
+
+@pytest.fixture
+def auth(vault, tmp_path):
+    return JwtAuth(vault, tmp_path)
+
+
+@pytest.fixture
+def vault_proxy(metadata, launch):
+    """Starts a proxy that has every setting but its signer's."""
+    base = {"LISTEN_ADDR": "127.0.0.1:0", "RETRY_INITIAL": "50ms", "RETRY_MAX": "200ms", "RATE_LIMIT": 0,
+            "SERVICE_METADATA_URL": metadata.services_url}
+    return lambda *arguments, **settings: launch(*arguments, **{**base, **settings})
+
+
+@pytest.fixture
+def transit_proxy(vault_proxy, tmp_path):
+    """transit_proxy(transit) starts a proxy that signs with it, under a token from a file of its own."""
+    def start(transit, *arguments, **settings):
+        base = {"VAULT_ADDR": transit.vault.url, "TRANSIT_MOUNT": transit.name, "TRANSIT_KEY": "tokens",
+                "TOKEN_ISSUER": ISSUER}
+        if "VAULT_TOKEN_FILE" not in settings:
+            base["VAULT_TOKEN_FILE"] = replace_file(tmp_path / unique("token"), transit.new_token())
+        return vault_proxy(*arguments, **{**base, **settings})
+    return start
+
+
+@pytest.fixture
+def idp(own):
+    return own(Provider()).up()
+
+
+@pytest.fixture
+def late_idp(own):
+    """A provider that refuses connections until up()."""
+    return own(Provider())
+
+
+@pytest.fixture
+def trust_file(tmp_path):
+    return TrustFile(tmp_path / "trust.json")
+
+
+@pytest.fixture
+def trusting(key_proxy, trust_file):
+    """Starts a proxy that trusts one provider. `entry` and `rule` are changes to the provider's own."""
+    def start(provider, *arguments, entry=None, rule=None, **settings):
+        path = trust_file.write([provider.entry(**(entry or {}))], [provider.rule(**(rule or {}))])
+        return key_proxy(*arguments, **{"TRUST_FILE": path, **QUICK_RETRIES, **settings})
+    return start
+
+
+@pytest.fixture
+def release_build(monkeypatch):
+    """ASan maps terabytes, holds freed memory back, and turns core dumps off by itself."""
+    require_program(str(RELEASE_BINARY))
+    monkeypatch.setattr("harness.proxy.BINARY", RELEASE_BINARY)

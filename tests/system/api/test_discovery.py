@@ -7,8 +7,6 @@ import pytest
 from harness.proxy import DISCOVERY_ROUTE, JWKS_ROUTE, KEYS_ROUTE
 from harness.trust import EXCHANGE_ROUTE, FORM, exchange, exchange_form, resolved
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 OAUTH_ROUTE = "/.well-known/oauth-authorization-server"
 
 

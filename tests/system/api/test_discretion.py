@@ -7,8 +7,6 @@ from harness.proxy import KEYS_ROUTE
 from harness.standin import hang_up
 from harness.trust import EXCHANGE_ROUTE, FORM, bearer, exchange, exchange_form, resolved
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 PROBES = {"PROBE_ADDR": "127.0.0.1:0"}
 NARROWING = ["scope", "scopes", "audience", "audiences", "resource", "ttl", "Scope", "scopes[]", "sc%6fpe",
              "aud", "expires_in"]

@@ -12,8 +12,6 @@ from harness.trust import (
     EXCHANGE_ROUTE, FORM, GRANT_TYPE, TOKEN_TYPE, bearer, exchange, exchange_form, exchanged_claims, resolved,
 )
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 RESOURCE = "https://api.test/v1"
 
 

@@ -6,8 +6,6 @@ from harness.nvcf import NVCF_ID, ROLE, SIGN_PATH
 from harness.standin import answer
 from harness.trust import AUDIENCE, Provider, explain
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 
 class TestCheck:
     def test_sound_setup_gets_a_line_for_each_dependency(self, trusting, idp, metadata):

@@ -8,8 +8,6 @@ from cryptography.hazmat.primitives import serialization
 from harness.crypto import new_key, pem
 from harness.support import replace_file
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 
 def block(label, der):
     return f"-----BEGIN {label}-----\n{base64.encodebytes(der).decode()}-----END {label}-----\n".encode()

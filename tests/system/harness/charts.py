@@ -10,7 +10,7 @@ from harness.support import ROOT, require_program
 CHART = ROOT / "charts/token-issuer-proxy"
 LIBRARY = ROOT / "charts/token-issuer-sidecar"
 EXAMPLE = ROOT / "charts/sidecar-example"
-RELEASED = ROOT / "tests/system/released_charts"
+RELEASED = ROOT / "tests/system/charts/released"
 
 METADATA = "metadata.url=http://api-keys/v1/services"
 KEY = "signer.key.secretName=keys"

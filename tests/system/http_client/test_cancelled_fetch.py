@@ -6,8 +6,6 @@ from harness.standin import Server, hang
 
 pytestmark = pytest.mark.libraries
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 
 def test_removing_an_issuer_closes_the_connection_of_its_fetch(trusting, idp, trust_file, own):
     hung = own(Server(hang)).up()

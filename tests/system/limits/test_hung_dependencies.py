@@ -14,8 +14,6 @@ from harness.standin import Gate, Server, answer, hang
 from harness.support import replace_file, require_program, wait_for
 from harness.trust import NO_RETRIES, Provider, bearer
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 MANY = 255  # issuers; one more is the limit
 OK = b"HTTP/1.1 200 OK\r\n"
 

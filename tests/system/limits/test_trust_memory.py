@@ -16,8 +16,6 @@ from harness.standin import redirect
 from harness.support import replace_file, require_program
 from harness.trust import Provider, bearer, resolved
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 NAMES = ["".join(each) for each in itertools.product(string.ascii_letters, repeat=3)]
 ISSUER = {"url": "i", "jwks_url": "http://127.0.0.1:1", "audiences": ["a"], "resolve": "on-demand"}
 

@@ -9,8 +9,6 @@ from harness.steady_load import SteadyLoad
 from harness.support import PATIENCE, wait_for
 from harness.trust import bearer, resolved
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 UNKNOWN_ROLE = answer(400, {"errors": ["unknown role"]})
 REFUSALS = {"403": answer(403, DENIED), "404": answer(404, {"errors": []})}
 

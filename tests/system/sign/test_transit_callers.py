@@ -2,8 +2,6 @@
 
 from harness.trust import bearer, exchange, exchanged_claims, resolved
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 
 def test_a_rule_bounds_what_transit_signs(transit_proxy, transit, idp, trust_file):
     path = trust_file.write([idp.entry(subject_prefix="idp:")], [idp.rule(ttl="15m")])

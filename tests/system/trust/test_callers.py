@@ -16,8 +16,6 @@ from harness.proxy import KEYS_ROUTE
 from harness.standin import Gate
 from harness.trust import AUDIENCE, EXCHANGE_ROUTE, Provider, bearer, exchange, exchanged_claims, resolved
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 RSA_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
 
 

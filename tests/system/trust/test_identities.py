@@ -8,8 +8,6 @@ import pytest
 from harness.support import replace_file
 from harness.trust import bearer, exchange, exchanged_claims, explain, resolved
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 ANYONE = {"claims": {"sub": "*"}}
 ANONYMOUS = {"ALLOW_ANONYMOUS": "true", "TOKEN_SCOPES": "read"}
 CONTROLS = re.compile("[\x80-\x9f\u2028\u2029]")

@@ -15,8 +15,6 @@ from harness.standin import Gate, Server, answer, redirect
 from harness.support import PATIENCE, ROOT, mount_secret, replace_file, wait_for
 from harness.trust import NO_RETRIES, Provider, bearer, exchange, issuer_states, ready_gauge, resolved
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 VECTORS = ROOT.parent / "shared" / "vectors"
 
 

@@ -13,8 +13,6 @@ from harness.trust import (
     issuer_states, ready_gauge, resolved,
 )
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 ON_DEMAND = {"resolve": "on-demand"}
 
 

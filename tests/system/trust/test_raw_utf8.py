@@ -10,7 +10,6 @@ from harness.nvcf import service
 from harness.standin import answer
 from harness.trust import AUDIENCE, bearer, exchanged_claims, resolved
 
-pytest_plugins = ["harness.trust_fixtures"]
 pytestmark = pytest.mark.libraries
 
 NAMES = ["Zoë", "渡辺", "𠮷田"]  # two, three and four bytes to a character

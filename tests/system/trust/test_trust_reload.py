@@ -14,8 +14,6 @@ from harness.trust import (
     resolved,
 )
 
-pytest_plugins = ["harness.trust_fixtures"]
-
 
 @pytest.fixture
 def reload(trust_file):
