@@ -17,9 +17,10 @@ os.environ.setdefault("TOKEN_ISSUER_PROXY", str(ROOT / "build/release/token-issu
 sys.path.insert(0, str(ROOT / "tests/system"))
 
 from harness.crypto import Authority  # noqa: E402
-from harness.limits import KIB, MIB, Crowd, Estate, client_hello, memory  # noqa: E402
+from harness.limits import KIB, MIB, Crowd, client_hello, memory  # noqa: E402
 from harness.proxy import KEYS_ROUTE, Proxy  # noqa: E402
 from harness.support import replace_file  # noqa: E402
+from harness.trust import Realms  # noqa: E402
 
 SIZES = {"usual": (10, 100, 20, 1229), "ten times": (100, 1000, 200, 12 * KIB)}
 
@@ -50,8 +51,8 @@ def cost_ms(proxy: Proxy, count: int, ask: Callable[[], int], status: int) -> fl
 
 
 def measure_size(directory: Path, issuers: int, rules: int, keys: int, token_size: int) -> dict[str, float]:
-    with contextlib.closing(Estate(issuers, rules, keys).up()) as estate, \
-            running(directory, TRUST_FILE=replace_file(directory / "trust.json", estate.trust)) as proxy:
+    with contextlib.closing(Realms(issuers, rules, keys).up()) as realms, \
+            running(directory, TRUST_FILE=replace_file(directory / "trust.json", realms.trust)) as proxy:
         proxy.wait_until(lambda: sum("issuer" in line for line in proxy.logs(msg="dependency ready"))
                          == issuers, "every issuer")
         figures = {"start until all keys are in, CPU ms": cpu_ms(proxy)}
@@ -59,8 +60,8 @@ def measure_size(directory: Path, issuers: int, rules: int, keys: int, token_siz
             def token_us(header: dict[str, str], status: int) -> float:
                 return 1000 * cost_ms(
                     proxy, 300, lambda: caller.request("POST", KEYS_ROUTE, None, header).status, status)
-            figures["token issued, CPU µs"] = token_us(estate.bearer(token_size), 200)
-            figures["token over the limit refused, CPU µs"] = token_us(estate.bearer(25 * KIB), 401)
+            figures["token issued, CPU µs"] = token_us(realms.bearer(token_size), 200)
+            figures["token over the limit refused, CPU µs"] = token_us(realms.bearer(25 * KIB), 401)
             figures["/metrics, CPU ms"] = cost_ms(
                 proxy, 20, lambda: caller.request("GET", "/metrics").status, 200)
         figures["peak memory, MiB"] = memory(proxy) / MIB

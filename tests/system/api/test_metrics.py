@@ -8,10 +8,11 @@ import pytest
 import yaml
 
 from harness.charts import LEAST, helm_template, render
-from harness.limits import Estate, metric
+from harness.limits import metric
 from harness.proxy import KEYS_ROUTE
 from harness.standin import answer
 from harness.support import ROOT, replace_file, require_program
+from harness.trust import Realms
 
 OURS = {"job": "test-token-issuer-proxy", "namespace": "api-keys"}
 POD = {**OURS, "pod": "one"}
@@ -29,14 +30,14 @@ def manual():
 
 
 @pytest.fixture
-def estate(own):
-    return own(Estate(issuers=2, keys=3)).up()
+def realms(own):
+    return own(Realms(issuers=2, keys=3)).up()
 
 
 @pytest.fixture
-def proxy(key_proxy, estate, tmp_path):
-    trust = replace_file(tmp_path / "trust.json", estate.trust)
-    return estate.wait_resolved(key_proxy(TRUST_FILE=trust, PROBE_ADDR="127.0.0.1:0"))
+def proxy(key_proxy, realms, tmp_path):
+    trust = replace_file(tmp_path / "trust.json", realms.trust)
+    return realms.wait_resolved(key_proxy(TRUST_FILE=trust, PROBE_ADDR="127.0.0.1:0"))
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +45,8 @@ def rules():
     return render(*LEAST, "prometheusRule.enabled=true")["PrometheusRule"]["spec"]
 
 
-def test_counts_follow_the_requests(proxy, estate):
-    for header in [estate.bearer(), estate.bearer(), estate.bearer(sub="stranger"), None]:
+def test_counts_follow_the_requests(proxy, realms):
+    for header in [realms.bearer(), realms.bearer(), realms.bearer(sub="stranger"), None]:
         proxy.mint(headers=header)
     proxy.get("/stranger")
     assert metric(proxy, "tokens_issued_total", route=KEYS_ROUTE) == 2
@@ -54,7 +55,7 @@ def test_counts_follow_the_requests(proxy, estate):
     assert metric(proxy, "requests_total", route="other", code=404) == 1
     assert metric(proxy, "request_duration_seconds_bucket", le="+Inf") == 4
     assert metric(proxy, "sign_duration_seconds_count") == 2
-    assert [metric(proxy, "issuer_keys", issuer=url) for url in estate.urls] == [1, 3]
+    assert [metric(proxy, "issuer_keys", issuer=url) for url in realms.urls] == [1, 3]
     text = proxy.probe("/metrics").text
     assert "stranger" not in text
     promtool("check", "metrics", text=text)
@@ -77,10 +78,10 @@ def test_gauges_follow_a_dependency(plugin_proxy, metadata):
     proxy.wait_until(lambda: gauges() == [1, 1, 1], "the metadata to go stale")
 
 
-def test_issuer_name_is_escaped(key_proxy, estate, tmp_path):
-    trust = json.loads(estate.trust)
+def test_issuer_name_is_escaped(key_proxy, realms, tmp_path):
+    trust = json.loads(realms.trust)
     trust["issuers"][0]["url"] = 'a"b\\c'
-    proxy = estate.wait_resolved(key_proxy(TRUST_FILE=replace_file(tmp_path / "t.json", json.dumps(trust))))
+    proxy = realms.wait_resolved(key_proxy(TRUST_FILE=replace_file(tmp_path / "t.json", json.dumps(trust))))
     text = proxy.probe("/metrics").text
     assert r'issuer="a\"b\\c"' in text
     promtool("check", "metrics", text=text)

@@ -7,6 +7,7 @@ libssl     the TLS client beneath it, which can send a KeyUpdate
 log_relay  a log reader that can stall
 standin    a scriptable loopback server and the ways in which it can misbehave
 nvcf       stand-ins for NVCF's metadata service and signing plugin
+trust      the identity provider, trust files, and callers with its tokens
 crypto     signing keys and a certificate authority
 vault      a real Vault
 namespace  a private network with its own DNS

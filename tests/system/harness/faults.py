@@ -38,9 +38,9 @@ def garbled(behaviour, rng):
     def garbling(call):
         send = call.reply
 
-        def reply(status, body):
+        def reply(status, body, headers=None):
             document = json.loads(body) if isinstance(body, (str, bytes)) else body
-            send(status, json.dumps(garble(document, rng)))
+            send(status, json.dumps(garble(document, rng)), headers)
         call.reply = reply
         behaviour(call)
     return garbling

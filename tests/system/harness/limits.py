@@ -1,7 +1,6 @@
-"""What the tests of limits share with tests/bench/scaling.py: crowds, memory, metrics and large inputs."""
+"""What the tests of limits share with tests/bench/scaling.py: crowds, memory and metrics."""
 
 import contextlib
-import json
 import re
 import resource
 import select
@@ -9,15 +8,10 @@ import signal
 import socket
 import ssl
 import subprocess
-import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import jwt
-
 from .client import abort, encode_request
-from .crypto import new_key
-from .standin import Server
 from .support import PATIENCE, ROOT, require_program
 
 KIB = 1024
@@ -118,39 +112,3 @@ class Crowd:
     def close(self):
         for sock in self.sockets:
             abort(sock)
-
-
-class Estate(Server):
-    """Many issuers on one server. The last has all the keys and rules, and its last key and rule fit."""
-
-    def __init__(self, issuers=1, rules=1, keys=1):
-        super().__init__(self.serve_keys)
-        self._key = new_key()
-        self.urls = [f"{self.url}/{n}" for n in range(issuers)]
-        self.kid = f"key-{keys - 1}"
-        self.subject = f"team-{rules - 1}:job"
-        jwk = json.loads(jwt.algorithms.ECAlgorithm.to_jwk(self._key.public_key()))
-        self.keys = [{**jwk, "kid": f"key-{n}"} for n in range(keys)]
-        self.trust = json.dumps({
-            "issuers": [{"url": url, "jwks_url": url + "/keys", "audiences": ["proxy"],
-                         "subject_prefix": f"{n}:"} for n, url in enumerate(self.urls)],
-            "rules": [{"name": f"rule-{n}", "issuer": self.urls[-1], "claims": {"sub": f"team-{n}:*"},
-                       "scopes": ["read"]} for n in range(rules)],
-        })
-
-    def serve_keys(self, call):
-        call.reply(200, {"keys": self.keys if self.urls[-1] + "/keys" == self.url + call.target
-                         else self.keys[:1]})
-
-    def wait_resolved(self, proxy):
-        proxy.wait_until(lambda: metric(proxy, "dependency_ready", kind="issuer") == len(self.urls),
-                         "every issuer")
-        return proxy.ready()
-
-    def bearer(self, size=0, kid=None, **claims):
-        """An Authorization header, whose token is padded with group names to about `size` bytes."""
-        groups = [f"group-{n:021}" for n in range(max(size - 300, 0) // 40)]
-        claims = {"iss": self.urls[-1], "aud": "proxy", "sub": self.subject, "exp": int(time.time()) + 3600,
-                  "groups": groups, **claims}
-        token = jwt.encode(claims, self._key, "ES256", {"kid": kid or self.kid})
-        return {"Authorization": f"Bearer {token}"}

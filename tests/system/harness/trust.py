@@ -40,12 +40,14 @@ class Provider(Server):
         self.key_set_headers = {}
         self.on_keys = self.list_keys
         self.keys = []
+        self.private_keys = {}  # by kid
         self.add_key()
 
     def add_key(self, algorithm="ES256", key=None, **changes):
         """Publishes a key, and signs with it from now on."""
         self.key = key or new_key(algorithm)
         self.algorithm, self.kid = algorithm, uuid.uuid4().hex
+        self.private_keys[self.kid] = self.key
         kind = {"RS": "RSA", "PS": "RSA", "ES": "EC", "Ed": "OKP"}[algorithm[:2]]
         jwk = JsonWebKey.import_key(public_pem(self.key), {"kty": kind}).as_dict()
         self.keys.append(without_none({**jwk, "kid": self.kid, "alg": algorithm, **changes}))
@@ -66,12 +68,13 @@ class Provider(Server):
     def list_keys(self, call):
         call.reply(200, {"keys": self.keys}, self.key_set_headers)
 
-    def token(self, header=None, lifetime=7200, **changes):
+    def token(self, header=None, lifetime=7200, key=None, **changes):
         claims = {"iss": self.issuer, "sub": "alice", "aud": AUDIENCE, "exp": int(time.time()) + lifetime}
-        return self.sign(without_none({**claims, **changes}), header)
+        return self.sign(without_none({**claims, **changes}), header, key)
 
-    def sign(self, claims, header=None):
-        return jwt.encode(claims, self.key, self.algorithm, without_none({"kid": self.kid, **(header or {})}))
+    def sign(self, claims, header=None, key=None):
+        header = without_none({"kid": self.kid, **(header or {})})
+        return jwt.encode(claims, key or self.key, self.algorithm, header)
 
     def entry(self, **changes):
         return without_none({"url": self.issuer, "audiences": [AUDIENCE], **changes})
@@ -79,6 +82,40 @@ class Provider(Server):
     def rule(self, **changes):
         rule = {"issuer": self.issuer, "claims": {"sub": "alice"}, "scopes": ["read", "write"]}
         return without_none({**rule, **changes})
+
+
+class Realms(Provider):
+    """A provider under many issuer URLs, and a trust file for them.
+
+    The last URL has all the keys and rules, and its last key and rule fit.
+    """
+
+    def __init__(self, issuers=1, rules=1, keys=1):
+        super().__init__()
+        self.urls = [f"{self.url}/{n}" for n in range(issuers)]
+        self.issuer, self.kid, self.subject = self.urls[-1], f"key-{keys - 1}", f"team-{rules - 1}:job"
+        self.keys = [{**self.keys[0], "kid": f"key-{n}"} for n in range(keys)]
+        self.trust = json.dumps({
+            "issuers": [self.entry(url=url, jwks_url=url + "/keys", subject_prefix=f"{n}:")
+                        for n, url in enumerate(self.urls)],
+            "rules": [self.rule(name=f"rule-{n}", claims={"sub": f"team-{n}:*"}, scopes=["read"])
+                      for n in range(rules)],
+        })
+
+    def route(self, call):
+        is_last = self.url + call.target == self.issuer + "/keys"
+        call.reply(200, {"keys": self.keys if is_last else self.keys[:1]})
+
+    def wait_resolved(self, proxy):
+        proxy.wait_until(lambda: metric(proxy, "dependency_ready", kind="issuer") == len(self.urls),
+                         "every issuer")
+        return proxy.ready()
+
+    def bearer(self, size=0, kid=None, **claims):
+        """An Authorization header, whose token is padded with group names to about `size` bytes."""
+        groups = [f"group-{n:021}" for n in range(max(size - 300, 0) // 40)]
+        token = self.token({"kid": kid or self.kid}, **{"sub": self.subject, "groups": groups, **claims})
+        return {"Authorization": f"Bearer {token}"}
 
 
 class TrustFile:

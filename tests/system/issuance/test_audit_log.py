@@ -13,9 +13,10 @@ import pytest
 
 from harness import proxy as harness
 from harness.client import Connection, accepts_connections, encode_request
-from harness.limits import Crowd, Estate, metric
+from harness.limits import Crowd, metric
 from harness.proxy import KEYS_ROUTE, SANITIZER_OPTIONS
 from harness.support import PATIENCE, replace_file, wait_for
+from harness.trust import Realms
 
 LOG_IS_DOWN = (503, "signer_unavailable")
 
@@ -183,11 +184,11 @@ def test_a_file_that_was_full_works_again_with_no_caller(own, port, tmp_path):
 
 @pytest.mark.parametrize("size, count", [(600, 1000), (5000, 400)])
 def test_no_line_is_dropped_while_the_log_takes_writes(key_proxy, own, tmp_path, size, count):
-    estate = own(Estate()).up()
-    proxy = estate.wait_resolved(key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust)))
+    realms = own(Realms()).up()
+    proxy = realms.wait_resolved(key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", realms.trust)))
     crowd = own(Crowd(proxy, count))
     for total in [count, 2 * count, 3 * count]:
-        crowd.send(encode_request("POST", KEYS_ROUTE, headers=estate.bearer(sub="x" * size)))
+        crowd.send(encode_request("POST", KEYS_ROUTE, headers=realms.bearer(sub="x" * size)))
         proxy.wait_until(lambda: metric(proxy, "refusals_total") == total, "every refusal")
     assert metric(proxy, "log_lines_dropped_total") == 0
     assert len(proxy.logs(decision="refused")) == 3 * count

@@ -9,9 +9,9 @@ from cryptography.x509 import NameOID
 
 from harness.client import Connection
 from harness.crypto import new_key, pem
-from harness.limits import Estate
 from harness.proxy import KEYS_ROUTE
 from harness.support import replace_file
+from harness.trust import Realms
 
 pytestmark = pytest.mark.libraries
 
@@ -112,10 +112,10 @@ def test_a_renewed_certificate_is_the_same_caller(mutual, connect, cas):
 
 
 def test_every_refusal_names_the_certificate_however_early(mutual, connect, cas, own, tmp_path):
-    estate = own(Estate()).up()
-    proxy = mutual(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust))
+    realms = own(Realms()).up()
+    proxy = mutual(TRUST_FILE=replace_file(tmp_path / "trust.json", realms.trust))
     caller = connect(proxy, cas[0].issue([(CN, "alice")]))
-    assert caller.request("POST", KEYS_ROUTE, "{", estate.bearer()).status == 400
+    assert caller.request("POST", KEYS_ROUTE, "{", realms.bearer()).status == 400
     assert caller.request("POST", KEYS_ROUTE, None, {"Authorization": "Basic x"}).status == 401
     assert caller.request("POST", "/token/exchange", "x").status == 400
     proxy.wait_until(lambda: len(proxy.logs(decision="refused")) == 3, "the lines")

@@ -6,9 +6,10 @@ import time
 import pytest
 
 from harness.client import Connection
-from harness.limits import Estate, metric
+from harness.limits import metric
 from harness.proxy import MINT
 from harness.support import replace_file, wait_for
+from harness.trust import Realms
 
 
 def use_up(ask):
@@ -21,14 +22,14 @@ def use_up(ask):
 
 
 @pytest.fixture
-def estate(own):
-    return own(Estate(issuers=2)).up()
+def realms(own):
+    return own(Realms(issuers=2)).up()
 
 
 @pytest.fixture
-def proxy(key_proxy, estate, tmp_path):
-    trust = replace_file(tmp_path / "trust.json", estate.trust)
-    return estate.wait_resolved(
+def proxy(key_proxy, realms, tmp_path):
+    trust = replace_file(tmp_path / "trust.json", realms.trust)
+    return realms.wait_resolved(
         key_proxy(RATE_LIMIT=1, TRUST_FILE=trust, ALLOW_ANONYMOUS="true", TOKEN_SCOPES="read"))
 
 
@@ -51,13 +52,13 @@ def test_zero_is_off(key_proxy):
         assert {caller.receive().status for _ in range(500)} == {200}
 
 
-def test_each_subject_has_one_share_whatever_token_it_shows(proxy, estate):
-    use_up(lambda: proxy.mint(headers=estate.bearer(jti=str(time.monotonic()))))
-    assert use_up(lambda: proxy.mint(headers=estate.bearer(sub="team-0:other")))[1] >= 2
+def test_each_subject_has_one_share_whatever_token_it_shows(proxy, realms):
+    use_up(lambda: proxy.mint(headers=realms.bearer(jti=str(time.monotonic()))))
+    assert use_up(lambda: proxy.mint(headers=realms.bearer(sub="team-0:other")))[1] >= 2
 
 
-def test_both_routes_draw_on_that_share(proxy, estate):
-    header = estate.bearer()
+def test_both_routes_draw_on_that_share(proxy, realms):
+    header = realms.bearer()
     form = ("grant_type=urn:ietf:params:oauth:grant-type:token-exchange"
             "&subject_token_type=urn:ietf:params:oauth:token-type:jwt"
             f"&subject_token={header['Authorization'].split()[1]}")
@@ -68,12 +69,12 @@ def test_both_routes_draw_on_that_share(proxy, estate):
     assert 2 <= count <= 2 + time.monotonic() - started
 
 
-def test_unverified_requests_take_nothing_from_the_caller_they_name(proxy, estate, own):
-    forged = own(Estate()).bearer(iss=estate.urls[-1])
-    for header in [forged, estate.bearer(exp=1), estate.bearer(aud="other")] * 5:
+def test_unverified_requests_take_nothing_from_the_caller_they_name(proxy, realms, own):
+    forged = own(Realms()).bearer(iss=realms.urls[-1])
+    for header in [forged, realms.bearer(exp=1), realms.bearer(aud="other")] * 5:
         assert proxy.mint(headers=header).refusal == (401, "invalid_token")
     use_up(proxy.mint)
-    assert use_up(lambda: proxy.mint(headers=estate.bearer()))[1] >= 2
+    assert use_up(lambda: proxy.mint(headers=realms.bearer()))[1] >= 2
 
 
 @pytest.mark.parametrize("header, form", [

@@ -30,6 +30,7 @@ from harness.log_relay import LogRelay
 from harness.nvcf import ROLE
 from harness.proxy import DISCOVERY_ROUTE, ISSUER, JWKS_ROUTE, KEYS_ROUTE, key_id, verify
 from harness.standin import Gate, Server, hang
+from harness.trust import Provider
 from harness.wire import BUDGET_SPENDERS, TLS_1_3, Wire, late_continue, padded_mint, send_all
 
 SECONDS = int(os.environ.get("FAULT_SECONDS", 60))
@@ -40,6 +41,7 @@ PAUSE = 0.25  # between a caller's requests, on average
 BURST_PAUSE = 3  # between two bursts, on average
 CUT_OFF_SECONDS = 5  # for a removed issuer
 PREFIX = "idp:"
+COSTLY_KEYS = 16
 SPARE_DESCRIPTORS = 24  # for the connections that libcurl keeps for reuse
 
 BAD_TOKEN = {(401, "invalid_token"), (400, "invalid_request"), (401, "issuer_unresolved"),
@@ -48,36 +50,26 @@ OVERLOADED = {(503, "signer_unavailable")}  # also while the log is stalled
 BAD_SIGNER = {(502, "signer_error")}
 
 
-class RotatingIssuer(Server):
-    """An OpenID provider that publishes its three newest keys, and signs with any of them.
+def new_issuer():
+    """Its first keys are P-384, against each of which a token without a kid must be tried."""
+    issuer = Provider()
+    issuer.keys.clear()
+    for _ in range(COSTLY_KEYS):
+        issuer.add_key("ES384")
+    rotate(issuer)
+    return issuer
 
-    It also lists P-384 keys, against each of which a token without a kid must be tried.
-    """
 
-    def __init__(self):
-        super().__init__(self.route)
-        self.keys = []
-        self._costly_keys = [json.loads(jwt.algorithms.ECAlgorithm.to_jwk(new_key("ES384").public_key()))
-                             | {"kid": f"costly-{n}"} for n in range(16)]
-        self.rotate()
+def rotate(issuer):
+    """Besides the costly keys it publishes its three newest, and signs with any of those."""
+    issuer.add_key("EdDSA")
+    del issuer.keys[COSTLY_KEYS:-3]
 
-    def rotate(self):
-        self.keys = [(uuid.uuid4().hex, new_key("EdDSA")), *self.keys[:2]]
 
-    def route(self, call):
-        export = jwt.algorithms.OKPAlgorithm.to_jwk
-        keys = [{**json.loads(export(key.public_key())), "kid": kid} for kid, key in self.keys]
-        discovery = {"issuer": self.url, "jwks_uri": self.url + "/keys"}
-        call.reply(200, {"keys": keys + self._costly_keys} if call.target == "/keys" else discovery)
-
-    def claims(self, subject=None):
-        return {"iss": self.url, "sub": subject or new_subject(), "aud": "token-issuer",
-                "exp": int(time.time()) + 600}
-
-    def token(self, rng, subject=None, forged=False, **more):
-        kid, key = rng.choice(self.keys)
-        claims = {**self.claims(subject), **more}
-        return jwt.encode(claims, new_key("EdDSA") if forged else key, "EdDSA", {"kid": kid})
+def new_token(issuer, rng, subject=None, forged=False, **more):
+    kid = rng.choice(issuer.keys[COSTLY_KEYS:])["kid"]
+    key = new_key("EdDSA") if forged else issuer.private_keys[kid]
+    return issuer.token({"kid": kid}, 600, key, sub=subject or new_subject(), **more)
 
 
 def new_subject():
@@ -142,7 +134,7 @@ class Scene:
         draw = self.rng.random()
         part = self.rng.choice([*self.parts, *self.servers.values()])
         if draw < 0.01:
-            self.issuer.rotate()
+            rotate(self.issuer)
         elif draw < 0.04:
             self.rng.choice(list(self.proxies.values())).send_signal(signal.SIGHUP)
         elif draw < 0.4:
@@ -199,7 +191,7 @@ def start_transit_signer(scene, key_proxy, vault, relay):
 
 @pytest.fixture
 def scene(tmp_path, own, own_vault, metadata, plugin, authority, key_proxy, plugin_proxy):
-    scene = Scene(tmp_path, metadata, own(RotatingIssuer()).up(), own(Server(hang)).up())
+    scene = Scene(tmp_path, metadata, own(new_issuer()).up(), own(Server(hang)).up())
     relay = own(Server(relay_to(own_vault.up().port.number))).up()
     scene.proxies = {
         "key": start_key_signer(scene, key_proxy, authority).ready(),
@@ -249,7 +241,7 @@ class Caller:
 
     def ask(self):
         subject, started = new_subject(), time.monotonic()
-        request, member = token_request(self._rng, self._issuer.token(self._rng, subject))
+        request, member = token_request(self._rng, new_token(self._issuer, self._rng, subject))
         reply = self._send(request)
         if reply.status != 200:
             assert reply.refusal in BAD_TOKEN | OVERLOADED | (set() if self.signer == "key" else BAD_SIGNER)
@@ -272,13 +264,13 @@ class Caller:
         assert (claims["sub"], claims["scopes"]) == (subject, ["admin"])
 
     def _forge(self):
-        self._be_refused("forgery", self._issuer.token(self._rng, forged=True))
+        self._be_refused("forgery", new_token(self._issuer, self._rng, forged=True))
 
     def _show_bound_token(self):
-        self._be_refused("bound token", self._issuer.token(self._rng, cnf={"jkt": "x" * 43}))
+        self._be_refused("bound token", new_token(self._issuer, self._rng, cnf={"jkt": "x" * 43}))
 
     def _narrow_in_query(self):
-        self._be_refused("query", self._issuer.token(self._rng), narrowed_in_query=True)
+        self._be_refused("query", new_token(self._issuer, self._rng), narrowed_in_query=True)
 
     def _be_refused(self, what, token, **options):
         reply = self._send(token_request(self._rng, token, **options)[0])
@@ -287,13 +279,13 @@ class Caller:
         self.outcomes[f"{what} refused"] += 1
 
     def _send_nul(self):
-        headers = {**bearer(self._issuer.token(self._rng)), "X": "a\0b"}
+        headers = {**bearer(new_token(self._issuer, self._rng)), "X": "a\0b"}
         with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
             assert self._send(encode_request("POST", KEYS_ROUTE, "", headers)).status == 400, "NUL was let in"
         self.outcomes["NUL refused"] += 1
 
     def _walk_away(self):
-        request, _ = token_request(self._rng, self._issuer.token(self._rng, "caller-0"))
+        request, _ = token_request(self._rng, new_token(self._issuer, self._rng, "caller-0"))
         self._proxy.connect().send(request).reset()
         self.outcomes["abandoned"] += 1
 
@@ -375,12 +367,13 @@ class Bursts:
             time.sleep(0.001)  # or the kernel would merge them
 
     def _forgeries_without_kid(self, signer, rng):
-        token = jwt.encode(self._scene.issuer.claims(), new_key("ES384"), "ES384")
+        claims = jwt.decode(new_token(self._scene.issuer, rng), options={"verify_signature": False})
+        token = jwt.encode(claims, new_key("ES384"), "ES384")
         for reply in self._ask_at_once(signer, [token_request(rng, token)[0] for _ in range(100)]):
             assert reply.refusal in BAD_TOKEN | OVERLOADED
 
     def _large_tokens(self, signer, rng):
-        tokens = [self._scene.issuer.token(rng, groups=[{}] * 1300) for _ in range(100)]
+        tokens = [new_token(self._scene.issuer, rng, groups=[{}] * 1300) for _ in range(100)]
         for reply in self._ask_at_once(signer, [token_request(rng, token)[0] for token in tokens]):
             assert reply.status == 200 or reply.refusal in BAD_TOKEN | OVERLOADED | BAD_SIGNER
 
@@ -395,7 +388,7 @@ class Bursts:
     def _late_write_with_memory_spent(self, signer, rng):
         """What test_late_continue.py does, unless another fault gets in its way."""
         def credential():
-            return bearer(self._scene.issuer.token(rng))
+            return bearer(new_token(self._scene.issuer, rng))
         crowd = [wire.queue(LIVEZ).flush() for wire in self._crowd(signer, len(BUDGET_SPENDERS))]
         [caller] = self._crowd(signer, 1, narrow=True)
         unread = caller.clog(encode_request("GET", "/metrics"))

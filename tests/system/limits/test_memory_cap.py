@@ -11,13 +11,13 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from harness.client import encode_request
 from harness.crypto import public_pem
-from harness.limits import KIB, MIB, RELEASE_BINARY, Crowd, Estate, client_hello, dropped, memory, metric
+from harness.limits import KIB, MIB, RELEASE_BINARY, Crowd, client_hello, dropped, memory, metric
 from harness.log_relay import LogRelay
 from harness.nvcf import ROLE, Plugin
 from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, Proxy
 from harness.standin import Gate, Server, answer, hang
 from harness.support import replace_file, require_program
-from harness.trust import EXCHANGE_ROUTE, FORM, exchange_form
+from harness.trust import AUDIENCE, EXCHANGE_ROUTE, FORM, Realms, exchange_form
 
 CAP = 64 * MIB
 FULL = 1024  # MAX_CONNECTIONS by default
@@ -59,11 +59,11 @@ def capped_tls(capped, authority):
 
 @pytest.fixture
 def trusting(capped, own, tmp_path):
-    """trusting(**sizes) returns an Estate, and a proxy that has its keys."""
+    """trusting(**sizes) returns the Realms, and a proxy that has its keys."""
     def start(**sizes):
-        estate = own(Estate(**sizes)).up()
-        proxy = capped(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust), RATE_LIMIT=0)
-        return estate, estate.wait_resolved(proxy)
+        realms = own(Realms(**sizes)).up()
+        proxy = capped(TRUST_FILE=replace_file(tmp_path / "trust.json", realms.trust), RATE_LIMIT=0)
+        return realms, realms.wait_resolved(proxy)
     return start
 
 
@@ -95,9 +95,9 @@ def test_memory_is_given_back_after_a_flood(capped, own):
 
 
 def test_large_replies_that_nobody_reads(trusting, own):
-    estate, proxy = trusting(issuers=100)
+    realms, proxy = trusting(issuers=100)
     own(Crowd(proxy, 300)).send(encode_request("GET", "/metrics") * 2)
-    assert proxy.mint(headers=estate.bearer()).token
+    assert proxy.mint(headers=realms.bearer()).token
     assert dropped(proxy, "memory_limit") > 0
 
 
@@ -172,13 +172,13 @@ def test_requests_waiting_for_the_signer(capped, plugin_proxy, plugin, own):
 
 
 def test_verified_tokens_are_not_kept_while_the_signer_works(capped, plugin_proxy, plugin, own, tmp_path):
-    estate = own(Estate()).up()
-    trust = estate.trust.replace('"scopes": ["read"]', f'"role": "{ROLE}"')
+    realms = own(Realms()).up()
+    trust = realms.trust.replace('"scopes": ["read"]', f'"role": "{ROLE}"')
     trust = trust.replace(', "subject_prefix": "0:"', "")
     proxy = capped(plugin_proxy, TRUST_FILE=replace_file(tmp_path / "trust.json", trust), RATE_LIMIT=0)
-    estate.wait_resolved(proxy)
+    realms.wait_resolved(proxy)
     gate = plugin.on_sign = Gate(plugin.sign)
-    request = encode_request("POST", KEYS_ROUTE, headers=estate.bearer(groups=[{}] * 1300))
+    request = encode_request("POST", KEYS_ROUTE, headers=realms.bearer(groups=[{}] * 1300))
     own(Crowd(proxy, 100)).send(request)
     gate.wait_held(100)
     gate.open()
@@ -186,9 +186,9 @@ def test_verified_tokens_are_not_kept_while_the_signer_works(capped, plugin_prox
 
 
 def test_long_wishes_are_not_kept_while_an_issuer_is_awaited(trusting, own):
-    estate, proxy = trusting()
-    estate.behaviour = hang
-    form = exchange_form(estate.bearer(kid="unknown")["Authorization"].split()[1], scope="a " * 30_000)
+    realms, proxy = trusting()
+    realms.behaviour = hang
+    form = exchange_form(realms.bearer(kid="unknown")["Authorization"].split()[1], scope="a " * 30_000)
     own(Crowd(proxy, 100)).send(encode_request("POST", EXCHANGE_ROUTE, form, FORM))
     proxy.wait_until(lambda: len(proxy.logs(decision="refused")) == 100, "each to be refused")
 
@@ -206,12 +206,12 @@ def test_both_listeners_share_one_budget(capped_tls, own):
 def test_every_limit_at_once_with_every_dependency_hung(capped, plugin_proxy, own, authority, tmp_path):
     vault = own(Plugin(authority.server_context())).up()
     issuers = own(Server(hang, authority.server_context())).up()
-    estate = own(Estate(keys=1000)).up()
-    entries = [{"url": estate.urls[0], "jwks_url": estate.urls[0] + "/keys"},
+    realms = own(Realms(keys=1000)).up()
+    entries = [{"url": realms.urls[0], "jwks_url": realms.urls[0] + "/keys"},
                *({"url": f"{issuers.url}/{n}", "ca_file": str(authority.file)} for n in range(255))]
-    rules = [{"issuer": estate.urls[0], "claims": {"sub": f"team-{n}:*"}, "role": ROLE}
+    rules = [{"issuer": realms.urls[0], "claims": {"sub": f"team-{n}:*"}, "role": ROLE}
              for n in range(10_000)]
-    trust = json.dumps({"issuers": [{**each, "audiences": ["proxy"]} for each in entries], "rules": rules},
+    trust = json.dumps({"issuers": [{**each, "audiences": [AUDIENCE]} for each in entries], "rules": rules},
                        separators=(",", ":"))
     certificate, key = authority.issue()
     proxy = capped(plugin_proxy, TRUST_FILE=replace_file(tmp_path / "trust.json", trust), RATE_LIMIT=0,
@@ -224,7 +224,7 @@ def test_every_limit_at_once_with_every_dependency_hung(capped, plugin_proxy, ow
 
     waiting, stalled = (own(Crowd(proxy, FULL // 2, proxy.tls)) for _ in range(2))
     probes = own(Crowd(proxy, FULL, url=proxy.probe_url))
-    waiting.send(encode_request("POST", KEYS_ROUTE, headers=estate.bearer(8 * KIB)))
+    waiting.send(encode_request("POST", KEYS_ROUTE, headers=realms.bearer(8 * KIB)))
     gate.wait_held(100)
     stalled.send(POST + b"X: " + b"x" * 15 * KIB)
     probes.send(POST + b"X: " + b"x" * 15 * KIB)
@@ -232,7 +232,7 @@ def test_every_limit_at_once_with_every_dependency_hung(capped, plugin_proxy, ow
     proxy.wait_log(msg="file reloaded")
     assert proxy.probe("/livez").status == 200
     gate.open()
-    proxy.wait_until(lambda: proxy.mint(headers=estate.bearer()).status == 200, "a token")
+    proxy.wait_until(lambda: proxy.mint(headers=realms.bearer()).status == 200, "a token")
 
 
 def test_a_large_key_set_that_nobody_reads(capped, own, token_file):
@@ -248,31 +248,31 @@ def test_a_large_key_set_that_nobody_reads(capped, own, token_file):
 
 
 def test_unverified_tokens_waiting_for_their_issuer(trusting, own):
-    estate, proxy = trusting()
-    estate.behaviour = hang
-    header = estate.bearer(kid="unknown", groups=EMPTY_OBJECTS)
+    realms, proxy = trusting()
+    realms.behaviour = hang
+    header = realms.bearer(kid="unknown", groups=EMPTY_OBJECTS)
     own(Crowd(proxy, 100)).send(encode_request("POST", KEYS_ROUTE, headers=header))
     proxy.wait_until(lambda: len(proxy.logs(reason="invalid_token")) == 100, "each to be refused")
-    assert len(estate.calls) > 1, "none of them waited"
-    assert proxy.mint(headers=estate.bearer()).token
+    assert len(realms.calls) > 1, "none of them waited"
+    assert proxy.mint(headers=realms.bearer()).token
 
 
 def test_ten_times_the_usual_size(trusting):
-    estate, proxy = trusting(issuers=100, rules=1000, keys=200)
-    assert proxy.verify(proxy.mint(headers=estate.bearer(12 * KIB)).token)["sub"] == "99:team-999:job"
-    assert metric(proxy, "issuer_keys", issuer=estate.urls[-1]) == 200
+    realms, proxy = trusting(issuers=100, rules=1000, keys=200)
+    assert proxy.verify(proxy.mint(headers=realms.bearer(12 * KIB)).token)["sub"] == "99:team-999:job"
+    assert metric(proxy, "issuer_keys", issuer=realms.urls[-1]) == 200
 
 
 def test_tokens_and_bodies_past_their_limits(trusting):
-    estate, proxy = trusting()
-    assert proxy.mint(headers=estate.bearer(23 * KIB)).token
-    assert proxy.mint(headers=estate.bearer(groups=EMPTY_OBJECTS)).token
+    realms, proxy = trusting()
+    assert proxy.mint(headers=realms.bearer(23 * KIB)).token
+    assert proxy.mint(headers=realms.bearer(groups=EMPTY_OBJECTS)).token
     nested = []
     for _ in range(40):
         nested = [nested]
-    for header in [estate.bearer(25 * KIB), estate.bearer(groups=[{}] * 5000), estate.bearer(groups=nested)]:
+    for header in [realms.bearer(25 * KIB), realms.bearer(groups=[{}] * 5000), realms.bearer(groups=nested)]:
         assert proxy.mint(headers=header).refusal == (401, "invalid_token")
-    assert proxy.mint({"scopes": [{}] * 15_000}, estate.bearer()).refusal == (400, "invalid_request")
+    assert proxy.mint({"scopes": [{}] * 15_000}, realms.bearer()).refusal == (400, "invalid_request")
 
 
 @pytest.mark.parametrize("entry, count, cause", [
@@ -281,12 +281,12 @@ def test_tokens_and_bodies_past_their_limits(trusting):
     ({}, 19_000, "more than 1000 keys"),
 ], ids=["bytes", "values", "keys"])
 def test_key_sets_past_their_limits(capped, own, tmp_path, entry, count, cause):
-    estate = own(Estate())
-    proxy = capped(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust),
+    realms = own(Realms())
+    proxy = capped(TRUST_FILE=replace_file(tmp_path / "trust.json", realms.trust),
                    ISSUER_RETRY_INITIAL="50ms").ready()
-    estate.behaviour = answer(200, {"keys": [entry] * count})
-    estate.up()
-    proxy.wait_log(cause, level="ERROR", issuer=estate.urls[0])
+    realms.behaviour = answer(200, {"keys": [entry] * count})
+    realms.up()
+    proxy.wait_log(cause, level="ERROR", issuer=realms.urls[0])
 
 
 @pytest.mark.parametrize("content, cause", [
@@ -295,11 +295,11 @@ def test_key_sets_past_their_limits(capped, own, tmp_path, entry, count, cause):
     ('{"rules":[' + "{}," * 10_000 + "{}]}", "10000"),
 ], ids=["bytes", "values", "rules"])
 def test_trust_files_past_their_limits(trusting, tmp_path, content, cause):
-    estate, proxy = trusting()
+    realms, proxy = trusting()
     replace_file(tmp_path / "trust.json", content)
     proxy.wait_until(lambda: proxy.logs(level="ERROR") or not proxy.running, "the file to be rejected")
     assert cause in proxy.logs(level="ERROR")[0]["error"]
-    assert proxy.mint(headers=estate.bearer()).token
+    assert proxy.mint(headers=realms.bearer()).token
 
 
 def test_no_core_dump(tmp_path):

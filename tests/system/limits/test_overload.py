@@ -13,9 +13,10 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from harness.cgroup import CpuLimit
 from harness.client import encode_request
 from harness.crypto import new_key, pem
-from harness.limits import RELEASE_BINARY, Crowd, Estate, client_hello, cpu_seconds, metric
+from harness.limits import RELEASE_BINARY, Crowd, client_hello, cpu_seconds, metric
 from harness.proxy import KEYS_ROUTE, MINT
 from harness.support import PATIENCE, replace_file, require_program
+from harness.trust import Realms
 
 # The chart's probe timeout of 3 s, in the CPU that 100m gives. Unlike seconds, no busy machine stretches it.
 PROBE_BUDGET = 0.3
@@ -95,20 +96,20 @@ def test_flood_of_header_lines(key_proxy, flood):
 @pytest.mark.parametrize("refresh", ["quick", "hung"])
 def test_flood_of_forged_tokens(key_proxy, flood, own, tmp_path, refresh):
     """Without a kid each is tried against 16 keys, and again once the keys have been fetched anew."""
-    estate = own(Estate()).up()
+    realms = own(Realms()).up()
     export = jwt.algorithms.ECAlgorithm.to_jwk
-    estate.keys += [json.loads(export(new_key("ES384").public_key())) for _ in range(16)]
-    proxy = key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust), **SETTINGS)
-    estate.wait_resolved(proxy)
+    realms.keys += [json.loads(export(new_key("ES384").public_key())) for _ in range(16)]
+    proxy = key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", realms.trust), **SETTINGS)
+    realms.wait_resolved(proxy)
     if refresh == "hung":
-        estate.behaviour = lambda call: None
-    forged = jwt.encode({"iss": estate.urls[0]}, new_key("ES384"), "ES384")
+        realms.behaviour = lambda call: None
+    forged = jwt.encode({"iss": realms.urls[0]}, new_key("ES384"), "ES384")
     request = encode_request("POST", KEYS_ROUTE, headers={"Authorization": f"Bearer {forged}"})
     assert statuses(flood(proxy, 300, request, all_answered)).keys() <= {401, 503}
-    assert proxy.mint(headers=estate.bearer()).token
+    assert proxy.mint(headers=realms.bearer()).token
 
 
 def test_flood_of_requests_for_large_metrics(key_proxy, flood, own, tmp_path):
-    estate = own(Estate(issuers=200)).up()
-    proxy = key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", estate.trust), SHUTDOWN_TIMEOUT="0s")
-    flood(estate.wait_resolved(proxy), 500, encode_request("HEAD", "/metrics"), all_answered)
+    realms = own(Realms(issuers=200)).up()
+    proxy = key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", realms.trust), SHUTDOWN_TIMEOUT="0s")
+    flood(realms.wait_resolved(proxy), 500, encode_request("HEAD", "/metrics"), all_answered)

@@ -11,10 +11,10 @@ import string
 import pytest
 
 from harness.crypto import Authority
-from harness.limits import MIB, RELEASE_BINARY, Estate, cpu_seconds, memory, metric
+from harness.limits import MIB, RELEASE_BINARY, cpu_seconds, memory, metric
 from harness.standin import redirect
 from harness.support import replace_file, require_program
-from harness.trust import Provider, bearer, resolved
+from harness.trust import Provider, Realms, bearer, resolved
 
 NAMES = ["".join(each) for each in itertools.product(string.ascii_letters, repeat=3)]
 ISSUER = {"url": "i", "jwks_url": "http://127.0.0.1:1", "audiences": ["a"], "resolve": "on-demand"}
@@ -174,23 +174,23 @@ def test_a_ca_file_of_short_lines(key_proxy, trust_file, authority, tmp_path, pe
 
 def test_the_most_issuers_with_the_most_keys(key_proxy, own, tmp_path, peak):
     """Ed25519 keys, which are the quickest to check, but for the one that signs."""
-    estate = own(Estate(issuers=256))
-    filler = {"kty": "OKP", "crv": "Ed25519", "x": estate.keys[0]["x"]}
-    body = json.dumps({"keys": [{**filler, "kid": f"other-{n}"} for n in range(999)] + estate.keys})
-    estate.behaviour = lambda call: call.reply(200, body)
-    path = replace_file(tmp_path / "trust.json", estate.up().trust)
-    proxy = estate.wait_resolved(key_proxy(TRUST_FILE=path))
+    realms = own(Realms(issuers=256))
+    filler = {"kty": "OKP", "crv": "Ed25519", "x": realms.keys[0]["x"]}
+    body = json.dumps({"keys": [{**filler, "kid": f"other-{n}"} for n in range(999)] + realms.keys})
+    realms.behaviour = lambda call: call.reply(200, body)
+    path = replace_file(tmp_path / "trust.json", realms.up().trust)
+    proxy = realms.wait_resolved(key_proxy(TRUST_FILE=path))
     assert metric(proxy, "issuer_keys") == 256_000
-    assert proxy.mint(headers=estate.bearer()).status == 200
+    assert proxy.mint(headers=realms.bearer()).status == 200
     assert peak(proxy) < 64
 
 
 def test_key_sets_over_the_limit_leave_room_for_ordinary_ones(key_proxy, own, idp, trust_file, peak):
     modulus = base64.urlsafe_b64encode(b"\xff" + os.urandom(1022) + b"\xff").decode()
     body = json.dumps({"keys": [{"kty": "RSA", "n": modulus, "e": "AQAB"}] * 700})
-    estate = own(Estate(issuers=50))
-    estate.behaviour = lambda call: call.reply(200, body)
-    issuers = json.loads(estate.up().trust)["issuers"]
+    realms = own(Realms(issuers=50))
+    realms.behaviour = lambda call: call.reply(200, body)
+    issuers = json.loads(realms.up().trust)["issuers"]
     proxy = key_proxy(TRUST_FILE=trust_file.write(issuers[:1], [])).ready()
     for count in range(10, 51, 10):
         load(proxy, trust_file.path, {"issuers": issuers[:count]})
@@ -204,14 +204,14 @@ def test_key_sets_over_the_limit_leave_room_for_ordinary_ones(key_proxy, own, id
 
 
 def test_tokens_that_name_every_key(key_proxy, own, tmp_path, peak):
-    estate = own(Estate(issuers=6, keys=1000))
-    estate.behaviour = lambda call: call.reply(200, {"keys": estate.keys})
-    path = replace_file(tmp_path / "trust.json", estate.up().trust)
-    proxy = estate.wait_resolved(key_proxy(TRUST_FILE=path, RATE_LIMIT=0))
+    realms = own(Realms(issuers=6, keys=1000))
+    realms.behaviour = lambda call: call.reply(200, {"keys": realms.keys})
+    path = replace_file(tmp_path / "trust.json", realms.up().trust)
+    proxy = realms.wait_resolved(key_proxy(TRUST_FILE=path, RATE_LIMIT=0))
     with proxy.connect() as caller:
-        for url, key in itertools.product(estate.urls, estate.keys):
-            reply = caller.request("POST", "/v1/admin/keys", None, estate.bearer(kid=key["kid"], iss=url))
-            assert reply.status == (200 if url == estate.urls[-1] else 403)
+        for url, key in itertools.product(realms.urls, realms.keys):
+            reply = caller.request("POST", "/v1/admin/keys", None, realms.bearer(kid=key["kid"], iss=url))
+            assert reply.status == (200 if url == realms.urls[-1] else 403)
     assert peak(proxy) < 20
 
 
