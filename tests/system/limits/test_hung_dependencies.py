@@ -6,12 +6,12 @@ import resource
 
 import pytest
 
-from harness.limits import KIB, MIB, RELEASE_BINARY, Crowd, memory, metric
+from harness.limits import KIB, MIB, Crowd, memory, metric
 from harness.namespace import NO_ERROR, SILENCE
 from harness.nvcf import DENIED, MetadataService, Plugin
 from harness.proxy import MINT
 from harness.standin import Gate, Server, answer, hang
-from harness.support import replace_file, require_program, wait_for
+from harness.support import replace_file, wait_for
 from harness.trust import NO_RETRIES, Provider, bearer
 
 MANY = 255  # issuers; one more is the limit
@@ -22,12 +22,6 @@ OK = b"HTTP/1.1 200 OK\r\n"
 def descriptors():
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-
-
-@pytest.fixture
-def release_build(monkeypatch):
-    require_program(str(RELEASE_BINARY))
-    monkeypatch.setattr("harness.proxy.BINARY", RELEASE_BINARY)
 
 
 @pytest.fixture

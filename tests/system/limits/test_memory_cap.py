@@ -11,26 +11,21 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from harness.client import encode_request
 from harness.crypto import public_pem
-from harness.limits import KIB, MIB, RELEASE_BINARY, Crowd, client_hello, dropped, memory, metric
+from harness.limits import KIB, MIB, Crowd, client_hello, dropped, memory, metric
 from harness.log_relay import LogRelay
 from harness.nvcf import ROLE, Plugin
 from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, Proxy
 from harness.standin import Gate, Server, answer, hang
-from harness.support import replace_file, require_program
+from harness.support import replace_file
 from harness.trust import AUDIENCE, EXCHANGE_ROUTE, FORM, Realms, exchange_form
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("release_build")]
 
 CAP = 64 * MIB
 FULL = 1024  # MAX_CONNECTIONS by default
 POST = f"POST {KEYS_ROUTE} HTTP/1.1\r\n".encode()
 CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
 EMPTY_OBJECTS = [{}] * 4900  # of all JSON, what costs json-c most for its size
-
-
-@pytest.fixture(autouse=True)
-def release_build(monkeypatch):
-    """ASan maps terabytes, holds freed memory back, and turns core dumps off by itself."""
-    require_program(str(RELEASE_BINARY))
-    monkeypatch.setattr("harness.proxy.BINARY", RELEASE_BINARY)
 
 
 @pytest.fixture

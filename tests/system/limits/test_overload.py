@@ -13,20 +13,16 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from harness.cgroup import CpuLimit
 from harness.client import encode_request
 from harness.crypto import new_key, pem
-from harness.limits import RELEASE_BINARY, Crowd, client_hello, cpu_seconds, metric
+from harness.limits import Crowd, client_hello, cpu_seconds, metric
 from harness.proxy import KEYS_ROUTE, MINT
-from harness.support import PATIENCE, replace_file, require_program
+from harness.support import PATIENCE, replace_file
 from harness.trust import Realms
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("release_build")]
 
 # The chart's probe timeout of 3 s, in the CPU that 100m gives. Unlike seconds, no busy machine stretches it.
 PROBE_BUDGET = 0.3
 SETTINGS = {"PROBE_ADDR": "127.0.0.1:0", "RATE_LIMIT": 0, "SHUTDOWN_TIMEOUT": "0s"}
-
-
-@pytest.fixture(autouse=True)
-def release_build(monkeypatch):
-    require_program(str(RELEASE_BINARY))
-    monkeypatch.setattr("harness.proxy.BINARY", RELEASE_BINARY)
 
 
 @pytest.fixture(scope="module")

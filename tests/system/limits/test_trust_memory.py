@@ -11,19 +11,15 @@ import string
 import pytest
 
 from harness.crypto import Authority
-from harness.limits import MIB, RELEASE_BINARY, cpu_seconds, memory, metric
+from harness.limits import MIB, cpu_seconds, memory, metric
 from harness.standin import redirect
-from harness.support import replace_file, require_program
+from harness.support import replace_file
 from harness.trust import Provider, Realms, bearer, resolved
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("release_build")]
 
 NAMES = ["".join(each) for each in itertools.product(string.ascii_letters, repeat=3)]
 ISSUER = {"url": "i", "jwks_url": "http://127.0.0.1:1", "audiences": ["a"], "resolve": "on-demand"}
-
-
-@pytest.fixture(autouse=True)
-def release_build(monkeypatch):
-    require_program(str(RELEASE_BINARY))
-    monkeypatch.setattr("harness.proxy.BINARY", RELEASE_BINARY)
 
 
 @pytest.fixture
