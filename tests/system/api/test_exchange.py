@@ -131,6 +131,7 @@ class TestVaultAsIssuer:
             return key_proxy(TRUST_FILE=trust_file.write([entry], [rule])).ready()
         return start
 
+    @pytest.mark.slow
     def test_identity_tokens_are_accepted_across_a_change_of_key(self, own_vault, user, trust):
         def identity_token(algorithm):
             own_vault.write(f"identity/oidc/key/{algorithm}", algorithm=algorithm, allowed_client_ids=["*"])
@@ -142,6 +143,7 @@ class TestVaultAsIssuer:
         for token in *tokens, identity_token("EdDSA"):
             assert exchanged_claims(proxy, token)["sub"] == user.entity
 
+    @pytest.mark.slow
     def test_id_token_of_a_login_is_accepted(self, own_vault, user, trust):
         callback = own_vault.url + "/callback"
         own_vault.write("identity/oidc/client/cli", redirect_uris=[callback], assignments=["allow_all"])

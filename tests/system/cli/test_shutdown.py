@@ -92,6 +92,7 @@ def test_stop_in_the_middle_of_fetches(plugin_proxy, metadata, plugin):
     assert not proxy.retries("metadata")
 
 
+@pytest.mark.slow
 def test_stop_answers_a_caller_that_waits_for_the_metadata(key_proxy, metadata):
     metadata.behaviour = hang
     proxy = key_proxy()

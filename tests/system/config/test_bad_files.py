@@ -37,6 +37,7 @@ def test_a_key_listed_twice_is_published_once(key_proxy, key_file):
     assert len(key_proxy().ready().get("/.well-known/jwks.json").json["keys"]) == 1
 
 
+@pytest.mark.slow
 def test_a_changed_metadata_file_is_followed_and_a_bad_one_is_not(key_proxy, tmp_path):
     path = replace_file(tmp_path / "service.json", '{"service_id":"api","audience_service_ids":["old"]}')
     proxy = key_proxy(SERVICE_METADATA_URL=None, SERVICE_METADATA_FILE=path).ready()

@@ -94,6 +94,7 @@ def test_unreachable_network_is_transient(key_proxy):
     assert_waits(key_proxy(SERVICE_METADATA_URL="http://192.0.2.1/v1/services"))
 
 
+@pytest.mark.slow
 def test_attempt_times_out_in_the_reply_or_the_handshake(key_proxy, metadata, plugin):
     """One test for both, so that their ten seconds pass side by side."""
     metadata.script.append(hang)
@@ -117,6 +118,7 @@ def test_dns_failure_is_transient(key_proxy, metadata, network, outcome):
     assert proxy.ready().mint().token
 
 
+@pytest.mark.slow
 @pytest.mark.private_network
 def test_hung_dns_stalls_neither_probes_nor_retries_nor_the_stop(key_proxy, metadata, network):
     """The resolver holds a lookup for 150 s, far beyond the patience of every wait here."""

@@ -68,6 +68,7 @@ def test_idle_connection_that_vault_closes_does_not_spin_the_loop(proxy, plugin,
     assert caller.request("POST", KEYS_ROUTE).token
 
 
+@pytest.mark.slow
 def test_whoever_gets_a_closed_sockets_number_is_heard(proxy, plugin, caller, own):
     plugin.on_sign = hang  # until the proxy gives up, and closes its end
     assert caller.request("POST", KEYS_ROUTE).status == 503

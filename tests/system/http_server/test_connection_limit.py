@@ -82,6 +82,7 @@ def test_limit_is_lowered_to_fit_the_descriptors(tmp_path):
         proxy.finish()
 
 
+@pytest.mark.slow
 def test_no_descriptors_left_is_a_pause_and_not_a_busy_loop(key_proxy, own):
     proxy = key_proxy().ready()
     kept = own(proxy.connect())

@@ -219,6 +219,7 @@ def test_input_buffered_over_all_connections_is_bounded(proxy, own):
     proxy.wait_until(lambda: proxy.mint("{}".ljust(63 * KIB)).status == 200, "the memory to be released")
 
 
+@pytest.mark.slow
 def test_request_deadline_ends_slow_senders_but_not_busy_connections(proxy, own):
     busy = own(proxy.connect())
     silent = own(proxy.connect())

@@ -13,6 +13,7 @@ from harness.wire import BUDGET_SPENDERS, TLS_1_2, TLS_1_3, Wire, late_continue,
 pytestmark = pytest.mark.libraries
 
 
+@pytest.mark.slow
 def test_late_write_that_finishes_a_key_update_when_memory_is_spent(plugin_proxy, plugin, authority, own):
     certificate, key = authority.issue()
     proxy = plugin_proxy(TLS_CERT_FILE=certificate, TLS_KEY_FILE=key, RATE_LIMIT=0)

@@ -351,6 +351,7 @@ def at_rest(proxy):
     return [metric(proxy, "connections", listener=name) for name in ("main", "probe")] == [0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signer, transport, room", [
     ("plugin", "plain", "tight"), ("plugin", "plain", "roomy"), ("plugin", "tls", "tight"),
     ("plugin", "tls", "roomy"), ("key", "plain", "tight"), ("key", "tls", "roomy"),

@@ -96,6 +96,7 @@ def test_protocols_and_ciphers(proxy, options, accepted):
     assert dropped(proxy, "tls") == (not accepted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["RS256", "ES384"])
 def test_other_kinds_of_key(key_proxy, tmp_path, monkeypatch, algorithm):
     monkeypatch.setattr(crypto, "new_key", crypto.ALGORITHMS[algorithm])
@@ -160,6 +161,7 @@ def test_kept_connection_ends_with_the_trust_in_its_ca(mutual, authority, client
     assert len(mutual.logs(decision="issued")) == 3
 
 
+@pytest.mark.slow
 def test_kept_connection_ends_with_its_certificate(mutual, authority, clients):
     context = client_of(authority, clients.issue(["brief"], days_left=5 / 86400))
     with Connection(mutual.url, context) as caller:
@@ -189,6 +191,7 @@ def test_renewal_keeps_open_connections_and_requests(plugin_proxy, plugin, autho
         assert idle.send(MINT).receive().token
 
 
+@pytest.mark.slow
 def test_certificate_that_arrives_before_its_key(proxy, files, authority):
     old = der(files["TLS_CERT_FILE"])
     certificate, key = authority.issue()

@@ -10,6 +10,7 @@ import pytest
 from harness.support import PATIENCE, ROOT, replace_file, require_program
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library, version", [("libevent", "2.2.1"), ("json-c", "0.19")])
 def test_library_whose_internals_may_differ_is_refused(tmp_path, library, version):
     real = subprocess.check_output(["pkg-config", "--variable=pcfiledir", library], text=True).strip()

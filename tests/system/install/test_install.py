@@ -14,6 +14,7 @@ def meson(*arguments):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+@pytest.mark.slow
 def test_release_archive_builds_installs_and_issues(tmp_path, monkeypatch, key_proxy):
     if not (ROOT / ".git").exists():
         pytest.skip("meson dist needs a git checkout")

@@ -105,6 +105,7 @@ def reader(request, own):
     return own(Reader(request.param))
 
 
+@pytest.mark.slow
 def test_a_stalled_reader_stops_tokens_until_it_reads_again(reader, own, port):
     proxy = own(Watched(port, reader.inlet))
     proxy.mint_until_refused()
@@ -117,6 +118,7 @@ def test_a_stalled_reader_stops_tokens_until_it_reads_again(reader, own, port):
     assert len(issued_in(reader.data)) <= len(proxy.received) + 1, "only a half-written line is not withdrawn"
 
 
+@pytest.mark.slow
 def test_a_killed_process_has_written_the_line_of_every_token(reader, own, port):
     proxy = own(Watched(port, reader.inlet))
     proxy.mint_until_refused()
@@ -125,6 +127,7 @@ def test_a_killed_process_has_written_the_line_of_every_token(reader, own, port)
     assert proxy.received and issued_in(reader.read().data) == proxy.received
 
 
+@pytest.mark.slow
 def test_a_stop_waits_for_the_reader(own, port):
     reader = own(Reader("pipe"))
     proxy = own(Watched(port, reader.inlet, SHUTDOWN_TIMEOUT="20s"))
@@ -138,6 +141,7 @@ def test_a_stop_waits_for_the_reader(own, port):
     assert reader.read().data.count(b"token refused") == proxy.refusals and b"stopped" in reader.data
 
 
+@pytest.mark.slow
 def test_a_stop_that_cannot_drain_the_log_says_how_much_was_lost(own, port):
     reader = own(Reader("pipe"))
     proxy = own(Watched(port, reader.inlet, SHUTDOWN_TIMEOUT="0s"))
@@ -182,6 +186,7 @@ def test_a_file_that_was_full_works_again_with_no_caller(own, port, tmp_path):
     assert set(issued_in((tmp_path / "log").read_bytes())) >= set(proxy.received)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size, count", [(600, 1000), (5000, 400)])
 def test_no_line_is_dropped_while_the_log_takes_writes(key_proxy, own, tmp_path, size, count):
     realms = own(Realms()).up()

@@ -430,6 +430,7 @@ def run_faults(scene, actors):
         future.result()
 
 
+@pytest.mark.slow
 def test_every_request_is_answered_and_every_token_is_logged_through_random_faults(scene, plugin):
     at_start = {signer: descriptors(scene, signer) for signer in scene.proxies}
     callers = [Caller(scene, signer, plugin, number) for signer in scene.proxies for number in range(CALLERS)]

@@ -66,6 +66,7 @@ def stall_after(data):
     return behaviour
 
 
+@pytest.mark.slow
 def test_one_timeout_ends_every_silent_connection(plugin_proxy, plugin, own):
     proxy = plugin_proxy().ready()
     silent = fill_pool(proxy, plugin, own, 24)
@@ -100,6 +101,7 @@ def test_steady_errors_do_not_cost_a_connection_each(plugin_proxy, plugin):
 
 @pytest.mark.private_network
 class TestNames:
+    @pytest.mark.slow
     @pytest.mark.parametrize("fault", [answer(500), answer(403, DENIED), answer(200, "<html>")],
                              ids=["500", "403", "not JSON"])
     def test_vault_is_followed_to_its_new_address(self, plugin_proxy, plugin, network, own, fault):
@@ -109,6 +111,7 @@ class TestNames:
         network.address, plugin.behaviour = "127.0.0.2", fault
         wait_for(lambda: proxy.mint().status == 200, "a token from the new address", timeout=15)
 
+    @pytest.mark.slow
     def test_metadata_is_followed_to_its_new_address(self, key_proxy, metadata, network, own):
         metadata.behaviour = answer(500)
         proxy = key_proxy(SERVICE_METADATA_URL=f"http://api-keys.test:{metadata.port.number}/")
@@ -123,6 +126,7 @@ class TestNames:
         assert proxy.mint().token
         assert (plugin.connections, network.dns_queries) == (1, before)
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("hung", ["Vault", "its HTTP proxy"])
     def test_callers_share_a_hung_lookup_and_do_not_wait_it_out(self, plugin_proxy, plugin, network, own,
                                                                 hung):
@@ -145,6 +149,7 @@ class TestNames:
         assert "DNS" in proxy.mint().text
         assert count_of(proxy, "task") < 8
 
+    @pytest.mark.slow
     def test_issuers_with_hung_names_take_a_thread_each(self, crowded, network, own):
         network.silent_label = "hung"
         healthy = own(Provider()).up()
@@ -158,6 +163,7 @@ class TestNames:
         assert count_of(proxy, "fd") < MANY + 32
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["handshake", "reply", "reply, with ca_file"])
 def test_hung_issuers_do_not_delay_a_healthy_one(crowded, own, authority, where):
     hung = own(Server(hang, None if where == "reply" else authority.server_context()))
@@ -192,6 +198,7 @@ STALLED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", STALLED)
 def test_issuers_that_stall_in_large_replies(release_build, crowded, own, kind, record_property):
     stalling, healthy = own(Server(stall_after(STALLED[kind]))).up(), own(Provider())
@@ -223,6 +230,7 @@ def test_ordinary_replies_that_pause_are_not_given_up(crowded, own):
     assert not proxy.logs(msg="waiting for dependency")
 
 
+@pytest.mark.slow
 def test_vault_that_stalls_in_large_replies(release_build, plugin_proxy, plugin, own, record_property):
     proxy = plugin_proxy(RATE_LIMIT=0).ready()
     plugin.on_sign = stall_after(STALLED["body"])

@@ -72,6 +72,7 @@ def test_a_crowd_joins_the_attempt_in_flight(key_proxy, metadata, own):
     assert len(metadata.calls) == 1
 
 
+@pytest.mark.slow
 def test_a_caller_is_refused_before_a_hung_attempt_ends(key_proxy, metadata):
     metadata.behaviour = hang
     proxy = key_proxy()
@@ -118,6 +119,7 @@ def test_startup_timeout_ends_the_wait_and_names_what_was_awaited(key_proxy, met
     assert "metadata" in str(last)
 
 
+@pytest.mark.slow
 def test_startup_timeout_is_forgotten_once_ready(plugin_proxy, metadata, plugin):
     proxy = plugin_proxy(STARTUP_TIMEOUT="3s", SIGNER_GRACE="1ms").ready()
     plugin.down()

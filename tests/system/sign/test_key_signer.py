@@ -44,6 +44,7 @@ def test_algorithm_follows_the_key(key_proxy, key_file, algorithm):
         assert proxy.verify(token) == jwt.decode(token, key.public_key(), [algorithm], audience=NVCF_ID)
 
 
+@pytest.mark.slow
 def test_thousands_of_es256_tokens_verify(key_proxy):
     """About one signature in 128 has a short r or s, which must be padded."""
     proxy = key_proxy(RATE_LIMIT=0).ready()
@@ -189,6 +190,7 @@ def test_unusable_key_file_is_a_settings_error(key_proxy, key_file, defect):
     assert "SIGNING_KEY_FILE" in key_proxy().exits(2).stderr
 
 
+@pytest.mark.slow
 def test_rotation_in_steps_through_a_kubernetes_secret(key_proxy, tmp_path):
     old, new = new_key("EdDSA"), new_key("RS256")
     path = mount_secret(tmp_path / "secret", "key.pem", pem(old))

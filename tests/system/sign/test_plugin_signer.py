@@ -114,6 +114,7 @@ def test_failed_mint_is_refused_and_the_next_succeeds(plugin_proxy, plugin, fail
     assert proxy.mint().token in plugin.minted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", FAILED_MINTS)
 def test_passing_check_does_not_erase_failing_mints(plugin_proxy, plugin, failure):
     plugin.on_sign, refusal = FAILED_MINTS[failure]
@@ -231,6 +232,7 @@ def test_vault_over_tls(plugin_proxy, plugin, authority):
     assert plugin_proxy(VAULT_ADDR=plugin.url, VAULT_CACERT=authority.file).ready().mint().token
 
 
+@pytest.mark.slow
 def test_untrusted_vault_is_permanent_and_gets_no_token(plugin_proxy, plugin, authority):
     plugin.tls = authority.server_context()
     assert "VAULT_CACERT" in str(plugin_proxy(VAULT_ADDR=plugin.url).exits(1).logs()[-1])

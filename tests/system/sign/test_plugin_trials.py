@@ -40,6 +40,7 @@ def with_roles(plugin_proxy, set_roles, idp):
     return lambda *names: resolved(plugin_proxy(TRUST_FILE=set_roles(*names), SIGNER_GRACE="0s"), idp)
 
 
+@pytest.mark.slow
 def test_callers_who_keep_failing_make_the_pod_unready(plugin_proxy, plugin):
     proxy = plugin_proxy(SIGNER_GRACE="1s", RATE_LIMIT=0).ready()
     plugin.on_sign = UNKNOWN_ROLE
@@ -66,6 +67,7 @@ def test_broken_roles_never_take_the_pod_from_the_others(with_roles, broken, idp
     assert not proxy.retries("signer") and len(plugin.minted) == 1
 
 
+@pytest.mark.slow
 def test_role_that_hangs_does_not_take_the_pod_either(with_roles, broken, idp):
     proxy = with_roles("a", "good")
     broken["a"] = hang
@@ -115,6 +117,7 @@ def test_check_mints_nothing_and_says_what_it_could_not_prove(plugin_proxy, plug
     assert not plugin.sign_calls
 
 
+@pytest.mark.slow
 def test_only_an_idle_proxy_needs_trials_to_watch_its_token(plugin_proxy, plugin, own):
     """All three wait for the same 30 s."""
     def start(vault):

@@ -79,6 +79,7 @@ def test_slow_call_holds_up_no_other(proxy, relay, ask):
     assert slow.receive().token
 
 
+@pytest.mark.slow
 def test_no_request_waits_for_slow_calls_to_end(relay, ask):
     gate = relay.faults["/sign/"] = Gate(relay.forward)
     connections = occupy_the_usual_calls(ask, gate)
@@ -89,6 +90,7 @@ def test_no_request_waits_for_slow_calls_to_end(relay, ask):
     assert all(connection.receive().token for connection in connections)
 
 
+@pytest.mark.slow
 def test_large_tokens_wait_for_room_in_the_calls(transit_proxy, transit, relay, own):
     scopes = ",".join(f"{number:0100}" for number in range(100))
     proxy = transit_proxy(transit, VAULT_ADDR=relay.url, TOKEN_SCOPES=scopes).ready()
@@ -122,6 +124,7 @@ def test_failed_item_fails_only_its_own_caller(relay, ask):
     assert any("Vault did not sign" in reply.text for reply in replies)
 
 
+@pytest.mark.slow
 def test_queue_is_bounded_and_refuses_without_waiting_for_vault(proxy, relay, ask):
     gate = relay.faults["/sign/"] = Gate(relay.forward)
     connections = occupy_the_usual_calls(ask, gate) + ask(MAX_ITEMS - USUAL_CALLS + 3)
@@ -137,6 +140,7 @@ def test_queue_is_bounded_and_refuses_without_waiting_for_vault(proxy, relay, as
     assert max(batch_sizes(relay)) <= MAX_BATCH
 
 
+@pytest.mark.slow
 def test_late_caller_does_not_share_an_early_callers_deadline(proxy, relay, ask):
     gate = relay.faults["/sign/"] = Gate(hang)
     gate.open()

@@ -48,6 +48,7 @@ def test_claims_and_narrowing_are_those_of_the_key_signer(transit_proxy, transit
     assert lasting_claims(transit_proxy(transit, **scopes)) == lasting_claims(key_proxy(**scopes))
 
 
+@pytest.mark.slow
 def test_new_version_is_published_at_once_and_signs_when_it_has_settled(transit_proxy, transit, relay):
     def backdate(data):
         for version in data["keys"].values():
@@ -81,6 +82,7 @@ def test_how_long_a_version_is_published_ahead(transit_proxy, transit, relay, se
     assert key_id(proxy.mint().token) == (newest if signs else oldest)
 
 
+@pytest.mark.slow
 def test_retirement_under_load_fails_no_request_on_either_replica(transit_proxy, transit):
     replicas = [transit_proxy(transit), transit_proxy(transit)]
     with SteadyLoad(*(replica.ready() for replica in replicas)) as load:
@@ -126,6 +128,7 @@ def test_key_made_again_under_the_same_name_is_noticed(transit_proxy, transit, k
     assert key_id(token) != old and proxy.verify(token)
 
 
+@pytest.mark.slow
 def test_retirement_during_a_read_of_the_key_fails_no_request(transit_proxy, transit, relay):
     proxy = transit_proxy(transit, VAULT_ADDR=relay.url).ready()
     check = relay.faults["capabilities-self"] = Gate(relay.forward)

@@ -27,6 +27,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_passing_check_does_not_erase_failing_mints(transit_proxy, transit, relay, fault):
     proxy = transit_proxy(transit, VAULT_ADDR=relay.url, SIGNER_GRACE="1s").ready()

@@ -19,6 +19,7 @@ from harness.trust import AUDIENCE, EXCHANGE_ROUTE, Provider, bearer, exchange, 
 RSA_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512"]
 
 
+@pytest.mark.slow
 def test_every_algorithm_is_accepted(trusting, idp):
     rsa, tokens = new_key("RS256"), {}
     for algorithm in *RSA_ALGORITHMS, "ES256", "ES384", "ES512", "EdDSA":

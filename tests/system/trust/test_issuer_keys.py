@@ -210,6 +210,7 @@ def test_cache_control_sets_the_next_refresh(trusting, idp, cache_control, secon
     assert started - 1 <= next_attempt - seconds <= time.time() + 2
 
 
+@pytest.mark.slow
 def test_timer_finds_moved_keys_with_or_without_unknown_kids(key_proxy, trust_file, own):
     """Takes a minute, the shortest refresh interval."""
     quiet, busy = providers = [own(Provider()).up() for _ in range(2)]

@@ -113,6 +113,7 @@ def test_optional_issuer_outlives_a_permanent_failure(trusting, idp, resolve):
     proxy.wait_until(lambda: exchange(proxy, idp.token()).status == 200, "an exchange")
 
 
+@pytest.mark.slow
 def test_hanging_issuer_holds_up_no_other(key_proxy, trust_file, idp, own):
     hanging = own(Provider()).up()
     hanging.behaviour = gate = Gate(hanging.route)
@@ -149,6 +150,7 @@ def test_crowd_causes_one_fetch_of_an_on_demand_issuer(trusting, late_idp, own):
     assert (len(late_idp.calls), late_idp.key_fetches) == (2, 1)
 
 
+@pytest.mark.slow
 def test_stop_answers_a_request_that_waits_for_its_issuer(trusting, late_idp, own):
     proxy = trusting(late_idp, entry=ON_DEMAND).ready()
     proxy.wait_log(level="WARN", issuer=late_idp.issuer)

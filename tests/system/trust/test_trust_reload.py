@@ -49,6 +49,7 @@ def test_unresolved_issuer_keeps_its_one_resolver(trusting, idp, reload):
     assert issuer_states(proxy)[idp.issuer]["attempts"] == len(idp.calls) == 1
 
 
+@pytest.mark.slow
 def test_issuers_come_and_go_without_leaking(trusting, idp, own, authority, reload):
     """Memory is checked at exit, by LeakSanitizer."""
     other = own(Provider(authority.server_context())).up()

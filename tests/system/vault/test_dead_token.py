@@ -27,6 +27,7 @@ def start(request, vault, vault_proxy, transit_proxy, transit, own):
                                           **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign_only", [False, True])
 def test_dead_token_in_a_file_is_not_ready_until_it_is_replaced(start, transit, vault, tmp_path, sign_only):
     file = replace_file(tmp_path / "sink", transit.new_token(no_default_policy=sign_only))
@@ -43,6 +44,7 @@ def test_dead_token_in_a_file_is_not_ready_until_it_is_replaced(start, transit, 
         assert proxy.ready().mint().token
 
 
+@pytest.mark.slow
 def test_dead_token_of_a_login_is_replaced_with_no_caller(start, transit, vault, auth):
     vault.write(f"auth/{auth.mount}/role/proxy", role_type="jwt", user_claim="sub", bound_audiences=["vault"],
                 policies=[transit.name])

@@ -135,6 +135,7 @@ def test_lag_and_elections_are_retried(transit_proxy, transit, relay, status, sa
     assert len(relay.calls_to("/sign/")) == 3
 
 
+@pytest.mark.slow
 def test_retries_end_with_the_mints_deadline(transit_proxy, transit, relay):
     relay.faults["/sign/"] = answer(412, {"errors": []})
     reply = transit_proxy(transit, VAULT_ADDR=relay.url).ready().mint()

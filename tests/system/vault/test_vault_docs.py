@@ -32,6 +32,7 @@ def review_token(call):
     call.reply(201, {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "status": status})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["Kubernetes auth", "JWT auth"])
 def test_set_up_and_rotation(vault_proxy, own_vault, own, authority, tmp_path, method):
     kubernetes = own(Server(review_token, authority.server_context())).up()

@@ -33,6 +33,7 @@ def tokens_used(relay):
     return {call.headers["X-Vault-Token"] for call in relay.calls_to("/sign/")}
 
 
+@pytest.mark.slow
 def test_token_is_renewed_and_then_replaced_before_its_maximum(start, auth, transit, relay):
     auth.set_role(transit.name, token_ttl=3, token_max_ttl=6)
     proxy = start(**auth.settings).ready()
@@ -44,6 +45,7 @@ def test_token_is_renewed_and_then_replaced_before_its_maximum(start, auth, tran
     assert all("X-Vault-Token" not in call.headers for call in relay.calls_to("/login"))
 
 
+@pytest.mark.slow
 def test_periodic_token_outlives_its_period_without_a_login(start, auth, transit, relay):
     auth.set_role(transit.name, token_period=3)
     proxy = start(**auth.settings).ready()
@@ -51,6 +53,7 @@ def test_periodic_token_outlives_its_period_without_a_login(start, auth, transit
     assert proxy.mint().token and logins(proxy) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", [{"token_type": "batch"}, {"token_no_default_policy": True}],
                          ids=["batch token", "no default policy"])
 def test_expiry_of_a_token_that_cannot_be_renewed_fails_no_request(start, auth, transit, role):
@@ -86,6 +89,7 @@ def test_agents_swap_and_revocation_fail_no_request(start, transit, vault, tmp_p
     assert load.tokens and len(tokens_used(relay)) == 4
 
 
+@pytest.mark.slow
 def test_failed_renewal_is_tried_again_while_the_token_serves(start, auth, transit, relay):
     auth.set_role(transit.name, token_ttl=4)
     relay.once("renew-self", answer(502), answer(502))
@@ -117,6 +121,7 @@ def test_missing_pod_token_is_waited_for(start, auth, transit):
     assert proxy.ready().mint().token
 
 
+@pytest.mark.slow
 def test_policy_added_to_the_role_is_picked_up_by_a_new_login(vault_proxy, auth, vault, relay):
     auth.set_role("default")
     proxy = vault_proxy(VAULT_ADDR=relay.url, SIGN_PATH=SIGN_PATH, **auth.settings)
@@ -127,6 +132,7 @@ def test_policy_added_to_the_role_is_picked_up_by_a_new_login(vault_proxy, auth,
     assert logins(proxy) == 2
 
 
+@pytest.mark.slow
 def test_denial_does_not_cost_the_token_while_no_login_is_possible(transit_proxy, transit, auth):
     auth.set_role(transit.name)
     proxy = transit_proxy(transit, **auth.settings).ready()

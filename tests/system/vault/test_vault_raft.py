@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from harness.proxy import ISSUER, verify
 from harness.steady_load import SteadyLoad
 from harness.support import wait_for
@@ -9,6 +11,7 @@ from harness.vault_servers import RaftNode, form_cluster
 from harness.vault_setup import JwtAuth, Transit
 
 
+@pytest.mark.slow
 def test_leader_is_killed_under_load(transit_proxy, own, tmp_path):
     nodes = [own(RaftNode(tmp_path)) for _ in range(3)]
     form_cluster(*nodes)

@@ -87,6 +87,7 @@ def test_checks_sign_nothing(transit_proxy, transit, relay):
     assert relay.calls and not relay.calls_to("/sign/")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signer", ["transit", "plugin"])
 def test_seal_under_load_gives_clear_refusals_until_the_unseal(vault_proxy, transit_proxy, own_vault, own,
                                                                tmp_path, signer):
