@@ -67,8 +67,8 @@ static bool read_request(struct token_call *call, struct token_request *request,
     if (fixed) {
         JSON_FOREACH(member, body) {
             const char *key = json_object_iter_peek_name(&member);
-            if (!check_ignored_parameter(
-                    key, "the plugin signer cannot narrow a token, as its Vault role decides", refusal))
+            if (!check_ignored_parameter(key, "this signer cannot narrow a token, as its role decides",
+                                         refusal))
                 return false;
         }
         return true;

@@ -51,6 +51,7 @@ void api_close(struct api *api)
     memory_free(api->issuer_path);
     if (api->jwks)
         evbuffer_free(api->jwks);
+    STAILQ_INIT(&api->issuance->routes);
     memory_free(api->counts);
     *api = (struct api){ 0 };
 }

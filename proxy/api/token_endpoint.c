@@ -87,7 +87,7 @@ static bool read_request(struct token_call *call, struct token_request *request,
         return refuse(refusal, REFUSAL_SCOPE, "scope names no scope; name one or leave it out");
     if (fixed && (scope || request->audiences.count > 0))
         return refuse(refusal, scope ? REFUSAL_SCOPE : REFUSAL_AUDIENCE,
-                      "the plugin signer cannot narrow a token; leave out scope, audience and resource");
+                      "this signer cannot narrow a token; leave out scope, audience and resource");
     return true;
 }
 

@@ -16,7 +16,7 @@ struct app {
 void app_begin(struct app *app, struct settings *settings);
 void app_add_trust(struct app *app); /* if there is a trust file */
 
-/* Validates the settings, then builds all three. */
+/* Validates the settings, then builds the metadata, the trust and the signer. */
 void app_add_all(struct app *app);
 
 /* Runs the loop until every dependency has had its one attempt. Needs `loop.single_attempt`. */

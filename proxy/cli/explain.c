@@ -133,7 +133,8 @@ static bool explain_token(const struct issuance *issuance, struct jwt *jwt)
         if (policy->issuer_count == 0)
             say("the trust file lists no issuer, so it admits nobody");
         for (size_t i = 0; i < policy->issuer_count; i++)
-            say("configured issuer: %s", policy->issuers[i].source.url);
+            if (!policy->issuers[i].cut_off)
+                say("configured issuer: %s", policy->issuers[i].source.url);
     } else if (verification == TOKEN_ISSUER_UNRESOLVED) {
         say("cause: %s", dependency_cause(issuer_dependency(issuer->issuer)));
     } else if (verification == TOKEN_KEY_UNKNOWN) {

@@ -38,7 +38,7 @@ const struct signer_type *settings_signer(const struct settings *settings)
     return SETTING_GIVEN(settings, TRANSIT_KEY) ? &transit_signer_type : &key_signer_type;
 }
 
-/* By the bound address, never the peer's: a service mesh makes unauthenticated callers look local. */
+/* By the bound address, never the peer's: a service mesh makes remote callers look local. */
 bool settings_listen_on_loopback(const struct settings *settings)
 {
     struct address address;

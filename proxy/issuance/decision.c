@@ -63,7 +63,12 @@ static bool apply_grant(const struct decision_input *input, const struct grant *
     out->has_grant = true;
     out->role = string_copy(grant->role);
     if (!input->defaults->sets_claims)
-        return true;
+        return (request->scopes.count == 0 && request->audiences.count == 0 && request->ttl_s == 0) ||
+               refuse(refusal,
+                      request->scopes.count ? REFUSAL_SCOPE
+                      : request->ttl_s      ? REFUSAL_LIFETIME
+                                            : REFUSAL_AUDIENCE,
+                      "this signer cannot narrow a token; leave out scope, audience and resource");
     const char *excess = narrow(&request->scopes, &grant->scopes, &out->scopes);
     if (excess)
         return refuse(refusal, REFUSAL_SCOPE,

@@ -192,6 +192,8 @@ static bool verify_caller(const struct trust *trust, const char *token, struct j
                           struct caller *caller, struct dependency **may_help, struct refusal *refusal)
 {
     refusal->reason = REFUSAL_INVALID_TOKEN;
+    if (!trust)
+        return fail(&refusal->error, "no issuer is configured here; the operator must set TRUST_FILE");
     if (!jwt_parse(token, jwt, &refusal->error))
         return false;
     const struct trusted_issuer *issuer = NULL;
@@ -272,9 +274,10 @@ static bool wait_for(struct task *task, struct dependency *dependency)
 static void schedule(struct task *task)
 {
     struct scheduler *scheduler = task->issuance->loop->scheduler;
-    if (!task->issuance->closed &&
-        (scheduler_has_time(scheduler, LANE_TOKENS) || may_wait(task, WAIT_FOR_TURN)))
-        scheduler_submit(scheduler, LANE_TOKENS, &task->job);
+    if (!task->issuance->closed && scheduler_has_time(scheduler, LANE_TOKENS))
+        task->job.run(task);
+    else if (!task->issuance->closed && may_wait(task, WAIT_FOR_TURN))
+        scheduler_defer(scheduler, LANE_TOKENS, &task->job);
     else
         shed(task, TOO_BUSY);
 }

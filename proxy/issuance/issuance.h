@@ -63,7 +63,7 @@ struct requester {
     const char *certificate_id;
 };
 
-/* `route` must outlast `issuance`. */
+/* `route` is borrowed. */
 void issuance_add_route(struct issuance *issuance, struct issuance_route *route);
 
 /* `finish` may be called before this returns. */

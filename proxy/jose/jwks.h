@@ -7,7 +7,7 @@
 struct jwks {
     struct jwk *keys;
     size_t count;
-    struct packed_keys *packed; /* NULL unless it is an issuer's; see jwks_packed.h */
+    struct packed_keys *packed; /* NULL unless it is an issuer's; see below */
 };
 
 #define OWNED_JWKS CLEANUP(jwks_free) struct jwks

@@ -51,7 +51,7 @@ struct dependency {
 struct dependency *dependency_new(struct loop *loop, const struct dependency_options *options);
 void dependency_free(struct dependency *dependency); /* wakes its waiters first */
 
-/* See the functions of the same names in probes/dependency.h. */
+/* See the machine_ functions in probes/dependency_machine.h. */
 void dependency_finish(struct dependency *dependency, const struct attempt_result *result);
 void dependency_observe(struct dependency *dependency, const struct attempt_result *result);
 bool dependency_await(struct dependency *dependency, struct dependency_waiter *waiter);

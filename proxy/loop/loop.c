@@ -18,6 +18,7 @@ void loop_destroy(struct loop *loop)
     scheduler_free(loop->scheduler);
     watcher_free(loop->watcher);
     event_base_free(loop->base);
+    *loop = (struct loop){ 0 };
 }
 
 void loop_announce_change(const struct loop *loop)

@@ -129,8 +129,7 @@ void trust_cut_off_others(struct trust *trust, const struct strings *urls)
     }
 }
 
-/* An unauthenticated caller chooses which keys are unpacked. Those in real use are back at their next token.
- */
+/* Any caller chooses which keys are unpacked. Those in real use are back at their next token. */
 static void bound_unpacked_keys(const struct trust_policy *policy)
 {
     size_t unpacked = 0;

@@ -180,7 +180,7 @@ def test_verified_tokens_are_not_kept_while_the_signer_works(capped, plugin_prox
     proxy.wait_until(lambda: len(proxy.logs(decision="issued")) == 100, "each to be served")
 
 
-def test_long_wishes_are_not_kept_while_an_issuer_is_awaited(trusting, own):
+def test_long_requests_are_not_kept_while_an_issuer_is_awaited(trusting, own):
     realms, proxy = trusting()
     realms.behaviour = hang
     form = exchange_form(realms.bearer(kid="unknown")["Authorization"].split()[1], scope="a " * 30_000)

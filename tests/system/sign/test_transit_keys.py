@@ -35,10 +35,10 @@ def test_token_verifies_with_pyjwt_and_with_vault(transit_proxy, vault, port, ke
     assert vault.call("POST", f"auth/{mount}/login", {"role": "admin", "jwt": mismatched}).status_code == 400
 
 
-@pytest.mark.parametrize("wish", [None, {"scopes": ["read"], "ttl": "5m"}])
-def test_claims_and_narrowing_are_those_of_the_key_signer(transit_proxy, transit, key_proxy, wish):
+@pytest.mark.parametrize("body", [None, {"scopes": ["read"], "ttl": "5m"}])
+def test_claims_and_narrowing_are_those_of_the_key_signer(transit_proxy, transit, key_proxy, body):
     def lasting_claims(proxy):
-        claims = proxy.ready().verify(proxy.mint(wish).token)
+        claims = proxy.ready().verify(proxy.mint(body).token)
         assert proxy.mint({"scopes": ["other"]}).refusal == (403, "access_denied")
         issued_at = claims.pop("iat")
         times = {name: claims[name] - issued_at for name in ("nbf", "exp")}
