@@ -118,12 +118,6 @@ static void on_deadline(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct fetch *fetch = arg;
-    /* After a stall its reply may have been read in this very turn: let that be collected first. */
-    if (!fetch->overdue) {
-        fetch->overdue = true;
-        event_active(fetch->deadline, EV_TIMEOUT, 0);
-        return;
-    }
     (void)snprintf(fetch->detail, sizeof fetch->detail, "timed out after %s%s",
                    duration_format(fetch->timeout_ms).text,
                    fetch->stage == FETCH_LOOKING_UP ? ", waiting for DNS" : "");
@@ -133,7 +127,6 @@ static void on_deadline(evutil_socket_t fd, short events, void *arg)
 /* From the loop. fetch_read_result() finds the cause. */
 static void fail_soon(struct fetch *fetch)
 {
-    fetch->overdue = true;
     event_active(fetch->deadline, EV_TIMEOUT, 0);
 }
 

@@ -38,7 +38,6 @@ struct fetch {
     struct place place;
     struct event *deadline; /* ours, since curl's covers only some of the stages */
     int64_t timeout_ms;
-    bool overdue;
     fetch_done *done;
     void *arg;
 

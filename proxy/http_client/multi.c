@@ -31,7 +31,6 @@ struct multi {
     struct multi_options options;
     CURLM *curl;
     struct event *timer;
-    struct event *collect;
     struct job collect_rest;
     LIST_HEAD(, watched_socket) watched;
     struct kept_socket *kept; /* of the connections in the pool */
@@ -97,6 +96,8 @@ static int close_socket(void *arg, curl_socket_t fd)
     return close(fd);
 }
 
+/* Straight after each call into libcurl, so that replies do not pile up. A turn serves its sockets before its
+ * timers, so after a stall a reply that was read beats its own deadline. */
 static void collect_results(void *arg)
 {
     struct multi *multi = arg;
@@ -113,12 +114,6 @@ static void collect_results(void *arg)
     }
 }
 
-static void on_collect(evutil_socket_t fd, short events, void *arg)
-{
-    (void)fd, (void)events;
-    collect_results(arg);
-}
-
 static void report_received(const struct watched_socket *watched)
 {
     struct tcp_info info = { 0 };
@@ -131,15 +126,10 @@ static void serve_socket(void *arg)
 {
     const struct watched_socket *watched = arg; /* which the action may free */
     struct multi *multi = watched->multi;
-    bool warm = find_kept(multi, watched->fd);
-    if (!warm)
+    if (!find_kept(multi, watched->fd))
         report_received(watched);
     curl_multi_socket_action(multi->curl, watched->fd, watched->ready, &(int){ 0 });
-    if (warm)
-        event_active(multi->collect, EV_TIMEOUT,
-                     0); /* after all ready sockets: like work in a row costs less */
-    else
-        collect_results(multi); /* so that whole replies do not pile up */
+    collect_results(multi);
 }
 
 static void on_socket(evutil_socket_t fd, short events, void *arg)
@@ -207,7 +197,6 @@ struct multi *multi_new(struct loop *loop, const struct multi_options *options)
                              .curl = must_have(curl_multi_init()),
                              .collect_rest = { .run = collect_results, .arg = multi } };
     multi->timer = must_have(evtimer_new(multi->base, on_timer, multi));
-    multi->collect = must_have(evtimer_new(multi->base, on_collect, multi));
     curl_multi_setopt(multi->curl, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(multi->curl, CURLMOPT_SOCKETDATA, multi);
     curl_multi_setopt(multi->curl, CURLMOPT_TIMERFUNCTION, set_timer);
@@ -227,7 +216,6 @@ void multi_free(struct multi *multi)
     curl_multi_cleanup(multi->curl);
     job_cancel(&multi->collect_rest);
     event_free(multi->timer);
-    event_free(multi->collect);
     memory_free(multi->kept);
     memory_free(multi);
 }
@@ -250,7 +238,7 @@ void multi_remove(struct multi *multi, CURL *handle)
 void multi_begin(struct multi *multi)
 {
     curl_multi_socket_action(multi->curl, CURL_SOCKET_TIMEOUT, 0, &(int){ 0 });
-    event_active(multi->collect, EV_TIMEOUT, 0);
+    collect_results(multi);
 }
 
 /* Newer libcurl trusts a connection that it checked within the last second, and fails a transfer that meets

@@ -24,7 +24,8 @@ void multi_free(struct multi *multi); /* after its handles were removed */
 void multi_add(struct multi *multi, CURL *handle);
 void multi_remove(struct multi *multi, CURL *handle);
 
-/* Takes the first steps of what was added now, and not at the next turn. `done` is called later. */
+/* Takes the first steps of what was added now, and not at the next turn. Call it only from the loop:
+ * it may call `done`. */
 void multi_begin(struct multi *multi);
 
 /* These end connections in the pool: an idle one now, and a busy one after its reply. A connection is in the
