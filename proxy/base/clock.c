@@ -37,29 +37,14 @@ int64_t clock_unix_seconds(void)
 #define DIGITS "0123456789"
 #define MAX_DURATION_MS (10 * 365 * 24 * 3600e3)
 
-static void put_two_digits(char *at, int number)
-{
-    at[0] = (char)('0' + number / 10);
-    at[1] = (char)('0' + number % 10);
-}
-
-/* Not strftime(), which four times a token would be 1% of its cost. */
 struct time_text timestamp_format(int64_t unix_seconds)
 {
     time_t time = unix_seconds;
     struct tm parts;
     if (!gmtime_r(&time, &parts) || parts.tm_year < 1000 - 1900 || parts.tm_year > 9999 - 1900)
         return (struct time_text){ "" };
-    struct time_text out = { "YYYY-MM-DDThh:mm:ssZ" };
-    put_two_digits(out.text, (parts.tm_year + 1900) / 100);
-    const int fields[] = { (parts.tm_year + 1900) % 100,
-                           parts.tm_mon + 1,
-                           parts.tm_mday,
-                           parts.tm_hour,
-                           parts.tm_min,
-                           parts.tm_sec };
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        put_two_digits(out.text + 2 + 3 * i, fields[i]);
+    struct time_text out;
+    (void)strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%SZ", &parts);
     return out;
 }
 

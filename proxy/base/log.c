@@ -22,12 +22,8 @@ static struct time_text time_with_milliseconds(void)
     int64_t now = clock_unix_ms();
     struct time_text time = timestamp_format(now / 1000);
     char *zone = strchr(time.text, 'Z');
-    if (zone) {
-        const char fraction[] = {
-            '.', (char)('0' + now / 100 % 10), (char)('0' + now / 10 % 10), (char)('0' + now % 10), 'Z', '\0'
-        };
-        memcpy(zone, fraction, sizeof fraction);
-    }
+    if (zone)
+        (void)snprintf(zone, sizeof ".000Z", ".%03uZ", (unsigned)((uint64_t)now % 1000));
     return time;
 }
 

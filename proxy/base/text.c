@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,15 +69,9 @@ bool is_visible_word(const char *string)
 
 void text_add_integer(struct text *text, int64_t number)
 {
-    char digits[20];
-    size_t at = sizeof digits;
-    uint64_t left = number < 0 ? -(uint64_t)number : (uint64_t)number;
-    do
-        digits[--at] = (char)('0' + left % 10);
-    while ((left /= 10) > 0);
-    if (number < 0)
-        digits[--at] = '-';
-    text_add_bytes(text, digits + at, sizeof digits - at);
+    char digits[sizeof "-9223372036854775808"];
+    (void)snprintf(digits, sizeof digits, "%" PRId64, number);
+    text_add(text, digits);
 }
 
 void text_add_format(struct text *text, const char *format, ...)

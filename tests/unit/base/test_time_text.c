@@ -1,5 +1,3 @@
-#include <time.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "runner.h"
@@ -26,17 +24,12 @@ START_TEST(doubtful_durations_are_refused)
         ck_assert_msg(!duration_parse(cases[i], &ms), "%s", cases[i]);
 }
 
-START_TEST(timestamps_agree_with_libc)
+START_TEST(timestamps_are_rfc_3339_in_utc)
 {
-    for (time_t second = 0; second < 5000000000; second += 9999991) {
-        char expected[32];
-        struct tm parts;
-        ck_assert(strftime(expected, sizeof expected, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&second, &parts)));
-        struct time_text written = timestamp_format(second);
-        ck_assert_str_eq(written.text, expected);
-        int64_t parsed = 0;
-        ck_assert(timestamp_parse(expected, &parsed) && parsed == second);
-    }
+    struct time_text written = timestamp_format(4102542245);
+    ck_assert_str_eq(written.text, "2100-01-02T03:04:05Z");
+    int64_t parsed = 0;
+    ck_assert(timestamp_parse(written.text, &parsed) && parsed == 4102542245);
     ck_assert(!*timestamp_format(253402300800).text);
 }
 
@@ -61,7 +54,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, durations_read_as_people_type_them);
     tcase_add_test(tests, doubtful_durations_are_refused);
-    tcase_add_test(tests, timestamps_agree_with_libc);
+    tcase_add_test(tests, timestamps_are_rfc_3339_in_utc);
     tcase_add_test(tests, a_timestamp_may_have_a_fraction_and_a_zone);
     tcase_add_test(tests, integers_are_written_whole);
 }
