@@ -129,9 +129,3 @@ bool duration_read(const char *text, int64_t *ms, struct error *error)
     *ms = (int64_t)(total + 0.5); // NOLINT(bugprone-incorrect-roundings): never negative
     return true;
 }
-
-bool duration_parse(const char *text, int64_t *ms)
-{
-    struct error unused;
-    return duration_read(text, ms, &unused);
-}

@@ -32,5 +32,4 @@ MUST_CHECK bool timestamp_parse(const char *text, int64_t *unix_seconds);
 
 /* Durations read 500ms, 10s, 1.5h or 1h30m, in any letter case, up to ten years. */
 struct time_text duration_format(int64_t ms);
-MUST_CHECK bool duration_parse(const char *text, int64_t *ms);
-MUST_CHECK bool duration_read(const char *text, int64_t *ms, struct error *error); /* also says why not */
+MUST_CHECK bool duration_read(const char *text, int64_t *ms, struct error *error);

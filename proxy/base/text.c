@@ -36,7 +36,7 @@ void text_truncate(struct text *text, size_t length)
     text->length = length;
 }
 
-void text_drop_front(struct text *text, size_t count)
+static void drop_front(struct text *text, size_t count)
 {
     if (count == 0)
         return;
@@ -47,7 +47,7 @@ void text_drop_front(struct text *text, size_t count)
 void text_drop_byte_order_mark(struct text *text)
 {
     if (starts_with(text_string(text), "\ufeff"))
-        text_drop_front(text, strlen("\ufeff"));
+        drop_front(text, strlen("\ufeff"));
 }
 
 void text_trim(struct text *text)
@@ -56,7 +56,7 @@ void text_trim(struct text *text)
     while (end > 0 && isspace((unsigned char)text->data[end - 1]))
         end--;
     text_truncate(text, end);
-    text_drop_front(text, strspn(text_string(text), " \t\r\n\v\f"));
+    drop_front(text, strspn(text_string(text), " \t\r\n\v\f"));
 }
 
 bool is_visible_word(const char *string)

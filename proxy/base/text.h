@@ -34,7 +34,6 @@ static inline char *text_extend(struct text *text, size_t count)
 }
 
 void text_truncate(struct text *text, size_t length);
-void text_drop_front(struct text *text, size_t count);
 void text_drop_byte_order_mark(struct text *text);
 void text_trim(struct text *text);
 

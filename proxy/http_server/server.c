@@ -25,13 +25,6 @@ static struct bufferevent *on_accept(struct event_base *base, void *arg)
     return stream;
 }
 
-static void refuse_framing(struct request *request, const char *framing_error)
-{
-    static const bool always = true;
-    request->end_keep_alive = &always;
-    request_reply_error(request, HTTP_BADREQUEST, "invalid_request", framing_error);
-}
-
 static void on_request(struct evhttp_request *http, void *arg)
 {
     struct server *server = arg;
@@ -45,10 +38,13 @@ static void on_request(struct evhttp_request *http, void *arg)
                                  .held = server->listener.held,
                                  .max_connections = server->options.max_connections };
     const char *framing_error = request_framing_error(request);
-    if (framing_error)
-        refuse_framing(request, framing_error);
-    else
-        server->options.handle(request, server->options.arg);
+    if (framing_error) {
+        static const bool always = true;
+        request->end_keep_alive = &always;
+        request_reply_error(request, HTTP_BADREQUEST, "invalid_request", framing_error);
+        return;
+    }
+    server->options.handle(request, server->options.arg);
 }
 
 struct server *server_new(struct loop *loop, struct connections *connections,

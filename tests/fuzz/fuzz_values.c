@@ -9,14 +9,14 @@
 static void check_duration(const char *text)
 {
     int64_t ms = -1;
-    if (!duration_parse(text, &ms)) {
+    if (!duration_read(text, &ms, &(struct error){ 0 })) {
         REQUIRE(ms == -1);
         return;
     }
     REQUIRE(ms >= 0 && ms <= INT64_C(10) * 365 * 24 * 3600 * 1000);
     REQUIRE(!text[strspn(text, "0123456789. hHmMsS")]);
     int64_t again = -1;
-    REQUIRE(duration_parse(duration_format(ms).text, &again) && again == ms);
+    REQUIRE(duration_read(duration_format(ms).text, &again, &(struct error){ 0 }) && again == ms);
 }
 
 static void check_timestamp(const char *text)

@@ -11,7 +11,8 @@ START_TEST(durations_read_as_people_type_them)
                   { "10 S", 10000 }, { "0", 0 },       { "1m 5s", 65000 },   { "0.1s", 100 } };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         int64_t ms = -1;
-        ck_assert_msg(duration_parse(cases[i].text, &ms) && ms == cases[i].ms, "%s", cases[i].text);
+        ck_assert_msg(duration_read(cases[i].text, &ms, &(struct error){ 0 }) && ms == cases[i].ms, "%s",
+                      cases[i].text);
     }
 }
 
@@ -21,7 +22,7 @@ START_TEST(doubtful_durations_are_refused)
                                          "1e3s", "1,5s", "10sec", "0x10s", "99999999999h" };
     int64_t ms = 0;
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        ck_assert_msg(!duration_parse(cases[i], &ms), "%s", cases[i]);
+        ck_assert_msg(!duration_read(cases[i], &ms, &(struct error){ 0 }), "%s", cases[i]);
 }
 
 START_TEST(timestamps_are_rfc_3339_in_utc)
