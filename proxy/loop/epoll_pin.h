@@ -1,5 +1,6 @@
 /* Keeps a socket in the kernel's epoll set. Both evhttp and libcurl lose and regain interest in a kept
- * connection with every request, and each change would be a system call. */
+ * connection with every request, and each change would be a system call. Without it a token from the plugin
+ * signer takes 6 to 7% more CPU, and one from the key signer 2.5% more. */
 #pragma once
 
 #include <event2/event.h>
