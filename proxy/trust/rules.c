@@ -127,9 +127,9 @@ static bool rule_holds(const struct rule *rule, const struct token_claims *claim
 
 struct prefix {
     const char *text; /* not terminated */
-    uint32_t length;
+    uint16_t length;
+    uint16_t rule; /* a file has fewer */
     uint32_t claim;
-    uint32_t rule;
 };
 
 struct rule_index {
@@ -137,9 +137,10 @@ struct rule_index {
     struct prefix prefixes[];
 };
 
-static uint32_t fixed_length(const struct pattern *pattern)
+/* Any shorter length would be correct too. */
+static uint16_t fixed_length(const struct pattern *pattern)
 {
-    return pattern->kind == PATTERN_STRING ? pattern->prefix_length : 0;
+    return pattern->kind == PATTERN_STRING ? (uint16_t)(pattern->prefix_length & UINT16_MAX) : 0;
 }
 
 /* The one that is sure to fix most of its value. Any would be correct, since all must hold. */
@@ -176,14 +177,14 @@ void rules_prepare(struct trust_policy *policy)
     for (size_t i = 0; i < policy->rule_count; i++)
         room += most_telling_condition(&policy->rules[i])->pattern_count + 1;
     struct rule_index *index = arena_array(&policy->arena, 1, sizeof *index + room * sizeof(struct prefix));
-    for (uint32_t i = 0; i < policy->rule_count; i++) {
+    for (size_t i = 0; i < policy->rule_count; i++) {
         const struct condition *condition = most_telling_condition(&policy->rules[i]);
         if (condition->accepts_true || condition->accepts_false) /* a value of any type starts with "" */
-            index->prefixes[index->count++] = (struct prefix){ "", 0, condition->claim, i };
+            index->prefixes[index->count++] = (struct prefix){ "", 0, (uint16_t)i, condition->claim };
         for (size_t j = 0; j < condition->pattern_count; j++) {
             const struct pattern *pattern = &condition->patterns[j];
             index->prefixes[index->count++] =
-                (struct prefix){ pattern->text, fixed_length(pattern), condition->claim, i };
+                (struct prefix){ pattern->text, fixed_length(pattern), (uint16_t)i, condition->claim };
         }
     }
     qsort(index->prefixes, index->count, sizeof *index->prefixes, in_index_order);
