@@ -128,14 +128,6 @@ static void add_metadata(struct app *app)
         settings_add_error(settings, "SERVICE_METADATA_CA_FILE", "%s", error.text);
 }
 
-/* NULL if it comes from a file or a login, and empty if none is to be sent. */
-static const char *fixed_vault_token(const struct settings *settings)
-{
-    if (strcasecmp(SETTING_TEXT(settings, VAULT_TOKEN_FILE), "none") == 0)
-        return "";
-    return SETTING_GIVEN(settings, VAULT_TOKEN) ? SETTING_TEXT(settings, VAULT_TOKEN) : NULL;
-}
-
 static struct vault_options vault_options_of(struct app *app)
 {
     const struct settings *settings = app->settings;
@@ -144,6 +136,8 @@ static struct vault_options vault_options_of(struct app *app)
                              .ca_directory = SETTING_TEXT(settings, VAULT_CAPATH),
                              .certificate_file = SETTING_TEXT(settings, VAULT_CLIENT_CERT),
                              .key_file = SETTING_TEXT(settings, VAULT_CLIENT_KEY) };
+    bool tokenless = strcasecmp(SETTING_TEXT(settings, VAULT_TOKEN_FILE), "none") == 0;
+    const char *token = SETTING_GIVEN(settings, VAULT_TOKEN) ? SETTING_TEXT(settings, VAULT_TOKEN) : NULL;
     return (struct vault_options){
         .http = { .address = settings->values[settings_vault_address(settings)].text,
                   .namespace = SETTING_TEXT(settings, VAULT_NAMESPACE),
@@ -151,11 +145,12 @@ static struct vault_options vault_options_of(struct app *app)
                   .refuses_redirects = SETTING_NUMBER(settings, VAULT_DISABLE_REDIRECTS),
                   .connection = { .tls = tls,
                                   .proxy = settings->values[settings_vault_proxy(settings)].text,
+                                  .proxy_setting = setting_table[settings_vault_proxy(settings)].name,
                                   .ca_setting = "VAULT_CACERT",
                                   .server_name = SETTING_TEXT(settings, VAULT_TLS_SERVER_NAME),
                                   .skip_verify = SETTING_NUMBER(settings, VAULT_SKIP_VERIFY) } },
-        .token = fixed_vault_token(settings),
-        .token_file = SETTING_TEXT(settings, VAULT_TOKEN_FILE),
+        .token = tokenless ? "" : token,
+        .token_file = tokenless ? NULL : SETTING_TEXT(settings, VAULT_TOKEN_FILE),
         .login = { .role = SETTING_TEXT(settings, VAULT_AUTH_ROLE),
                    .mount = SETTING_TEXT(settings, VAULT_AUTH_MOUNT),
                    .jwt_file = SETTING_TEXT(settings, VAULT_AUTH_JWT_FILE),

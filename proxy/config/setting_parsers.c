@@ -122,7 +122,8 @@ bool parse_headers(const char *text, int64_t *number, struct error *error)
 {
     (void)number;
     OWNED_STRINGS lines = { 0 };
-    return vault_headers_parse(text, &lines, error);
+    OWNED_STRINGS skipped = { 0 };
+    return vault_headers_parse(text, &lines, &skipped, error);
 }
 
 bool parse_http_proxy(const char *text, int64_t *number, struct error *error)

@@ -96,7 +96,7 @@ void settings_parse(struct settings *settings, enum setting_id id)
 }
 
 /* Blank means not given, so `--trust-file "$UNSET"` cannot erase what the environment says. */
-static void take(struct setting_value *value, const char *typed)
+static void take(struct setting_value *value, const char *typed, bool from_flag)
 {
     OWNED_TEXT text = { 0 };
     text_add(&text, typed ? typed : "");
@@ -105,7 +105,7 @@ static void take(struct setting_value *value, const char *typed)
     if (text.length == 0)
         return;
     memory_free(value->text);
-    *value = (struct setting_value){ .text = string_copy(text.data), .given = true };
+    *value = (struct setting_value){ .text = string_copy(text.data), .given = true, .from_flag = from_flag };
 }
 
 static void read_environment(struct settings *settings)
@@ -114,11 +114,11 @@ static void read_environment(struct settings *settings)
         const char *name = setting_table[id].name;
         if (starts_with(name, VAULT_PREFIX)) {
             OWNED_STRING twin = twin_of(name);
-            take(&settings->values[id], getenv(twin));
+            take(&settings->values[id], getenv(twin), false);
             settings->values[id].from_twin = settings->values[id].given;
         }
         if (!settings->values[id].given)
-            take(&settings->values[id], getenv(name));
+            take(&settings->values[id], getenv(name), false);
     }
 }
 
@@ -127,12 +127,12 @@ static size_t read_flag(struct settings *settings, enum setting_id id, char *con
 {
     const char *equals = strchr(arguments[0], '=');
     if (equals) {
-        take(&settings->values[id], equals + 1);
+        take(&settings->values[id], equals + 1, true);
     } else if (arguments[1] && !(starts_with(arguments[1], "--") && arguments[1][2] != '-')) {
-        take(&settings->values[id], arguments[1]);
+        take(&settings->values[id], arguments[1], true);
         return 2;
     } else if (setting_table[id].parse == parse_boolean || setting_table[id].parse == parse_debug) {
-        take(&settings->values[id], "true");
+        take(&settings->values[id], "true", true);
     } else {
         settings_reject(settings, id, "%s needs a value", arguments[0]);
     }
@@ -142,6 +142,7 @@ static size_t read_flag(struct settings *settings, enum setting_id id, char *con
 void settings_read(struct settings *settings, char *const *arguments, struct strings *rest)
 {
     read_environment(settings);
+    settings->first_argument = *arguments;
     while (*arguments) {
         enum setting_id id = find_flag(*arguments);
         if (id < SETTING_COUNT) {
@@ -174,10 +175,17 @@ void settings_free(struct settings *settings)
 void settings_refuse_arguments(struct settings *settings, const struct strings *arguments)
 {
     for (size_t i = 0; i < arguments->count; i++) {
-        /* What follows these may be a secret: a value, a URL's password, the rest of a token. */
+        /* Any other may be a secret: a mistyped flag's value, or the rest of one that was not quoted. */
         const char *argument = arguments->items[i];
-        OWNED_STRING name = string_format("%.*s", (int)strcspn(argument, "=:."), argument);
-        settings_add_error(settings, name, "unknown flag, command or argument; see --help");
+        OWNED_STRING name = string_format("%.*s", (int)strcspn(argument, "="), argument);
+        bool is_name = !name[strspn(name, "abcdefghijklmnopqrstuvwxyz-_")] &&
+                       (name[0] == '-' || same_string(argument, settings->first_argument));
+        if (is_name)
+            settings_add_error(settings, name, "unknown flag, command or argument; see --help");
+        else
+            settings_add_error(settings, "an argument",
+                               "it is unknown, and not shown since it may be a secret; quote a value that "
+                               "has spaces, and see --help");
     }
 }
 

@@ -83,6 +83,7 @@ struct setting_value {
     char *text; /* trimmed; the default if not given; else NULL */
     int64_t number;
     bool given;
+    bool from_flag;
     bool from_twin; /* its BAO_ variable */
     bool invalid;   /* it does not parse */
     bool rejected;  /* for that, or for any other error */
@@ -90,6 +91,7 @@ struct setting_value {
 
 /* It starts zeroed. */
 struct settings {
+    const char *first_argument; /* borrowed; NULL if there is none */
     struct setting_value values[SETTING_COUNT];
     bool dev;
     struct strings errors;   /* each starts with the name of a setting or flag */

@@ -1,13 +1,17 @@
 #include "config/validate.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
+#include "http_client/http_proxy.h"
 #include "net/address.h"
 #include "sign/key_signer.h"
 #include "sign/plugin_signer.h"
 #include "sign/transit_signer.h"
+#include "vault/http.h"
 
 static bool given(const struct settings *settings, enum setting_id id)
 {
@@ -121,7 +125,10 @@ static void check_signer(struct settings *settings)
 
 enum setting_id settings_vault_address(const struct settings *settings)
 {
-    return SETTING_GIVEN(settings, VAULT_AGENT_ADDR) ? SETTING_VAULT_AGENT_ADDR : SETTING_VAULT_ADDR;
+    bool flag_wins = settings->values[SETTING_VAULT_ADDR].from_flag &&
+                     !settings->values[SETTING_VAULT_AGENT_ADDR].from_flag;
+    return SETTING_GIVEN(settings, VAULT_AGENT_ADDR) && !flag_wins ? SETTING_VAULT_AGENT_ADDR
+                                                                   : SETTING_VAULT_ADDR;
 }
 
 enum setting_id settings_vault_proxy(const struct settings *settings)
@@ -145,6 +152,16 @@ static void check_vault_token(struct settings *settings)
                          SETTING_GIVEN(settings, VAULT_AUTH_ROLE) ? "VAULT_AUTH_ROLE" : "VAULT_TOKEN_FILE");
 }
 
+static void check_vault_agent(struct settings *settings)
+{
+    if (settings_vault_address(settings) != SETTING_VAULT_AGENT_ADDR)
+        return;
+    settings_parse(settings, SETTING_VAULT_AGENT_ADDR);
+    if (SETTING_GIVEN(settings, VAULT_ADDR) &&
+        !same_string(SETTING_TEXT(settings, VAULT_ADDR), SETTING_TEXT(settings, VAULT_AGENT_ADDR)))
+        settings_add_warning(settings, "VAULT_ADDR", "it is ignored, since VAULT_AGENT_ADDR wins");
+}
+
 static void check_vault(struct settings *settings)
 {
     if (settings_signer(settings) == &key_signer_type) {
@@ -153,7 +170,7 @@ static void check_vault(struct settings *settings)
                    "only the Vault signers log in; set TRANSIT_KEY or SIGN_PATH");
         return;
     }
-    settings_parse(settings, SETTING_VAULT_AGENT_ADDR);
+    check_vault_agent(settings);
     settings_parse(settings, SETTING_VAULT_HEADERS);
     settings_parse(settings, settings_vault_proxy(settings));
     settings_parse(settings, SETTING_VAULT_DISABLE_REDIRECTS);
@@ -222,6 +239,49 @@ static void review_vault(struct settings *settings)
     }
 }
 
+static void review_vault_headers(struct settings *settings)
+{
+    OWNED_STRINGS lines = { 0 };
+    OWNED_STRINGS skipped = { 0 };
+    struct error error;
+    if (!SETTING_GIVEN(settings, VAULT_HEADERS) ||
+        !vault_headers_parse(SETTING_TEXT(settings, VAULT_HEADERS), &lines, &skipped, &error))
+        return;
+    for (size_t i = 0; i < skipped.count; i++)
+        settings_add_warning(settings, "VAULT_HEADERS",
+                             "its %s is ignored, since the proxy decides that header", skipped.items[i]);
+}
+
+/* Go ignores ALL_PROXY, so whoever set it for other programs may not expect it to see the Vault token. */
+static void review_vault_route(struct settings *settings)
+{
+    const char *address = settings->values[settings_vault_address(settings)].text;
+    OWNED_URL url = { 0 };
+    struct error error;
+    if (!address || !url_parse(address, &url, &error) || url.https)
+        return;
+    enum setting_id forced = settings_vault_proxy(settings);
+    struct http_proxies proxies = { 0 };
+    http_proxies_read(&proxies, setting_table[forced].name, settings->values[forced].text);
+    const struct http_proxy *proxy = http_proxy_for(&proxies, &url, NULL);
+    if (proxy && strcasecmp(proxy->variable, "ALL_PROXY") == 0)
+        settings_add_warning(settings, proxy->variable,
+                             "calls to Vault go through it over plain http, so it sees the Vault token; list "
+                             "Vault's host in NO_PROXY, or use https");
+    http_proxies_free(&proxies);
+}
+
+static void review_no_proxy(struct settings *settings, const char *name)
+{
+    const char *at = value_of(name);
+    while (at && *at && isascii(*at))
+        at++;
+    if (at && *at)
+        settings_add_warning(settings, name,
+                             "an entry is not ASCII, and matches only a URL that spells it alike; look for a "
+                             "pasted space or quote, and list an international name as xn-- too");
+}
+
 static void review_quotes(struct settings *settings)
 {
     static const char *const names[] = { "HTTP_PROXY",    "http_proxy",  "HTTPS_PROXY", "https_proxy",
@@ -253,8 +313,13 @@ static void review_paths(struct settings *settings, const char *name, const char
 
 void environment_review(struct settings *settings)
 {
-    if (settings_signer(settings) != &key_signer_type)
+    if (settings_signer(settings) != &key_signer_type) {
         review_vault(settings);
+        review_vault_headers(settings);
+        review_vault_route(settings);
+    }
+    review_no_proxy(settings, "NO_PROXY");
+    review_no_proxy(settings, "no_proxy");
     review_quotes(settings);
     review_twins(settings, "HTTP_PROXY", "http_proxy");
     review_twins(settings, "HTTPS_PROXY", "https_proxy");

@@ -83,17 +83,21 @@ enum outcome outcome_of_transfer(CURLcode code, const struct tls_trace *tls)
     }
 }
 
-const char *fix_for_transfer(CURLcode code, const struct tls_trace *tls)
+const char *fix_for_transfer(CURLcode code, const struct tls_trace *tls, bool proxied)
 {
     if (outcome_of_transfer(code, tls) == OUTCOME_TRANSIENT)
-        return FIX_FOR_OUTAGE;
+        return proxied ? "; check that the proxy and the host behind it are up and reachable"
+                       : FIX_FOR_OUTAGE;
     if (code == CURLE_PEER_FAILED_VERIFICATION)
         return "; check the host name and the certificate's dates, and name the CA that signed it in ";
     if (code == CURLE_SSL_CACERT_BADFILE)
         return "; install the system's CA certificates, check SSL_CERT_FILE and SSL_CERT_DIR, or name a CA "
                "in ";
     if (tls->reason == SSL_R_WRONG_VERSION_NUMBER || tls->reason == SSL_R_PACKET_LENGTH_TOO_LONG)
-        return "; that port does not speak TLS: use http:// or another port";
+        /* Plain http would show the proxy all that is sent. */
+        return proxied ? "; the proxy or the host behind it does not speak TLS: check the proxy's scheme and "
+                         "both ports"
+                       : "; that port does not speak TLS: use http:// or another port";
     if (tls->alert == SSL_AD_CERTIFICATE_REQUIRED || tls->alert == SSL_AD_HANDSHAKE_FAILURE)
         return "; the server may want a client certificate";
     if (tls->alert == SSL_AD_UNKNOWN_CA ||
@@ -108,6 +112,8 @@ const char *fix_for_transfer(CURLcode code, const struct tls_trace *tls)
 
 const char *fix_for_status(long status, enum outcome outcome)
 {
+    if (status == 407)
+        return "; an HTTP proxy wants credentials: check the user and password in its URL";
     if (status == 401 || status == 403)
         return "; the server refuses us: check the URL and who may read it";
     return outcome == OUTCOME_PERMANENT ? "; check the URL's host, port and path" : FIX_FOR_OUTAGE;

@@ -29,5 +29,5 @@ enum outcome outcome_of_transfer(CURLcode code, const struct tls_trace *tls);
 
 /* What an operator can do about it, starting with "; ", or "". For a CA error it ends where the
  * name of the CA setting belongs. */
-const char *fix_for_transfer(CURLcode code, const struct tls_trace *tls);
+const char *fix_for_transfer(CURLcode code, const struct tls_trace *tls, bool proxied);
 const char *fix_for_status(long status, enum outcome outcome);

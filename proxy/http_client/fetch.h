@@ -9,10 +9,11 @@
 enum { FETCH_MAX_BODY = 1024 * 1024, FETCH_MAX_HEADERS = 4 };
 
 struct fetcher_options {
-    struct tls_paths tls;    /* without a CA, the system's roots */
-    const char *server_name; /* verify this name instead of the URL's host */
-    const char *unix_socket; /* connect here instead of to the URL's host */
-    const char *proxy;       /* use this HTTP proxy, whatever the environment says */
+    struct tls_paths tls;      /* without a CA, the system's roots */
+    const char *server_name;   /* verify this name instead of the URL's host */
+    const char *unix_socket;   /* connect here instead of to the URL's host */
+    const char *proxy;         /* use this HTTP proxy, whatever the environment says */
+    const char *proxy_setting; /* a literal, for errors: what names `proxy` */
     bool skip_verify;
     bool keeps_connections; /* in a pool of its own; else each fetch has a connection to itself */
     const char *ca_setting; /* a literal, for errors: where the operator names a CA; NULL for "ca_file" */
@@ -50,6 +51,7 @@ struct fetch_result {
     bool length_known;    /* else the body ended with the connection, and may be cut short */
     const char *location; /* of a redirect, made absolute */
     char encoding[32];    /* of the body, which we do not decode; empty for none */
+    char route[48];       /* for errors: " through the proxy in X", or empty */
     int64_t retry_after_ms;
     int64_t max_age_ms; /* from Cache-Control; -1 if it says nothing */
     const struct url *url;

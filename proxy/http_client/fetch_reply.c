@@ -4,6 +4,7 @@
 
 #include "http_client/failure.h"
 #include "http_client/fetcher_private.h"
+#include "http_client/system_roots.h"
 
 enum { MAX_HEADER_BYTES = 64 * 1024, MAX_WAIT_S = 86400 };
 enum { HEADER_OVERHEAD = 96 }; /* libcurl keeps a record of each line */
@@ -97,7 +98,7 @@ static void read_reply(struct fetch *fetch)
     if (retry_after > 0)
         result->retry_after_ms = (retry_after < MAX_WAIT_S ? retry_after : MAX_WAIT_S) * 1000;
     curl_easy_getinfo(fetch->handle, CURLINFO_REDIRECT_URL, &result->location);
-    error_set(&result->error, "%s answered HTTP %ld%s", result->url->shown, result->status,
+    error_set(&result->error, "%s answered HTTP %ld%s%s", result->url->shown, result->status, result->route,
               fix_for_status(result->status, result->outcome));
 }
 
@@ -110,9 +111,13 @@ static void read_transfer_failure(struct fetch *fetch, CURLcode code)
     }
     fetch->result.outcome = outcome_of_transfer(code, &fetch->tls);
     bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
-    error_set(&fetch->result.error, "%s: %s%s%s", fetch->result.url->shown,
-              *fetch->detail ? fetch->detail : curl_easy_strerror(code), fix_for_transfer(code, &fetch->tls),
-              about_ca ? fetch->fetcher->ca_setting : "");
+    bool about_variables = code == CURLE_PEER_FAILED_VERIFICATION &&
+                           !tls_files_authorities(fetch->fetcher->tls) && system_roots_are_replaced();
+    error_set(&fetch->result.error, "%s%s: %s%s%s%s", fetch->result.url->shown, fetch->result.route,
+              *fetch->detail ? fetch->detail : curl_easy_strerror(code),
+              fix_for_transfer(code, &fetch->tls, fetch->proxy != NULL),
+              about_ca ? fetch->fetcher->ca_setting : "",
+              about_variables ? ", or in SSL_CERT_FILE or SSL_CERT_DIR, which replace the system's CAs" : "");
 }
 
 static void read_failure(struct fetch *fetch, CURLcode code)
@@ -138,10 +143,9 @@ static void read_failure(struct fetch *fetch, CURLcode code)
                   fetch->proxy->variable);
     } else if (fetch->proxy && tunnel_status >= 300) {
         result->outcome = judge_status(fetch, tunnel_status);
-        error_set(
-            &result->error,
-            "%s: the proxy in %s answered CONNECT with HTTP %ld; check it, or list the host in NO_PROXY",
-            shown, fetch->proxy->variable, tunnel_status);
+        error_set(&result->error, "%s: the proxy in %s answered CONNECT with HTTP %ld; check it%s", shown,
+                  fetch->proxy->variable, tunnel_status,
+                  fetch->proxy == &fetch->fetcher->proxies.forced ? "" : ", or list the host in NO_PROXY");
     } else if (code == CURLE_BAD_CONTENT_ENCODING && *result->encoding) {
         explain_encoding(result);
     } else {
@@ -153,6 +157,9 @@ void fetch_read_result(struct fetch *fetch, CURLcode code)
 {
     if (code == CURLE_OK && (!fetch->headers_ended || fetch->place.evicted))
         code = CURLE_PARTIAL_FILE; /* curl calls the first a success */
+    if (fetch->proxy)
+        (void)snprintf(fetch->result.route, sizeof fetch->result.route, " through the proxy in %s",
+                       fetch->proxy->variable);
     long status = 0;
     if (fetch->handle)
         curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &status);

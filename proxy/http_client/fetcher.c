@@ -93,7 +93,7 @@ struct fetcher *fetcher_new(struct loop *loop, const struct fetcher_options *opt
         .ca_setting = options->ca_setting ? options->ca_setting : "ca_file",
     };
     if (!options->unix_socket)
-        http_proxies_read(&fetcher->proxies, options->proxy);
+        http_proxies_read(&fetcher->proxies, options->proxy_setting, options->proxy);
     return fetcher;
 }
 

@@ -14,12 +14,18 @@ void no_proxy_add(struct strings *entries, const char *list)
     strings_add_split(entries, list, ", \t\r\n\"'");
 }
 
+/* -1 unless it is all digits. */
+static long number_of(const char *text)
+{
+    return *text && !text[strspn(text, "0123456789")] ? strtol(text, NULL, 10) : -1;
+}
+
 static bool in_range(const struct in6_addr *address, const char *network_text, const char *bits_text)
 {
     struct in6_addr network;
-    if (!host_address(network_text, &network) || !*bits_text || bits_text[strspn(bits_text, "0123456789")])
+    long bits = number_of(bits_text);
+    if (!host_address(network_text, &network) || bits < 0)
         return false;
-    long bits = strtol(bits_text, NULL, 10);
     long skipped = strchr(network_text, ':') ? 0 : IPV4_MAPPED_BITS;
     if (bits > IPV6_BITS - skipped || IN6_IS_ADDR_V4MAPPED(address) != IN6_IS_ADDR_V4MAPPED(&network))
         return false;
@@ -62,7 +68,7 @@ static bool entry_matches(const char *text, const char *host, const char *port)
     char *colon = strrchr(entry, ':');
     if (colon && (colon == strchr(entry, ':') || colon[-1] == ']')) { /* else it is within an IPv6 address */
         *colon = '\0';
-        if (colon[1] && !same_string(colon + 1, port))
+        if (colon[1] && number_of(colon + 1) != number_of(port))
             return false;
     }
     struct in6_addr listed;
@@ -134,9 +140,9 @@ static void take_first(struct http_proxy *proxy, const char *upper, const char *
     take(proxy, "ALL_PROXY", getenv("ALL_PROXY"), SOCKS_PORT);
 }
 
-void http_proxies_read(struct http_proxies *proxies, const char *forced)
+void http_proxies_read(struct http_proxies *proxies, const char *forced_by, const char *forced)
 {
-    take(&proxies->forced, "VAULT_PROXY_ADDR", forced, "80");
+    take(&proxies->forced, forced_by, forced, "80");
     take_first(&proxies->http, "HTTP_PROXY", "http_proxy");
     take_first(&proxies->https, "HTTPS_PROXY", "https_proxy");
     /* Go prefers one and curl the other. A host that either names was not meant for the proxy. */

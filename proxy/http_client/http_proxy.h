@@ -24,8 +24,8 @@ struct http_proxies {
     struct strings no_proxy;
 };
 
-/* `forced` is the value of VAULT_PROXY_ADDR, or NULL. */
-void http_proxies_read(struct http_proxies *proxies, const char *forced);
+/* `forced` is the value of the setting `forced_by`, or NULL. */
+void http_proxies_read(struct http_proxies *proxies, const char *forced_by, const char *forced);
 void http_proxies_free(struct http_proxies *proxies);
 
 /* NULL for a direct connection. NO_PROXY may also list the host by its `server_name`, if that is not NULL. */

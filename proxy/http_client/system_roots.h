@@ -9,3 +9,5 @@
 /* Makes `context` trust them; false if there are none. As in Go, they are those of a file and of some
  * directories: SSL_CERT_FILE replaces the usual file, and SSL_CERT_DIR the usual directories. */
 MUST_CHECK bool system_roots_apply(SSL_CTX *context);
+
+bool system_roots_are_replaced(void); /* by either variable */

@@ -8,6 +8,7 @@
 
 #include "base/json_write.h"
 #include "http_server/request.h"
+#include "net/url.h"
 
 enum { WORTH_FREEING = 4096 };
 
@@ -29,8 +30,8 @@ bool request_is_post(const struct request *request)
 bool request_path_is(const struct request *request, const char *start, const char *rest)
 {
     const char *target = evhttp_request_get_uri(request->http);
-    return starts_with(target, start) && starts_with(target + strlen(start), rest) &&
-           strcspn(target, "?") == strlen(start) + strlen(rest);
+    const char *end = url_path_skip(url_path_skip(target, start), rest);
+    return end == target + strcspn(target, "?");
 }
 
 const char *request_query(const struct request *request)

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/string_list.h"
@@ -108,6 +109,20 @@ char *url_path(const char *text)
     for (size_t length = strlen(path); length > 0 && path[length - 1] == '/';)
         path[--length] = '\0';
     return path;
+}
+
+const char *url_path_skip(const char *target, const char *path)
+{
+    for (; target && *path; path++) {
+        char escape[sizeof "%FF"] = "";
+        if (*target == '%' && !isascii(*path))
+            (void)snprintf(escape, sizeof escape, "%%%02X", (unsigned char)*path);
+        if (*escape && strncasecmp(target, escape, strlen(escape)) == 0)
+            target += strlen(escape);
+        else
+            target = *target == *path ? target + 1 : NULL;
+    }
+    return target;
 }
 
 char *url_join(const char *base, const char *path)

@@ -32,6 +32,10 @@ bool host_needs_lookup(const char *host);
 
 /* These return a new string. */
 char *url_path(const char *text); /* of a bare URL, as written but for its final slashes */
+
+/* What follows `path` at the start of `target`; NULL if it is not there, or `target` is NULL. A byte outside
+ * ASCII also matches its percent-encoding (RFC 3987 section 3.1), which curl writes in lower case. */
+const char *url_path_skip(const char *target, const char *path);
 char *url_with_host(const struct url *url, const char *host);
 char *url_join(const char *base, const char *path); /* one slash between, and none doubled in `path` */
 

@@ -92,7 +92,7 @@ static void on_minted(const struct vault_reply *reply, void *arg)
         return;
     }
     struct attempt_result result = vault_reply_result(reply);
-    bool answered = reply->problem == VAULT_NOT_FOUND || reply->problem == VAULT_REJECTED ||
+    bool answered = reply->problem == VAULT_NOT_FOUND || vault_reply_is_rejection(reply) ||
                     reply->problem == VAULT_GARBLED;
     struct minted minted = { .status = answered && result.outcome != OUTCOME_TRANSIENT ? MINT_BAD_ANSWER
                                                                                        : MINT_UNAVAILABLE,

@@ -151,7 +151,7 @@ static void complete_item(struct sign_call *call, size_t index, const struct vau
     struct item *item = call->items[index];
     struct error error;
     if (reply->problem != VAULT_FINE) {
-        bool answered = (reply->problem == VAULT_REJECTED || reply->problem == VAULT_GARBLED) &&
+        bool answered = (vault_reply_is_rejection(reply) || reply->problem == VAULT_GARBLED) &&
                         reply->outcome != OUTCOME_TRANSIENT;
         item_fail(item, answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE, reply->error.text);
     } else if (transit_batch_complete(&call->batch, index, reply->json, &error)) {
@@ -347,6 +347,7 @@ struct signer *transit_signer_new(struct loop *loop, const struct transit_option
     self->check = (struct vault_check){ .signer = &self->signer,
                                         .vault = vault,
                                         .needs_update = true,
+                                        .follows_read = true,
                                         .list_paths = list_paths,
                                         .start_trial = start_trial };
     self->publish_ahead_s = options->publish_ahead_s;

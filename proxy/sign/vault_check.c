@@ -238,8 +238,12 @@ static void on_capabilities(const struct vault_reply *reply, const struct string
     struct vault_check *check = arg;
     struct dependency *dependency = check->signer->dependency;
     bool was_untold = check->untold;
-    check->untold = reply->problem == VAULT_FINE && !denied;
-    if (reply->problem != VAULT_FINE) {
+    /* A gateway may bar only sys/. A trial shows that, but the `check` command makes none. */
+    bool may_sign =
+        reply->problem == VAULT_FINE ||
+        (reply->problem == VAULT_BARRED && (check->follows_read || !dependency->loop->single_attempt));
+    check->untold = may_sign && !denied;
+    if (!may_sign) {
         struct attempt_result result = vault_reply_result(reply);
         dependency_finish(dependency, &result);
         return;

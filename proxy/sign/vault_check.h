@@ -48,6 +48,7 @@ struct vault_check {
     struct signer *signer;
     struct vault *vault;
     bool needs_update; /* the engine does not take "create" as leave to write */
+    bool follows_read; /* each attempt begins with another call, which shows that Vault is reached */
     void (*list_paths)(const struct signer *signer, struct strings *out); /* where it signs, each once */
     /* Mints at `path` for nobody, which leads to one vault_check_trial_ended(). */
     void (*start_trial)(struct signer *signer, const char *path);

@@ -102,9 +102,9 @@ struct vault *vault_new(struct loop *loop, const struct vault_options *options, 
         return NULL;
     struct vault *vault = memory_new(1, sizeof *vault);
     vault->http = http;
-    vault->tokens = options->login.role ? vault_login_new(loop, http, &options->login)
-                    : options->token    ? vault_token_fixed_new(options->token)
-                                        : vault_token_file_new(loop->watcher, options->token_file);
+    vault->tokens = options->login.role
+                        ? vault_login_new(loop, http, &options->login)
+                        : vault_token_file_new(loop->watcher, options->token_file, options->token);
     return vault;
 }
 

@@ -6,8 +6,8 @@
 struct vault_options {
     struct vault_http_options http;
     struct vault_login_options login; /* if it has a role */
-    const char *token;                /* else this, if not NULL; empty to send none */
-    const char *token_file;           /* else this */
+    const char *token_file;           /* else this; NULL for none */
+    const char *token; /* until that file exists; NULL to wait for it, and empty to send none */
 };
 
 struct vault;

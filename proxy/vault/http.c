@@ -7,18 +7,21 @@
 #include "base/log.h"
 #include "base/utf8.h"
 
-static bool is_reserved(const char *name)
+static bool is_ours(const char *name)
 {
-    return strncasecmp(name, "X-Vault-", strlen("X-Vault-")) == 0 || strcasecmp(name, "Host") == 0 ||
-           strcasecmp(name, "Content-Length") == 0 || strcasecmp(name, "Transfer-Encoding") == 0;
+    static const char *const ours[] = { "Host", "Content-Length", "Content-Type", "Transfer-Encoding" };
+    for (size_t i = 0; i < COUNT_OF(ours); i++)
+        if (strcasecmp(name, ours[i]) == 0)
+            return true;
+    return false;
 }
 
 static bool add_line(const char *name, const char *value, struct strings *lines, struct error *error)
 {
     if (!is_visible_word(name) || strpbrk(name, "\"(),/:;<=>?@[\\]{}")) /* RFC 9110 section 5.6.2 */
         return fail(error, "a header's name must be one word, without a colon");
-    if (is_reserved(name))
-        return fail(error, "it may not set Host, Content-Length, Transfer-Encoding or an X-Vault- header");
+    if (strncasecmp(name, "X-Vault-", strlen("X-Vault-")) == 0)
+        return fail(error, "it may not set an X-Vault- header");
     if (!value || !utf8_is_printable(value))
         return fail(error, "each header's value must be a string without control characters");
     bool blank = !value[strspn(value, " ")]; /* libcurl's way to write that is a semicolon */
@@ -26,7 +29,8 @@ static bool add_line(const char *name, const char *value, struct strings *lines,
     return true;
 }
 
-bool vault_headers_parse(const char *json, struct strings *lines, struct error *error)
+bool vault_headers_parse(const char *json, struct strings *lines, struct strings *skipped,
+                         struct error *error)
 {
     OWNED_TEXT text = { 0 };
     text_add(&text, json);
@@ -35,10 +39,13 @@ bool vault_headers_parse(const char *json, struct strings *lines, struct error *
         return fail(error, "it must be a JSON object, as in {\"X-Name\": \"value\"}");
     struct json_object_iterator end = json_object_iter_end(object);
     for (struct json_object_iterator at = json_object_iter_begin(object); !json_object_iter_equal(&at, &end);
-         json_object_iter_next(&at))
-        if (!add_line(json_object_iter_peek_name(&at), json_string(json_object_iter_peek_value(&at)), lines,
-                      error))
+         json_object_iter_next(&at)) {
+        const char *name = json_object_iter_peek_name(&at);
+        if (is_ours(name))
+            strings_add(skipped, name);
+        else if (!add_line(name, json_string(json_object_iter_peek_value(&at)), lines, error))
             return false;
+    }
     return true;
 }
 
@@ -276,9 +283,10 @@ struct vault_http *vault_http_new(struct loop *loop, const struct vault_http_opt
         .namespace_header = options->namespace ? string_join("X-Vault-Namespace: ", options->namespace) : NULL
     };
     TAILQ_INIT(&http->exchanges);
+    OWNED_STRINGS skipped = { 0 };
     OWNED_URL checked = { 0 };
     if (url_parse(http->api, &checked, error) &&
-        (!options->headers || vault_headers_parse(options->headers, &http->headers, error)) &&
+        (!options->headers || vault_headers_parse(options->headers, &http->headers, &skipped, error)) &&
         (http->fetcher = fetcher_new(loop, &connection, error)))
         return http;
     vault_http_free(http);

@@ -7,8 +7,10 @@
 
 /* VAULT_HEADERS: what a gateway before Vault wants to see on each call. */
 
-/* Adds a line for each member of the JSON object. The error never repeats a value, which may be a secret. */
-MUST_CHECK bool vault_headers_parse(const char *json, struct strings *lines, struct error *error);
+/* Adds a line for each member of the JSON object, or its name to `skipped` if that header is ours to write.
+ * The error never repeats a value, which may be a secret. */
+MUST_CHECK bool vault_headers_parse(const char *json, struct strings *lines, struct strings *skipped,
+                                    struct error *error);
 
 struct vault_http_options {
     const char *address; /* http, https or unix */

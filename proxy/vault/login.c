@@ -61,7 +61,8 @@ static void on_login(const struct vault_reply *reply, void *arg)
     if (reply->problem == VAULT_FINE) {
         failure.outcome = OUTCOME_FIXABLE;
         error_set(&failure.error, "Vault's login reply has no token or no lease; check VAULT_AUTH_MOUNT");
-    } else if (!vault_problem_passes(reply->problem) && reply->status >= 400) {
+    } else if (!vault_problem_passes(reply->problem) && reply->problem != VAULT_BARRED &&
+               reply->status >= 400) {
         error_set(
             &failure.error,
             "Vault refused the login as role %s at auth/%s (HTTP %ld, %s); check VAULT_AUTH_MOUNT, and that "

@@ -47,6 +47,20 @@ static const struct meaning *find_meaning(long status, const char *said)
     return outcome_of_status(status) == OUTCOME_TRANSIENT ? &busy : &other;
 }
 
+/* For a reply without Vault's "errors". NULL if it may be Vault's all the same. */
+static const struct meaning *find_barrier(const struct fetch_result *result)
+{
+    static const struct meaning gateway = {
+        0, NULL, VAULT_BARRED, "the call was refused, but not in Vault's words",
+        "if a gateway is before Vault, check its rules and VAULT_HEADERS"
+    };
+    static const struct meaning proxy = { 0, NULL, VAULT_BARRED, "an HTTP proxy wants credentials",
+                                          "check the user and password in its URL" };
+    if (result->status == 407)
+        return &proxy;
+    return result->status == 401 || (result->status == 403 && !*result->encoding) ? &gateway : NULL;
+}
+
 static void read_refusal(struct fetch_result *result, const char *path, struct vault_reply *reply)
 {
     if (result->status == 400 && strstr(text_string(&result->body), "HTTP request to an HTTPS server")) {
@@ -65,19 +79,17 @@ static void read_refusal(struct fetch_result *result, const char *path, struct v
     strings_add_split(&words, text_string(&joined), " \t\n*");
     strings_join(&words, " ", &said);
 
-    static const struct meaning gateway = { 0, NULL, VAULT_DENIED,
-                                            "the call was refused, but not in Vault's words",
-                                            "if a gateway is before Vault, check VAULT_HEADERS" };
-    bool foreign = result->status == 403 && !json_has(body, "errors") && !*result->encoding;
-    const struct meaning *meaning = foreign ? &gateway : find_meaning(result->status, text_string(&said));
+    const struct meaning *meaning = json_has(body, "errors") ? NULL : find_barrier(result);
+    if (!meaning)
+        meaning = find_meaning(result->status, text_string(&said));
     if (!body && *result->encoding)
         text_add_format(&said, "a reason in the encoding %s", result->encoding);
     reply->problem = meaning->problem;
     reply->outcome =
         transient || vault_problem_passes(meaning->problem) ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE;
     (void)snprintf(reply->said, sizeof reply->said, "%s", said.length ? said.data : "no reason given");
-    error_set(&reply->error, "%s (%s: HTTP %ld, %s); %s", meaning->summary, path, result->status, reply->said,
-              meaning->fix);
+    error_set(&reply->error, "%s (%s%s: HTTP %ld, %s); %s", meaning->summary, path, result->route,
+              result->status, reply->said, meaning->fix);
 }
 
 void vault_reply_read(struct fetch_result *result, const char *path, struct vault_reply *reply)

@@ -8,6 +8,7 @@ enum vault_problem {
     VAULT_NOT_YET,     /* an election, or a replica that lags: worth asking again at once */
     VAULT_DEAD_TOKEN,
     VAULT_DENIED,
+    VAULT_BARRED, /* by something before Vault: a gateway, or an HTTP proxy */
     VAULT_NOT_FOUND,
     VAULT_REJECTED, /* any other status */
     VAULT_GARBLED,  /* 200, but not JSON */
@@ -30,6 +31,12 @@ struct vault_reply {
     int64_t retry_after_ms;
     json_object *json; /* NULL unless VAULT_FINE */
 };
+
+/* Whether a caller is to hear of a bad answer, rather than that the signer is unavailable. */
+static inline bool vault_reply_is_rejection(const struct vault_reply *reply)
+{
+    return reply->problem == VAULT_REJECTED || (reply->problem == VAULT_BARRED && reply->status != 403);
+}
 
 /* The reply is borrowed. */
 typedef void vault_done(const struct vault_reply *reply, void *arg);

@@ -1,12 +1,16 @@
 #include "vault/token.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
 
 struct token_file {
     struct vault_token source;
     const char *path;
+    const char *fallback;
+    struct watcher *watcher;
     struct watch *watch;
     struct text token;
 };
@@ -58,9 +62,29 @@ static bool read_again(struct token_file *self, struct vault_reply *why)
     return true;
 }
 
+static bool on_changed(void *arg, struct error *error)
+{
+    struct vault_reply why;
+    return read_again(arg, &why) || fail(error, "%s", why.error.text);
+}
+
+/* The file takes over for good. It is watched only from then on, since until then its absence is no fault. */
+static bool uses_fallback(struct token_file *self)
+{
+    if (self->fallback && self->path && access(self->path, F_OK) == 0) {
+        LOG(LOG_LEVEL_WARN, "VAULT_TOKEN is ignored, since the token file has appeared",
+            LOG_STRING("file", self->path));
+        self->fallback = NULL;
+        self->watch = watch_new(self->watcher, self->path, on_changed, self);
+    }
+    return self->fallback != NULL;
+}
+
 static const char *get(struct vault_token *source, struct vault_reply *why)
 {
     struct token_file *self = (struct token_file *)source;
+    if (uses_fallback(self))
+        return self->fallback;
     if (self->token.length > 0 || read_again(self, why))
         return self->token.data;
     error_set(&why->error, "no Vault token yet: %s; check the Vault Agent and VAULT_TOKEN_FILE",
@@ -71,14 +95,9 @@ static const char *get(struct vault_token *source, struct vault_reply *why)
 static bool refused(struct vault_token *source, const char *token, bool dead)
 {
     (void)token, (void)dead;
+    struct token_file *self = (struct token_file *)source;
     struct vault_reply why;
-    return read_again((struct token_file *)source, &why);
-}
-
-static bool on_changed(void *arg, struct error *error)
-{
-    struct vault_reply why;
-    return read_again(arg, &why) || fail(error, "%s", why.error.text);
+    return !uses_fallback(self) && read_again(self, &why);
 }
 
 static void free_source(struct vault_token *source)
@@ -89,42 +108,14 @@ static void free_source(struct vault_token *source)
     memory_free(self);
 }
 
-struct vault_token *vault_token_file_new(struct watcher *watcher, const char *path)
+struct vault_token *vault_token_file_new(struct watcher *watcher, const char *path, const char *fallback)
 {
     struct token_file *self = memory_new(1, sizeof *self);
     self->source = (struct vault_token){ .get = get, .refused = refused, .free = free_source };
+    self->watcher = watcher;
     self->path = path;
-    self->watch = watch_new(watcher, path, on_changed, self);
-    return &self->source;
-}
-
-/* A token that never changes: VAULT_TOKEN, or none at all. */
-
-struct fixed_token {
-    struct vault_token source;
-    const char *token;
-};
-
-static const char *get_fixed(struct vault_token *source, struct vault_reply *why)
-{
-    (void)why;
-    return ((struct fixed_token *)source)->token;
-}
-
-static bool fixed_refused(struct vault_token *source, const char *token, bool dead)
-{
-    (void)source, (void)token, (void)dead;
-    return false;
-}
-
-static void free_fixed(struct vault_token *source)
-{
-    memory_free(source);
-}
-
-struct vault_token *vault_token_fixed_new(const char *token)
-{
-    struct fixed_token *self = memory_new(1, sizeof *self);
-    *self = (struct fixed_token){ { .get = get_fixed, .refused = fixed_refused, .free = free_fixed }, token };
+    self->fallback = fallback;
+    if (!fallback)
+        self->watch = watch_new(watcher, path, on_changed, self);
     return &self->source;
 }

@@ -16,11 +16,9 @@ struct vault_token {
     struct dependency *dependency; /* to wait on for a token; NULL unless we log in */
 };
 
-/* `path` must outlast the source. */
-struct vault_token *vault_token_file_new(struct watcher *watcher, const char *path);
-
-/* `token` must outlast the source. If it is empty, none is sent. */
-struct vault_token *vault_token_fixed_new(const char *token);
+/* `fallback`, unless NULL, is the token until the file exists, or for ever if `path` is NULL. If it is empty,
+ * none is sent. Both must outlast the source. */
+struct vault_token *vault_token_file_new(struct watcher *watcher, const char *path, const char *fallback);
 
 /* The strings must outlast the source. */
 struct vault_login_options {

@@ -63,6 +63,9 @@ render. A new value that needs another belongs in token-issuer.check instead.
 {{- if not (or .vault.login.role .vault.agent.role) }}
   {{- include "token-issuer.unused" (list $ "without vault.login.role or vault.agent.role" (dict "vault.audience" "")) }}
 {{- end }}
+{{- if and (or .vault.login.role .vault.agent.role) (include "token-issuer.inExtraEnv" (list . "VAULT_TOKEN")) }}
+WARNING: VAULT_TOKEN in extraEnv has no effect beside vault.{{ .vault.login.role | empty | ternary "agent" "login" }}.role.
+{{- end }}
 {{- if and (hasPrefix "http://" (toString .vault.address)) (not .vault.agent.role) }}
   {{- include "token-issuer.unused" (list $ "while vault.address is not https" (dict "vault.caSecretName" "")) }}
 {{- end }}

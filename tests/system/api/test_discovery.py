@@ -43,3 +43,10 @@ def test_oauth_errors_keep_to_their_characters(trusting, idp):
                   exchange(proxy, idp.token(), scope='caf\xe9\\"')]:
         assert reply.status == 400
         assert re.fullmatch(r"[ !#-\[\]-~]+", reply.json["error_description"])
+
+
+def test_an_issuers_path_outside_ascii_is_served_percent_encoded(key_proxy):
+    proxy = key_proxy(TOKEN_ISSUER="http://issuer.test/é").ready()
+    paths = {"/%C3%A9": 200, "/%c3%a9": 200, "/%C3%A8": 404, "/%C3": 404, "/%C3%A": 404}
+    assert {path: proxy.get(path + JWKS_ROUTE).status for path in paths} == paths
+    assert proxy.get(OAUTH_ROUTE + "/%C3%A9").json["issuer"] == "http://issuer.test/é"

@@ -99,6 +99,19 @@ def test_vault_token_in_the_environment_is_a_source():
     assert settings_of(render(*TRANSIT, extra_env("VAULT_TOKEN")))["VAULT_TOKEN"] == "x"
 
 
+@pytest.mark.parametrize("source", ["vault.login.role", "vault.agent.role"])
+def test_vault_token_beside_another_source_is_named(source):
+    output = helm_template([*TRANSIT, f"{source}=r", extra_env("VAULT_TOKEN")]).stdout
+    assert f"# WARNING: VAULT_TOKEN in extraEnv has no effect beside {source}." in output
+
+
+def test_the_grace_period_covers_a_late_stop():
+    usage = subprocess.check_output([BINARY, "--help"], text=True)
+    timeout = int(re.search(r"SHUTDOWN_TIMEOUT \(default (\d+)s", usage)[1])
+    pod = pod_of(render(METADATA, KEY, ANONYMOUS, "shutdownDelaySeconds=40"))["spec"]
+    assert pod["terminationGracePeriodSeconds"] > 40 + timeout + 1.5
+
+
 def test_rules_may_match_words_and_integers():
     claims = {"scope": {"word": "read"}, "project_id": 123456789012, "group": [7, "a", {"word": "b"}]}
     rules = json.dumps([{"claims": claims, "scopes": ["read"]}])
@@ -128,7 +141,7 @@ def test_the_binary_accepts_the_rendered_settings(launch, metadata, key_file):
 
 def test_every_setting_in_the_templates_is_one_of_the_binarys():
     templates = "".join(file.read_text() for file in CHART.glob("templates/*.tpl"))
-    names = set(re.findall(r"^([A-Z_]+):", templates, re.MULTILINE))
+    names = set(re.findall(r"^(?!WARNING:)([A-Z_]+):", templates, re.MULTILINE))
     known = set(re.findall(r"[A-Z_]{4,}", subprocess.check_output([BINARY, "--help"], text=True)))
     assert len(names) > 10
     assert names <= known

@@ -81,6 +81,15 @@ def test_bad_argument_is_named(key_proxy, argument):
     assert argument in key_proxy(argument).exits(2).stderr
 
 
+@pytest.mark.parametrize("arguments", [
+    ["--vault-headers", '{"X":', '"sekret"}'], ["--vault-headers", "{X:", "Bearer", "sekret", "x}"],
+    ["--vault-tokn", "sekret"], ["--vault-tokn=sekret"], ["s3.sekret"], ["probe", "--wait", "sekret"],
+], ids=str)
+def test_stray_argument_that_may_be_a_secret_is_not_repeated(key_proxy, arguments):
+    stderr = key_proxy(*arguments).exits(2).stderr
+    assert "unknown" in stderr and "sekret" not in stderr
+
+
 @pytest.mark.parametrize("flag", [["--token-subject", "flag"], ["--token-subject=flag"]], ids=str)
 def test_flag_wins_over_the_environment(key_proxy, flag):
     assert key_proxy(*flag, TOKEN_SUBJECT="environment").ready().mint().json["owner_id"] == "flag"

@@ -263,8 +263,9 @@ def test_one_issuers_ca_does_not_vouch_for_another(key_proxy, trust_file, own, a
 @pytest.mark.private_network
 @pytest.mark.parametrize("bundle", ["has the CA", "is empty"])
 def test_system_roots(plugin_proxy, plugin, metadata, network, authority, tmp_path, bundle):
-    roots = replace_file(tmp_path / "roots", authority.file.read_text() if bundle == "has the CA" else "")
-    network.mount(roots, "/etc/ssl/certs/ca-certificates.crt")
+    (roots := tmp_path / "roots").mkdir()
+    replace_file(roots / "ca-certificates.crt", authority.file.read_text() if bundle == "has the CA" else "")
+    network.mount(roots, "/etc/ssl/certs")  # all of it, since each file there counts
     plugin.tls = metadata.tls = authority.server_context()
     proxy = plugin_proxy(VAULT_ADDR=plugin.url, SERVICE_METADATA_URL=metadata.services_url)
     if bundle == "has the CA":

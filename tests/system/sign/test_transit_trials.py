@@ -55,3 +55,8 @@ def test_token_that_may_not_ask_is_ready_only_if_it_may_sign(transit_proxy, tran
     for _ in range(3):  # each brings a check forward
         proxy.published_keys()
     assert len(relay.calls_to("/sign/")) == calls
+
+
+def test_check_passes_behind_a_gateway_that_bars_only_sys(transit_proxy, transit, relay):
+    relay.faults["/sys/"] = answer(403, "<h1>Forbidden</h1>")
+    assert "unproven" in transit_proxy(transit, "check", VAULT_ADDR=relay.url).exits(0).stdout

@@ -20,6 +20,8 @@ static const struct {
     { "a b\tsvc\r\n", "vault.ns.svc", true },
     { "\"a,*.svc\"", "vault.ns.svc", true },
     { "vault.ns.svc:8200", "vault.ns.svc", true },
+    { "svc:08200", "vault.ns.svc", true },
+    { "svc:8200x", "vault.ns.svc", false },
     { "*.svc:8200", "vault.ns.svc", true },
     { "vault.ns.svc:8201", "vault.ns.svc", false },
     { "vault.ns.svc:", "vault.ns.svc", true },
