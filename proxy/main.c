@@ -19,7 +19,11 @@ static const struct {
     { "serve", command_serve, "     Serve tokens. This is the default." },
     { "check", command_check, "     Validate the settings and try each dependency once. Mints nothing." },
     { "explain", command_explain,
-      "   Read a caller's token on standard input, and say what it gets or why not." },
+      " [--scope SCOPE]... [--audience AUDIENCE]...\n"
+      "            Read a caller's token on standard input, and say what it gets or why not." },
+    { "test", command_test,
+      " FILE...\n"
+      "            Check a trust file and run its tests, with no settings and no network." },
     { "probe", command_probe,
       " [--wait] [--timeout DURATION] [PATH or URL]\n"
       "            Ask a running proxy for /readyz, on PROBE_ADDR or else LISTEN_ADDR.\n"
@@ -41,7 +45,7 @@ static void write_help(void)
          "  --help      Print this text.\n"
          "  --version   Print the version.\n"
          "\n"
-         "Exit codes: 0 success, 1 a dependency or a check failed, 2 bad settings.\n"
+         "Exit codes: 0 success, 1 a dependency, a check or a test failed, 2 bad settings or a bad file.\n"
          "\n"
          "Settings are flags or environment variables. A flag wins, and empty means unset.\n"
          "Each VAULT_ variable has a BAO_ twin, which wins over it. Durations read 500ms, 10s, 1h30m.\n"

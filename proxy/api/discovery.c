@@ -47,11 +47,19 @@ void serve_discovery(const struct call *call)
     text_add(&body, "{");
     json_write_member(&body, "issuer", api->issuance->defaults.issuer);
     write_url(&body, "jwks_uri", api->issuance->defaults.issuer, PATH_JWKS);
-    if (api->issuance->trust) {
-        write_url(&body, "token_endpoint", api->issuance->defaults.issuer, PATH_EXCHANGE);
-        text_add(&body, ",\"grant_types_supported\":[\"" GRANT_TYPE_EXCHANGE "\"]"
-                        ",\"token_endpoint_auth_methods_supported\":[\"none\"]");
-    }
+    write_url(&body, "token_endpoint", api->issuance->defaults.issuer, PATH_EXCHANGE);
+    if (api->issuance->trust)
+        text_add(&body,
+                 ",\"grant_types_supported\":[\"" GRANT_TYPE_EXCHANGE "\",\"" GRANT_TYPE_CLIENT
+                 "\",\"" GRANT_TYPE_BEARER "\"]"
+                 ",\"token_endpoint_auth_methods_supported\":"
+                 "[\"none\",\"client_secret_basic\",\"client_secret_post\",\"private_key_jwt\"]"
+                 ",\"token_endpoint_auth_signing_alg_values_supported\":[\"RS256\",\"RS384\",\"RS512\","
+                 "\"PS256\",\"PS384\",\"PS512\",\"ES256\",\"ES384\",\"ES512\",\"EdDSA\"]");
+    else
+        text_add(&body, ",\"grant_types_supported\":[\"" GRANT_TYPE_CLIENT "\"]"
+                        ",\"token_endpoint_auth_methods_supported\":"
+                        "[\"none\",\"client_secret_basic\",\"client_secret_post\"]");
     text_add(&body, ",\"response_types_supported\":[\"id_token\"],\"subject_types_supported\":[\"public\"]");
     json_write_list_member(&body, "id_token_signing_alg_values_supported", &algorithms);
     text_add(&body, "}\n");

@@ -20,6 +20,7 @@ static const struct route {
 } routes[] = {
     { PATH_ADMIN_KEYS, serve_admin_keys, TOKENS | UNDER_ISSUER },
     { PATH_EXCHANGE, serve_token_endpoint, TOKENS | UNDER_ISSUER },
+    { "/token", serve_token_endpoint, TOKENS | UNDER_ISSUER }, /* some clients fix this path */
     { "/.well-known/openid-configuration", serve_discovery, REPORT | UNDER_ISSUER },
     { PATH_OAUTH_METADATA, serve_discovery, REPORT | UNDER_ISSUER | BEFORE_ISSUER },
     { PATH_JWKS, serve_jwks, UNDER_ISSUER },

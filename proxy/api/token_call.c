@@ -5,23 +5,24 @@
 #include "net/form.h"
 
 static const struct http_error usual_errors[REFUSAL_COUNT] = {
-    [REFUSAL_BAD_REQUEST] = { 400, "invalid_request" },
-    [REFUSAL_GRANT_TYPE] = { 400, "unsupported_grant_type" },
-    [REFUSAL_NOT_READY] = { 503, "not_ready" },
-    [REFUSAL_OVERLOADED] = { 503, "signer_unavailable" },
-    [REFUSAL_BROWSER] = { 403, "access_denied" },
-    [REFUSAL_NO_TOKEN] = { 401, "invalid_token" },
-    [REFUSAL_INVALID_TOKEN] = { 401, "invalid_token" },
-    [REFUSAL_ISSUER_UNRESOLVED] = { 401, "issuer_unresolved" },
-    [REFUSAL_ISSUER_AWAITED] = { 503, "issuer_unresolved" },
-    [REFUSAL_NO_RULE] = { 403, "access_denied" },
-    [REFUSAL_SCOPE] = { 403, "access_denied" },
-    [REFUSAL_AUDIENCE] = { 403, "access_denied" },
-    [REFUSAL_LIFETIME] = { 403, "access_denied" },
-    [REFUSAL_RATE_LIMITED] = { 429, "rate_limited" },
-    [REFUSAL_SIGNER_UNAVAILABLE] = { 503, "signer_unavailable" },
-    [REFUSAL_SIGNER_ERROR] = { 502, "signer_error" },
-    [REFUSAL_SIGNER_REFUSED] = { 403, "access_denied" },
+    [REFUSAL_BAD_REQUEST] = { 400, "invalid_request", NULL },
+    [REFUSAL_GRANT_TYPE] = { 400, "unsupported_grant_type", NULL },
+    [REFUSAL_NOT_READY] = { 503, "not_ready", NULL },
+    [REFUSAL_OVERLOADED] = { 503, "signer_unavailable", NULL },
+    [REFUSAL_BROWSER] = { 403, "access_denied", NULL },
+    [REFUSAL_NO_TOKEN] = { 401, "invalid_token", NULL },
+    [REFUSAL_INVALID_TOKEN] = { 401, "invalid_token", NULL },
+    [REFUSAL_ISSUER_UNRESOLVED] = { 401, "issuer_unresolved", NULL },
+    [REFUSAL_ISSUER_AWAITED] = { 503, "issuer_unresolved", NULL },
+    [REFUSAL_NO_RULE] = { 403, "access_denied", NULL },
+    [REFUSAL_SCOPE] = { 403, "access_denied", NULL },
+    [REFUSAL_AUDIENCE] = { 403, "access_denied", NULL },
+    [REFUSAL_LIFETIME] = { 403, "access_denied", NULL },
+    [REFUSAL_TOO_LARGE] = { 403, "access_denied", NULL },
+    [REFUSAL_RATE_LIMITED] = { 429, "rate_limited", NULL },
+    [REFUSAL_SIGNER_UNAVAILABLE] = { 503, "signer_unavailable", NULL },
+    [REFUSAL_SIGNER_ERROR] = { 502, "signer_error", NULL },
+    [REFUSAL_SIGNER_REFUSED] = { 403, "access_denied", NULL },
 };
 
 /* Under the names of either route, as people and their libraries spell them: "Scope", "scopes[]". */
@@ -134,11 +135,13 @@ static void reply_refused(const struct token_call *call, const struct refusal *r
         OWNED_STRING seconds = string_format("%d", refusal->retry_after_s);
         request_add_reply_header(request, "Retry-After", seconds);
     }
-    if (error.status == 401) /* RFC 6750 section 3.1: no error code if no token was shown */
-        request_add_reply_header(request, "WWW-Authenticate",
-                                 refusal->reason == REFUSAL_NO_TOKEN
-                                     ? "Bearer realm=\"token-issuer-proxy\""
-                                     : "Bearer realm=\"token-issuer-proxy\", error=\"invalid_token\"");
+    /* RFC 6750 section 3.1: no error code if no token was shown. */
+    const char *challenge = error.challenge                       ? error.challenge
+                            : refusal->reason == REFUSAL_NO_TOKEN ? "Bearer " REALM
+                                                                  : "Bearer " REALM
+                                                                    ", error=\"invalid_token\"";
+    if (error.status == 401 && *challenge)
+        request_add_reply_header(request, "WWW-Authenticate", challenge);
     bool discreet = *refusal->without_addresses && call_hides_addresses(&call->call);
     OWNED_STRING description = string_copy(discreet ? refusal->without_addresses : refusal->error.text);
     if (call->route->oauth)

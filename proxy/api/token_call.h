@@ -3,9 +3,12 @@
 
 #include "api/api.h"
 
+#define REALM "realm=\"token-issuer-proxy\""
+
 struct http_error {
     int status;
     const char *code;
+    const char *challenge; /* of a 401: NULL for the Bearer one, and empty for none */
 };
 
 struct token_call;
@@ -25,7 +28,10 @@ struct token_call {
     const struct token_route *route;
     char *peer;
     struct client_identity certificate;
-    bool wants_jwt_type; /* the same token under another name, in an exchange */
+    /* For the token endpoint. */
+    const struct oauth_grant *grant; /* NULL until it is known */
+    bool wants_jwt_type;             /* the same token under another name */
+    bool sent_secret_in_body;
 };
 
 void token_call_start(const struct call *call, const struct token_route *route);

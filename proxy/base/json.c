@@ -167,6 +167,11 @@ size_t json_array_length(json_object *value)
     return json_object_is_type(value, json_type_array) ? json_object_array_length(value) : 0;
 }
 
+const char *json_as_text(json_object *value)
+{
+    return json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
+}
+
 bool json_seconds(json_object *value, int64_t *out)
 {
     if (!json_object_is_type(value, json_type_int) && !json_object_is_type(value, json_type_double))

@@ -31,6 +31,9 @@ const char *json_string_member(json_object *object, const char *name);
 bool json_is_true(json_object *value);
 size_t json_array_length(json_object *value); /* 0 unless it is an array */
 
+/* Compact, and valid for as long as `value` is. */
+const char *json_as_text(json_object *value);
+
 /* A whole number within 2^53 either way. */
 MUST_CHECK bool json_integer(json_object *value, int64_t *out);
 

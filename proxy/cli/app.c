@@ -29,11 +29,26 @@ static struct token_defaults defaults_of(const struct settings *settings)
         .subject_is_reserved = settings_admit_anonymous(settings) && signer->takes_claims,
         .anonymous_grant = { .ttl_s = SETTING_NUMBER(settings, TOKEN_TTL) / 1000,
                              .role = signer->takes_role ? string_copy(SETTING_TEXT(settings, ROLE)) : NULL },
+        .writes_client_id = SETTING_NUMBER(settings, TOKEN_PROFILE) == PROFILE_RFC9068,
         .sets_claims = signer->takes_claims,
     };
-    strings_add_split(&defaults.anonymous_grant.scopes, SETTING_TEXT(settings, TOKEN_SCOPES),
+    strings_add_split(&defaults.anonymous_grant.scopes.items, SETTING_TEXT(settings, TOKEN_SCOPES),
                       SCOPE_SEPARATORS);
     return defaults;
+}
+
+static void list_audiences(const struct settings *settings, struct strings *out)
+{
+    bool listed =
+        SETTING_GIVEN(settings, SERVICE_METADATA_URL) || SETTING_GIVEN(settings, SERVICE_METADATA_FILE);
+    const char *fallback = settings->dev && !listed ? "dev-service" : "";
+    OWNED_STRINGS names = { 0 };
+    strings_add_split(
+        &names, SETTING_GIVEN(settings, TOKEN_AUDIENCE) ? SETTING_TEXT(settings, TOKEN_AUDIENCE) : fallback,
+        SCOPE_SEPARATORS);
+    for (size_t i = 0; i < names.count; i++)
+        if (!strings_contain(out, names.items[i]))
+            strings_add(out, names.items[i]);
 }
 
 void app_begin(struct app *app, struct settings *settings)
@@ -41,57 +56,64 @@ void app_begin(struct app *app, struct settings *settings)
     app->settings = settings;
     loop_init(&app->loop);
     app->issuance = (struct issuance){ .loop = &app->loop, .defaults = defaults_of(settings) };
+    list_audiences(settings, &app->audiences);
     struct error reported;
     if (SETTING_GIVEN(settings, RETRY_STATUSES))
         (void)!read_statuses(SETTING_TEXT(settings, RETRY_STATUSES), app->loop.retry_statuses, &reported);
 }
 
-/* NULL after adding the errors. */
-static struct trust_policy *read_trust_file(struct app *app, struct strings *errors)
+/* NULL if the report says why. */
+static struct trust_policy *read_trust_file(struct app *app, struct trust_report *report)
 {
     OWNED_TEXT text = { 0 };
     struct error error;
     if (!file_read(SETTING_TEXT(app->settings, TRUST_FILE), FILE_MAX_SIZE, &text, &error)) {
-        strings_add(errors, error.text);
+        strings_add(&report->errors, error.text);
         return NULL;
     }
-    bool plugin = settings_signer(app->settings)->takes_role;
-    struct trust_policy *policy = trust_file_parse(&text, plugin, errors);
+    struct trust_file_options options = { .roles = settings_signer(app->settings)->takes_role,
+                                          .own_issuer = app->issuance.defaults.issuer };
+    struct trust_policy *policy = trust_file_parse(&text, &options, report);
     if (policy)
         return policy;
+    strings_add_all(&report->errors, &report->failures);
     watch_await_change(app->trust_watch);
     OWNED_STRINGS urls = { 0 };
-    if (trust_file_list_issuers(&text, plugin, &urls))
+    if (trust_file_list_issuers(&text, &options, &urls))
         trust_cut_off_others(app->issuance.trust, &urls);
     return NULL;
 }
 
-static void apply_policy(struct app *app, struct trust_policy *policy, struct strings *errors)
+static void apply_policy(struct app *app, struct trust_policy *policy, struct trust_report *report)
 {
     struct error error;
     if (policy && !trust_apply(app->issuance.trust, policy, &error))
-        strings_add(errors, error.text);
+        strings_add(&report->errors, error.text);
     trust_end_preparing(app->issuance.trust);
 }
 
 static bool reload_trust(void *arg, struct error *error)
 {
     struct app *app = arg;
-    OWNED_STRINGS errors = { 0 };
-    struct trust_policy *policy = read_trust_file(app, &errors);
+    OWNED_TRUST_REPORT report = { 0 };
+    struct trust_policy *policy = read_trust_file(app, &report);
     if (policy && !trust_prepare(app->issuance.trust, policy)) {
         trust_policy_free(policy);
         watch_continue(app->trust_watch);
         return false;
     }
-    apply_policy(app, policy, &errors);
-    if (errors.count == 0) {
-        loop_announce_change(&app->loop); /* an awaited issuer may be gone */
-        return true;
+    apply_policy(app, policy, &report);
+    if (report.errors.count > 0) {
+        OWNED_TEXT joined = { 0 };
+        strings_join(&report.errors, " | ", &joined);
+        return fail(error, "%s", joined.data);
     }
-    OWNED_TEXT joined = { 0 };
-    strings_join(&errors, " | ", &joined);
-    return fail(error, "%s", joined.data);
+    for (size_t i = 0; i < report.overruled.count; i++) { /* a test never blocks an emergency */
+        error_set(error, "TRUST_FILE: %s", report.overruled.items[i]);
+        LOG(LOG_LEVEL_WARN, "doubtful setting", LOG_STRING("warning", error->text));
+    }
+    loop_announce_change(&app->loop); /* an awaited issuer may be gone */
+    return true;
 }
 
 void app_add_trust(struct app *app)
@@ -103,10 +125,12 @@ void app_add_trust(struct app *app)
                             SETTING_NUMBER(settings, ISSUER_RETRY_MAX) };
     app->issuance.trust = trust_new(&app->loop, usual_backoff(settings), slow);
     app->trust_watch = watch_new(app->loop.watcher, SETTING_TEXT(settings, TRUST_FILE), reload_trust, app);
-    OWNED_STRINGS errors = { 0 };
-    apply_policy(app, read_trust_file(app, &errors), &errors);
-    for (size_t i = 0; i < errors.count; i++)
-        settings_add_error(settings, "TRUST_FILE", "%s", errors.items[i]);
+    OWNED_TRUST_REPORT report = { 0 };
+    apply_policy(app, read_trust_file(app, &report), &report);
+    for (size_t i = 0; i < report.errors.count; i++)
+        settings_add_error(settings, "TRUST_FILE", "%s", report.errors.items[i]);
+    for (size_t i = 0; i < report.overruled.count; i++)
+        settings_add_warning(settings, "TRUST_FILE", "%s", report.overruled.items[i]);
 }
 
 static void add_metadata(struct app *app)
@@ -115,6 +139,7 @@ static void add_metadata(struct app *app)
     struct metadata_options options = {
         .url = SETTING_TEXT(settings, SERVICE_METADATA_URL),
         .file = SETTING_TEXT(settings, SERVICE_METADATA_FILE),
+        .audiences = &app->audiences,
         .ca_file = SETTING_TEXT(settings, SERVICE_METADATA_CA_FILE),
         /* With the plugin the choice shows only in the envelope; elsewhere it is the token's audience. */
         .choice = { .wanted = SETTING_TEXT(settings, SERVICE_METADATA_SELECT),
@@ -162,10 +187,12 @@ static struct vault_options vault_options_of(struct app *app)
 static struct signer *new_signer(struct app *app, struct error *error)
 {
     const struct settings *settings = app->settings;
-    struct signer_timing timing = { usual_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE) };
+    struct signer_options common = { usual_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE),
+                                     SETTING_NUMBER(settings, TOKEN_PROFILE) == PROFILE_RFC9068 ? "at+jwt"
+                                                                                                : "JWT" };
     const struct signer_type *type = settings_signer(settings);
     if (type == &key_signer_type)
-        return key_signer_new(&app->loop, SETTING_TEXT(settings, SIGNING_KEY_FILE), &timing, error);
+        return key_signer_new(&app->loop, SETTING_TEXT(settings, SIGNING_KEY_FILE), &common, error);
     if (SETTING_NUMBER(settings, VAULT_SKIP_VERIFY))
         log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
                   NULL);
@@ -173,7 +200,7 @@ static struct signer *new_signer(struct app *app, struct error *error)
         struct transit_options options = { SETTING_TEXT(settings, TRANSIT_MOUNT),
                                            SETTING_TEXT(settings, TRANSIT_KEY),
                                            SETTING_NUMBER(settings, TRANSIT_PUBLISH_AHEAD) / 1000,
-                                           vault_options_of(app), timing };
+                                           vault_options_of(app), common };
         return transit_signer_new(&app->loop, &options, error);
     }
     struct plugin_options options = {
@@ -181,7 +208,7 @@ static struct signer *new_signer(struct app *app, struct error *error)
         .anonymous_role = settings_admit_anonymous(settings) ? SETTING_TEXT(settings, ROLE) : NULL,
         .rule_roles = app->issuance.trust ? &app->issuance.trust->roles : NULL,
         .vault = vault_options_of(app),
-        .timing = timing,
+        .common = common,
     };
     return plugin_signer_new(&app->loop, &options, error);
 }
@@ -224,7 +251,7 @@ void app_add_all(struct app *app)
     environment_review(settings);
     if (settings_are_sound(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_CLIENT_CA_FILE))
         check_listener_tls(app);
-    if (settings_are_sound(settings, SETTING_SERVICE_METADATA_URL, SETTING_SERVICE_METADATA_REFRESH))
+    if (settings_are_sound(settings, SETTING_SERVICE_METADATA_URL, SETTING_TOKEN_AUDIENCE))
         add_metadata(app);
     app_add_trust(app);
     if (!settings->values[SETTING_SIGNING_KEY_FILE].rejected &&
@@ -286,6 +313,7 @@ void app_end(struct app *app)
 {
     app_close(app);
     grant_free(&app->issuance.defaults.anonymous_grant);
+    strings_free(&app->audiences);
     text_free(&app->login_token);
     loop_destroy(&app->loop);
 }

@@ -10,7 +10,8 @@ struct app {
     struct loop loop;
     struct issuance issuance;
     struct watch *trust_watch;
-    struct text login_token; /* what our login to Vault leaves behind, once the signer is closed */
+    struct strings audiences; /* the service's, if the settings give them */
+    struct text login_token;  /* what our login to Vault leaves behind, once the signer is closed */
 };
 
 void app_begin(struct app *app, struct settings *settings);

@@ -1,12 +1,11 @@
 #include <strings.h>
 
 #include "base/clock.h"
-#include "base/json_write.h"
 #include "base/log.h"
 #include "base/utf8.h"
 #include "cli/app.h"
 #include "cli/command.h"
-#include "trust/rules.h"
+#include "issuance/explanation.h"
 
 /* One line, in which a token's text cannot steer the terminal. */
 PRINTF_LIKE(1) static void say(const char *format, ...)
@@ -30,7 +29,7 @@ static void say_list(const char *label, const struct strings *list)
 
 static const char *shown(json_object *value)
 {
-    return value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE) : "absent";
+    return value ? json_as_text(value) : "absent";
 }
 
 /* Returns the token itself, without what is often copied along with it. */
@@ -46,67 +45,26 @@ static const char *read_token(struct text *token)
     return bare + strspn(bare, " ");
 }
 
-static void explain_mismatch(const struct trust_policy *policy, const struct rule *rule, json_object *claims)
+static bool explain_decision(const struct app *app, const struct caller *caller,
+                             const struct token_request *request)
 {
-    for (size_t i = 0; i < rule->condition_count; i++) {
-        const struct condition *condition = &rule->conditions[i];
-        const char *name = policy->claim_names.items[condition->claim];
-        json_object *value = claim_named(claims, name);
-        if (condition_holds(condition, value))
-            continue;
-        OWNED_TEXT wanted = { 0 };
-        for (size_t j = 0; j < condition->pattern_count; j++) {
-            const struct pattern *pattern = &condition->patterns[j];
-            text_add(&wanted, pattern->kind == PATTERN_WORD ? "a string with the word " : "");
-            (pattern->kind == PATTERN_INTEGER ? text_add : json_write_string)(&wanted, pattern->text);
-            text_add(&wanted, " or ");
-        }
-        text_add(&wanted, condition->accepts_true ? "true or " : "");
-        text_add(&wanted, condition->accepts_false ? "false or " : "");
-        text_truncate(&wanted, wanted.length - strlen(" or "));
-        say("rule %s does not match: the claim %s is %.250s, and must be %s", rule->name, name, shown(value),
-            wanted.data);
-    }
-}
-
-static void explain_grant(const struct decision *decision)
-{
-    say("granted by rule %s", decision->rule);
-    if (decision->role) {
-        say("role: %s", decision->role);
-        return;
-    }
-    say("subject: %s", decision->claims.subject);
-    say_list("scopes", &decision->scopes);
-    if (decision->audiences.count > 0)
-        say_list("audiences", &decision->audiences);
-    else
-        say("audiences: those of the service");
-    say("ttl: %s", duration_format(1000 * (decision->claims.expires_at - decision->claims.issued_at)).text);
-}
-
-static bool explain_decision(const struct issuance *issuance, const struct caller *caller)
-{
-    const struct trust_policy *policy = issuance->trust->policy;
-    struct decision_input input = { .defaults = &issuance->defaults,
-                                    .usual_audiences = &(struct strings){ 0 },
-                                    .policy = policy,
+    struct decision_input input = { .defaults = &app->issuance.defaults,
+                                    .usual_audiences = &app->audiences,
+                                    .policy = app->issuance.trust->policy,
                                     .caller = caller,
-                                    .request = &(struct token_request){ .ttl_s = 0 },
-                                    .now = clock_unix_seconds() };
-    CLEANUP(decision_free) struct decision decision = { 0 };
+                                    .request = request,
+                                    .now = clock_unix_seconds(),
+                                    .jti = SAMPLE_JTI };
+    OWNED_DECISION decision = { 0 };
     struct refusal refusal = { 0 };
     bool granted = decide(&input, &decision, &refusal);
-    for (size_t i = 0; i < decision.rules_tried; i++)
-        if (policy->rules[i].issuer == caller->issuer)
-            explain_mismatch(policy, &policy->rules[i], caller->claims);
-    if (granted)
-        explain_grant(&decision);
-    else if (decision.has_grant)
-        say("refused: rule %s matches, but %s", decision.rule, refusal.error.text);
-    else
-        say("refused: the token is valid, but %s",
-            decision.why_no_rule ? decision.why_no_rule : "no rule matches");
+    OWNED_STRINGS lines = { 0 };
+    explain_passed_rules(&input, &decision, SIZE_MAX, &lines);
+    explain_outcome(&decision, granted ? NULL : &refusal, &lines);
+    for (size_t i = 0; i < lines.count; i++)
+        puts(lines.items[i]);
+    if (decision.used_usual_audiences && request->audiences.count > 0 && app->audiences.count == 0)
+        say("the service's audiences were not fetched, so this may differ from what the proxy does");
     return granted;
 }
 
@@ -118,15 +76,16 @@ static void say_kids(const struct jwks *keys)
     say("published kids:%s", text_string(&kids));
 }
 
-static bool explain_token(const struct issuance *issuance, struct jwt *jwt)
+static bool explain_token(const struct app *app, struct jwt *jwt, const struct token_request *request)
 {
+    const struct issuance *issuance = &app->issuance;
     const struct trusted_issuer *issuer = NULL;
     struct error error;
     enum verification verification =
         trust_verify(issuance->trust, jwt, clock_unix_seconds(), &issuer, &error);
     if (verification == TOKEN_GENUINE)
-        return explain_decision(issuance,
-                                &(struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at });
+        return explain_decision(app, &(struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at },
+                                request);
     say("refused: %s", error.text);
     const struct trust_policy *policy = issuance->trust->policy;
     if (!issuer) {
@@ -143,7 +102,7 @@ static bool explain_token(const struct issuance *issuance, struct jwt *jwt)
         say("the token has aud %.300s, exp %.40s and nbf %.40s; the time is %lld",
             shown(json_member(jwt->claims, "aud")), shown(json_member(jwt->claims, "exp")),
             shown(json_member(jwt->claims, "nbf")), (long long)clock_unix_seconds());
-        say_list("accepted audiences", &issuer->audiences);
+        say_list("accepted audiences", &issuer->profile.audiences);
     }
     return false;
 }
@@ -152,7 +111,11 @@ enum exit_code command_explain(struct settings *settings, const struct strings *
 {
     log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
     CLEANUP(app_end) struct app app = { 0 };
-    settings_refuse_arguments(settings, arguments);
+    CLEANUP(token_request_free) struct token_request request = { 0 };
+    const struct command_flag flags[] = { { "--scope", &request.scopes, " " },
+                                          { "--audience", &request.audiences, "" },
+                                          { 0 } };
+    settings_read_command_flags(settings, arguments, flags);
     if (!SETTING_GIVEN(settings, TRUST_FILE))
         settings_add_error(settings, "TRUST_FILE", "it is missing, and explain needs it");
     app_begin(&app, settings);
@@ -177,5 +140,5 @@ enum exit_code command_explain(struct settings *settings, const struct strings *
     if (trust_policy_find_issuer(app.issuance.trust->policy, jwt.issuer))
         app_try_once(&app);
 
-    return explain_token(&app.issuance, &jwt) ? EXIT_CLEAN : EXIT_FAILED;
+    return explain_token(&app, &jwt, &request) ? EXIT_CLEAN : EXIT_FAILED;
 }

@@ -67,6 +67,18 @@ bool parse_scopes(const char *text, int64_t *number, struct error *error)
     return scopes.count > 0 || fail(error, "it names no scope");
 }
 
+bool parse_audiences(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    OWNED_STRINGS names = { 0 };
+    strings_add_split(&names, text, SCOPE_SEPARATORS);
+    for (size_t i = 0; i < names.count; i++)
+        if (!utf8_is_inert(names.items[i]) || is_quoted(names.items[i]) || strchr(names.items[i], '"'))
+            return fail(error, "%.80s is not an audience; write names without quotes, as in api,reports",
+                        names.items[i]);
+    return names.count > 0 || fail(error, "it names no audience");
+}
+
 bool parse_vault_path(const char *text, int64_t *number, struct error *error)
 {
     (void)number;
@@ -234,4 +246,11 @@ bool parse_log_format(const char *text, int64_t *number, struct error *error)
     static const char *const formats[] = { [LOG_FORMAT_JSON] = "json", [LOG_FORMAT_TEXT] = "text", NULL };
     *number = position_of(text, formats);
     return *number >= 0 || fail(error, "\"%.80s\" is neither json nor text", text);
+}
+
+bool parse_profile(const char *text, int64_t *number, struct error *error)
+{
+    static const char *const profiles[] = { [PROFILE_JWT] = "jwt", [PROFILE_RFC9068] = "rfc9068", NULL };
+    *number = position_of(text, profiles);
+    return *number >= 0 || fail(error, "\"%.80s\" is neither jwt nor rfc9068", text);
 }

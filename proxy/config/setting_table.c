@@ -25,6 +25,8 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(SERVICE_METADATA_SELECT, NULL, parse_text,
         "Name or id of the service. Unset: nvcf-api if listed, else the only one."),
     ROW(SERVICE_METADATA_REFRESH, "5m", parse_period, "How often the service list is read again."),
+    ROW(TOKEN_AUDIENCE, NULL, parse_audiences,
+        "The aud claim, instead of a service list: names, separated by commas or spaces."),
 
     ROW(SIGNING_KEY_FILE, NULL, parse_readable_file,
         "Selects the key signer: PEM keys, of which the first signs and all are published."),
@@ -42,6 +44,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(TOKEN_SCOPES, "admin", parse_scopes, "Scopes for anonymous callers, separated by commas or spaces."),
     ROW(TOKEN_TTL, "1h", parse_lifetime,
         "Token lifetime for anonymous callers, and for rules that name none."),
+    ROW(TOKEN_PROFILE, "jwt", parse_profile, "jwt, or rfc9068 for the type at+jwt and a client_id claim."),
 
     ROW(VAULT_ADDR, NULL, parse_vault_address, "Address of Vault or OpenBao: http, https or unix."),
     ROW_IF_USED(VAULT_AGENT_ADDR, NULL, parse_vault_address,

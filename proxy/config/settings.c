@@ -189,6 +189,34 @@ void settings_refuse_arguments(struct settings *settings, const struct strings *
     }
 }
 
+void settings_read_command_flags(struct settings *settings, const struct strings *arguments,
+                                 const struct command_flag *flags)
+{
+    OWNED_STRINGS others = { 0 };
+    for (size_t i = 0; i < arguments->count; i++) {
+        const char *argument = arguments->items[i];
+        const struct command_flag *flag = flags;
+        while (flag->name &&
+               !(starts_with(argument, flag->name) && strcspn(argument, "=") == strlen(flag->name)))
+            flag++;
+        if (!flag->name) {
+            strings_add(&others, argument);
+            continue;
+        }
+        const char *equals = strchr(argument, '=');
+        bool follows = !equals && i + 1 < arguments->count && !starts_with(arguments->items[i + 1], "--");
+        size_t before = flag->values->count;
+        strings_add_split(flag->values,
+                          equals    ? equals + 1
+                          : follows ? arguments->items[++i]
+                                    : "",
+                          flag->separators);
+        if (flag->values->count == before) /* an unset shell variable must not ask for the whole grant */
+            settings_add_error(settings, flag->name, "it needs a value");
+    }
+    settings_refuse_arguments(settings, &others);
+}
+
 bool settings_print_errors(const struct settings *settings)
 {
     for (size_t i = 0; i < settings->errors.count; i++)

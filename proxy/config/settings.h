@@ -22,6 +22,7 @@ enum setting_id {
     SETTING_SERVICE_METADATA_CA_FILE,
     SETTING_SERVICE_METADATA_SELECT,
     SETTING_SERVICE_METADATA_REFRESH,
+    SETTING_TOKEN_AUDIENCE,
     SETTING_SIGNING_KEY_FILE,
     SETTING_TRANSIT_KEY,
     SETTING_TRANSIT_MOUNT,
@@ -33,6 +34,7 @@ enum setting_id {
     SETTING_TOKEN_SUBJECT,
     SETTING_TOKEN_SCOPES,
     SETTING_TOKEN_TTL,
+    SETTING_TOKEN_PROFILE,
     SETTING_VAULT_ADDR,
     SETTING_VAULT_AGENT_ADDR,
     SETTING_VAULT_TOKEN_FILE,
@@ -117,6 +119,17 @@ bool settings_are_sound(const struct settings *settings, enum setting_id first, 
 
 /* Adds an error for each of `arguments`. */
 void settings_refuse_arguments(struct settings *settings, const struct strings *arguments);
+
+/* A flag of one command, which may be repeated. */
+struct command_flag {
+    const char *name;
+    struct strings *values;
+    const char *separators; /* between several values in one */
+};
+
+/* `flags` ends with a zeroed one. Any other argument is an error. */
+void settings_read_command_flags(struct settings *settings, const struct strings *arguments,
+                                 const struct command_flag *flags);
 
 /* Writes the errors to standard error as plain lines, and returns whether there were any. */
 bool settings_print_errors(const struct settings *settings);

@@ -1,11 +1,32 @@
-/* Reads the trust file. */
+/* Reads the trust file, and runs its tests. */
 #pragma once
 
 #include "trust/policy.h"
 
-/* Returns the policy, or NULL after adding every error, each with its place. With `plugin` the rules
- * choose Vault roles; without it they choose claims. */
-struct trust_policy *trust_file_parse(const struct text *text, bool plugin, struct strings *errors);
+struct trust_file_options {
+    bool roles;             /* the rules choose the signer's roles; else they choose claims */
+    bool infer_roles;       /* that holds if any rule has one */
+    const char *own_issuer; /* NULL if it is not known */
+};
 
-/* Gives the issuers' URLs, if the file has no error outside its rules. */
-MUST_CHECK bool trust_file_list_issuers(const struct text *text, bool plugin, struct strings *urls);
+/* It starts zeroed. Each entry starts with its place in the file. */
+struct trust_report {
+    struct strings errors;
+    struct strings failures;  /* of tests, each of several lines */
+    struct strings overruled; /* of tests that fail only through a deny entry */
+    size_t test_count;
+    size_t failed; /* these two count all, where the lists keep the first */
+    size_t overruled_count;
+};
+
+#define OWNED_TRUST_REPORT CLEANUP(trust_report_free) struct trust_report
+
+void trust_report_free(struct trust_report *report);
+
+/* Returns the policy; or NULL, if the report has errors or failures. */
+struct trust_policy *trust_file_parse(const struct text *text, const struct trust_file_options *options,
+                                      struct trust_report *report);
+
+/* Gives the issuers' URLs, if the top of the file and its issuers have no error. */
+MUST_CHECK bool trust_file_list_issuers(const struct text *text, const struct trust_file_options *options,
+                                        struct strings *urls);

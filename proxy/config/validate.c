@@ -96,10 +96,19 @@ static void check_metadata(struct settings *settings)
 {
     exclude(settings, SETTING_SERVICE_METADATA_FILE, SETTING_SERVICE_METADATA_URL, "choose one source");
     exclude(settings, SETTING_SERVICE_METADATA_CA_FILE, SETTING_SERVICE_METADATA_FILE, "a file needs no CA");
+    exclude(settings, SETTING_TOKEN_AUDIENCE, SETTING_SERVICE_METADATA_URL, "choose one source");
+    exclude(settings, SETTING_TOKEN_AUDIENCE, SETTING_SERVICE_METADATA_FILE, "choose one source");
+    exclude(settings, SETTING_SERVICE_METADATA_CA_FILE, SETTING_TOKEN_AUDIENCE, "no service list is fetched");
+    exclude(settings, SETTING_SERVICE_METADATA_SELECT, SETTING_TOKEN_AUDIENCE,
+            "there is no list to select from");
+    if (SETTING_GIVEN(settings, TOKEN_AUDIENCE) && settings_signer(settings)->takes_role)
+        settings_add_warning(
+            settings, "TOKEN_AUDIENCE",
+            "it shows only in the envelope, since the plugin's role decides a token's audience");
     if (!settings->dev && !SETTING_GIVEN(settings, SERVICE_METADATA_URL) &&
-        !SETTING_GIVEN(settings, SERVICE_METADATA_FILE))
+        !SETTING_GIVEN(settings, SERVICE_METADATA_FILE) && !SETTING_GIVEN(settings, TOKEN_AUDIENCE))
         reject(settings, SETTING_SERVICE_METADATA_URL,
-               "it is missing; set it or SERVICE_METADATA_FILE, or try --dev");
+               "it is missing; set it, SERVICE_METADATA_FILE or TOKEN_AUDIENCE, or try --dev");
 }
 
 static void check_signer(struct settings *settings)
@@ -116,8 +125,8 @@ static void check_signer(struct settings *settings)
         require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
     }
     /* Ignoring these would hand out a wider token than the operator believes. */
-    static const enum setting_id claims[] = { SETTING_TOKEN_SUBJECT, SETTING_TOKEN_SCOPES,
-                                              SETTING_TOKEN_TTL };
+    static const enum setting_id claims[] = { SETTING_TOKEN_SUBJECT, SETTING_TOKEN_SCOPES, SETTING_TOKEN_TTL,
+                                              SETTING_TOKEN_PROFILE };
     for (size_t i = 0; i < COUNT_OF(claims); i++)
         exclude(settings, claims[i], SETTING_SIGN_PATH,
                 "the plugin's role decides that, so choose it with ROLE");

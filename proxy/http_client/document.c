@@ -1,6 +1,9 @@
 #include "http_client/document.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 
 enum { MAX_REDIRECTS = 3 };
@@ -78,4 +81,21 @@ void document_cancel(struct document_fetch *job)
     fetch_cancel(job->fetch);
     job->fetch = NULL;
     url_free(&job->url);
+}
+
+json_object *document_read_file(const char *path, enum outcome *outcome, struct error *error)
+{
+    OWNED_TEXT text = { 0 };
+    if (!file_read(path, FILE_MAX_SIZE, &text, error)) {
+        *outcome = errno == ENOENT ? OUTCOME_TRANSIENT : OUTCOME_PERMANENT;
+        return NULL;
+    }
+    bool cut_short = false;
+    json_object *document = json_parse_object(&text, &(struct json_rules){ .cut_short = &cut_short }, error);
+    *outcome = document ? OUTCOME_OK : cut_short ? OUTCOME_TRANSIENT : OUTCOME_PERMANENT;
+    if (text.length == 0)
+        error_set(error, "%s is empty", path);
+    else if (!document)
+        error_set(error, "%s is not valid JSON: %s", path, error->text);
+    return document;
 }

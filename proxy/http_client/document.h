@@ -37,3 +37,7 @@ struct document_fetch {
 void document_get(struct document_fetch *job, struct fetcher *fetcher, const struct document_request *request,
                   document_done *done, void *arg);
 void document_cancel(struct document_fetch *job);
+
+/* The same from a file. One that is missing, empty or cut short is a transient failure, since another
+ * container may be writing it. */
+json_object *document_read_file(const char *path, enum outcome *outcome, struct error *error);

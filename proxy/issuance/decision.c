@@ -1,6 +1,13 @@
 #include "issuance/decision.h"
 
+#include "base/json_write.h"
 #include "trust/rules.h"
+#include "trust/template.h"
+
+enum {
+    LEAST_WRAPPING = 192,                  /* a token's header, dots and signature, with the smallest key */
+    MAX_FILLED_SIZE = 16 * TOKEN_MAX_SIZE, /* of one rule's templates; a request may narrow what they yield */
+};
 
 const char *const refusal_names[REFUSAL_COUNT] = {
     [REFUSAL_BAD_REQUEST] = "bad_request",
@@ -16,6 +23,7 @@ const char *const refusal_names[REFUSAL_COUNT] = {
     [REFUSAL_SCOPE] = "scope",
     [REFUSAL_AUDIENCE] = "audience",
     [REFUSAL_LIFETIME] = "lifetime",
+    [REFUSAL_TOO_LARGE] = "too_large",
     [REFUSAL_RATE_LIMITED] = "rate_limited",
     [REFUSAL_SIGNER_UNAVAILABLE] = "signer_unavailable",
     [REFUSAL_SIGNER_ERROR] = "signer_error",
@@ -32,71 +40,22 @@ void token_request_free(struct token_request *request)
 
 void decision_free(struct decision *decision)
 {
-    memory_free(decision->caller);
-    memory_free(decision->idp);
-    memory_free(decision->rule);
-    memory_free(decision->role);
+    char *owned[] = { decision->caller,      decision->idp,  decision->rule,    decision->denied_by,
+                      decision->why_nothing, decision->role, decision->subject, decision->actor };
+    for (size_t i = 0; i < COUNT_OF(owned); i++)
+        memory_free(owned[i]);
     strings_free(&decision->scopes);
     strings_free(&decision->audiences);
+    text_free(&decision->payload);
     *decision = (struct decision){ 0 };
 }
 
-/* Adds each item that is asked for to `out` once, or all of `granted` if none is. Returns the first that is
- * not granted, or NULL. */
-static const char *narrow(const struct strings *asked, const struct strings *granted, struct strings *out)
+bool refuse_too_large(struct refusal *refusal)
 {
-    if (asked->count == 0)
-        strings_add_all(out, granted);
-    for (size_t i = 0; i < asked->count; i++) {
-        if (!strings_contain(granted, asked->items[i]))
-            return asked->items[i];
-        if (!strings_contain(out, asked->items[i]))
-            strings_add(out, asked->items[i]);
-    }
-    return NULL;
-}
-
-static bool apply_grant(const struct decision_input *input, const struct grant *grant, struct decision *out,
-                        struct refusal *refusal)
-{
-    const struct token_request *request = input->request;
-    out->has_grant = true;
-    out->role = string_copy(grant->role);
-    if (!input->defaults->sets_claims)
-        return (request->scopes.count == 0 && request->audiences.count == 0 && request->ttl_s == 0) ||
-               refuse(refusal,
-                      request->scopes.count ? REFUSAL_SCOPE
-                      : request->ttl_s      ? REFUSAL_LIFETIME
-                                            : REFUSAL_AUDIENCE,
-                      "this signer cannot narrow a token; leave out scope, audience and resource");
-    const char *excess = narrow(&request->scopes, &grant->scopes, &out->scopes);
-    if (excess)
-        return refuse(refusal, REFUSAL_SCOPE,
-                      "the scope \"%.80s\" is not granted to this caller; ask for less", excess);
-    excess = narrow(&request->audiences,
-                    grant->audiences.count > 0 ? &grant->audiences : input->usual_audiences, &out->audiences);
-    if (excess)
-        return refuse(refusal, REFUSAL_AUDIENCE,
-                      "the audience \"%.80s\" is not granted to this caller; ask for less", excess);
-    int64_t longest = grant->ttl_s > 0 ? grant->ttl_s : input->defaults->anonymous_grant.ttl_s;
-    if (request->ttl_s > longest)
-        return refuse(refusal, REFUSAL_LIFETIME,
-                      "that ttl is longer than is granted to this caller; ask for less");
-
-    int64_t expires_at = input->now + (request->ttl_s ? request->ttl_s : longest);
-    if (input->caller && input->caller->expires_at < expires_at)
-        expires_at = input->caller->expires_at;
-    if (expires_at <= input->now) /* accepted within the leeway, but ours may not outlive it */
-        return refuse(refusal, REFUSAL_INVALID_TOKEN,
-                      "the token has expired, with no time left to pass on; get a new one");
-    out->claims = (struct claims){ .issuer = input->defaults->issuer,
-                                   .subject = out->caller,
-                                   .idp = out->idp,
-                                   .audiences = &out->audiences,
-                                   .scopes = &out->scopes,
-                                   .issued_at = input->now,
-                                   .expires_at = expires_at };
-    return true;
+    return refuse(
+        refusal, REFUSAL_TOO_LARGE,
+        "the token would be larger than %d KiB; ask for fewer scopes, or have the operator grant less",
+        TOKEN_MAX_SIZE / 1024);
 }
 
 /* A reply never tells of the rules. */
@@ -106,27 +65,237 @@ static bool grant_nothing(struct refusal *refusal)
                   "the token is valid, but nothing is granted to this caller; ask the operator");
 }
 
+/* A grant with its templates filled for one caller. */
+struct offer {
+    const struct grant *grant;
+    const struct strings *scopes; /* each the grant's own, or the next */
+    const struct strings *audiences;
+    struct strings filled_scopes;
+    struct strings filled_audiences;
+    struct text subject; /* empty for the caller's own */
+    struct text added;
+    size_t filled_size;
+};
+
+static void offer_free(struct offer *offer)
+{
+    strings_free(&offer->filled_scopes);
+    strings_free(&offer->filled_audiences);
+    text_free(&offer->subject);
+    text_free(&offer->added);
+}
+
+/* Returns the list to use, or NULL. */
+static const struct strings *fill_list(const struct granted_list *list, enum template_use use,
+                                       json_object *claims, struct strings *filled, size_t *size,
+                                       struct error *error)
+{
+    if (!list->is_template)
+        return &list->items;
+    OWNED_STRING_INDEX seen = { 0 };
+    for (size_t i = 0; i < list->items.count; i++) {
+        OWNED_TEXT item = { 0 };
+        if (!list->is_template[i])
+            text_add(&item, list->items.items[i]);
+        else if (!template_fill(list->items.items[i], use, claims, &item, error))
+            return NULL;
+        if ((*size += item.length) > MAX_FILLED_SIZE) {
+            error_set(error, "they yield more than %d KiB", MAX_FILLED_SIZE / 1024);
+            return NULL;
+        }
+        strings_add(filled, item.data);
+        if (string_index_add(&seen, filled->items, filled->count - 1) != filled->count - 1)
+            memory_free(filled->items[--filled->count]);
+    }
+    return filled;
+}
+
+/* All are filled, whatever is asked for, so that no request can get round one that fails. */
+static bool make_offer(const struct grant *grant, const struct caller *caller, struct offer *out,
+                       struct error *error)
+{
+    json_object *claims = caller ? caller->claims : NULL;
+    out->grant = grant;
+    out->scopes =
+        fill_list(&grant->scopes, TEMPLATE_SCOPE, claims, &out->filled_scopes, &out->filled_size, error);
+    if (!out->scopes)
+        return fail(error, "scopes: %s", error->text);
+    out->audiences =
+        fill_list(&grant->audiences, TEMPLATE_NAME, claims, &out->filled_audiences, &out->filled_size, error);
+    if (!out->audiences)
+        return fail(error, "audiences: %s", error->text);
+    if (grant->subject && !grant->subject_is_template)
+        text_add(&out->subject, grant->subject);
+    if (grant->subject_is_template && caller) {
+        text_add(&out->subject, caller->issuer->subject_prefix ? caller->issuer->subject_prefix : "");
+        if (!template_fill(grant->subject, TEMPLATE_NAME, claims, &out->subject, error))
+            return fail(error, "subject: %s", error->text);
+    }
+    for (size_t i = 0; i < grant->added_count && out->added.length <= TOKEN_MAX_SIZE; i++) {
+        const struct added_claim *claim = &grant->added[i];
+        text_add(&out->added, ",");
+        json_write_string(&out->added, claim->name);
+        text_add(&out->added, ":");
+        if (!claim->is_template)
+            text_add(&out->added, claim->value);
+        else if (!template_fill(claim->value, TEMPLATE_CLAIM, claims, &out->added, error))
+            return fail(error, "add_claims.%.80s: %s", claim->name, error->text);
+    }
+    return true;
+}
+
+/* Leaves in `out` each item that is asked for and granted, once; or all of `granted` if none is asked for.
+ * Returns the first that is not granted, or NULL. */
+static const char *narrow(const struct strings *asked, const struct strings *granted, bool trim,
+                          struct strings *out)
+{
+    strings_free(out);
+    if (asked->count == 0)
+        strings_add_all(out, granted);
+    for (size_t i = 0; i < asked->count; i++) {
+        bool is_granted = strings_contain(granted, asked->items[i]);
+        if (!is_granted && !trim)
+            return asked->items[i];
+        if (is_granted && !strings_contain(out, asked->items[i]))
+            strings_add(out, asked->items[i]);
+    }
+    return asked->count > 0 && out->count == 0 ? asked->items[0] : NULL;
+}
+
+static int64_t longest_life(const struct decision_input *input, const struct grant *grant)
+{
+    return grant->ttl_s > 0 ? grant->ttl_s : input->defaults->anonymous_grant.ttl_s;
+}
+
+/* False if the request asks for more than the offer has. */
+static bool fit_request(const struct decision_input *input, const struct offer *offer, struct decision *out,
+                        struct refusal *refusal)
+{
+    const struct token_request *request = input->request;
+    if (!input->defaults->sets_claims)
+        return (request->scopes.count == 0 && request->audiences.count == 0 && request->ttl_s == 0) ||
+               refuse(refusal,
+                      request->scopes.count ? REFUSAL_SCOPE
+                      : request->ttl_s      ? REFUSAL_LIFETIME
+                                            : REFUSAL_AUDIENCE,
+                      "this signer cannot narrow a token; leave out scope, audience and resource");
+    const char *excess = narrow(&request->scopes, offer->scopes, offer->grant->trims_scopes, &out->scopes);
+    if (excess)
+        return refuse(refusal, REFUSAL_SCOPE,
+                      "the scope \"%.80s\" is not granted to this caller; ask for less", excess);
+    bool usual = offer->audiences->count == 0;
+    out->used_usual_audiences |= usual;
+    excess = narrow(&request->audiences, usual ? input->usual_audiences : offer->audiences, false,
+                    &out->audiences);
+    if (excess)
+        return refuse(refusal, REFUSAL_AUDIENCE,
+                      "the audience \"%.80s\" is not granted to this caller; ask for less", excess);
+    return request->ttl_s <= longest_life(input, offer->grant) ||
+           refuse(refusal, REFUSAL_LIFETIME,
+                  "that ttl is longer than is granted to this caller; ask for less");
+}
+
+static bool write_token(const struct decision_input *input, const struct offer *offer, struct decision *out,
+                        struct refusal *refusal)
+{
+    const struct caller *caller = input->caller;
+    const struct token_defaults *defaults = input->defaults;
+    out->role = string_copy(offer->grant->role);
+    if (!defaults->sets_claims)
+        return true;
+    int64_t expires_at =
+        input->now + (input->request->ttl_s ? input->request->ttl_s : longest_life(input, offer->grant));
+    if (caller && caller->expires_at <= input->now) /* accepted within the leeway */
+        return refuse(refusal, REFUSAL_INVALID_TOKEN,
+                      "the token has expired, with no time left to pass on; get a new one");
+    /* A token of our own must never renew itself. */
+    bool outlives = offer->grant->outlives_caller && !same_string(out->idp, defaults->issuer);
+    if (caller && caller->expires_at < expires_at && !outlives)
+        expires_at = caller->expires_at;
+
+    out->subject = string_copy(offer->subject.data);
+    out->actor = caller && out->subject ? string_copy(caller->subject) : NULL;
+    out->claims = (struct claims){ .issuer = defaults->issuer,
+                                   .subject = out->subject ? out->subject : out->caller,
+                                   .idp = out->idp,
+                                   .actor = out->actor,
+                                   .jti = input->jti,
+                                   .audiences = &out->audiences,
+                                   .scopes = &out->scopes,
+                                   .issued_at = input->now,
+                                   .expires_at = expires_at,
+                                   .has_client_id = defaults->writes_client_id,
+                                   .added = offer->added.data };
+    claims_write(&out->claims, &out->payload);
+    out->claims.added = NULL;
+    return out->payload.length * 4 / 3 + LEAST_WRAPPING <= TOKEN_MAX_SIZE || refuse_too_large(refusal);
+}
+
+/* Whose the subject is, if it comes from the caller and is not the caller's to have; else NULL. */
+static const char *owner_of_subject(const struct decision_input *input, const struct offer *offer,
+                                    const char *own)
+{
+    if (offer->grant->subject && !offer->grant->subject_is_template)
+        return NULL;
+    const char *subject = offer->subject.data ? offer->subject.data : own;
+    if (input->defaults->subject_is_reserved && same_string(subject, input->defaults->anonymous_subject))
+        return "TOKEN_SUBJECT, which anonymous callers get; set the issuer's subject_prefix, or another "
+               "TOKEN_SUBJECT";
+    return rules_give_subject(input->policy, subject)
+               ? "the one that a rule gives in \"subject\"; set the issuer's subject_prefix"
+               : NULL;
+}
+
+static bool decide_by_rules(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    const struct caller *caller = input->caller;
+    OWNED_MATCHER matcher = matcher_new(input->policy, caller->issuer, caller->claims);
+    const struct rule *denial = matcher_denial(&matcher);
+    if (denial) {
+        out->denied_by = string_copy(denial->name);
+        out->why_nothing = string_format("the deny entry %s matches", denial->name);
+        return grant_nothing(refusal);
+    }
+    for (const struct rule *rule; (rule = matcher_next_rule(&matcher));) {
+        out->rules_passed = (size_t)(rule - input->policy->rules);
+        memory_free(out->rule);
+        out->rule = string_copy(rule->name);
+        CLEANUP(offer_free) struct offer offer = { 0 };
+        struct error error;
+        const char *owner = NULL;
+        if (!make_offer(&rule->grant, caller, &offer, &error))
+            out->why_nothing =
+                string_format("a template of rule %s cannot be filled: %s", rule->name, error.text);
+        else if ((owner = owner_of_subject(input, &offer, out->caller)))
+            out->why_nothing = string_join("its subject would be ", owner);
+        out->has_grant = !out->why_nothing;
+        if (!out->has_grant)
+            return grant_nothing(refusal);
+        if (fit_request(input, &offer, out, refusal))
+            return write_token(input, &offer, out, refusal);
+        if (!rule->grant.continues)
+            return false;
+    }
+    if (out->has_grant) /* the refusal is that of the last rule that matched */
+        return false;
+    out->rules_passed = input->policy->rule_count;
+    return grant_nothing(refusal);
+}
+
 bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal)
 {
-    const struct token_defaults *defaults = input->defaults;
     const struct caller *caller = input->caller;
-    if (!caller) {
-        out->caller = string_copy(defaults->anonymous_subject);
-        return apply_grant(input, &defaults->anonymous_grant, out, refusal);
+    if (caller) {
+        const char *prefix = caller->issuer->subject_prefix;
+        out->caller = string_join(prefix ? prefix : "", caller->subject);
+        out->idp = string_copy(caller->issuer->source.url);
+        return decide_by_rules(input, out, refusal);
     }
-    const char *prefix = caller->issuer->subject_prefix;
-    out->caller = string_join(prefix ? prefix : "", caller->subject);
-    out->idp = string_copy(caller->issuer->source.url);
-    if (defaults->subject_is_reserved && same_string(out->caller, defaults->anonymous_subject)) {
-        out->why_no_rule =
-            "its subject would be TOKEN_SUBJECT, which anonymous callers get; set the issuer's "
-            "subject_prefix, or another TOKEN_SUBJECT";
-        return grant_nothing(refusal);
-    }
-    const struct rule *rule = rules_match(input->policy, caller->issuer, caller->claims);
-    out->rules_tried = rule ? (size_t)(rule - input->policy->rules) : input->policy->rule_count;
-    if (!rule)
-        return grant_nothing(refusal);
-    out->rule = string_copy(rule->name);
-    return apply_grant(input, &rule->grant, out, refusal);
+    out->caller = string_copy(input->defaults->anonymous_subject);
+    out->has_grant = true;
+    const struct grant *grant = &input->defaults->anonymous_grant;
+    struct offer offer = { .grant = grant,
+                           .scopes = &grant->scopes.items,
+                           .audiences = &grant->audiences.items };
+    return fit_request(input, &offer, out, refusal) && write_token(input, &offer, out, refusal);
 }

@@ -1,5 +1,5 @@
 /* From a caller's claims, the policy and a request to the claims of a token. It is pure: no I/O, no clock,
- * and no state. The routes and `explain` share it, so they cannot disagree. */
+ * and no state. The routes, `explain` and the trust file's tests share it, so they cannot disagree. */
 #pragma once
 
 #include "jose/claims.h"
@@ -29,6 +29,7 @@ enum refusal_reason {
     REFUSAL_SCOPE,
     REFUSAL_AUDIENCE,
     REFUSAL_LIFETIME,
+    REFUSAL_TOO_LARGE,
     REFUSAL_RATE_LIMITED,
     REFUSAL_SIGNER_UNAVAILABLE,
     REFUSAL_SIGNER_ERROR,
@@ -54,7 +55,8 @@ struct token_defaults {
     const char *anonymous_subject;
     bool subject_is_reserved;     /* since anonymous callers are admitted */
     struct grant anonymous_grant; /* also lends its lifetime to rules that name none */
-    bool sets_claims;             /* else the signer does, and only the rule is decided */
+    bool writes_client_id;
+    bool sets_claims; /* else the signer does, and only the rule is decided */
 };
 
 /* A caller whose token is genuine. All is borrowed. */
@@ -65,6 +67,8 @@ struct caller {
     int64_t expires_at;
 };
 
+#define SAMPLE_JTI "0000000000000000000000" /* as long as a real one */
+
 struct decision_input {
     const struct token_defaults *defaults;
     const struct strings *usual_audiences; /* the service's; empty if they are not known */
@@ -72,22 +76,33 @@ struct decision_input {
     const struct caller *caller; /* NULL for an anonymous one that is admitted */
     const struct token_request *request;
     int64_t now;
+    const char *jti;
 };
 
 /* It starts zeroed, and must not move. It keeps what is known even of a caller who is refused, for the audit
  * line; but not the caller's claims, which parsed can be a hundred times their size. */
 struct decision {
-    char *caller;   /* its subject, after its issuer's prefix */
-    char *idp;      /* NULL for an anonymous caller */
-    bool has_grant; /* though it may have asked for more */
-    char *rule;
-    size_t rules_tried;      /* of the policy's, those before this one did not match */
-    const char *why_no_rule; /* for the operator alone, where no rule was at fault */
+    char *caller;      /* its subject, after its issuer's prefix */
+    char *idp;         /* NULL for an anonymous caller */
+    bool has_grant;    /* though it may have asked for more */
+    char *rule;        /* the last that matched */
+    char *denied_by;   /* the name of a deny entry */
+    char *why_nothing; /* for the operator alone, if nothing is granted though it is not for want of a rule */
+    size_t rules_passed; /* so many of the policy's came before the one that decided */
+    bool used_usual_audiences;
     char *role;
+    char *subject;
+    char *actor;
     struct strings scopes;
     struct strings audiences;
-    struct claims claims; /* all but the jti; it points into the rest */
+    struct claims claims; /* it points into the rest, and to the input's jti */
+    struct text payload;  /* those claims as JSON */
 };
+
+#define OWNED_DECISION CLEANUP(decision_free) struct decision
 
 MUST_CHECK bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal);
 void decision_free(struct decision *decision);
+
+/* For a token that has turned out larger than TOKEN_MAX_SIZE. Returns false. */
+bool refuse_too_large(struct refusal *refusal);

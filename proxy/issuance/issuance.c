@@ -9,9 +9,8 @@
 enum {
     MAX_WAIT_MS = 2000, /* for dependencies */
     JTI_BYTES = 16,
-    SIGNING_COST = 4096,      /* about what a request with the signer takes, besides its claims */
-    COST_PER_CLAIM_BYTE = 10, /* it is copied, escaped and encoded on its way to Transit */
-    COST_PER_CLAIM_ITEM = 48,
+    SIGNING_COST = 3072,     /* about what a request with the signer takes, besides its claims */
+    COST_PER_CLAIM_BYTE = 8, /* it is copied and encoded on its way to Transit */
 };
 
 #define LOG_IS_DOWN "the audit log cannot be written"
@@ -72,7 +71,8 @@ static void end_refused(struct task *task, const struct refusal *refusal)
     LOG(LOG_LEVEL_WARN, "token refused", AUDIT_FIELDS(task, "refused"),
         LOG_STRING("reason", refusal_names[refusal->reason]),
         { .name = "status", .number = status, .is_number = status > 0 },
-        LOG_STRING("error", refusal->error.text));
+        LOG_STRING("error", refusal->error.text), LOG_STRING("deny", task->decision.denied_by),
+        LOG_STRING("detail", task->decision.why_nothing));
     finish(task, refusal);
 }
 
@@ -117,12 +117,19 @@ static void on_minted(const struct minted *minted, void *arg)
         end_unsigned(task, minted);
         return;
     }
+    if (task->issuance->defaults.sets_claims && strlen(minted->token) > TOKEN_MAX_SIZE) { /* by a large key */
+        struct refusal refusal = { 0 };
+        refuse_too_large(&refusal);
+        end_refused(task, &refusal);
+        return;
+    }
     task->requester->hooks->format(task->requester, minted, &task->answer);
     const struct claims *claims = minted->claims;
     struct time_text expiry = timestamp_format(claims->expires_at);
     task->log_waiter = (struct log_waiter){ .wake = on_audited, .arg = task };
     LOG_AWAITED(&task->log_waiter, "token issued", AUDIT_FIELDS(task, "issued"),
-                LOG_STRING("request_id", task->mint.role ? minted->id : NULL), LOG_STRING("jti", claims->jti),
+                LOG_STRING("request_id", task->mint.role ? minted->id : NULL),
+                LOG_STRING("subject", task->decision.subject), LOG_STRING("jti", claims->jti),
                 LOG_LIST("scopes", claims->scopes), LOG_LIST("audiences", claims->audiences),
                 LOG_STRING("expires_at", claims->expires_at ? expiry.text : NULL));
 }
@@ -132,36 +139,21 @@ static bool may_wait(const struct task *task, enum wait wait)
     return !task->requester->hooks->may_wait || task->requester->hooks->may_wait(task->requester, wait);
 }
 
-static size_t cost_of_list(const struct strings *list)
-{
-    size_t cost = 0;
-    for (size_t i = 0; i < list->count; i++)
-        cost += COST_PER_CLAIM_ITEM + COST_PER_CLAIM_BYTE * strlen(list->items[i]);
-    return cost;
-}
-
 /* From here on the request is its claims, and no longer what the caller sent. */
 static void sign(struct task *task)
 {
     const struct decision *decision = &task->decision;
     struct signer *signer = task->issuance->signer;
     if (task->requester->hooks->granted)
-        task->requester->hooks->granted(
-            task->requester, SIGNING_COST + COST_PER_CLAIM_BYTE * strlen(decision->caller) +
-                                 cost_of_list(&decision->scopes) + cost_of_list(&decision->audiences));
-    unsigned char random[JTI_BYTES];
+        task->requester->hooks->granted(task->requester, SIGNING_COST +
+                                                             COST_PER_CLAIM_BYTE * decision->payload.length +
+                                                             strlen(decision->caller));
     if (!log_queue_works()) {
         shed(task, LOG_IS_DOWN);
     } else if (!may_wait(task, signer->type->answers_later ? WAIT_FOR_SIGNER : WAIT_FOR_TURN)) {
         shed(task, "too many requests are waiting for the signer");
-    } else if (signer->type->takes_claims && RAND_bytes(random, sizeof random) != 1) {
-        end_refused(task, &(struct refusal){ REFUSAL_SIGNER_UNAVAILABLE,
-                                             .error = { "OpenSSL has no random numbers" } });
     } else {
-        if (signer->type->takes_claims)
-            base64url_encode(random, sizeof random, &task->jti);
-        task->mint = (struct mint){ decision->claims, decision->role, on_minted, task };
-        task->mint.claims.jti = task->jti.data;
+        task->mint = (struct mint){ &decision->claims, &decision->payload, decision->role, on_minted, task };
         task->sign_started_us = clock_monotonic_us();
         signer->type->mint(signer, &task->mint);
     }
@@ -247,13 +239,20 @@ static bool authorize(struct task *task, struct dependency **may_help, struct re
             : !requester->hooks->admit_anonymous(requester, refusal))
         return false;
 
+    unsigned char random[JTI_BYTES];
+    if (issuance->defaults.sets_claims) {
+        if (RAND_bytes(random, sizeof random) != 1)
+            return refuse(refusal, REFUSAL_SIGNER_UNAVAILABLE, "OpenSSL has no random numbers");
+        base64url_encode(random, sizeof random, &task->jti);
+    }
     struct strings audiences = service_audiences(metadata_service(issuance->metadata));
     struct decision_input input = { .defaults = &issuance->defaults,
                                     .usual_audiences = &audiences,
                                     .policy = issuance->trust ? issuance->trust->policy : NULL,
                                     .caller = task->showed_token ? &caller : NULL,
                                     .request = &request,
-                                    .now = clock_unix_seconds() };
+                                    .now = clock_unix_seconds(),
+                                    .jti = task->jti.data };
     bool granted = decide(&input, &task->decision, refusal);
     return within_rate(task, refusal) && granted;
 }

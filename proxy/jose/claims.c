@@ -1,5 +1,7 @@
 #include "jose/claims.h"
 
+#include <strings.h>
+
 #include "base/json_write.h"
 
 enum { NOT_BEFORE_S = 60 }; /* for verifiers whose clock is behind, and who allow no leeway */
@@ -20,7 +22,26 @@ void claims_write(const struct claims *claims, struct text *out)
     json_write_member(out, "scope", text_string(&scope));
     if (claims->idp)
         json_write_member(out, "idp", claims->idp);
+    if (claims->has_client_id) /* RFC 9068 section 2.2 */
+        json_write_member(out, "client_id", claims->subject);
+    if (claims->actor) { /* RFC 8693 section 4.1 */
+        text_add(out, ",\"act\":{");
+        json_write_member(out, "iss", claims->idp);
+        json_write_member(out, "sub", claims->actor);
+        text_add(out, "}");
+    }
+    text_add(out, claims->added ? claims->added : "");
     text_add(out, "}");
+}
+
+bool claim_is_reserved(const char *name)
+{
+    static const char *const reserved[] = { "iss",   "sub",    "aud", "exp", "nbf", "iat",      "jti",
+                                            "scope", "scopes", "idp", "act", "cnf", "client_id" };
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (strcasecmp(name, reserved[i]) == 0)
+            return true;
+    return false;
 }
 
 bool is_scope_token(const char *scope)

@@ -41,13 +41,13 @@ struct jws_signer {
     EVP_PKEY_CTX *context; /* signs a digest; NULL for EdDSA */
 };
 
-void jws_write_header(const struct jwk *jwk, struct text *out)
+void jws_write_header(const struct jwk *jwk, const char *typ, struct text *out)
 {
     OWNED_TEXT header = { 0 };
     text_add(&header, "{");
     json_write_member(&header, "alg", jwk->algorithm->name);
     json_write_member(&header, "kid", jwk->kid);
-    json_write_member(&header, "typ", "JWT");
+    json_write_member(&header, "typ", typ);
     text_add(&header, "}");
     base64url_encode(header.data, header.length, out);
     text_add(out, ".");
@@ -64,13 +64,13 @@ void jws_signer_free(struct jws_signer *signer)
     memory_free(signer);
 }
 
-struct jws_signer *jws_signer_new(const struct jwk *jwk, struct error *error)
+struct jws_signer *jws_signer_new(const struct jwk *jwk, const char *typ, struct error *error)
 {
     struct jws_signer *signer = memory_new(1, sizeof *signer);
     EVP_PKEY_up_ref(jwk->key);
     signer->key = jwk->key;
     signer->traits = &key_traits[jwk->kind];
-    jws_write_header(jwk, &signer->header);
+    jws_write_header(jwk, typ, &signer->header);
 
     /* OpenSSL loads a key whose halves do not match, and nobody could verify what that signs. */
     EVP_PKEY_CTX *context = must_have(EVP_PKEY_CTX_new_from_pkey(NULL, jwk->key, NULL));

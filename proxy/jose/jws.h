@@ -24,12 +24,12 @@ MUST_CHECK bool jws_parse(const char *token, struct jws *out, struct error *erro
 /* Making a token in compact form (RFC 7515 section 5.1). */
 
 /* Appends the encoded header that names `jwk`, and the dot after it. */
-void jws_write_header(const struct jwk *jwk, struct text *out);
+void jws_write_header(const struct jwk *jwk, const char *typ, struct text *out);
 
 /* A private key with all that stays the same from one token to the next. */
 struct jws_signer;
 
-struct jws_signer *jws_signer_new(const struct jwk *jwk, struct error *error);
+struct jws_signer *jws_signer_new(const struct jwk *jwk, const char *typ, struct error *error);
 void jws_signer_free(struct jws_signer *signer);
 
 /* Writes the whole token for the JSON `claims` into the empty `token`. */

@@ -92,10 +92,35 @@ static bool is_meant_for(json_object *audience, const struct strings *accepted)
     return false;
 }
 
-bool jwt_check_claims(struct jwt *jwt, const struct strings *audiences, int64_t now, struct error *error)
+bool claim_find(json_object *claims, const char *name, json_object **value)
 {
-    if (!is_meant_for(json_member(jwt->claims, "aud"), audiences))
-        return fail(error, "the token's audience (\"aud\") is not one that this service accepts");
+    *value = NULL;
+    return name[0] == '/' ? json_pointer_get(claims, name, value) == 0
+                          : json_object_object_get_ex(claims, name, value);
+}
+
+json_object *claim_named(json_object *claims, const char *name)
+{
+    json_object *value;
+    return claim_find(claims, name, &value) ? value : NULL;
+}
+
+const char *claim_name_error(const char *name)
+{
+    if (!*name || name[0] == ' ' || name[strlen(name) - 1] == ' ')
+        return "a claim's name may not be empty, or start or end with a space";
+    for (const char *tilde = strchr(name, '~'); tilde && name[0] == '/'; tilde = strchr(tilde + 1, '~'))
+        if (tilde[1] != '0' && tilde[1] != '1') /* RFC 6901 section 3 */
+            return "in a JSON pointer, write ~ as ~0 and / as ~1";
+    return NULL;
+}
+
+bool jwt_check_claims(struct jwt *jwt, const struct jwt_profile *profile, int64_t now, struct error *error)
+{
+    const char *aud = profile->audience_claim ? profile->audience_claim : "aud";
+    const char *sub = profile->subject_claim ? profile->subject_claim : "sub";
+    if (!is_meant_for(claim_named(jwt->claims, aud), &profile->audiences))
+        return fail(error, "the token's audience (\"%.80s\") is not one that this service accepts", aud);
     if (!json_seconds(json_member(jwt->claims, "exp"), &jwt->expires_at))
         return fail(error, "the token needs an expiry, as a number in \"exp\"");
     if (now - JWT_LEEWAY_S >= jwt->expires_at) /* section 4.1.4: the second that it names is too late */
@@ -108,7 +133,7 @@ bool jwt_check_claims(struct jwt *jwt, const struct strings *audiences, int64_t 
     if (json_has(jwt->claims, "cnf")) /* RFC 7800: it is worth nothing without a proof, and we check none */
         return fail(error,
                     "the token is bound to a key (\"cnf\"), which we cannot check; show a bearer token");
-    jwt->subject = json_string_member(jwt->claims, "sub");
+    jwt->subject = json_string(claim_named(jwt->claims, sub));
     return (jwt->subject && *jwt->subject) ||
-           fail(error, "the token needs a subject, as a string in \"sub\"");
+           fail(error, "the token needs a subject, as a string in \"%.80s\"", sub);
 }

@@ -31,5 +31,19 @@ enum signature_check { SIGNATURE_BAD, SIGNATURE_KEY_UNKNOWN, SIGNATURE_GOOD };
 MUST_CHECK enum signature_check jwt_check_signature(const struct jwt *jwt, const struct jwks *keys,
                                                     struct error *error);
 
-MUST_CHECK bool jwt_check_claims(struct jwt *jwt, const struct strings *audiences, int64_t now,
+/* What a token must say, and where. A name that is NULL stands for the usual one. */
+struct jwt_profile {
+    struct strings audiences;
+    char *audience_claim;
+    char *subject_claim;
+};
+
+MUST_CHECK bool jwt_check_claims(struct jwt *jwt, const struct jwt_profile *profile, int64_t now,
                                  struct error *error);
+
+/* A name that starts with '/' is a JSON pointer. The first tells a null from an absent claim. */
+bool claim_find(json_object *claims, const char *name, json_object **value);
+json_object *claim_named(json_object *claims, const char *name);
+
+/* Why no claim can be named so, or NULL. */
+const char *claim_name_error(const char *name);

@@ -1,13 +1,9 @@
 #include "metadata/metadata.h"
 
-#include <errno.h>
-
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/json_write.h"
 #include "base/log.h"
 #include "http_client/document.h"
-
-#define EXAMPLE_SERVICE "{\"service_id\":\"dev-service\",\"audience_service_ids\":[\"dev-service\"]}"
 
 struct metadata {
     struct metadata_options options;
@@ -51,24 +47,24 @@ static void on_document(const struct document *document, void *arg)
 
 static enum outcome read_file(struct metadata *metadata, struct error *error)
 {
-    const char *path = metadata->options.file;
+    enum outcome outcome;
+    OWNED_JSON document = document_read_file(metadata->options.file, &outcome, error);
+    return document && !accept_document(metadata, document, metadata->options.file, error) ? OUTCOME_PERMANENT
+                                                                                           : outcome;
+}
+
+static enum outcome take_audiences(struct metadata *metadata, struct error *error)
+{
+    const struct strings *audiences = metadata->options.audiences;
     OWNED_TEXT text = { 0 };
-    if (!path)
-        text_add(&text, EXAMPLE_SERVICE);
-    else if (!file_read(path, FILE_MAX_SIZE, &text, error))
-        return errno == ENOENT ? OUTCOME_TRANSIENT : OUTCOME_PERMANENT; /* another container may write it */
-    if (text.length == 0) {
-        error_set(error, "%s is empty", path);
-        return OUTCOME_TRANSIENT;
-    }
-    const char *source = path ? path : "the built-in metadata";
-    bool cut_short = false;
-    OWNED_JSON document = json_parse_object(&text, &(struct json_rules){ .cut_short = &cut_short }, error);
-    if (!document) {
-        error_set(error, "%s is not valid JSON: %s", source, error->text);
-        return cut_short ? OUTCOME_TRANSIENT : OUTCOME_PERMANENT; /* it may be half written */
-    }
-    return accept_document(metadata, document, source, error) ? OUTCOME_OK : OUTCOME_PERMANENT;
+    text_add(&text, "{");
+    json_write_member(&text, "service_id", audiences->items[0]);
+    json_write_list_member(&text, "audience_service_ids", audiences);
+    text_add(&text, "}");
+    OWNED_JSON document = json_parse_object(&text, NULL, error);
+    return document && accept_document(metadata, document, "the built-in metadata", error)
+               ? OUTCOME_OK
+               : OUTCOME_PERMANENT;
 }
 
 static void attempt(void *arg)
@@ -82,7 +78,7 @@ static void attempt(void *arg)
         return;
     }
     struct error error;
-    enum outcome outcome = read_file(metadata, &error);
+    enum outcome outcome = (metadata->options.file ? read_file : take_audiences)(metadata, &error);
     dependency_finish(metadata->dependency,
                       &(struct attempt_result){ .outcome = outcome, .error = error.text });
 }

@@ -6,8 +6,9 @@
 
 /* The strings must outlast the metadata. */
 struct metadata_options {
-    const char *url; /* or `file`, or with neither a built-in example */
+    const char *url; /* or else one of the next two */
     const char *file;
+    const struct strings *audiences; /* at least one; the first is also the service's id */
     const char *ca_file;
     struct service_choice choice;
     struct backoff backoff;

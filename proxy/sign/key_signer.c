@@ -9,6 +9,7 @@
 struct key_signer {
     struct signer signer;
     const char *path;
+    const char *typ;
     struct watch *watch;
     struct jws_signer *current;
 };
@@ -28,7 +29,7 @@ static bool use_keys(struct key_signer *self, const struct pem_contents *pem, st
         else
             jwks_add(&keys, jwk);
     }
-    struct jws_signer *first = jws_signer_new(&keys.keys[0], error);
+    struct jws_signer *first = jws_signer_new(&keys.keys[0], self->typ, error);
     if (!first)
         return false;
     jws_signer_free(self->current);
@@ -65,10 +66,8 @@ static void check(void *arg)
 static void mint_token(struct signer *signer, const struct mint *mint)
 {
     struct key_signer *self = (struct key_signer *)signer;
-    OWNED_TEXT claims = { 0 };
     OWNED_TEXT token = { 0 };
-    claims_write(&mint->claims, &claims);
-    if (jws_sign(self->current, &claims, &token))
+    if (jws_sign(self->current, mint->payload, &token))
         mint_succeed(mint, token.data);
     else
         mint_fail(mint, MINT_BAD_ANSWER, "OpenSSL could not sign with the key");
@@ -88,17 +87,18 @@ const struct signer_type key_signer_type = { .name = "key",
                                              .check = check,
                                              .destroy = destroy };
 
-struct signer *key_signer_new(struct loop *loop, const char *path, const struct signer_timing *timing,
+struct signer *key_signer_new(struct loop *loop, const char *path, const struct signer_options *common,
                               struct error *error)
 {
     struct key_signer *self = memory_new(1, sizeof *self);
     self->signer.type = &key_signer_type;
     self->path = path;
+    self->typ = common->typ;
     self->watch = path ? watch_new(loop->watcher, path, load, self) : NULL;
     if (!load(self, error)) {
         signer_free(&self->signer);
         return NULL;
     }
-    signer_start(&self->signer, loop, timing);
+    signer_start(&self->signer, loop, common);
     return &self->signer;
 }

@@ -4,7 +4,7 @@
 #include "sign/signer.h"
 
 /* Without a `path`, which must outlast the signer, it makes a throwaway key. */
-struct signer *key_signer_new(struct loop *loop, const char *path, const struct signer_timing *timing,
+struct signer *key_signer_new(struct loop *loop, const char *path, const struct signer_options *common,
                               struct error *error);
 
 extern const struct signer_type key_signer_type;

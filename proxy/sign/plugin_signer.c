@@ -173,6 +173,6 @@ struct signer *plugin_signer_new(struct loop *loop, const struct plugin_options 
     self->check = (struct vault_check){
         .signer = &self->signer, .vault = vault, .list_paths = list_paths, .start_trial = start_trial
     };
-    signer_start(&self->signer, loop, &options->timing);
+    signer_start(&self->signer, loop, &options->common);
     return &self->signer;
 }

@@ -24,7 +24,7 @@ struct plugin_options {
     const char *anonymous_role;       /* NULL if anonymous callers are refused */
     const struct strings *rule_roles; /* each once; may change, and may be NULL */
     struct vault_options vault;
-    struct signer_timing timing;
+    struct signer_options common;
 };
 
 struct signer *plugin_signer_new(struct loop *loop, const struct plugin_options *options,

@@ -24,13 +24,13 @@ static void describe(void *arg, struct text *found, struct strings *notes)
                  "mint can tell whether it is alive and may sign; give it Vault's default policy");
 }
 
-void signer_start(struct signer *signer, struct loop *loop, const struct signer_timing *timing)
+void signer_start(struct signer *signer, struct loop *loop, const struct signer_options *common)
 {
     struct dependency_options options = {
         .kind = KIND_SIGNER,
         .name = "signer",
         .gates_readiness = true,
-        .policy = policy_for_signer(timing->backoff, timing->grace_ms),
+        .policy = policy_for_signer(common->backoff, common->grace_ms),
         .attempt = signer->type->check,
         .describe = describe,
         .arg = signer,
@@ -50,7 +50,7 @@ void mint_succeed(const struct mint *mint, const char *token)
 {
     mint->done(
         &(struct minted){
-            .status = MINT_OK, .token = token, .id = mint->claims.jti, .claims = &mint->claims },
+            .status = MINT_OK, .token = token, .id = mint->claims->jti, .claims = mint->claims },
         mint->arg);
 }
 

@@ -26,8 +26,9 @@ struct minted {
 
 /* The caller keeps this, and all that it points to, until `done` is called. */
 struct mint {
-    struct claims claims; /* for a signer that takes claims */
-    const char *role;     /* for one that takes a role */
+    const struct claims *claims; /* these two for a signer that takes claims */
+    const struct text *payload;  /* the same, as JSON */
+    const char *role;            /* for one that takes a role */
     void (*done)(const struct minted *minted, void *arg);
     void *arg;
 };
@@ -61,12 +62,13 @@ void signer_free(struct signer *signer);
 /* The rest is for the signers themselves. */
 
 /* Each kind's options include these. */
-struct signer_timing {
+struct signer_options {
     struct backoff backoff;
     int64_t grace_ms;
+    const char *typ; /* of a token's header */
 };
 
-void signer_start(struct signer *signer, struct loop *loop, const struct signer_timing *timing);
+void signer_start(struct signer *signer, struct loop *loop, const struct signer_options *common);
 void signer_publish(struct signer *signer, struct jwks *keys); /* takes the keys */
 void mint_succeed(const struct mint *mint, const char *token);
 void mint_fail(const struct mint *mint, enum mint_status status, const char *error);

@@ -172,10 +172,10 @@ const struct transit_version *transit_key_signing_version(const struct transit_k
     return chosen;
 }
 
-void transit_batch_begin(struct transit_batch *batch, const struct transit_version *version)
+void transit_batch_begin(struct transit_batch *batch, const struct transit_version *version, const char *typ)
 {
     *batch = (struct transit_batch){ .version = version->number, .jwk = jwk_copy(&version->jwk) };
-    jws_write_header(&batch->jwk, &batch->header);
+    jws_write_header(&batch->jwk, typ, &batch->header);
 
     /* Vault's defaults give signatures that no JWT library accepts, with status 200. */
     struct text *body = &batch->body;
@@ -199,13 +199,11 @@ static void add_input(struct transit_batch *batch, const struct text *token)
     text_add(&batch->body, "\"}");
 }
 
-void transit_batch_add(struct transit_batch *batch, const struct claims *claims)
+void transit_batch_add(struct transit_batch *batch, const struct text *payload)
 {
     struct text *token = &batch->tokens[batch->count++];
-    OWNED_TEXT payload = { 0 };
-    claims_write(claims, &payload);
     text_add(token, batch->header.data);
-    base64url_encode(payload.data, payload.length, token);
+    base64url_encode(payload->data, payload->length, token);
     add_input(batch, token);
 }
 

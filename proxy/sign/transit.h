@@ -48,8 +48,8 @@ struct transit_batch {
     struct text body;
 };
 
-void transit_batch_begin(struct transit_batch *batch, const struct transit_version *version);
-void transit_batch_add(struct transit_batch *batch, const struct claims *claims);
+void transit_batch_begin(struct transit_batch *batch, const struct transit_version *version, const char *typ);
+void transit_batch_add(struct transit_batch *batch, const struct text *payload);
 void transit_batch_add_trial(struct transit_batch *batch);   /* a text whose signature is of use to nobody */
 const char *transit_batch_body(struct transit_batch *batch); /* once, after the last add */
 

@@ -44,6 +44,7 @@ struct transit_signer {
     char *key_path;
     char *sign_path;
     struct transit_key key;
+    const char *typ;
     int64_t publish_ahead_s;
     int64_t version_in_use;
     TAILQ_HEAD(, item) queue;
@@ -193,7 +194,7 @@ static void send_batch(struct transit_signer *self)
 
     struct sign_call *call = memory_new(1, sizeof *call);
     call->signer = self;
-    transit_batch_begin(&call->batch, version);
+    transit_batch_begin(&call->batch, version, self->typ);
     int64_t deadline = TAILQ_FIRST(&self->queue)->deadline;
     for (; self->queued > 0 && call->batch.count < TRANSIT_BATCH_MAX; self->queued--) {
         struct item *item = TAILQ_FIRST(&self->queue);
@@ -202,7 +203,7 @@ static void send_batch(struct transit_signer *self)
             break;
         TAILQ_REMOVE(&self->queue, item, link);
         call->items[call->batch.count] = item;
-        transit_batch_add(&call->batch, &item->mint->claims);
+        transit_batch_add(&call->batch, item->mint->payload);
         deadline = item->deadline < deadline ? item->deadline : deadline;
     }
     struct vault_request request = { "POST", self->sign_path, transit_batch_body(&call->batch), deadline };
@@ -258,7 +259,7 @@ static void start_trial(struct signer *signer, const char *path)
     struct transit_signer *self = (struct transit_signer *)signer;
     struct sign_call *call = memory_new(1, sizeof *call);
     call->signer = self;
-    transit_batch_begin(&call->batch, signing_version(self));
+    transit_batch_begin(&call->batch, signing_version(self), self->typ);
     transit_batch_add_trial(&call->batch);
     struct vault_request request = { "POST", self->sign_path, transit_batch_body(&call->batch),
                                      clock_monotonic_ms() + MINT_TIMEOUT_MS };
@@ -350,11 +351,12 @@ struct signer *transit_signer_new(struct loop *loop, const struct transit_option
                                         .follows_read = true,
                                         .list_paths = list_paths,
                                         .start_trial = start_trial };
+    self->typ = options->common.typ;
     self->publish_ahead_s = options->publish_ahead_s;
     self->key_path = path_for(options, "keys");
     self->sign_path = path_for(options, "sign");
     self->linger = must_have(evtimer_new(loop->base, on_lingered, self));
     TAILQ_INIT(&self->queue);
-    signer_start(&self->signer, loop, &options->timing);
+    signer_start(&self->signer, loop, &options->common);
     return &self->signer;
 }

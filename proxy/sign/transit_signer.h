@@ -9,7 +9,7 @@ struct transit_options {
     const char *key;
     int64_t publish_ahead_s;
     struct vault_options vault;
-    struct signer_timing timing;
+    struct signer_options common;
 };
 
 struct signer *transit_signer_new(struct loop *loop, const struct transit_options *options,

@@ -20,6 +20,7 @@ struct issuer {
     struct fetcher *own_fetcher;
     struct fetcher *fetcher;
     struct document_fetch job;
+    struct watch *watch; /* of its jwks_file */
     int64_t deadline;
     char *discovered_jwks_url;
     int64_t discovered_at;
@@ -30,7 +31,7 @@ struct issuer {
     struct strings skipped; /* kept only for a single attempt */
 };
 
-static void finish_with_error(struct issuer *issuer, enum outcome outcome, const struct error *error)
+static void finish(struct issuer *issuer, enum outcome outcome, const struct error *error)
 {
     dependency_finish(issuer->dependency,
                       &(struct attempt_result){ .outcome = outcome, .error = error->text });
@@ -42,7 +43,7 @@ static void get(struct issuer *issuer, const char *url, document_done *done)
     OWNED_TEXT token = { 0 };
     struct error error;
     if (token_file && !file_read_token(token_file, &token, &error)) { /* afresh: the kubelet rotates it */
-        finish_with_error(issuer, errno == ENODATA ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE, &error);
+        finish(issuer, errno == ENODATA ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE, &error);
         return;
     }
     struct document_request request = { .url = url,
@@ -95,27 +96,47 @@ static void report_skipped_keys(struct issuer *issuer, const struct strings *ski
     }
 }
 
+static bool accept_keys(struct issuer *issuer, json_object *document, const char *source, struct error *error)
+{
+    OWNED_JWKS keys = { 0 };
+    OWNED_STRINGS skipped = { 0 };
+    bool usable = jwks_parse(document, &keys, &skipped, error);
+    report_skipped_keys(issuer, &skipped);
+    return (usable && take_keys(issuer, &keys, error)) ||
+           fail(error, "the key set %s: %s; check the issuer's keys and %s", source, error->text,
+                issuer->source.jwks_file ? "jwks_file" : "jwks_url");
+}
+
 static void on_keys(const struct document *document, void *arg)
 {
     struct issuer *issuer = arg;
-    OWNED_JWKS keys = { 0 };
-    OWNED_STRINGS skipped = { 0 };
     struct error error;
     if (!document->json) {
         dependency_finish(issuer->dependency, &document->result);
-        return;
-    }
-    bool usable = jwks_parse(document->json, &keys, &skipped, &error);
-    report_skipped_keys(issuer, &skipped);
-    if (!usable || !take_keys(issuer, &keys, &error)) {
-        error_set(&error, "the key set %s: %s; check the issuer's keys and jwks_url", issuer->job.url.shown,
-                  error.text);
-        finish_with_error(issuer, OUTCOME_PERMANENT, &error);
+    } else if (!accept_keys(issuer, document->json, issuer->job.url.shown, &error)) {
+        finish(issuer, OUTCOME_PERMANENT, &error);
     } else {
         issuer->refresh_ms = issuer_refresh_delay(document->max_age_ms);
         dependency_finish(issuer->dependency, &(struct attempt_result){ .outcome = OUTCOME_OK,
                                                                         .refresh_ms = issuer->refresh_ms });
     }
+}
+
+static enum outcome read_key_file(struct issuer *issuer, struct error *error)
+{
+    enum outcome outcome;
+    OWNED_JSON document = document_read_file(issuer->source.jwks_file, &outcome, error);
+    return document && !accept_keys(issuer, document, issuer->source.jwks_file, error) ? OUTCOME_PERMANENT
+                                                                                       : outcome;
+}
+
+static bool on_key_file_changed(void *arg, struct error *error)
+{
+    struct issuer *issuer = arg;
+    if (read_key_file(issuer, error) != OUTCOME_OK)
+        return false;
+    dependency_observe(issuer->dependency, &(struct attempt_result){ .outcome = OUTCOME_OK });
+    return true;
 }
 
 static void on_discovery(const struct document *document, void *arg)
@@ -129,17 +150,17 @@ static void on_discovery(const struct document *document, void *arg)
         dependency_finish(issuer->dependency, &document->result);
     } else if (!named || !jwks_url) {
         error_set(&error, "%s lacks \"issuer\" or \"jwks_uri\"; check the url", issuer->job.url.shown);
-        finish_with_error(issuer, OUTCOME_PERMANENT, &error);
+        finish(issuer, OUTCOME_PERMANENT, &error);
     } else if (!same_string(named, issuer->source.url)) { /* OpenID Connect Discovery section 4.3 */
         error_set(&error,
                   "the trust file says \"%.250s\" but the discovery document says \"%.250s\"; they must "
                   "match exactly",
                   issuer->source.url, named);
-        finish_with_error(issuer, OUTCOME_PERMANENT, &error);
+        finish(issuer, OUTCOME_PERMANENT, &error);
     } else if (!url_parse_foreign(jwks_url, &parsed, &error)) {
         error_set(&error, "%s has a bad \"jwks_uri\": %s; mend it, or set jwks_url", issuer->job.url.shown,
                   error.text);
-        finish_with_error(issuer, OUTCOME_PERMANENT, &error);
+        finish(issuer, OUTCOME_PERMANENT, &error);
     } else {
         memory_free(issuer->discovered_jwks_url);
         issuer->discovered_jwks_url = string_copy(jwks_url);
@@ -162,7 +183,10 @@ static void attempt(void *arg)
     struct issuer *issuer = arg;
     const struct issuer_source *source = &issuer->source;
     issuer->deadline = clock_monotonic_ms() + ATTEMPT_TIMEOUT_MS;
-    if (source->jwks_url) {
+    if (source->jwks_file) {
+        struct error error = { "" };
+        finish(issuer, read_key_file(issuer, &error), &error);
+    } else if (source->jwks_url) {
         get(issuer, source->jwks_url, on_keys);
     } else if (may_skip_discovery(issuer)) {
         get(issuer, issuer->discovered_jwks_url, on_keys);
@@ -194,6 +218,8 @@ struct issuer *issuer_new(struct loop *loop, const struct issuer_source *source,
     issuer->own_fetcher = own_fetcher;
     issuer->fetcher = own_fetcher ? own_fetcher : options->public_fetcher;
 
+    if (source->jwks_file)
+        issuer->watch = watch_new(loop->watcher, source->jwks_file, on_key_file_changed, issuer);
     bool required = source->resolve == RESOLVE_REQUIRED;
     struct backoff backoff = required ? options->required_backoff : options->optional_backoff;
     struct dependency_options dependency_options = { .kind = KIND_ISSUER,
@@ -218,6 +244,7 @@ void issuer_free(struct issuer *issuer)
         return;
     dependency_free(issuer->dependency);
     document_cancel(&issuer->job);
+    watch_free(issuer->watch);
     fetcher_free(issuer->own_fetcher);
     issuer->quota->used -= jwks_size(&issuer->keys);
     jwks_free(&issuer->keys);

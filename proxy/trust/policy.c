@@ -1,19 +1,9 @@
 #include "trust/policy.h"
 
-struct trust_policy *trust_policy_new(size_t issuer_count, size_t rule_count)
-{
-    struct trust_policy *policy = memory_new(1, sizeof *policy);
-    policy->issuers = arena_array(&policy->arena, issuer_count, sizeof *policy->issuers);
-    policy->issuer_count = issuer_count;
-    policy->rules = arena_array(&policy->arena, rule_count, sizeof *policy->rules);
-    policy->rule_count = rule_count;
-    return policy;
-}
-
 void grant_free(struct grant *grant)
 {
-    strings_free(&grant->scopes);
-    strings_free(&grant->audiences);
+    strings_free(&grant->scopes.items);
+    strings_free(&grant->audiences.items);
     string_release(&grant->role);
 }
 
@@ -40,6 +30,7 @@ struct issuer_source issuer_source_copy(const struct issuer_source *source)
     copy.url = string_copy(source->url);
     copy.discovery_url = string_copy(source->discovery_url);
     copy.jwks_url = string_copy(source->jwks_url);
+    copy.jwks_file = string_copy(source->jwks_file);
     copy.ca_file = string_copy(source->ca_file);
     copy.bearer_token_file = string_copy(source->bearer_token_file);
     return copy;
@@ -48,9 +39,9 @@ struct issuer_source issuer_source_copy(const struct issuer_source *source)
 bool issuer_source_equal(const struct issuer_source *a, const struct issuer_source *b)
 {
     return same_string(a->url, b->url) && same_string(a->discovery_url, b->discovery_url) &&
-           same_string(a->jwks_url, b->jwks_url) && same_string(a->ca_file, b->ca_file) &&
-           same_string(a->bearer_token_file, b->bearer_token_file) && a->allow_http == b->allow_http &&
-           a->resolve == b->resolve && a->attempts == b->attempts;
+           same_string(a->jwks_url, b->jwks_url) && same_string(a->jwks_file, b->jwks_file) &&
+           same_string(a->ca_file, b->ca_file) && same_string(a->bearer_token_file, b->bearer_token_file) &&
+           a->allow_http == b->allow_http && a->resolve == b->resolve && a->attempts == b->attempts;
 }
 
 void issuer_source_free(struct issuer_source *source)
@@ -58,6 +49,7 @@ void issuer_source_free(struct issuer_source *source)
     memory_free(source->url);
     memory_free(source->discovery_url);
     memory_free(source->jwks_url);
+    memory_free(source->jwks_file);
     memory_free(source->ca_file);
     memory_free(source->bearer_token_file);
     *source = (struct issuer_source){ 0 };

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "jose/jwt.h"
 #include "probes/policies.h"
 
 #define DISCOVERY_PATH ".well-known/openid-configuration"
@@ -12,6 +13,7 @@ struct issuer_source {
     char *url; /* the exact `iss` of its tokens; all other strings may be NULL */
     char *discovery_url;
     char *jwks_url;
+    char *jwks_file;
     char *ca_file;
     char *bearer_token_file;
     bool allow_http;
@@ -21,18 +23,36 @@ struct issuer_source {
 
 struct trusted_issuer {
     struct issuer_source source;
-    struct strings audiences;
+    struct jwt_profile profile;
     char *subject_prefix;  /* may be NULL */
     bool cut_off;          /* see trust_cut_off_others() */
     struct issuer *issuer; /* set and owned by the `struct trust` that uses this policy */
 };
 
+struct granted_list {
+    struct strings items;
+    bool *is_template; /* for each; NULL if none is */
+};
+
+struct added_claim {
+    char *name;
+    char *value; /* JSON, or a template */
+    bool is_template;
+};
+
 /* The most that a caller may get. */
 struct grant {
-    struct strings scopes;
-    struct strings audiences; /* empty for the service's */
-    int64_t ttl_s;            /* 0 for the anonymous grant's */
-    char *role;               /* for the plugin signer, instead of all the above */
+    struct granted_list scopes;
+    struct granted_list audiences; /* empty for the service's */
+    int64_t ttl_s;                 /* 0 for the anonymous grant's */
+    char *subject;                 /* NULL for the caller's own */
+    struct added_claim *added;
+    size_t added_count;
+    bool subject_is_template;
+    bool continues; /* later rules are tried for a request that asks for more */
+    bool trims_scopes;
+    bool outlives_caller;
+    char *role; /* for a signer that takes one, instead of all the above */
 };
 
 enum pattern_kind {
@@ -55,8 +75,9 @@ struct condition {
     bool accepts_false;
 };
 
+/* Or a deny entry, which has no grant. */
 struct rule {
-    const struct trusted_issuer *issuer;
+    const struct trusted_issuer *issuer; /* NULL in a deny entry that is for all */
     struct condition *conditions;
     size_t condition_count;
     char *name;
@@ -68,13 +89,14 @@ struct trust_policy {
     size_t issuer_count;
     struct rule *rules;
     size_t rule_count;
-    const struct rule_index *index; /* see rules_prepare() */
-    struct strings claim_names;     /* each once, so that a token's claim is looked up once for all rules */
-    struct arena arena;             /* holds every string and list above, but for the list of claim_names */
+    struct rule *denials;
+    size_t denial_count;
+    struct strings literal_subjects; /* sorted: those that rules give, and so no caller may bring */
+    const struct rule_index *index;  /* see rules_prepare() */
+    struct strings claim_names;      /* each once, so that a token's claim is looked up once for all rules */
+    struct arena arena;              /* holds every string and list above, but for the list of claim_names */
 };
 
-/* With that many zeroed entries. */
-struct trust_policy *trust_policy_new(size_t issuer_count, size_t rule_count);
 void trust_policy_free(struct trust_policy *policy);
 
 struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *policy, const char *url);

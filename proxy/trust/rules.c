@@ -30,6 +30,7 @@ bool pattern_matches(const struct pattern *pattern, const char *value, size_t le
 /* A claim's value, taken out of json-c once for all the rules that look at it. */
 struct claim {
     bool looked_up;
+    bool present; /* though its value may be null */
     json_object *value;
     const char *string; /* NULL unless it is one */
     size_t length;
@@ -38,7 +39,7 @@ struct claim {
 static struct claim claim_of(json_object *value)
 {
     const char *string = json_string(value);
-    return (struct claim){ true, value, string, string ? strlen(string) : 0 };
+    return (struct claim){ true, true, value, string, string ? strlen(string) : 0 };
 }
 
 static bool has_matching_word(const struct pattern *pattern, const char *words)
@@ -75,49 +76,59 @@ static bool accepts_scalar(const struct condition *condition, const struct claim
     return false;
 }
 
-static bool accepts(const struct condition *condition, const struct claim *claim)
+static bool cannot_compare(const struct condition *condition, const struct claim *claim)
 {
-    size_t elements = claim->string ? 0 : json_array_length(claim->value);
-    for (size_t i = 0; i < elements; i++) {
+    if (json_object_is_type(claim->value, json_type_boolean))
+        return !condition->accepts_true && !condition->accepts_false;
+    bool integer = !claim->string && json_object_is_type(claim->value, json_type_int);
+    for (size_t i = 0; i < condition->pattern_count; i++)
+        if (condition->patterns[i].kind == PATTERN_INTEGER ? integer : claim->string != NULL)
+            return false;
+    return true;
+}
+
+static bool denies_scalar(const struct condition *condition, const struct claim *claim)
+{
+    return claim->present && (accepts_scalar(condition, claim) || cannot_compare(condition, claim));
+}
+
+typedef bool scalar_test(const struct condition *condition, const struct claim *claim);
+
+/* For the claim, or for any element if it is an array. */
+static bool holds(scalar_test *test, const struct condition *condition, const struct claim *claim)
+{
+    if (claim->string || !json_object_is_type(claim->value, json_type_array))
+        return test(condition, claim);
+    for (size_t i = 0; i < json_array_length(claim->value); i++) {
         struct claim element = claim_of(json_object_array_get_idx(claim->value, i));
-        if (accepts_scalar(condition, &element))
+        if (test(condition, &element))
             return true;
     }
-    return accepts_scalar(condition, claim);
+    return false;
 }
 
 bool condition_holds(const struct condition *condition, json_object *value)
 {
     struct claim claim = claim_of(value);
-    return accepts(condition, &claim);
+    return holds(accepts_scalar, condition, &claim);
 }
 
-json_object *claim_named(json_object *claims, const char *name)
+static const struct claim *look_up(const struct matcher *matcher, size_t number)
 {
-    if (name[0] != '/')
-        return json_member(claims, name);
-    json_object *value = NULL;
-    return json_pointer_get(claims, name, &value) == 0 ? value : NULL;
+    struct claim *claim = &matcher->known[number];
+    if (!claim->looked_up) {
+        json_object *value;
+        bool present = claim_find(matcher->json, matcher->policy->claim_names.items[number], &value);
+        *claim = claim_of(present ? value : NULL);
+        claim->present = present;
+    }
+    return claim;
 }
 
-struct token_claims {
-    const struct trust_policy *policy;
-    json_object *json;
-    struct claim *known; /* by their number in the policy */
-};
-
-static const struct claim *look_up(const struct token_claims *claims, size_t number)
-{
-    if (!claims->known[number].looked_up)
-        claims->known[number] =
-            claim_of(claim_named(claims->json, claims->policy->claim_names.items[number]));
-    return &claims->known[number];
-}
-
-static bool rule_holds(const struct rule *rule, const struct token_claims *claims)
+static bool all_hold(scalar_test *test, const struct rule *rule, const struct matcher *matcher)
 {
     for (size_t i = 0; i < rule->condition_count; i++)
-        if (!accepts(&rule->conditions[i], look_up(claims, rule->conditions[i].claim)))
+        if (!holds(test, &rule->conditions[i], look_up(matcher, rule->conditions[i].claim)))
             return false;
     return true;
 }
@@ -171,6 +182,28 @@ static int in_index_order(const void *first, const void *second)
     return order ? order : (a->length > b->length) - (a->length < b->length);
 }
 
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void list_literal_subjects(struct trust_policy *policy)
+{
+    struct strings *subjects = &policy->literal_subjects;
+    subjects->items = arena_array(&policy->arena, policy->rule_count, sizeof *subjects->items);
+    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
+        if (rule->grant.subject && !rule->grant.subject_is_template)
+            subjects->items[subjects->count++] = rule->grant.subject;
+    qsort(subjects->items, subjects->count, sizeof *subjects->items, by_text);
+}
+
+bool rules_give_subject(const struct trust_policy *policy, const char *subject)
+{
+    const struct strings *subjects = &policy->literal_subjects;
+    return subjects->count > 0 &&
+           bsearch(&subject, subjects->items, subjects->count, sizeof subject, by_text);
+}
+
 void rules_prepare(struct trust_policy *policy)
 {
     size_t room = 0;
@@ -189,6 +222,7 @@ void rules_prepare(struct trust_policy *policy)
     }
     qsort(index->prefixes, index->count, sizeof *index->prefixes, in_index_order);
     policy->index = index;
+    list_literal_subjects(policy);
 }
 
 /* The first from `low` up to `high` that is of a later claim, or has at least `byte` at `depth`. */
@@ -220,12 +254,12 @@ static void mark_prefixes_of(const char *value, const struct prefix *low, const 
     }
 }
 
-static void mark_candidates(const struct rule_index *index, const struct token_claims *claims, bool *marks)
+static void mark_candidates(const struct rule_index *index, const struct matcher *matcher, bool *marks)
 {
     const struct prefix *end = index->prefixes + index->count;
     for (const struct prefix *low = index->prefixes, *high; low < end; low = high) {
         high = first_from(low, end, 0, UCHAR_MAX + 1);
-        const struct claim *claim = look_up(claims, low->claim);
+        const struct claim *claim = look_up(matcher, low->claim);
         mark_prefixes_of(claim->string ? claim->string : "", low, high, marks);
         for (size_t i = 0; i < json_array_length(claim->value); i++) {
             const char *element = json_string(json_object_array_get_idx(claim->value, i));
@@ -235,20 +269,47 @@ static void mark_candidates(const struct rule_index *index, const struct token_c
     }
 }
 
-/* The index only spares us the rules that cannot hold. The others are tried in full, and in order. */
-const struct rule *rules_match(const struct trust_policy *policy, const struct trusted_issuer *issuer,
-                               json_object *json)
+struct matcher matcher_new(const struct trust_policy *policy, const struct trusted_issuer *issuer,
+                           json_object *claims)
 {
-    struct token_claims claims = { policy, json,
-                                   memory_new(policy->claim_names.count, sizeof *claims.known) };
-    bool *candidates = memory_new(policy->rule_count, sizeof *candidates);
+    struct matcher matcher = { .policy = policy,
+                               .issuer = issuer,
+                               .json = claims,
+                               .known = memory_new(policy->claim_names.count, sizeof *matcher.known),
+                               .candidates = memory_new(policy->rule_count, sizeof *matcher.candidates) };
     if (policy->index)
-        mark_candidates(policy->index, &claims, candidates);
-    const struct rule *match = NULL;
-    for (size_t i = 0; !match && i < policy->rule_count; i++)
-        if (candidates[i] && policy->rules[i].issuer == issuer && rule_holds(&policy->rules[i], &claims))
-            match = &policy->rules[i];
-    memory_free(candidates);
-    memory_free(claims.known);
-    return match;
+        mark_candidates(policy->index, &matcher, matcher.candidates);
+    return matcher;
+}
+
+void matcher_free(struct matcher *matcher)
+{
+    memory_free(matcher->candidates);
+    memory_free(matcher->known);
+    *matcher = (struct matcher){ 0 };
+}
+
+const struct rule *matcher_denial(const struct matcher *matcher)
+{
+    const struct trust_policy *policy = matcher->policy;
+    for (size_t i = 0; i < policy->denial_count; i++) {
+        const struct rule *entry = &policy->denials[i];
+        if ((!entry->issuer || entry->issuer == matcher->issuer) && all_hold(denies_scalar, entry, matcher))
+            return entry;
+    }
+    return NULL;
+}
+
+/* The index only spares us the rules that cannot hold. The others are tried in full, and in order. */
+const struct rule *matcher_next_rule(struct matcher *matcher)
+{
+    for (size_t i = matcher->next; i < matcher->policy->rule_count; i++) {
+        const struct rule *rule = &matcher->policy->rules[i];
+        if (matcher->candidates[i] && rule->issuer == matcher->issuer &&
+            all_hold(accepts_scalar, rule, matcher)) {
+            matcher->next = i + 1;
+            return rule;
+        }
+    }
+    return NULL;
 }

@@ -1,4 +1,4 @@
-/* Matching a verified token's claims against the rules. */
+/* Matching a verified token's claims against the deny entries and the rules. */
 #pragma once
 
 #include "trust/policy.h"
@@ -6,12 +6,31 @@
 /* Once, when the policy has been read without an error. Until then no rule matches. */
 void rules_prepare(struct trust_policy *policy);
 
-/* The first rule of `issuer` whose conditions all hold for the claims in `json`, or NULL. */
-const struct rule *rules_match(const struct trust_policy *policy, const struct trusted_issuer *issuer,
-                               json_object *json);
+/* One token on its way through a policy. Only this module touches the fields. */
+struct matcher {
+    const struct trust_policy *policy;
+    const struct trusted_issuer *issuer;
+    json_object *json;
+    struct claim *known; /* by their number in the policy */
+    bool *candidates;
+    size_t next;
+};
 
-/* The pieces of that, for explaining it. A name that starts with '/' is a JSON pointer. */
-json_object *claim_named(json_object *claims, const char *name);
+#define OWNED_MATCHER CLEANUP(matcher_free) struct matcher
+
+struct matcher matcher_new(const struct trust_policy *policy, const struct trusted_issuer *issuer,
+                           json_object *claims);
+void matcher_free(struct matcher *matcher);
+
+/* The first deny entry that matches, or NULL. A claim that an entry cannot compare counts as a match. */
+const struct rule *matcher_denial(const struct matcher *matcher);
+
+/* The next of the issuer's rules whose conditions all hold, or NULL. */
+const struct rule *matcher_next_rule(struct matcher *matcher);
+
+bool rules_give_subject(const struct trust_policy *policy, const char *subject); /* as a literal */
+
+/* One piece of a rule's match, for explaining it. */
 bool condition_holds(const struct condition *condition, json_object *value);
 
 /* The whole of `value`; '*' stands for any run of characters, and nothing else is special. */

@@ -160,5 +160,5 @@ enum verification trust_verify(const struct trust *trust, struct jwt *jwt, int64
         bound_unpacked_keys(trust->policy);
     if (check != SIGNATURE_GOOD)
         return check == SIGNATURE_KEY_UNKNOWN ? TOKEN_KEY_UNKNOWN : TOKEN_KEY_DIFFERS;
-    return jwt_check_claims(jwt, &entry->audiences, now, error) ? TOKEN_GENUINE : TOKEN_INVALID;
+    return jwt_check_claims(jwt, &entry->profile, now, error) ? TOKEN_GENUINE : TOKEN_INVALID;
 }

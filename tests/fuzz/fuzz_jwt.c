@@ -57,7 +57,7 @@ static void check_claims(struct jwt *jwt)
     OWNED_STRINGS audiences = { 0 };
     strings_add(&audiences, "token-issuer");
     struct error error = { "" };
-    if (!jwt_check_claims(jwt, &audiences, NOW, &error)) {
+    if (!jwt_check_claims(jwt, &(struct jwt_profile){ .audiences = audiences }, NOW, &error)) {
         require_reason(error.text);
         return;
     }

@@ -36,11 +36,11 @@ static void check_transit_key(json_object *data)
 static void check_transit_batch(json_object *reply)
 {
     CLEANUP(transit_batch_free) struct transit_batch batch;
-    transit_batch_begin(&batch, &(struct transit_version){ .number = 1, .jwk = *fixed_key() });
-    const struct strings none = { 0 };
-    const struct claims claims = { .issuer = "i", .subject = "s", .audiences = &none, .scopes = &none };
-    transit_batch_add(&batch, &claims);
-    transit_batch_add(&batch, &claims);
+    transit_batch_begin(&batch, &(struct transit_version){ .number = 1, .jwk = *fixed_key() }, "JWT");
+    OWNED_TEXT payload = { 0 };
+    text_add(&payload, "{}");
+    transit_batch_add(&batch, &payload);
+    transit_batch_add(&batch, &payload);
 
     bool any_signed = false;
     for (size_t i = 0; i < batch.count; i++) {

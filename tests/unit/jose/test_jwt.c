@@ -63,7 +63,7 @@ static bool accepts(const char *token, struct error *error)
     OWNED_STRINGS audiences = { 0 };
     strings_add_split(&audiences, "proxy second", " ");
     return jwt_parse(token, &jwt, error) && jwt_check_signature(&jwt, &keys, error) == SIGNATURE_GOOD &&
-           jwt_check_claims(&jwt, &audiences, NOW, error);
+           jwt_check_claims(&jwt, &(struct jwt_profile){ .audiences = audiences }, NOW, error);
 }
 
 static void assert_refused(const char *token, const char *reason)

@@ -14,9 +14,10 @@ static inline void policy_release(struct trust_policy **policy)
 static inline struct trust_policy *policy_of(const char *json, bool plugin, struct text *errors)
 {
     OWNED_TEXT text = { 0 };
-    OWNED_STRINGS found = { 0 };
+    OWNED_TRUST_REPORT report = { 0 };
     add_json(&text, json);
-    struct trust_policy *policy = trust_file_parse(&text, plugin, &found);
-    strings_join(&found, "\n", errors);
+    struct trust_policy *policy =
+        trust_file_parse(&text, &(struct trust_file_options){ .roles = plugin }, &report);
+    strings_join(&report.errors, "\n", errors);
     return policy;
 }

@@ -9,6 +9,13 @@
 #define RULE(name, issuer, claims) \
     "{'name':'" name "','issuer':'https://" issuer ".test','claims':" claims ",'scopes':['s']}"
 
+static const struct rule *rules_match(const struct trust_policy *policy, const struct trusted_issuer *issuer,
+                                      json_object *claims)
+{
+    OWNED_MATCHER matcher = matcher_new(policy, issuer, claims);
+    return matcher_next_rule(&matcher);
+}
+
 static char *matching_rule(const char *rules, size_t issuer, const char *claims_json)
 {
     OWNED_STRING json = string_format("{" ISSUERS ",'rules':[%s]}", rules);

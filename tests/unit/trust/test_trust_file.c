@@ -20,8 +20,8 @@ START_TEST(what_is_left_out_has_its_default)
     ck_assert_uint_eq(policy->issuers[0].source.attempts, 5);
     ck_assert(!policy->issuers[0].source.allow_http);
     ck_assert_str_eq(policy->rules[0].name, "rules[0]");
-    ck_assert_uint_eq(policy->rules[0].grant.scopes.count, 2);
-    ck_assert_uint_eq(policy->rules[0].grant.audiences.count, 0);
+    ck_assert_uint_eq(policy->rules[0].grant.scopes.items.count, 2);
+    ck_assert_uint_eq(policy->rules[0].grant.audiences.items.count, 0);
     ck_assert_int_eq(policy->rules[0].grant.ttl_s, 0);
 }
 
