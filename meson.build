@@ -70,6 +70,7 @@ proxy = declare_dependency(
 )
 
 binary = executable('token-issuer-proxy', 'proxy/main.c', dependencies: proxy, install: true)
+install_data('schema/trust-file.schema.json', install_dir: get_option('datadir') / meson.project_name())
 
 subdir('packaging')
 

@@ -28,6 +28,9 @@ def test_release_archive_builds_installs_and_issues(tmp_path, monkeypatch, key_p
     meson("install", "-C", work / "build")
     shutil.rmtree(work)
 
+    schema = "trust-file.schema.json"
+    installed = prefix / "share/token-issuer-proxy" / schema
+    assert installed.read_text() == (ROOT / "schema" / schema).read_text()
     binary = prefix / "bin/token-issuer-proxy"
     assert f"ExecStart={binary}\n" in (prefix / "lib/systemd/system/token-issuer-proxy.service").read_text()
     monkeypatch.setattr(harness.proxy, "BINARY", binary)
