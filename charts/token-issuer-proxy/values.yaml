@@ -1,4 +1,4 @@
-# An install needs metadata.url, one signer, and an answer under `callers`.
+# An install needs metadata.url or token.audiences, one signer, and an answer under `callers`.
 # An empty value leaves the proxy's own default, which `token-issuer-proxy --help` shows.
 # `enabled` is for a parent chart's `condition`. It has no default, which would overrule the parent's `tags`.
 
@@ -59,6 +59,10 @@ vault:
 token:
   # The `iss` claim: the URL at which verifiers reach the proxy. Empty means the Service's.
   issuer: ""
+  # The `aud` claim, instead of metadata.url, where there is no list of services. The first is the service's id.
+  audiences: []
+  # jwt, or rfc9068 for the type at+jwt and a client_id claim.
+  profile: ""
   # The subject, scopes and lifetime (such as 15m) of an anonymous caller's token. A rule with no ttl gets this one.
   subject: ""
   scopes: []
@@ -79,6 +83,12 @@ callers:
   # Other issuers, and the rules, as in the trust file. While this cluster is the only issuer, a rule may leave it out.
   issuers: []
   rules: []
+  # Callers who get nothing, as in the trust file. An entry that names no issuer applies to all.
+  deny: []
+  # Decisions that must hold, or a pod does not start. While this cluster is the only issuer, claims may leave out iss.
+  tests: []
+  # A note for readers of the trust file.
+  description: ""
 
 tls:
   # Serve https from a Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it.

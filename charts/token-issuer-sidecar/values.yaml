@@ -1,4 +1,4 @@
-# A pod needs metadata.url and one signer. Every container of the pod can then get a token.
+# A pod needs metadata.url or token.audiences, and one signer. Every container of the pod can then get a token.
 # An empty value leaves the proxy's own default, which `token-issuer-proxy --help` shows.
 # `enabled` is for a parent chart's `condition`. It has no default, which would overrule the parent's `tags`.
 
@@ -68,6 +68,10 @@ vault:
 token:
   # The `iss` claim: the URL at which verifiers reach the proxy. Empty means its loopback URL.
   issuer: ""
+  # The `aud` claim, instead of metadata.url, where there is no list of services. The first is the service's id.
+  audiences: []
+  # jwt, or rfc9068 for the type at+jwt and a client_id claim.
+  profile: ""
   # The subject, scopes and lifetime (such as 15m) of an anonymous caller's token.
   subject: ""
   scopes: []

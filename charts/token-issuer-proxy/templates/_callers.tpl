@@ -2,17 +2,28 @@
 {{- define "token-issuer-proxy.trust" -}}
 {{- $issuers := .Values.callers.issuers }}
 {{- $ruleDefaults := dict }}
+{{- $clusterIssuer := "" }}
 {{- with .Values.callers.kubernetes }}
 {{- if .enabled }}
   {{- $issuers = prepend $issuers (include "token-issuer-proxy.apiServer" . | fromYaml) }}
   {{- $ruleDefaults = dict "issuer" .issuer }}
+  {{- $clusterIssuer = .issuer }}
 {{- end }}
 {{- end }}
 {{- $rules := list }}
 {{- range .Values.callers.rules }}
   {{- $rules = append $rules (merge (deepCopy .) $ruleDefaults) }}
 {{- end }}
-{{- if $rules }}{{ dict "issuers" $issuers "rules" $rules | toPrettyJson }}{{ end }}
+{{- $tests := deepCopy (.Values.callers.tests | default list) }}
+{{- range $tests }}
+  {{- $_ := set .claims "iss" (.claims.iss | default $clusterIssuer) }}
+{{- end }}
+{{- $file := dict "issuers" $issuers "rules" $rules }}
+{{- /* A deny entry gets no default issuer: without one it applies to all. */}}
+{{- range $key, $value := dict "description" .Values.callers.description "deny" .Values.callers.deny "tests" $tests }}
+  {{- if $value }}{{ $_ := set $file $key $value }}{{ end }}
+{{- end }}
+{{- if $rules }}{{ toPrettyJson $file }}{{ end }}
 {{- end }}
 
 {{- define "token-issuer-proxy.apiServer" -}}
@@ -50,11 +61,19 @@ subject_prefix: {{ quote . }}
   {{- if or (not $hasIssuer) (and $.Values.callers.issuers (not .issuer)) }}
     {{- fail "A rule has no issuer: name one in it. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out." }}
   {{- end }}
-  {{- if and $.Values.signer.plugin.signPath (or (not .role) .scopes .audiences .ttl) }}
-    {{- fail "With the plugin signer a rule grants a Vault role: set its role, and no scopes, audiences or ttl." }}
+  {{- if and $.Values.signer.plugin.signPath (or (not .role) (omit . "description" "name" "issuer" "claims" "role")) }}
+    {{- fail "With the plugin signer a rule grants a Vault role: set its role, and beside it only name, description, issuer and claims." }}
   {{- end }}
   {{- if and (not $.Values.signer.plugin.signPath) (or .role (not .scopes)) }}
     {{- fail "A rule must say what it grants: set its scopes, and no role." }}
+  {{- end }}
+{{- end }}
+{{- if and (or .callers.deny .callers.tests .callers.description) (not .callers.rules) }}
+  {{- fail "callers.deny, callers.tests and callers.description are parts of the trust file: clear them, or set callers.rules." }}
+{{- end }}
+{{- range .callers.tests }}
+  {{- if and $.Values.callers.issuers (not .claims.iss) }}
+    {{- fail "A test has no issuer: set iss in its claims. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out." }}
   {{- end }}
 {{- end }}
 {{- if and .httpRoute.enabled (not (or .callers.rules .callers.allowAnonymous)) }}

@@ -7,9 +7,12 @@
 
 {{- define "token-issuer.check" -}}
 {{- with .Values }}
-{{- $metadataInEnv := or (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_FILE")) (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_URL")) }}
-{{- if not (or .metadata.url $metadataInEnv) }}
-  {{- fail "Set metadata.url to the list of services, such as http://api-keys:8080/v1/services." }}
+{{- $metadataInEnv := or (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_FILE")) (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_URL")) (include "token-issuer.inExtraEnv" (list . "TOKEN_AUDIENCE")) }}
+{{- if not (or .metadata.url .token.audiences $metadataInEnv) }}
+  {{- fail "Set metadata.url to the list of services, such as http://api-keys:8080/v1/services, or name the audiences in token.audiences." }}
+{{- end }}
+{{- if and .token.audiences (or .metadata.url .metadata.select $metadataInEnv) }}
+  {{- fail "token.audiences stands in for the list of services: clear it, or clear the values under metadata and any other source in extraEnv." }}
 {{- end }}
 {{- if and .metadata.url $metadataInEnv }}
   {{- fail "The metadata has two sources: clear metadata.url, or remove the other from extraEnv." }}
@@ -29,7 +32,7 @@
 {{- if and .signer.plugin.role (not .signer.plugin.signPath) }}
   {{- fail "signer.plugin.role belongs to the plugin signer: clear it, or set signer.plugin.signPath." }}
 {{- end }}
-{{- if and .signer.plugin.signPath (or .token.issuer .token.subject .token.scopes .token.ttl) }}
+{{- if and .signer.plugin.signPath (or .token.issuer .token.subject .token.scopes .token.ttl .token.profile) }}
   {{- fail "The plugin's role in Vault decides what a token says: clear the values under token." }}
 {{- end }}
 {{- if .signer.key.secretName }}

@@ -82,6 +82,8 @@ VAULT_AUTH_MOUNT: {{ quote .vault.login.mount }}
 VAULT_AUTH_JWT_FILE: /run/token-issuer-vault-login/token
 {{- end }}
 TOKEN_ISSUER: {{ quote .token.issuer }}
+TOKEN_AUDIENCE: {{ join "," .token.audiences | quote }}
+TOKEN_PROFILE: {{ .token.profile | default "" | quote }}
 TOKEN_SUBJECT: {{ quote .token.subject }}
 TOKEN_SCOPES: {{ join "," .token.scopes | quote }}
 TOKEN_TTL: {{ quote .token.ttl }}
