@@ -123,8 +123,8 @@ static bool read_credentials(const struct token_call *call, const struct form *f
 static bool read_client_secret(struct token_call *call, const struct form *form, struct text *token,
                                struct refusal *refusal)
 {
-    if (!call->call.api->issuance
-             ->trust) /* an application's library asks its sidecar, and must send something */
+    /* An application's library asks its sidecar, and must send something. */
+    if (!call->call.api->issuance->trust)
         return true;
     OWNED_TEXT basic_secret = { 0 };
     if (!read_credentials(call, form, &basic_secret, refusal))
@@ -214,16 +214,22 @@ static void write_token(const struct token_call *call, const struct minted *mint
     text_add(body, "}\n");
 }
 
+/* RFC 6749 section 5.2 asks for none after a secret in the body. Given one, some clients report that and not
+ * the error. */
+static const char *challenge_for(const struct token_call *call)
+{
+    return call->sent_secret_in_body ? "" : call->grant->bad_token.challenge;
+}
+
 static struct http_error error_for(const struct token_call *call, enum refusal_reason reason)
 {
-    struct http_error error = { 0 };
     switch (reason) {
     case REFUSAL_NO_TOKEN:
     case REFUSAL_INVALID_TOKEN:
-        error = call->grant->bad_token;
-        if (call->sent_secret_in_body) /* given a challenge, some clients report that and not the error */
-            error.challenge = "";
-        return error;
+        return (struct http_error){ call->grant->bad_token.status, call->grant->bad_token.code,
+                                    challenge_for(call) };
+    case REFUSAL_ISSUER_UNRESOLVED:
+        return (struct http_error){ 401, "issuer_unresolved", challenge_for(call) };
     case REFUSAL_BROWSER:
     case REFUSAL_NO_RULE:
     case REFUSAL_SIGNER_REFUSED:
@@ -235,7 +241,7 @@ static struct http_error error_for(const struct token_call *call, enum refusal_r
     case REFUSAL_TOO_LARGE:
         return (struct http_error){ 400, "invalid_request", NULL };
     default:
-        return error;
+        return (struct http_error){ 0 };
     }
 }
 
