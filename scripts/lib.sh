@@ -89,11 +89,31 @@ conda_tool() {
     export PATH=$PATH:$prefix/bin
 }
 
-# optional_tool PROGRAM [PACKAGE]: like conda_tool, but only CI insists on the program.
-optional_tool() {
-    conda_tool "$@" && return
+# do_without THING: goes on without it, except in CI.
+do_without() {
     [[ ${CI:-} != true ]] || die "CI=true, so $1 is required"
     say "SKIPPING everything that needs $1"
+}
+
+# optional_tool PROGRAM [PACKAGE]: like conda_tool, but only CI insists on the program.
+optional_tool() {
+    conda_tool "$@" || do_without "$1"
+}
+
+# npm_packages NAME@VERSION...: installs these into the cache, unless it has just these, and sets NODE_PATH.
+# Their install scripts are not run. Fails if that cannot be done.
+npm_packages() {
+    local prefix=$CACHE_DIR/npm
+    conda_tool npm nodejs || return
+    if [[ ! -f $prefix/installed || $(<"$prefix/installed") != "$*" ]]; then
+        say "installing $* from npm into $prefix"
+        rm -rf "$prefix"
+        mkdir -p "$prefix"
+        npm install --prefix "$prefix" --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel error \
+            "$@" >&2 || return
+        echo "$*" >"$prefix/installed"
+    fi
+    export NODE_PATH=$prefix/node_modules
 }
 
 # build DIRECTORY [MESON_OPTION...]: configures the directory on first use, then compiles.

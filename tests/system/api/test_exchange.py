@@ -52,7 +52,7 @@ def test_what_clients_add_is_accepted(proxy, idp):
 def test_each_bad_request_gets_its_own_error(proxy, idp):
     for changes, code, cause in [
         ({"grant_type": None}, "invalid_request", "grant_type"),
-        ({"grant_type": "client_credentials"}, "unsupported_grant_type", "grant_type"),
+        ({"grant_type": "password"}, "unsupported_grant_type", "grant_type"),
         ({"subject_token": None}, "invalid_request", "subject_token is missing"),
         ({"subject_token": [idp.token(), idp.token()]}, "invalid_request", "repeated"),
         ({"subject_token": idp.token() + "\0x"}, "invalid_request", "%00"),
@@ -88,14 +88,14 @@ def test_only_a_posted_form_is_read(proxy, idp):
 def test_without_a_trust_file_there_is_no_exchange(key_proxy, idp):
     proxy = key_proxy().ready()
     assert exchange(proxy, idp.token()).refusal == (400, "invalid_request")
-    assert "token_endpoint" not in proxy.get(DISCOVERY_ROUTE).json
+    assert GRANT_TYPE not in proxy.get(DISCOVERY_ROUTE).json["grant_types_supported"]
 
 
 @pytest.mark.parametrize("client_secret", [None, "unused"])
 def test_authlib_discovers_the_endpoint_and_exchanges(trusting, idp, port, client_secret):
     proxy = resolved(trusting(idp, LISTEN_ADDR=port.address, TOKEN_ISSUER=f"http://{port.address}"), idp)
     discovery = proxy.get(DISCOVERY_ROUTE).json
-    assert discovery["grant_types_supported"] == [GRANT_TYPE]
+    assert GRANT_TYPE in discovery["grant_types_supported"]
     with OAuth2Session("cli", client_secret) as client:
         client.trust_env = False
 

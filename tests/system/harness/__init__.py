@@ -10,6 +10,8 @@ nvcf       stand-ins for NVCF's metadata service and signing plugin
 trust      the identity provider, trust files, and callers with its tokens
 crypto     signing keys and a certificate authority
 vault      a real Vault
+node       scripts that use packages from npm
+prometheus a real Prometheus
 namespace  a private network with its own DNS
 support    waiting, ports, files and external programs
 """
