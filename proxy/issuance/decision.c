@@ -4,10 +4,7 @@
 #include "trust/rules.h"
 #include "trust/template.h"
 
-enum {
-    LEAST_WRAPPING = 192,                  /* a token's header, dots and signature, with the smallest key */
-    MAX_FILLED_SIZE = 16 * TOKEN_MAX_SIZE, /* of one rule's templates; a request may narrow what they yield */
-};
+enum { LEAST_WRAPPING = 192 }; /* a token's header, dots and signature, with the smallest key */
 
 const char *const refusal_names[REFUSAL_COUNT] = {
     [REFUSAL_BAD_REQUEST] = "bad_request",
@@ -99,8 +96,8 @@ static const struct strings *fill_list(const struct granted_list *list, enum tem
             text_add(&item, list->items.items[i]);
         else if (!template_fill(list->items.items[i], use, claims, &item, error))
             return NULL;
-        if ((*size += item.length) > MAX_FILLED_SIZE) {
-            error_set(error, "they yield more than %d KiB", MAX_FILLED_SIZE / 1024);
+        if ((*size += item.length) > TEMPLATES_MAX_SIZE) {
+            error_set(error, "they yield more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
             return NULL;
         }
         strings_add(filled, item.data);
@@ -131,7 +128,7 @@ static bool make_offer(const struct grant *grant, const struct caller *caller, s
         if (!template_fill(grant->subject, TEMPLATE_NAME, claims, &out->subject, error))
             return fail(error, "subject: %s", error->text);
     }
-    for (size_t i = 0; i < grant->added_count && out->added.length <= TOKEN_MAX_SIZE; i++) {
+    for (size_t i = 0; i < grant->added_count; i++) {
         const struct added_claim *claim = &grant->added[i];
         text_add(&out->added, ",");
         json_write_string(&out->added, claim->name);
@@ -140,6 +137,8 @@ static bool make_offer(const struct grant *grant, const struct caller *caller, s
             text_add(&out->added, claim->value);
         else if (!template_fill(claim->value, TEMPLATE_CLAIM, claims, &out->added, error))
             return fail(error, "add_claims.%.80s: %s", claim->name, error->text);
+        if (out->filled_size + out->added.length > TEMPLATES_MAX_SIZE)
+            return fail(error, "add_claims: they yield more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
     }
     return true;
 }

@@ -70,8 +70,8 @@ static bool expand(const char *at, enum template_use use, json_object *claims, s
         if (use != TEMPLATE_CLAIM && holds_separator(value, at))
             return fail(error, "the claim %.80s holds the character that parts it from the next", name);
         text_add(out, value);
-        if (out->length > TOKEN_MAX_SIZE)
-            return true; /* enough for the token to be refused */
+        if (out->length > TEMPLATES_MAX_SIZE)
+            return fail(error, "it yields more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
     }
     text_add(out, at);
     return true;
@@ -81,9 +81,9 @@ static bool fill_claim(const char *template, json_object *claims, struct text *o
 {
     const char *rest = template;
     OWNED_STRING only = starts_with(template, OPENER) ? name_in(template, &rest) : NULL;
-    json_object *whole = only && !*rest ? claim_named(claims, only) : NULL;
+    json_object *whole = NULL;
     OWNED_TEXT filled = { 0 };
-    if (whole)
+    if (only && !*rest && claim_find(claims, only, &whole))
         text_add(out, json_as_text(whole));
     else if (expand(template, TEMPLATE_CLAIM, claims, &filled, error))
         json_write_string(out, filled.data);

@@ -4,6 +4,9 @@
 
 #include "base/json.h"
 
+/* The most that one rule's templates may yield. It is more than a token holds, as a request may narrow it. */
+enum { TEMPLATES_MAX_SIZE = 256 * 1024 };
+
 enum template_use {
     TEMPLATE_SCOPE,
     TEMPLATE_NAME,  /* an audience or a subject */
