@@ -2,5 +2,6 @@ unit_tests += {
   'key_refresh': files('test_key_refresh.c'),
   'patterns': files('test_patterns.c'),
   'rules': files('test_rules.c'),
+  'template': files('test_template.c'),
   'trust_file': files('test_trust_file.c'),
 }

@@ -137,7 +137,45 @@ START_TEST(a_mistake_names_its_place)
     assert_one_mistake(mistaken[_i][0], false, mistaken[_i][1]);
 }
 
+#define SCOPE(scope) RULES("{" WHO ",'scopes':['s'," scope "]}")
+#define SECTION(key, entry) "{'issuers':[" ISSUER "],'" key "':[" entry "]}"
+#define TEST_WITH(more) SECTION("tests", "{'claims':{'iss':'https://a.test'}" more "}")
+
+static const char *const mistaken_policy[][2] = {
+    { SCOPE("{'template':'${a}'}"), "rules[0].scopes[1]: the template is malformed: a scope must start" },
+    { SCOPE("{'template':'a:${a}','b':1}"), "rules[0].scopes[1]: a template is an object with one key" },
+    { RULE_WITH("'audiences':[{'template':'${a'}]"), "rules[0].audiences[0]: the template is malformed" },
+    { RULE_WITH("'subject':{'template':'a'}"), "rules[0].subject: the template is malformed" },
+    { RULE_WITH("'subject':7"), "rules[0].subject: it must be a string" },
+    { RULE_WITH("'add_claims':[]"), "rules[0].add_claims: it must be an object" },
+    { RULE_WITH("'add_claims':{'':1}"), "rules[0].add_claims.: a claim's name" },
+    { RULE_WITH("'add_claims':{'act':1}"), "rules[0].add_claims.act: that claim is reserved" },
+    { RULE_WITH("'add_claims':{'a':{'template':1}}"), "rules[0].add_claims.a: a template is an object" },
+    { RULE_WITH("'continue':'true'"), "rules[0].continue: it must be true or false" },
+    { RULE_WITH("'continue':true,'trim_scopes':true"), "rules[0].trim_scopes: it cannot stand beside" },
+    { RULE_WITH("'description':1"), "rules[0].description: it must be a string" },
+    { ISSUER_WITH("'jwks_file':'k','jwks_url':'https://a.test'"), "issuers[0].jwks_url: nothing is fetched" },
+    { ISSUER_WITH("'subject_claim':'/a~'"), "issuers[0].subject_claim: in a JSON pointer" },
+    { ISSUER_WITH("'audience_claim':''"), "issuers[0].audience_claim: it must be a string" },
+    { SECTION("deny", "{}"), "deny[0].claims: it must be an object" },
+    { SECTION("deny", "{" WHO ",'scopes':['s']}"), "deny[0].scopes: unknown key" },
+    { SECTION("deny", "{'issuer':'https://b.test','claims':{'a':1}}"), "deny[0].issuer: https://b.test" },
+    { SECTION("deny", "{'name':'a'," WHO "},{'name':'a'," WHO "}"), "deny[1].name: deny[0] has it too" },
+    { SECTION("tests", "{'claims':{'iss':'https://b.test'},'expect':{}}"), "tests[0].claims.iss: " },
+    { SECTION("tests", "{'expect':{}}"), "tests[0].claims: it must be an object" },
+    { TEST_WITH(""), "tests[0].expect: it must be" },
+    { TEST_WITH(",'expect':{'scope':['s']}"), "tests[0].expect.scope: unknown key" },
+    { TEST_WITH(",'expect':{},'request':{'scopes':'s'}"), "tests[0].request.scopes: it must be a list" },
+};
+
+START_TEST(a_mistake_in_templates_denials_or_tests_names_its_place)
+{
+    assert_one_mistake(mistaken_policy[_i][0], false, mistaken_policy[_i][1]);
+}
+
 static const char *const beyond_the_plugin[][2] = {
+    { TEST_WITH(",'expect':{'scopes':['s']}"), "tests[0].expect.scopes: with the plugin signer" },
+    { TEST_WITH(",'expect':{},'request':{'scopes':['s']}"), "tests[0].request.scopes: with the plugin" },
     { RULES("{" WHO "}"), "rules[0].role: it is missing" },
     { RULES("{" WHO ",'role':'../other'}"), "rules[0].role: " },
     { RULES("{" WHO ",'role':'r','scopes':['s']}"), "rules[0].scopes: the plugin signer cannot" },
@@ -183,6 +221,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_sound_file_is_read, 0, COUNT_OF(sound));
     tcase_add_loop_test(tests, a_mistake_names_its_place, 0, COUNT_OF(mistaken));
     tcase_add_loop_test(tests, what_the_plugin_cannot_enforce_is_a_mistake, 0, COUNT_OF(beyond_the_plugin));
+    tcase_add_loop_test(tests, a_mistake_in_templates_denials_or_tests_names_its_place, 0,
+                        COUNT_OF(mistaken_policy));
     tcase_add_test(tests, every_mistake_is_reported_at_once);
     tcase_add_loop_test(tests, a_mistake_repeats_no_password, 0, COUNT_OF(with_password));
 }
