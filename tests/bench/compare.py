@@ -110,7 +110,7 @@ def transit(rig: Rig) -> Round:
 
 
 def exchange(rig: Rig) -> Round:
-    """Exchanging an RS256 token that matches the last of 1,000 rules, beside the same with one rule."""
+    """Exchanging an RS256 token past 100 deny entries by the last of 1,000 rules, beside one rule alone."""
     private = rsa.generate_private_key(65537, 2048)
     jwk = {**json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(private.public_key())), "kid": "k"}
     keys = rig.nginx(f"location / {{ return 200 '{json.dumps({'keys': [jwk]})}'; }}").wait(Call("/"))
@@ -123,15 +123,16 @@ def exchange(rig: Rig) -> Round:
         "subject_token": jwt.encode(claims, private, "RS256", {"kid": "k"}),
     }), "application/x-www-form-urlencoded")
 
-    def with_rules(count: int) -> Server:
+    def with_rules(count: int, denied: int) -> Server:
         rules = [{"issuer": issuer, "scopes": ["deploy"],
                   "claims": {"sub": f"system:serviceaccount:team-{team}:*",
                              "/kubernetes.io/namespace": f"team-{team}"}}
                  for team in range(1000 - count, 1000)]
+        deny = [{"claims": {"sub": f"system:serviceaccount:sandbox-{team}:*"}} for team in range(denied)]
         trust = {"issuers": [{"url": issuer, "audiences": ["token-issuer"], "jwks_url": keys.url}],
-                 "rules": rules}
+                 "deny": deny, "rules": rules}
         return key_proxy(rig, TRUST_FILE=rig.file(f"trust-{count}.json", json.dumps(trust))).wait(call)
-    many, one = with_rules(1000), with_rules(1)
+    many, one = with_rules(1000, 100), with_rules(1, 0)
 
     def measure() -> dict[str, float]:
         us, them = rig.load(many, call), rig.load(one, call)

@@ -3,10 +3,15 @@
 #include "jose/claims.h"
 #include "net/url.h"
 #include "trust/rules.h"
+#include "trust/template.h"
 
 static void check_source(const struct issuer_source *source)
 {
     REQUIRE(source->url && url_is_bare(source->url));
+    if (source->jwks_file) {
+        REQUIRE(!source->jwks_url && !source->discovery_url && !source->bearer_token_file);
+        return;
+    }
     const char *fetched = source->discovery_url ? source->discovery_url : source->url;
     OWNED_URL url = { 0 };
     struct error error;
@@ -23,7 +28,7 @@ static void check_issuers(const struct trust_policy *policy, bool plugin)
     for (size_t i = 0; i < policy->issuer_count; i++) {
         const struct trusted_issuer *issuer = &policy->issuers[i];
         check_source(&issuer->source);
-        REQUIRE(issuer->audiences.count > 0 &&
+        REQUIRE(issuer->profile.audiences.count > 0 &&
                 trust_policy_find_issuer(policy, issuer->source.url) == issuer);
         /* No caller of one issuer can get the subject of another's. */
         for (size_t j = 0; !plugin && j < policy->issuer_count; j++) {
@@ -37,12 +42,20 @@ static void check_issuers(const struct trust_policy *policy, bool plugin)
 static void check_grant(const struct grant *grant, bool plugin)
 {
     if (plugin) {
-        REQUIRE(grant->role && is_plain_name(grant->role) && grant->scopes.count == 0);
+        REQUIRE(grant->role && is_plain_name(grant->role) && grant->scopes.items.count == 0);
+        REQUIRE(!grant->subject && !grant->added && !grant->continues && !grant->outlives_caller);
         return;
     }
-    REQUIRE(!grant->role && grant->scopes.count > 0 && grant->ttl_s >= 0);
-    for (size_t i = 0; i < grant->scopes.count; i++)
-        REQUIRE(is_scope_token(grant->scopes.items[i]));
+    REQUIRE(!grant->role && grant->scopes.items.count > 0 && grant->ttl_s >= 0);
+    REQUIRE(!grant->continues || !grant->trims_scopes);
+    struct error error;
+    for (size_t i = 0; i < grant->scopes.items.count; i++) {
+        const char *scope = grant->scopes.items.items[i];
+        bool is_template = grant->scopes.is_template && grant->scopes.is_template[i];
+        REQUIRE(is_template ? template_check(scope, TEMPLATE_SCOPE, &error) : is_scope_token(scope));
+    }
+    for (size_t i = 0; i < grant->added_count; i++)
+        REQUIRE(grant->added[i].value && !claim_is_reserved(grant->added[i].name));
 }
 
 /* A pattern matches its own text, and one without a star matches nothing shorter. */
@@ -58,30 +71,40 @@ static void check_condition(const struct condition *condition)
     }
 }
 
-static void check_rule(const struct trust_policy *policy, const struct rule *rule, bool plugin)
+static void check_entry(const struct trust_policy *policy, const struct rule *rule)
 {
-    REQUIRE(rule->name && rule->issuer && rule->condition_count > 0);
-    check_grant(&rule->grant, plugin);
+    REQUIRE(rule->name && rule->condition_count > 0);
     for (size_t i = 0; i < rule->condition_count; i++) {
         REQUIRE(rule->conditions[i].claim < policy->claim_names.count);
         check_condition(&rule->conditions[i]);
     }
-    OWNED_JSON no_claims = json_object_new_object();
-    REQUIRE(!rules_match(policy, rule->issuer, no_claims));
 }
 
 static void check_file(const struct text *input, bool plugin)
 {
-    OWNED_STRINGS errors = { 0 };
-    struct trust_policy *policy = trust_file_parse(input, plugin, &errors);
-    REQUIRE((policy != NULL) == (errors.count == 0));
-    for (size_t i = 0; i < errors.count; i++)
-        require_reason(errors.items[i]);
+    OWNED_TRUST_REPORT report = { 0 };
+    struct trust_policy *policy =
+        trust_file_parse(input, &(struct trust_file_options){ .roles = plugin }, &report);
+    REQUIRE((policy != NULL) == (report.errors.count == 0 && report.failed == 0));
+    REQUIRE(report.failed + report.overruled_count <= report.test_count);
+    for (size_t i = 0; i < report.errors.count; i++)
+        require_reason(report.errors.items[i]);
     if (!policy)
         return;
     check_issuers(policy, plugin);
-    for (size_t i = 0; i < policy->rule_count; i++)
-        check_rule(policy, &policy->rules[i], plugin);
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        REQUIRE(policy->rules[i].issuer);
+        check_entry(policy, &policy->rules[i]);
+        check_grant(&policy->rules[i].grant, plugin);
+    }
+    for (size_t i = 0; i < policy->denial_count; i++)
+        check_entry(policy, &policy->denials[i]);
+    REQUIRE(policy->denial_count > 0 || report.overruled_count == 0);
+    OWNED_JSON no_claims = json_object_new_object();
+    for (size_t i = 0; i < policy->issuer_count; i++) {
+        OWNED_MATCHER matcher = matcher_new(policy, &policy->issuers[i], no_claims);
+        REQUIRE(!matcher_denial(&matcher) && !matcher_next_rule(&matcher));
+    }
     trust_policy_free(policy);
 }
 

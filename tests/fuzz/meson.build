@@ -1,6 +1,7 @@
 support = files('fuzz.c')
 targets = []
-foreach name : ['base64url', 'form', 'json', 'jwk', 'jwt', 'services', 'trust_file', 'values', 'vault']
+names = ['base64url', 'form', 'json', 'jwk', 'jwt', 'services', 'template', 'trust_file', 'values', 'vault']
+foreach name : names
   source = files('fuzz_' + name + '.c')
   targets += source
   if get_option('fuzz')
