@@ -261,13 +261,14 @@ static bool decide_by_rules(const struct decision_input *input, struct decision 
         out->rule = string_copy(rule->name);
         CLEANUP(offer_free) struct offer offer = { 0 };
         struct error error;
-        const char *owner = NULL;
-        if (!make_offer(&rule->grant, caller, &offer, &error))
+        bool filled = make_offer(&rule->grant, caller, &offer, &error);
+        const char *owner = filled ? owner_of_subject(input, &offer, out->caller) : NULL;
+        if (!filled)
             out->why_nothing =
                 string_format("a template of rule %s cannot be filled: %s", rule->name, error.text);
-        else if ((owner = owner_of_subject(input, &offer, out->caller)))
+        else if (owner)
             out->why_nothing = string_join("its subject would be ", owner);
-        out->has_grant = !out->why_nothing;
+        out->has_grant = filled && !owner;
         if (!out->has_grant)
             return grant_nothing(refusal);
         if (fit_request(input, &offer, out, refusal))
