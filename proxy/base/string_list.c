@@ -91,6 +91,11 @@ size_t string_index_add(struct string_index *index, char *const *items, size_t p
     return *slot - 1;
 }
 
+size_t string_index_find(const struct string_index *index, char *const *items, const char *string)
+{
+    return index->count > 0 ? (size_t)*slot_for(index, items, string) - 1 : SIZE_MAX;
+}
+
 void string_index_free(struct string_index *index)
 {
     memory_free(index->slots);

@@ -33,4 +33,6 @@ struct string_index {
 
 /* Returns the place of an equal string that was added before; or else adds this one, and returns `place`. */
 size_t string_index_add(struct string_index *index, char *const *items, size_t place);
+size_t string_index_find(const struct string_index *index, char *const *items,
+                         const char *string); /* or SIZE_MAX */
 void string_index_free(struct string_index *index);

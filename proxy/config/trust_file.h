@@ -17,6 +17,7 @@ struct trust_report {
     size_t test_count;
     size_t failed; /* these two count all, where the lists keep the first */
     size_t overruled_count;
+    size_t steps; /* the work of the tests */
 };
 
 #define OWNED_TRUST_REPORT CLEANUP(trust_report_free) struct trust_report

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "config/setting_parsers.h"
 #include "config/trust_sections.h"
@@ -146,6 +147,9 @@ static void read_added_claim(const struct trust_reader *reader, const char *valu
         claim->value = reader_template(reader, place, value, TEMPLATE_CLAIM);
         return;
     }
+    const char *first_key = json_text_is(value, '{') ? reader_decode(reader, json_text_first(value)) : NULL;
+    if (first_key && strcasecmp(first_key, "template") == 0)
+        reader_error(reader, place, "write \"template\" in lower case");
     OWNED_JSON parsed = reader_parse(reader, place, value, TOKEN_MAX_SIZE);
     const char *compact = json_as_text(json_member(parsed, "value"));
     claim->value = memcpy(arena_bytes(reader->arena, strlen(compact) + 1), compact, strlen(compact));

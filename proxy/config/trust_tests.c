@@ -6,7 +6,14 @@
 #include "config/trust_sections.h"
 #include "issuance/explanation.h"
 
-enum { MAX_TESTS = 1000, MAX_REPORTED = 50, MAX_RULES_EXPLAINED = 10, TEST_TTL_S = 3600 };
+enum {
+    MAX_TESTS = 1000,
+    MAX_REPORTED = 50,
+    MAX_RULES_EXPLAINED = 10,
+    TEST_TTL_S = 3600,
+    MAX_ACCOUNT_SIZE = 4096,
+    MAX_TEST_STEPS = 12000000, /* of all together, since a load runs them in one turn of the loop */
+};
 
 struct expectation {
     bool refused;
@@ -121,8 +128,11 @@ static bool check_set(const char *what, const struct strings *expected, const st
                       struct text *out)
 {
     bool same = expected->count == got->count;
+    OWNED_STRING_INDEX index = { 0 };
+    for (size_t i = 0; same && i < got->count; i++)
+        string_index_add(&index, got->items, i);
     for (size_t i = 0; same && i < expected->count; i++)
-        same = strings_contain(got, expected->items[i]);
+        same = string_index_find(&index, got->items, expected->items[i]) != SIZE_MAX;
     if (same || expected->count == 0)
         return true;
     text_add_format(out, "%s ", what);
@@ -188,7 +198,7 @@ static void add_lines(struct text *out, const char *label, const struct strings 
 }
 
 /* If it fails, and `account` is not NULL, says there what it expected, what it got and why. */
-static bool passes(const struct test *test, const struct trust_policy *policy, bool roles,
+static bool passes(const struct test *test, const struct trust_policy *policy, bool roles, size_t *steps,
                    struct text *account)
 {
     struct token_defaults defaults = { .issuer = "https://token-issuer.invalid",
@@ -203,6 +213,7 @@ static bool passes(const struct test *test, const struct trust_policy *policy, b
     OWNED_DECISION decision = { 0 };
     struct refusal refusal = { 0 };
     bool granted = decide(&input, &decision, &refusal);
+    *steps += decision.steps;
     /* A refusal for want of them would pass a test that the running proxy fails. */
     bool needs_service = decision.used_usual_audiences &&
                          (test->request.audiences.count > 0 ||
@@ -221,8 +232,8 @@ static bool passes(const struct test *test, const struct trust_policy *policy, b
     else
         explain_failure(test, &input, &decision, &why);
     if (why.count == 0 && granted)
-        strings_take(
-            &why, string_format("rule %s is the first that matches, and no deny entry does", decision.rule));
+        strings_take(&why, string_format("rule %.200s is the first that matches, and no deny entry does",
+                                         decision.rule));
     text_add(&wanted, wanted.length > 0 ? "" : test->expected.refused ? "a refusal" : "a token");
     utf8_make_inert(wanted.data);
     text_add_format(account, "\n  expected: %s", wanted.data);
@@ -234,18 +245,25 @@ static bool passes(const struct test *test, const struct trust_policy *policy, b
 static void run(const struct trust_reader *reader, const struct test *test, const struct trust_policy *policy,
                 bool roles, struct trust_report *report)
 {
-    if (passes(test, policy, roles, NULL))
+    if (passes(test, policy, roles, &report->steps, NULL))
         return;
     struct trust_policy without_denials = *policy;
     without_denials.denial_count = 0;
-    bool overruled = passes(test, &without_denials, roles, NULL);
+    bool overruled = policy->denial_count > 0 && passes(test, &without_denials, roles, &report->steps, NULL);
     if (++*(overruled ? &report->overruled_count : &report->failed) > MAX_REPORTED)
         return;
     OWNED_TEXT account = { 0 };
     text_add_format(&account, test->name ? "%s \"%s\" failed" : "%s%s failed", reader->place,
                     test->name ? test->name : "");
     utf8_make_inert(account.data);
-    (void)passes(test, policy, roles, &account);
+    (void)passes(test, policy, roles, &report->steps, &account);
+    if (account.length > MAX_ACCOUNT_SIZE) {
+        size_t end = MAX_ACCOUNT_SIZE;
+        while (utf8_width(account.data + end, account.length - end) == 0) /* within a character */
+            end--;
+        text_truncate(&account, end);
+        text_add(&account, "...");
+    }
     strings_add(overruled ? &report->overruled : &report->failures, account.data);
 }
 
@@ -267,5 +285,9 @@ void trust_run_tests(const struct trust_reader *top, const struct trust_file_opt
         read_expectation(&reader, options->roles, &test);
         if (report->errors.count == 0)
             run(&reader, &test, policy, options->roles, report);
+        if (report->errors.count == 0 && report->steps > MAX_TEST_STEPS)
+            reader_error(&reader, NULL,
+                         "the tests up to this one are too much work for a load; keep fewer tests, or fewer "
+                         "deny entries, patterns that start with * and rules with \"continue\"");
     }
 }

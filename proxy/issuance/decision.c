@@ -149,16 +149,22 @@ static const char *narrow(const struct strings *asked, const struct strings *gra
                           struct strings *out)
 {
     strings_free(out);
-    if (asked->count == 0)
+    if (asked->count == 0) {
         strings_add_all(out, granted);
+        return NULL;
+    }
+    OWNED_STRING_INDEX index = { 0 };
+    OWNED_STRING_INDEX taken = { 0 };
+    for (size_t i = 0; i < granted->count; i++)
+        string_index_add(&index, granted->items, i);
     for (size_t i = 0; i < asked->count; i++) {
-        bool is_granted = strings_contain(granted, asked->items[i]);
+        bool is_granted = string_index_find(&index, granted->items, asked->items[i]) != SIZE_MAX;
         if (!is_granted && !trim)
             return asked->items[i];
-        if (is_granted && !strings_contain(out, asked->items[i]))
+        if (is_granted && string_index_add(&taken, asked->items, i) == i)
             strings_add(out, asked->items[i]);
     }
-    return asked->count > 0 && out->count == 0 ? asked->items[0] : NULL;
+    return out->count == 0 ? asked->items[0] : NULL;
 }
 
 static int64_t longest_life(const struct decision_input *input, const struct grant *grant)
@@ -245,27 +251,48 @@ static const char *owner_of_subject(const struct decision_input *input, const st
                : NULL;
 }
 
-static bool decide_by_rules(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+static bool refuse_too_costly(struct decision *out, struct refusal *refusal, const char *what)
+{
+    out->has_grant = false;
+    out->why_nothing = string_format(
+        "trying the %s takes too many steps for its claims and request; have fewer of them apply to it",
+        what);
+    return grant_nothing(refusal);
+}
+
+/* About what it costs to fill an offer and to narrow it, in the matcher's steps. */
+static size_t steps_of(const struct offer *offer, const struct token_request *request)
+{
+    const struct grant *grant = offer->grant;
+    size_t items = grant->scopes.items.count + grant->audiences.items.count + grant->added_count +
+                   request->scopes.count + request->audiences.count;
+    return 8 * items + offer->filled_size + offer->added.length;
+}
+
+static bool decide_by_rules(const struct decision_input *input, struct matcher *matcher, struct decision *out,
+                            struct refusal *refusal)
 {
     const struct caller *caller = input->caller;
-    OWNED_MATCHER matcher = matcher_new(input->policy, caller->issuer, caller->claims);
-    const struct rule *denial = matcher_denial(&matcher);
+    const struct rule *denial = matcher_denial(matcher);
+    if (denial && matcher->steps > DECISION_MAX_STEPS)
+        return refuse_too_costly(out, refusal, "deny entries");
     if (denial) {
         out->denied_by = string_copy(denial->name);
-        out->why_nothing = string_format("the deny entry %s matches", denial->name);
+        out->why_nothing = string_format("the deny entry %.200s matches", denial->name);
         return grant_nothing(refusal);
     }
-    for (const struct rule *rule; (rule = matcher_next_rule(&matcher));) {
+    for (const struct rule *rule; (rule = matcher_next_rule(matcher));) {
         out->rules_passed = (size_t)(rule - input->policy->rules);
         memory_free(out->rule);
         out->rule = string_copy(rule->name);
         CLEANUP(offer_free) struct offer offer = { 0 };
         struct error error;
         bool filled = make_offer(&rule->grant, caller, &offer, &error);
+        out->steps += steps_of(&offer, input->request);
         const char *owner = filled ? owner_of_subject(input, &offer, out->caller) : NULL;
         if (!filled)
             out->why_nothing =
-                string_format("a template of rule %s cannot be filled: %s", rule->name, error.text);
+                string_format("a template of rule %.200s cannot be filled: %s", rule->name, error.text);
         else if (owner)
             out->why_nothing = string_join("its subject would be ", owner);
         out->has_grant = filled && !owner;
@@ -275,6 +302,8 @@ static bool decide_by_rules(const struct decision_input *input, struct decision 
             return write_token(input, &offer, out, refusal);
         if (!rule->grant.continues)
             return false;
+        if (out->steps > DECISION_MAX_STEPS)
+            return refuse_too_costly(out, refusal, "rules with \"continue\"");
     }
     if (out->has_grant) /* the refusal is that of the last rule that matched */
         return false;
@@ -289,7 +318,10 @@ bool decide(const struct decision_input *input, struct decision *out, struct ref
         const char *prefix = caller->issuer->subject_prefix;
         out->caller = string_join(prefix ? prefix : "", caller->subject);
         out->idp = string_copy(caller->issuer->source.url);
-        return decide_by_rules(input, out, refusal);
+        OWNED_MATCHER matcher = matcher_new(input->policy, caller->issuer, caller->claims);
+        bool granted = decide_by_rules(input, &matcher, out, refusal);
+        out->steps += matcher.steps;
+        return granted;
     }
     out->caller = string_copy(input->defaults->anonymous_subject);
     out->has_grant = true;

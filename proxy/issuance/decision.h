@@ -89,6 +89,7 @@ struct decision {
     char *denied_by;   /* the name of a deny entry */
     char *why_nothing; /* for the operator alone, if nothing is granted though it is not for want of a rule */
     size_t rules_passed; /* so many of the policy's came before the one that decided */
+    size_t steps;        /* the work that it took */
     bool used_usual_audiences;
     char *role;
     char *subject;

@@ -29,7 +29,8 @@ void explain_rule(const struct decision_input *input, const struct rule *rule, s
     enum { MAX_LINES = 10 };
     size_t before = lines->count;
     if (rule->issuer != input->caller->issuer)
-        add_line(lines, string_format("rule %s is for the issuer %s", rule->name, rule->issuer->source.url));
+        add_line(lines,
+                 string_format("rule %.200s is for the issuer %s", rule->name, rule->issuer->source.url));
     for (size_t i = 0; i < rule->condition_count && lines->count < before + MAX_LINES; i++) {
         const struct condition *condition = &rule->conditions[i];
         const char *name = input->policy->claim_names.items[condition->claim];
@@ -38,11 +39,12 @@ void explain_rule(const struct decision_input *input, const struct rule *rule, s
             continue;
         OWNED_TEXT wanted = { 0 };
         write_alternatives(condition, &wanted);
-        add_line(lines, string_format("rule %s does not match: the claim %s is %.250s, and must be %s",
-                                      rule->name, name, value ? json_as_text(value) : "absent", wanted.data));
+        add_line(lines,
+                 string_format("rule %.200s does not match: the claim %.200s is %.250s, and must be %.1000s",
+                               rule->name, name, value ? json_as_text(value) : "absent", wanted.data));
     }
     if (lines->count == before)
-        add_line(lines, string_format("rule %s matches, but is passed over or not reached", rule->name));
+        add_line(lines, string_format("rule %.200s matches, but is passed over or not reached", rule->name));
 }
 
 void explain_passed_rules(const struct decision_input *input, const struct decision *decision, size_t most,
@@ -65,7 +67,7 @@ static void add_list(struct strings *lines, const char *label, const struct stri
 
 static void explain_grant(const struct decision *decision, struct strings *lines)
 {
-    add_line(lines, string_format("granted by rule %s", decision->rule));
+    add_line(lines, string_format("granted by rule %.200s", decision->rule));
     if (decision->role) {
         add_line(lines, string_format("role: %s", decision->role));
         return;
@@ -94,7 +96,7 @@ void explain_outcome(const struct decision *decision, const struct refusal *refu
         explain_grant(decision, lines);
     else if (decision->has_grant)
         add_line(lines,
-                 string_format("refused: rule %s matches, but %s", decision->rule, refusal->error.text));
+                 string_format("refused: rule %.200s matches, but %s", decision->rule, refusal->error.text));
     else
         add_line(lines, string_join("refused: the token is valid, but ",
                                     decision->why_nothing ? decision->why_nothing : "no rule matches"));

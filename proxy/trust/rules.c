@@ -34,12 +34,13 @@ struct claim {
     json_object *value;
     const char *string; /* NULL unless it is one */
     size_t length;
+    size_t parts; /* its elements and their words */
 };
 
 static struct claim claim_of(json_object *value)
 {
     const char *string = json_string(value);
-    return (struct claim){ true, true, value, string, string ? strlen(string) : 0 };
+    return (struct claim){ true, true, value, string, string ? strlen(string) : 0, 0 };
 }
 
 static bool has_matching_word(const struct pattern *pattern, const char *words)
@@ -113,6 +114,14 @@ bool condition_holds(const struct condition *condition, json_object *value)
     return holds(accepts_scalar, condition, &claim);
 }
 
+static size_t count_words(json_object *value)
+{
+    size_t count = 1;
+    for (const char *at = json_string(value); at && *at; at++)
+        count += *at == ' ';
+    return count;
+}
+
 static const struct claim *look_up(const struct matcher *matcher, size_t number)
 {
     struct claim *claim = &matcher->known[number];
@@ -121,15 +130,22 @@ static const struct claim *look_up(const struct matcher *matcher, size_t number)
         bool present = claim_find(matcher->json, matcher->policy->claim_names.items[number], &value);
         *claim = claim_of(present ? value : NULL);
         claim->present = present;
+        claim->parts = count_words(claim->value);
+        for (size_t i = 0; i < json_array_length(claim->value); i++)
+            claim->parts += count_words(json_object_array_get_idx(claim->value, i));
     }
     return claim;
 }
 
-static bool all_hold(scalar_test *test, const struct rule *rule, const struct matcher *matcher)
+static bool all_hold(scalar_test *test, const struct rule *rule, struct matcher *matcher)
 {
-    for (size_t i = 0; i < rule->condition_count; i++)
-        if (!holds(test, &rule->conditions[i], look_up(matcher, rule->conditions[i].claim)))
+    for (const struct condition *each = rule->conditions; each < rule->conditions + rule->condition_count;
+         each++) {
+        const struct claim *claim = look_up(matcher, each->claim);
+        matcher->steps += claim->parts * (each->pattern_count ? each->pattern_count : 1);
+        if (!holds(test, each, claim))
             return false;
+    }
     return true;
 }
 
@@ -289,12 +305,13 @@ void matcher_free(struct matcher *matcher)
     *matcher = (struct matcher){ 0 };
 }
 
-const struct rule *matcher_denial(const struct matcher *matcher)
+const struct rule *matcher_denial(struct matcher *matcher)
 {
     const struct trust_policy *policy = matcher->policy;
     for (size_t i = 0; i < policy->denial_count; i++) {
         const struct rule *entry = &policy->denials[i];
-        if ((!entry->issuer || entry->issuer == matcher->issuer) && all_hold(denies_scalar, entry, matcher))
+        if ((!entry->issuer || entry->issuer == matcher->issuer) &&
+            (all_hold(denies_scalar, entry, matcher) || matcher->steps > DECISION_MAX_STEPS))
             return entry;
     }
     return NULL;

@@ -6,7 +6,11 @@
 /* Once, when the policy has been read without an error. Until then no rule matches. */
 void rules_prepare(struct trust_policy *policy);
 
-/* One token on its way through a policy. Only this module touches the fields. */
+/* A step is one pattern against one value. Work is counted and not timed, so that every machine decides
+ * alike. */
+enum { DECISION_MAX_STEPS = 3000000 };
+
+/* One token on its way through a policy. Only this module changes the fields. */
 struct matcher {
     const struct trust_policy *policy;
     const struct trusted_issuer *issuer;
@@ -14,6 +18,7 @@ struct matcher {
     struct claim *known; /* by their number in the policy */
     bool *candidates;
     size_t next;
+    size_t steps;
 };
 
 #define OWNED_MATCHER CLEANUP(matcher_free) struct matcher
@@ -22,8 +27,9 @@ struct matcher matcher_new(const struct trust_policy *policy, const struct trust
                            json_object *claims);
 void matcher_free(struct matcher *matcher);
 
-/* The first deny entry that matches, or NULL. A claim that an entry cannot compare counts as a match. */
-const struct rule *matcher_denial(const struct matcher *matcher);
+/* The first deny entry that matches, or NULL. A claim that an entry cannot compare counts as a match, and so
+ * does the entry at which the steps run out. */
+const struct rule *matcher_denial(struct matcher *matcher);
 
 /* The next of the issuer's rules whose conditions all hold, or NULL. */
 const struct rule *matcher_next_rule(struct matcher *matcher);

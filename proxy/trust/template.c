@@ -55,9 +55,17 @@ static bool holds_separator(const char *value, const char *rest)
     return strstr(rest, OPENER) && memmem(value, strlen(value), rest, utf8_width(rest, strlen(rest)));
 }
 
+/* Whether `value` would end the host of the URL that `before` has begun (RFC 3986 section 3.2). */
+static bool leaves_host(const char *before, const char *value)
+{
+    const char *authority = strstr(before, "://");
+    return authority && !strchr(authority + strlen("://"), '/') && strpbrk(value, "/?#@\\");
+}
+
 static bool expand(const char *at, enum template_use use, json_object *claims, struct text *out,
                    struct error *error)
 {
+    size_t start = out->length;
     for (const char *reference; (reference = strstr(at, OPENER));) {
         text_add_bytes(out, at, (size_t)(reference - at));
         OWNED_STRING name = name_in(reference, &at);
@@ -69,6 +77,8 @@ static bool expand(const char *at, enum template_use use, json_object *claims, s
                         claim ? "neither a whole number nor a string with text" : "absent");
         if (use != TEMPLATE_CLAIM && holds_separator(value, at))
             return fail(error, "the claim %.80s holds the character that parts it from the next", name);
+        if (use != TEMPLATE_CLAIM && leaves_host(text_string(out) + start, value))
+            return fail(error, "the claim %.80s holds a character that would end the URL's host", name);
         text_add(out, value);
         if (out->length > TEMPLATES_MAX_SIZE)
             return fail(error, "it yields more than %d KiB", TEMPLATES_MAX_SIZE / 1024);

@@ -75,3 +75,15 @@ def test_failure_stops_a_reload_unless_a_deny_entry_causes_it(key_proxy, write, 
     write({}, deny=DENY)
     proxy.wait_log("mine", level="WARN")
     assert bearer(proxy, idp.token()).status == 403
+
+
+def test_a_failure_is_told_briefly_however_long_its_parts(launch, write):
+    scopes = [f"scope-{number}" for number in range(9000)]
+    assert len(launch("test", write({"scopes": scopes})).exits(1).stdout) < 5000
+
+
+def test_tests_that_would_hold_up_a_reload_are_an_error(launch, idp, tmp_path):
+    content = {"issuers": [idp.entry()], "rules": [idp.rule(claims={"g": [f"*z{n}" for n in range(5000)]})],
+               "tests": [{"claims": {"iss": idp.issuer, "g": ["a"] * 100}, "expect": "refused"}] * 30}
+    path = replace_file(tmp_path / "t.json", json.dumps(content))
+    assert "tests[23]: the tests up to this one are too much work" in launch("test", path).exits(2).stderr

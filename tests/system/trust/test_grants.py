@@ -168,3 +168,26 @@ def test_plugin_signer_refuses_each_key_that_cannot_take_effect(plugin_proxy, tr
     path = trust_file.write([idp.entry()], [idp.rule(scopes=None, role="r", **keys)])
     errors = plugin_proxy(TRUST_FILE=path).exits(2).stderr
     assert [key for key in keys if f"rules[0].{key}: the plugin signer cannot" not in errors] == []
+
+
+def test_a_claim_cannot_end_the_host_of_an_audience(serving, idp):
+    proxy = serving(idp.rule(audiences=[template("https://${n}.example/${path}")]))
+    assert exchanged_claims(proxy, idp.token(n="a", path="b/c"))["aud"] == ["https://a.example/b/c"]
+    assert {bearer(proxy, idp.token(n=f"evil{end}", path="b")).status for end in "/?#@\\"} == {403}
+
+
+def test_template_in_another_letter_case_is_not_taken_for_data(trusting, idp):
+    run = trusting(idp, rule={"add_claims": {"a": {"Template": "${sub}"}}}).exits(2)
+    assert 'add_claims.a: write "template" in lower case' in run.stderr
+
+
+@pytest.mark.parametrize("costly", ["deny entries", "rules with"])
+def test_a_decision_that_is_too_much_work_is_a_refusal(serving, idp, costly):
+    if costly == "deny entries":
+        proxy = serving(idp.rule(scopes=["z"]), deny=[{"claims": {"x": [f"z{n}" for n in range(2000)]}}])
+    else:
+        copying = [idp.rule(add_claims={"x": template("${x}")}, **{"continue": True})] * 500
+        proxy = serving(*copying, idp.rule(scopes=["z"]))
+    assert exchange(proxy, idp.token(x=["a"] * 10), scope="z").status == 200
+    assert exchange(proxy, idp.token(x=["a"] * 4000), scope="z").status == 400
+    proxy.wait_log(f"trying the {costly}")
