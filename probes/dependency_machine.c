@@ -20,18 +20,24 @@ static int64_t after(int64_t time, int64_t delay)
 void machine_init(struct dependency_machine *machine, const struct dependency_policy *policy,
                   const struct machine_hooks *hooks, int64_t now)
 {
-    *machine = (struct dependency_machine){ .policy = *policy, .hooks = *hooks, .next_attempt = now };
+    *machine = (struct dependency_machine){ .policy = *policy,
+                                            .hooks = *hooks,
+                                            .next_attempt = now,
+                                            .valid_until = DEPENDENCY_NEVER,
+                                            .hurried_to = DEPENDENCY_NEVER };
     TAILQ_INIT(&machine->waiters);
 }
 
-static int64_t grace_end(const struct dependency_machine *machine)
+static int64_t usable_until(const struct dependency_machine *machine)
 {
-    return machine->failing ? after(machine->failing_since, machine->policy.grace_ms) : DEPENDENCY_NEVER;
+    return earlier(machine->valid_until, machine->failing
+                                             ? after(machine->failing_since, machine->policy.grace_ms)
+                                             : DEPENDENCY_NEVER);
 }
 
 bool machine_usable(const struct dependency_machine *machine, int64_t now)
 {
-    return machine->resolved && now < grace_end(machine);
+    return machine->resolved && now < usable_until(machine);
 }
 
 static bool ended(const struct dependency_machine *machine)
@@ -71,6 +77,7 @@ static void start_attempt(struct dependency_machine *machine, bool forced, int64
     else
         machine->next_attempt = DEPENDENCY_NEVER;
     machine->in_flight = true;
+    machine->started_at = now;
     machine->forced = forced;
     machine->attempts++;
     machine->hooks.start_attempt(machine->hooks.arg);
@@ -98,7 +105,7 @@ int64_t machine_next_event(const struct dependency_machine *machine, int64_t now
         if (!machine->in_flight)
             next = earlier(next, force_allowed_at(machine, now));
     }
-    return machine_usable(machine, now) ? earlier(next, grace_end(machine)) : next;
+    return machine_usable(machine, now) ? earlier(next, usable_until(machine)) : next;
 }
 
 static void record_success(struct dependency_machine *machine, const struct attempt_result *result,
@@ -109,6 +116,8 @@ static void record_success(struct dependency_machine *machine, const struct atte
     machine->failures = 0;
     machine->forced_failures = 0;
     machine->hold_until = 0;
+    machine->valid_ms = result->valid_ms;
+    machine->valid_until = result->valid_ms > 0 ? now + result->valid_ms : DEPENDENCY_NEVER;
     machine->error[0] = '\0';
     machine->next_attempt =
         after(now, result->refresh_ms > 0 ? result->refresh_ms : machine->policy.refresh_ms);
@@ -163,6 +172,8 @@ void machine_finish(struct dependency_machine *machine, const struct attempt_res
         record_success(machine, result, now);
     else
         record_failure(machine, result, machine->forced, now);
+    machine->next_attempt = earlier(machine->next_attempt, later(machine->hurried_to, machine->hold_until));
+    machine->hurried_to = DEPENDENCY_NEVER;
     machine->failed = is_final(machine, result->outcome);
     machine->hooks.recorded(machine->hooks.arg, result, before);
     wake_all(machine);
@@ -203,6 +214,15 @@ bool machine_await(struct dependency_machine *machine, struct dependency_waiter 
         TAILQ_INSERT_HEAD(&machine->waiters, waiter, link);
     machine->waiter_count++;
     return true;
+}
+
+void machine_hurry(struct dependency_machine *machine, int64_t pause_ms, int64_t now)
+{
+    int64_t soon = later(now, machine->started_at + pause_ms);
+    if (machine->in_flight)
+        machine->hurried_to = soon;
+    else
+        machine->next_attempt = earlier(machine->next_attempt, later(soon, machine->hold_until));
 }
 
 void machine_stop(struct dependency_machine *machine)

@@ -32,6 +32,7 @@ struct attempt_result {
     const char *error;      /* on failure; copied */
     int64_t retry_after_ms; /* on failure; 0 if the peer named no time */
     int64_t refresh_ms;     /* on success; 0 for the policy's */
+    int64_t valid_ms;       /* on success: how long it holds; 0 for ever */
 };
 
 struct dependency_policy {
@@ -84,6 +85,10 @@ struct dependency_machine {
     int64_t next_refetch;
     int64_t hold_until; /* Retry-After */
     int64_t failing_since;
+    int64_t valid_until;
+    int64_t valid_ms;                  /* of the last success */
+    int64_t started_at;                /* of the last attempt */
+    int64_t hurried_to;                /* when to follow the attempt in flight, which may be out of date */
     char error[DEPENDENCY_ERROR_SIZE]; /* empty unless failing */
 
     TAILQ_HEAD(dependency_waiters, dependency_waiter) waiters; /* earliest deadline first */
@@ -107,6 +112,10 @@ void machine_observe(struct dependency_machine *machine, const struct attempt_re
 /* Joins the attempt in flight, or asks for one if the policy allows. After true the waiter is woken exactly
  * once, never from inside this call, and must live until then. */
 bool machine_await(struct dependency_machine *machine, struct dependency_waiter *waiter, int64_t now);
+
+/* What an attempt would find has changed: the next starts soon, but `pause_ms` after the last at the
+ * earliest. */
+void machine_hurry(struct dependency_machine *machine, int64_t pause_ms, int64_t now);
 
 /* Wakes every waiter and takes no more. A result that arrives later is ignored. */
 void machine_stop(struct dependency_machine *machine);

@@ -28,6 +28,19 @@ struct dependency_policy policy_for_signer(struct backoff backoff, int64_t grace
     };
 }
 
+struct dependency_policy policy_for_lease(struct backoff backoff)
+{
+    return (struct dependency_policy){
+        .backoff = backoff,
+        .refresh_ms = DEPENDENCY_NEVER,
+        .grace_ms = DEPENDENCY_NEVER,
+        .permanent_is_fatal = true,
+        .force_interval_ms = SECOND,
+        .refetch_interval_ms = SECOND,
+        .defer_forced = true,
+    };
+}
+
 struct dependency_policy policy_for_issuer(enum resolve_mode mode, struct backoff backoff, unsigned attempts)
 {
     bool required = mode == RESOLVE_REQUIRED;

@@ -16,7 +16,13 @@ static const struct {
     command *run;
     const char *help; /* follows the name */
 } commands[] = {
-    { "serve", command_serve, "     Serve tokens. This is the default." },
+    { "serve", command_serve,
+      " [--once]\n"
+      "            Serve tokens, and keep the token files. This is the default.\n"
+      "            With --once, write the token files and exit." },
+    { "token", command_token,
+      " [--format raw|header|json|exec-credential] [--scope SCOPE]... [--audience AUDIENCE]...\n"
+      "            Print one token. Waits for STARTUP_TIMEOUT, or else 30s." },
     { "check", command_check, "     Validate the settings and try each dependency once. Mints nothing." },
     { "explain", command_explain,
       " [--scope SCOPE]... [--audience AUDIENCE]...\n"

@@ -49,7 +49,7 @@ static bool read_ttl(json_object *body, struct token_request *request, struct re
 
 static bool read_request(struct token_call *call, struct token_request *request, struct refusal *refusal)
 {
-    bool fixed = !call->call.api->issuance->signer->type->takes_claims;
+    bool fixed = call->call.api->issuance->signer->type->takes_role;
     if (!read_bearer_token(call, request, refusal) || !check_query(call, refusal))
         return false;
     OWNED_TEXT text = { 0 };

@@ -10,8 +10,11 @@ enum { KEY_READ_WAIT_MS = 1000, JWKS_MAX_AGE_S = 60 };
 static bool refuse_without_keys(const struct call *call)
 {
     if (!call->api->issuance->closed && !call->api->issuance->signer->type->publishes_keys) {
-        call_reply_error(call, 404, "not_found",
-                         "the plugin signer's keys are published by Vault, at MOUNT/jwks");
+        call_reply_error(
+            call, 404, "not_found",
+            call->api->issuance->signer->type->takes_role
+                ? "the plugin signer's keys are published by Vault, at MOUNT/jwks"
+                : "we hold no key; the OAuth server that our tokens come from publishes its own");
         return true;
     }
     if (!call->api->issuance->closed && call->api->issuance->signer->keys.count > 0)

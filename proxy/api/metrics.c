@@ -1,5 +1,6 @@
 /* GET /metrics. No label's value comes from a request. */
 #include "api/api.h"
+#include "base/clock.h"
 #include "base/log_queue.h"
 #include "loop/health.h"
 
@@ -37,6 +38,25 @@ static void write_dependencies(const struct issuance *issuance, struct text *out
         const struct jwks *keys = issuer_keys(entry->issuer);
         metric_sample(&metric, LABELS("issuer", entry->source.url), keys ? keys->count : 0);
     }
+}
+
+static void write_expiries(const struct loop *loop, struct text *out)
+{
+    const struct dependency *each;
+    int64_t to_unix_ms = clock_unix_ms() - clock_monotonic_ms();
+    struct metric metric = metric_begin(out, "dependency_expiry_timestamp_seconds", "gauge",
+                                        "When a token file, or a token that the signer keeps, expires.");
+    TAILQ_FOREACH(each, &loop->dependencies, link)
+        if (each->machine.valid_ms > 0)
+            metric_sample(&metric, LABELS(DEPENDENCY_LABELS(each)),
+                          (uint64_t)(each->machine.valid_until + to_unix_ms + 500) / 1000);
+
+    metric = metric_begin(out, "dependency_lifetime_seconds", "gauge",
+                          "How long that had to live when it was last renewed.");
+    TAILQ_FOREACH(each, &loop->dependencies, link)
+        if (each->machine.valid_ms > 0)
+            metric_sample(&metric, LABELS(DEPENDENCY_LABELS(each)),
+                          (uint64_t)(each->machine.valid_ms + 500) / 1000);
 }
 
 static void write_requests(const struct api *api, struct text *out)
@@ -82,14 +102,15 @@ static void write_connections(const struct api *api, struct text *out)
                                            [DROP_MEMORY_LIMIT] = "memory_limit",
                                            [DROP_TLS] = "tls" };
     struct metric metric = metric_begin(out, "connections", "gauge", "Open connections.");
-    for (size_t i = 0; i < LISTENER_COUNT && api->servers[i]; i++)
-        metric_sample(&metric, LABELS("listener", server_name(api->servers[i])),
-                      server_counts(api->servers[i])->open);
+    for (size_t i = 0; i < LISTENER_COUNT; i++)
+        if (api->servers[i])
+            metric_sample(&metric, LABELS("listener", server_name(api->servers[i])),
+                          server_counts(api->servers[i])->open);
 
     metric = metric_begin(out, "connections_dropped_total", "counter",
                           "Connections that we closed for a limit, or that failed TLS.");
-    for (size_t i = 0; i < LISTENER_COUNT && api->servers[i]; i++)
-        for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+    for (size_t i = 0; i < LISTENER_COUNT; i++)
+        for (size_t reason = 0; api->servers[i] && reason < DROP_REASON_COUNT; reason++)
             metric_sample(&metric,
                           LABELS("listener", server_name(api->servers[i]), "reason", reasons[reason]),
                           server_counts(api->servers[i])->dropped[reason]);
@@ -114,6 +135,7 @@ void serve_metrics(const struct call *call)
     metric_sample(&metric, NULL, log_queue_dropped());
 
     write_dependencies(issuance, &body);
+    write_expiries(issuance->loop, &body);
     write_requests(call->api, &body);
     write_tokens(issuance, &body);
     write_connections(call->api, &body);

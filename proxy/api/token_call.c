@@ -171,8 +171,12 @@ void token_call_start(const struct call *call, const struct token_route *route)
     /* Now: the connection may go before the audit line is written. */
     self->peer = string_copy(request_peer(call->request));
     request_client_identity(call->request, &self->certificate);
-    self->requester = (struct requester){ &hooks, &call->api->counts[call->route].issuance, self->peer,
-                                          self->certificate.name, self->certificate.id };
+    self->requester = (struct requester){ &hooks,
+                                          &call->api->counts[call->route].issuance,
+                                          self->peer,
+                                          self->certificate.name,
+                                          self->certificate.id,
+                                          NULL };
     request_add_reply_header(call->request, "Cache-Control", "no-store");
     issuance_start(call->api->issuance, &self->requester);
 }

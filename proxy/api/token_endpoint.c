@@ -186,7 +186,7 @@ static bool read_request(struct token_call *call, struct token_request *request,
     form_values(&form, "resource", &request->audiences);
     if (scope && request->scopes.count == 0)
         return refuse(refusal, REFUSAL_SCOPE, "scope names no scope; name one or leave it out");
-    if (!issuance->signer->type->takes_claims && (scope || request->audiences.count > 0))
+    if (issuance->signer->type->takes_role && (scope || request->audiences.count > 0))
         return refuse(refusal, scope ? REFUSAL_SCOPE : REFUSAL_AUDIENCE,
                       "this signer cannot narrow a token; leave out scope, audience and resource");
     return true;
@@ -202,7 +202,9 @@ static void write_token(const struct token_call *call, const struct minted *mint
         json_write_member(body, "issued_token_type",
                           call->wants_jwt_type ? TOKEN_TYPE("jwt") : TOKEN_TYPE("access_token"));
     json_write_member(body, "token_type", "Bearer");
-    if (claims->expires_at)
+    if (minted->life_ms) /* to a client, 0 means for ever */
+        json_write_integer_member(body, "expires_in", minted->life_ms > 1000 ? minted->life_ms / 1000 : 1);
+    else if (claims->expires_at)
         json_write_integer_member(body, "expires_in",
                                   claims->expires_at -
                                       (claims->issued_at ? claims->issued_at : clock_unix_seconds()));

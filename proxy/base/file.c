@@ -2,7 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { CHUNK_SIZE = 4096 };
@@ -65,4 +66,63 @@ bool file_take_token(const char *path, struct text *out, struct error *error)
     errno = out->length == 0 ? ENODATA : EINVAL;
     text_free(out);
     return false;
+}
+
+static bool write_all(int fd, const struct text *contents)
+{
+    for (size_t done = 0; done < contents->length;) {
+        ssize_t wrote = write(fd, contents->data + done, contents->length - done);
+        if (wrote < 0)
+            return false;
+        done += (size_t)wrote;
+    }
+    return true;
+}
+
+static bool is_no_directory(const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+        return true;
+    errno = EISDIR;
+    return false;
+}
+
+bool file_replace(const char *path, const struct text *contents, mode_t mode, bool durable,
+                  struct stat *written, struct error *error)
+{
+    const char *slash = strrchr(path, '/');
+    OWNED_STRING draft = string_format("%.*s.draft-XXXXXX", slash ? (int)(slash + 1 - path) : 0, path);
+    int fd = mkostemp(draft, O_CLOEXEC); /* under a name that nobody can guess, and never through a link */
+    bool ok = fd >= 0 &&
+              (contents ? write_all(fd, contents) && fchmod(fd, mode) == 0 && (!durable || fsync(fd) == 0) &&
+                              rename(draft, path) == 0 && fstat(fd, written) == 0
+                        : is_no_directory(path));
+    int cause = errno;
+    if (fd >= 0 && (!ok || !contents))
+        unlink(draft);
+    if (fd >= 0)
+        close(fd);
+    if (!ok)
+        error_set(error, "cannot write %s: %s; %s", path, strerror(cause),
+                  cause == ENOSPC || cause == EDQUOT ? "free some room on its volume"
+                  : cause == EISDIR                  ? "name a file"
+                                    : "its directory must exist, and be writable by this user");
+    errno = cause;
+    return ok;
+}
+
+bool file_is_same(const char *a, const char *b)
+{
+    struct stat first, second;
+    return same_string(a, b) || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
+                                 first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+}
+
+bool file_is_intact(const char *path, const struct stat *written)
+{
+    struct stat now;
+    return lstat(path, &now) == 0 && now.st_dev == written->st_dev && now.st_ino == written->st_ino &&
+           now.st_size == written->st_size && now.st_mode == written->st_mode &&
+           now.st_ctim.tv_sec == written->st_ctim.tv_sec && now.st_ctim.tv_nsec == written->st_ctim.tv_nsec;
 }

@@ -1,6 +1,8 @@
 /* Small text files, as people and Kubernetes write them. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -16,3 +18,15 @@ MUST_CHECK bool file_read_token(const char *path, struct text *out, struct error
 
 /* The same, for a file that has been read into `out`. */
 MUST_CHECK bool file_take_token(const char *path, struct text *out, struct error *error);
+
+/* Puts a new file in the place of whatever is at `path`, so that a reader sees the old one or all of the new.
+ * It opens nothing that is already in the directory, which others may write to. On failure the old one stays,
+ * and errno says why. Without `contents` it only tries whether it could. `durable` waits for the disk. */
+MUST_CHECK bool file_replace(const char *path, const struct text *contents, mode_t mode, bool durable,
+                             struct stat *written, struct error *error);
+
+/* Whether two paths are equal, or lead to one file. */
+bool file_is_same(const char *a, const char *b);
+
+/* Whether `path` itself is still that file, unchanged. */
+bool file_is_intact(const char *path, const struct stat *written);

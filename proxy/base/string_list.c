@@ -42,6 +42,17 @@ bool strings_contain(const struct strings *list, const char *string)
     return false;
 }
 
+bool strings_same_set(const struct strings *a, const struct strings *b)
+{
+    bool same = a->count == b->count;
+    OWNED_STRING_INDEX index = { 0 };
+    for (size_t i = 0; same && i < b->count; i++)
+        string_index_add(&index, b->items, i);
+    for (size_t i = 0; same && i < a->count; i++)
+        same = string_index_find(&index, b->items, a->items[i]) != SIZE_MAX;
+    return same;
+}
+
 void strings_join(const struct strings *list, const char *separator, struct text *out)
 {
     for (size_t i = 0; i < list->count; i++) {

@@ -19,6 +19,7 @@ void strings_add_all(struct strings *list, const struct strings *more);
 void strings_add_split(struct strings *list, const char *string, const char *separators);
 
 bool strings_contain(const struct strings *list, const char *string);
+bool strings_same_set(const struct strings *a, const struct strings *b); /* for lists without repeats */
 void strings_join(const struct strings *list, const char *separator, struct text *out);
 
 /* Finds repeats in a list of strings as it grows, in constant time for each. It starts zeroed. */

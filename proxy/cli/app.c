@@ -1,54 +1,52 @@
 #include "cli/app.h"
 
-#include <strings.h>
-
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "config/setting_parsers.h"
+#include "config/token_file_list.h"
 #include "config/trust_file.h"
 #include "config/validate.h"
-#include "sign/key_signer.h"
-#include "sign/plugin_signer.h"
-#include "sign/transit_signer.h"
-#include "vault/http.h"
 
-enum { LEAST_LOG_OUT_MS = 500, MOST_LOG_OUT_MS = 2000 };
-
-static struct backoff usual_backoff(const struct settings *settings)
+struct backoff app_backoff(const struct settings *settings)
 {
     return (struct backoff){ SETTING_NUMBER(settings, RETRY_INITIAL), SETTING_NUMBER(settings, RETRY_MAX) };
+}
+
+/* Each once. `list` may be NULL. */
+static void add_names(struct strings *out, const char *list)
+{
+    OWNED_STRINGS names = { 0 };
+    strings_add_split(&names, list ? list : "", SCOPE_SEPARATORS);
+    for (size_t i = 0; i < names.count; i++)
+        if (!strings_contain(out, names.items[i]))
+            strings_add(out, names.items[i]);
+}
+
+static bool has_service_list(const struct settings *settings)
+{
+    return SETTING_GIVEN(settings, SERVICE_METADATA_URL) || SETTING_GIVEN(settings, SERVICE_METADATA_FILE);
 }
 
 static struct token_defaults defaults_of(const struct settings *settings)
 {
     const struct signer_type *signer = settings_signer(settings);
     struct token_defaults defaults = {
-        .issuer = SETTING_TEXT(settings, TOKEN_ISSUER),
+        .issuer =
+            SETTING_GIVEN(settings, TOKEN_ISSUER) ? SETTING_TEXT(settings, TOKEN_ISSUER) : "http://localhost",
         .anonymous_subject = SETTING_TEXT(settings, TOKEN_SUBJECT),
-        .subject_is_reserved = settings_admit_anonymous(settings) && signer->takes_claims,
+        .subject_is_reserved =
+            (settings_admit_anonymous(settings) || settings_keep_files(settings)) && signer->takes_claims,
         .anonymous_grant = { .ttl_s = SETTING_NUMBER(settings, TOKEN_TTL) / 1000,
                              .role = signer->takes_role ? string_copy(SETTING_TEXT(settings, ROLE)) : NULL },
         .writes_client_id = SETTING_NUMBER(settings, TOKEN_PROFILE) == PROFILE_RFC9068,
         .sets_claims = signer->takes_claims,
+        .passes_request = signer->takes_request,
     };
-    strings_add_split(&defaults.anonymous_grant.scopes.items, SETTING_TEXT(settings, TOKEN_SCOPES),
-                      SCOPE_SEPARATORS);
+    if (!signer->takes_request || SETTING_GIVEN(settings, TOKEN_SCOPES))
+        add_names(&defaults.anonymous_grant.scopes.items, SETTING_TEXT(settings, TOKEN_SCOPES));
+    if (signer->takes_request)
+        add_names(&defaults.anonymous_grant.audiences.items, SETTING_TEXT(settings, TOKEN_AUDIENCE));
     return defaults;
-}
-
-static void list_audiences(const struct settings *settings, struct strings *out)
-{
-    bool listed =
-        SETTING_GIVEN(settings, SERVICE_METADATA_URL) || SETTING_GIVEN(settings, SERVICE_METADATA_FILE);
-    const char *fallback = settings->dev && !listed ? "dev-service" : "";
-    OWNED_STRINGS names = { 0 };
-    strings_add_split(
-        &names, SETTING_GIVEN(settings, TOKEN_AUDIENCE) ? SETTING_TEXT(settings, TOKEN_AUDIENCE) : fallback,
-        SCOPE_SEPARATORS);
-    for (size_t i = 0; i < names.count; i++)
-        if (!strings_contain(out, names.items[i]))
-            strings_add(out, names.items[i]);
 }
 
 void app_begin(struct app *app, struct settings *settings)
@@ -56,7 +54,10 @@ void app_begin(struct app *app, struct settings *settings)
     app->settings = settings;
     loop_init(&app->loop);
     app->issuance = (struct issuance){ .loop = &app->loop, .defaults = defaults_of(settings) };
-    list_audiences(settings, &app->audiences);
+    add_names(&app->audiences, SETTING_TEXT(settings, TOKEN_AUDIENCE));
+    if (settings->dev && app->audiences.count == 0 && !has_service_list(settings) &&
+        !app->issuance.defaults.passes_request)
+        strings_add(&app->audiences, "dev-service");
     struct error reported;
     if (SETTING_GIVEN(settings, RETRY_STATUSES))
         (void)!read_statuses(SETTING_TEXT(settings, RETRY_STATUSES), app->loop.retry_statuses, &reported);
@@ -72,7 +73,7 @@ static struct trust_policy *read_trust_file(struct app *app, struct trust_report
         return NULL;
     }
     struct trust_file_options options = { .roles = settings_signer(app->settings)->takes_role,
-                                          .own_issuer = app->issuance.defaults.issuer };
+                                          .own_issuer = SETTING_TEXT(app->settings, TOKEN_ISSUER) };
     struct trust_policy *policy = trust_file_parse(&text, &options, report);
     if (policy)
         return policy;
@@ -123,7 +124,7 @@ void app_add_trust(struct app *app)
         return;
     struct backoff slow = { SETTING_NUMBER(settings, ISSUER_RETRY_INITIAL),
                             SETTING_NUMBER(settings, ISSUER_RETRY_MAX) };
-    app->issuance.trust = trust_new(&app->loop, usual_backoff(settings), slow);
+    app->issuance.trust = trust_new(&app->loop, app_backoff(settings), slow);
     app->trust_watch = watch_new(app->loop.watcher, SETTING_TEXT(settings, TRUST_FILE), reload_trust, app);
     OWNED_TRUST_REPORT report = { 0 };
     apply_policy(app, read_trust_file(app, &report), &report);
@@ -144,85 +145,13 @@ static void add_metadata(struct app *app)
         /* With the plugin the choice shows only in the envelope; elsewhere it is the token's audience. */
         .choice = { .wanted = SETTING_TEXT(settings, SERVICE_METADATA_SELECT),
                     .may_guess = !settings_signer(settings)->takes_claims },
-        .backoff = usual_backoff(settings),
+        .backoff = app_backoff(settings),
         .refresh_ms = SETTING_NUMBER(settings, SERVICE_METADATA_REFRESH),
     };
     struct error error;
     app->issuance.metadata = metadata_new(&app->loop, &options, &error);
     if (!app->issuance.metadata)
         settings_add_error(settings, "SERVICE_METADATA_CA_FILE", "%s", error.text);
-}
-
-static struct vault_options vault_options_of(struct app *app)
-{
-    const struct settings *settings = app->settings;
-    struct tls_paths tls = { .ca_file = SETTING_TEXT(settings, VAULT_CACERT),
-                             .ca_pem = SETTING_TEXT(settings, VAULT_CACERT_BYTES),
-                             .ca_directory = SETTING_TEXT(settings, VAULT_CAPATH),
-                             .certificate_file = SETTING_TEXT(settings, VAULT_CLIENT_CERT),
-                             .key_file = SETTING_TEXT(settings, VAULT_CLIENT_KEY) };
-    bool tokenless = strcasecmp(SETTING_TEXT(settings, VAULT_TOKEN_FILE), "none") == 0;
-    const char *token = SETTING_GIVEN(settings, VAULT_TOKEN) ? SETTING_TEXT(settings, VAULT_TOKEN) : NULL;
-    return (struct vault_options){
-        .http = { .address = settings->values[settings_vault_address(settings)].text,
-                  .namespace = SETTING_TEXT(settings, VAULT_NAMESPACE),
-                  .headers = SETTING_TEXT(settings, VAULT_HEADERS),
-                  .refuses_redirects = SETTING_NUMBER(settings, VAULT_DISABLE_REDIRECTS),
-                  .connection = { .tls = tls,
-                                  .proxy = settings->values[settings_vault_proxy(settings)].text,
-                                  .proxy_setting = setting_table[settings_vault_proxy(settings)].name,
-                                  .ca_setting = "VAULT_CACERT",
-                                  .server_name = SETTING_TEXT(settings, VAULT_TLS_SERVER_NAME),
-                                  .skip_verify = SETTING_NUMBER(settings, VAULT_SKIP_VERIFY) } },
-        .token = tokenless ? "" : token,
-        .token_file = tokenless ? NULL : SETTING_TEXT(settings, VAULT_TOKEN_FILE),
-        .login = { .role = SETTING_TEXT(settings, VAULT_AUTH_ROLE),
-                   .mount = SETTING_TEXT(settings, VAULT_AUTH_MOUNT),
-                   .jwt_file = SETTING_TEXT(settings, VAULT_AUTH_JWT_FILE),
-                   .backoff = usual_backoff(settings),
-                   .last_token = &app->login_token },
-    };
-}
-
-static struct signer *new_signer(struct app *app, struct error *error)
-{
-    const struct settings *settings = app->settings;
-    struct signer_options common = { usual_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE),
-                                     SETTING_NUMBER(settings, TOKEN_PROFILE) == PROFILE_RFC9068 ? "at+jwt"
-                                                                                                : "JWT" };
-    const struct signer_type *type = settings_signer(settings);
-    if (type == &key_signer_type)
-        return key_signer_new(&app->loop, SETTING_TEXT(settings, SIGNING_KEY_FILE), &common, error);
-    if (SETTING_NUMBER(settings, VAULT_SKIP_VERIFY))
-        log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
-                  NULL);
-    if (type == &transit_signer_type) {
-        struct transit_options options = { SETTING_TEXT(settings, TRANSIT_MOUNT),
-                                           SETTING_TEXT(settings, TRANSIT_KEY),
-                                           SETTING_NUMBER(settings, TRANSIT_PUBLISH_AHEAD) / 1000,
-                                           vault_options_of(app), common };
-        return transit_signer_new(&app->loop, &options, error);
-    }
-    struct plugin_options options = {
-        .sign_path = SETTING_TEXT(settings, SIGN_PATH),
-        .anonymous_role = settings_admit_anonymous(settings) ? SETTING_TEXT(settings, ROLE) : NULL,
-        .rule_roles = app->issuance.trust ? &app->issuance.trust->roles : NULL,
-        .vault = vault_options_of(app),
-        .common = common,
-    };
-    return plugin_signer_new(&app->loop, &options, error);
-}
-
-static void add_signer(struct app *app)
-{
-    struct error error;
-    app->issuance.signer = new_signer(app, &error);
-    if (!app->issuance.signer)
-        settings_add_error(app->settings,
-                           settings_signer(app->settings) == &key_signer_type
-                               ? "SIGNING_KEY_FILE"
-                               : "VAULT_CACERT, VAULT_CAPATH, VAULT_CLIENT_CERT or VAULT_CLIENT_KEY",
-                           "%s", error.text);
 }
 
 struct tls_paths app_listener_tls(const struct settings *settings)
@@ -243,6 +172,64 @@ static void check_listener_tls(struct app *app)
     tls_files_free(files);
 }
 
+/* Neither another token nor a key is ever written over. */
+static bool check_path(const struct settings *settings, const struct token_file_list *list, size_t index,
+                       struct error *error)
+{
+    const char *path = list->items[index].path;
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        bool is_path =
+            setting_table[id].parse == parse_path || setting_table[id].parse == parse_readable_file;
+        if (is_path && id != SETTING_TOKEN_FILE && settings->values[id].text &&
+            file_is_same(path, settings->values[id].text))
+            return fail(error, "%s is also %s, which would be overwritten; choose another path", path,
+                        setting_table[id].name);
+    }
+    for (size_t i = 0; i < index; i++)
+        if (file_is_same(path, list->items[i].path))
+            return fail(error, "%s is listed twice", path);
+    return true;
+}
+
+static void add_files(struct app *app)
+{
+    struct settings *settings = app->settings;
+    struct error error;
+    app->files = token_files_new(&app->issuance, app_backoff(settings));
+    if (app->printed) {
+        if (!token_files_add(app->files, app->printed, &app->audiences, &error))
+            settings_add_error(settings, "--scope or --audience", "%s", error.text);
+        return;
+    }
+    OWNED_TOKEN_FILE_LIST list = { .count = 0 };
+    enum setting_id id = SETTING_GIVEN(settings, TOKEN_FILE) ? SETTING_TOKEN_FILE : SETTING_TOKEN_FILES;
+    if (id == SETTING_TOKEN_FILE)
+        list.items[list.count++] =
+            (struct token_file_options){ .path = string_copy(settings->values[id].text),
+                                         .mode = USUAL_FILE_MODE };
+    else if (!token_file_list_parse(settings->values[id].text, &list, &error))
+        return;
+    for (size_t i = 0; i < list.count; i++)
+        if (!check_path(settings, &list, i, &error))
+            settings_reject(settings, id, "%s", error.text);
+    for (size_t i = 0; i < list.count; i++)
+        if (!token_files_add(app->files, &list.items[i], &app->audiences, &error))
+            settings_reject(settings, id, "[%zu]: %s, or widen TOKEN_SCOPES or TOKEN_AUDIENCE", i,
+                            error.text);
+}
+
+/* The tokens that are asked for again and again. */
+static void add_kept_tokens(struct app *app)
+{
+    struct settings *settings = app->settings;
+    struct refusal refusal = { 0 };
+    if (app->issuance.signer->type->keep && (settings_listen(settings) || !settings_keep_files(settings)))
+        issuance_source(&app->issuance, &(struct token_request){ .ttl_s = 0 }, &app->audiences, &refusal);
+    if (settings_keep_files(settings) &&
+        settings_are_sound(settings, SETTING_TOKEN_ISSUER, SETTING_TOKEN_FILES))
+        add_files(app);
+}
+
 /* Each part whose own settings are sound is built, so that one run reports the errors in every file. */
 void app_add_all(struct app *app)
 {
@@ -251,12 +238,15 @@ void app_add_all(struct app *app)
     environment_review(settings);
     if (settings_are_sound(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_CLIENT_CA_FILE))
         check_listener_tls(app);
-    if (settings_are_sound(settings, SETTING_SERVICE_METADATA_URL, SETTING_TOKEN_AUDIENCE))
+    if (settings_are_sound(settings, SETTING_SERVICE_METADATA_URL, SETTING_TOKEN_AUDIENCE) &&
+        (has_service_list(settings) || app->audiences.count > 0))
         add_metadata(app);
     app_add_trust(app);
-    if (!settings->values[SETTING_SIGNING_KEY_FILE].rejected &&
-        settings_are_sound(settings, SETTING_VAULT_ADDR, SETTING_VAULT_SKIP_VERIFY))
-        add_signer(app);
+    app_add_signer(app);
+    if (SETTING_GIVEN(settings, WAIT_FOR) && !settings->values[SETTING_WAIT_FOR].rejected)
+        app->services = wait_for_new(&app->loop, SETTING_TEXT(settings, WAIT_FOR), app_backoff(settings));
+    if (app->issuance.signer)
+        add_kept_tokens(app);
 }
 
 static void stop_when_all_tried(void *arg)
@@ -280,11 +270,23 @@ void app_try_once(struct app *app)
     event_base_dispatch(app->loop.base);
 }
 
+void app_log_warnings(const struct app *app)
+{
+    const struct settings *settings = app->settings;
+    for (size_t i = 0; i < settings->warnings.count; i++)
+        LOG(LOG_LEVEL_WARN, "doubtful setting", LOG_STRING("warning", settings->warnings.items[i]));
+    if (settings->dev && settings->errors.count == 0)
+        log_write(LOG_LEVEL_WARN, "--dev is on: not for production", NULL);
+}
+
 void app_close(struct app *app)
 {
     struct issuance *issuance = &app->issuance;
     app->loop.on_change = NULL;
     issuance->closed = true;
+    token_files_stop(app->files);
+    wait_for_free(app->services);
+    app->services = NULL;
     signer_free(issuance->signer);
     issuance->signer = NULL;
     watch_free(app->trust_watch);
@@ -297,21 +299,14 @@ void app_close(struct app *app)
     issuance->rate_limit = NULL;
 }
 
-void app_log_out(struct app *app, int64_t deadline)
-{
-    app_close(app);
-    if (app->login_token.length == 0)
-        return;
-    int64_t now = clock_monotonic_ms();
-    int64_t wait_ms = deadline - now < MOST_LOG_OUT_MS ? deadline - now : MOST_LOG_OUT_MS;
-    struct vault_options options = vault_options_of(app);
-    vault_revoke(&app->loop, &options.http, app->login_token.data,
-                 now + (wait_ms > LEAST_LOG_OUT_MS ? wait_ms : LEAST_LOG_OUT_MS));
-}
-
 void app_end(struct app *app)
 {
     app_close(app);
+    token_files_free(app->files);
+    app->files = NULL;
+    form_free(&app->oauth_params);
+    strings_free(&app->fixed_scopes);
+    strings_free(&app->fixed_audiences);
     grant_free(&app->issuance.defaults.anonymous_grant);
     strings_free(&app->audiences);
     text_free(&app->login_token);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "config/settings.h"
-#include "issuance/issuance.h"
+#include "files/token_files.h"
+#include "http_client/wait_for.h"
+#include "net/form.h"
 
 /* It starts zeroed, and must not move. Each part that cannot be built adds an error and stays NULL. */
 struct app {
@@ -10,6 +12,12 @@ struct app {
     struct loop loop;
     struct issuance issuance;
     struct watch *trust_watch;
+    struct wait_for *services;
+    struct token_files *files;
+    struct token_file_options *printed; /* set by the token command, instead of the files */
+    struct form oauth_params;
+    struct strings fixed_scopes; /* by those */
+    struct strings fixed_audiences;
     struct strings audiences; /* the service's, if the settings give them */
     struct text login_token;  /* what our login to Vault leaves behind, once the signer is closed */
 };
@@ -17,8 +25,10 @@ struct app {
 void app_begin(struct app *app, struct settings *settings);
 void app_add_trust(struct app *app); /* if there is a trust file */
 
-/* Validates the settings, then builds the metadata, the trust and the signer. */
+/* Validates the settings, then builds every part that they ask for. */
 void app_add_all(struct app *app);
+
+void app_log_warnings(const struct app *app);
 
 /* Runs the loop until every dependency has had its one attempt. Needs `loop.single_attempt`. */
 void app_try_once(struct app *app);
@@ -32,3 +42,7 @@ void app_log_out(struct app *app, int64_t deadline);
 void app_end(struct app *app);
 
 struct tls_paths app_listener_tls(const struct settings *settings);
+
+/* For app_add_all(). */
+void app_add_signer(struct app *app);
+struct backoff app_backoff(const struct settings *settings);

@@ -10,7 +10,7 @@
 #include "loop/health.h"
 #include "probes/notify.h"
 
-enum { DRAIN_POLL_MS = 10, RETURN_MEMORY_MS = 1000, LEAST_LOG_WAIT_MS = 1000 };
+enum { ONE_TOKEN_TIMEOUT_MS = 30000, DRAIN_POLL_MS = 10, RETURN_MEMORY_MS = 1000, LEAST_LOG_WAIT_MS = 1000 };
 
 static void tell_systemd(const char *message)
 {
@@ -47,6 +47,12 @@ static void report_readiness(struct lifecycle *lifecycle)
     tell_systemd(status);
 }
 
+/* With --once, or for the token command. */
+static bool is_one_shot(const struct lifecycle *lifecycle)
+{
+    return lifecycle->app->settings->once || lifecycle->app->settings->one_token;
+}
+
 static void on_change(void *arg)
 {
     struct lifecycle *lifecycle = arg;
@@ -61,7 +67,10 @@ static void on_change(void *arg)
             return;
         }
     }
-    report_readiness(lifecycle);
+    if (!is_one_shot(lifecycle))
+        report_readiness(lifecycle);
+    else if (token_files_written(lifecycle->app->files))
+        event_base_loopbreak(lifecycle->app->loop.base);
 }
 
 static void on_startup_timeout(evutil_socket_t fd, short events, void *arg)
@@ -81,9 +90,10 @@ static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
     if (!lifecycle->drain_deadline) {
         lifecycle->drain_deadline =
             clock_monotonic_ms() + SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_TIMEOUT);
-        server_stop_listening(server);
+        if (server)
+            server_stop_listening(server);
     }
-    unsigned open = server_counts(server)->open;
+    unsigned open = server ? server_counts(server)->open : 0;
     if (open > 0 && clock_monotonic_ms() < lifecycle->drain_deadline) {
         timer_start(lifecycle->stop_timer, DRAIN_POLL_MS);
         return;
@@ -106,6 +116,8 @@ static void on_signal(evutil_socket_t number, short events, void *arg)
     struct lifecycle *lifecycle = arg;
     if (number == SIGHUP) {
         watcher_reload_all(lifecycle->app->loop.watcher);
+    } else if (is_one_shot(lifecycle)) {
+        end_fatally(lifecycle, "stopped before the token was written", strsignal(number));
     } else if (lifecycle->app->loop.stopping) { /* asked twice: now */
         lifecycle->drain_deadline = 0;
         event_base_loopbreak(lifecycle->app->loop.base);
@@ -115,7 +127,8 @@ static void on_signal(evutil_socket_t number, short events, void *arg)
                        duration_format(SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_DELAY)).text));
         lifecycle->app->loop.stopping = true;
         tell_systemd("STOPPING=1\nSTATUS=stopping");
-        server_end_keep_alive(lifecycle->server); /* so that clients move on during the delay */
+        if (lifecycle->server)
+            server_end_keep_alive(lifecycle->server); /* so that clients move on during the delay */
         event_del(lifecycle->startup_timer);
         timer_start(lifecycle->stop_timer, SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_DELAY));
     }
@@ -142,8 +155,12 @@ void lifecycle_run(struct lifecycle *lifecycle)
     struct loop *loop = &lifecycle->app->loop;
     lifecycle->startup_timer = must_have(evtimer_new(loop->base, on_startup_timeout, lifecycle));
     lifecycle->stop_timer = must_have(evtimer_new(loop->base, on_stop_timer, lifecycle));
-    if (SETTING_NUMBER(lifecycle->app->settings, STARTUP_TIMEOUT) > 0)
-        timer_start(lifecycle->startup_timer, SETTING_NUMBER(lifecycle->app->settings, STARTUP_TIMEOUT));
+    const struct settings *settings = lifecycle->app->settings;
+    int64_t timeout_ms = settings->one_token && !SETTING_GIVEN(settings, STARTUP_TIMEOUT)
+                             ? ONE_TOKEN_TIMEOUT_MS
+                             : SETTING_NUMBER(settings, STARTUP_TIMEOUT);
+    if (timeout_ms > 0)
+        timer_start(lifecycle->startup_timer, timeout_ms);
     struct event *memory_timer = must_have(event_new(loop->base, -1, EV_PERSIST, return_memory, NULL));
     timer_start(memory_timer, RETURN_MEMORY_MS);
     struct event *signals[COUNT_OF(signal_numbers)];
@@ -168,6 +185,15 @@ void lifecycle_run(struct lifecycle *lifecycle)
     text_free(&lifecycle->status);
 }
 
+void lifecycle_close(struct lifecycle *lifecycle)
+{
+    struct loop *loop = &lifecycle->app->loop;
+    app_close(lifecycle->app);
+    scheduler_flush(loop->scheduler);
+    log_queue_detach();
+    event_base_loop(loop->base, EVLOOP_NONBLOCK);
+}
+
 /* The cause comes last, where `kubectl describe` shows it. */
 static enum exit_code log_the_end(const struct lifecycle *lifecycle)
 {
@@ -177,7 +203,7 @@ static enum exit_code log_the_end(const struct lifecycle *lifecycle)
     if (settings->errors.count > 0)
         return EXIT_BAD_SETTINGS;
     if (!lifecycle->fatal) {
-        LOG(LOG_LEVEL_INFO, "stopped",
+        LOG(is_one_shot(lifecycle) ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "stopped",
             { .name = "log_lines_dropped",
               .number = (int64_t)log_queue_dropped(),
               .is_number = log_queue_dropped() > 0 });

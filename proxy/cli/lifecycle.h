@@ -9,7 +9,7 @@
 /* It starts zeroed. */
 struct lifecycle {
     struct app *app;
-    struct server *server; /* to drain at a stop */
+    struct server *server; /* to drain at a stop; may be NULL */
 
     bool ready;
     struct text status; /* as last told to systemd */
@@ -26,8 +26,11 @@ struct lifecycle {
 /* Outside the loop a signal waits, so that it cannot turn a clean stop into a kill. */
 void lifecycle_hold_signals(bool hold);
 
-/* Returns once the loop should turn no more. Requests may still be open, and the log is still attached. */
+/* Returns once the loop should turn no more. Requests may still be open. */
 void lifecycle_run(struct lifecycle *lifecycle);
+
+/* Closes the app, which answers what still waits on it, and has the loop write those answers. */
+void lifecycle_close(struct lifecycle *lifecycle);
 
 /* Ends the app, says how the process ends, and waits for the log. */
 enum exit_code lifecycle_end(struct lifecycle *lifecycle);

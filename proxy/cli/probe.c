@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "config/setting_parsers.h"
+#include "config/validate.h"
 #include "net/address.h"
 
 enum { DEFAULT_TIMEOUT_MS = 3000 };
@@ -41,6 +42,11 @@ static char *own_url(struct settings *settings, const char *path)
     enum setting_id id = SETTING_GIVEN(settings, PROBE_ADDR) ? SETTING_PROBE_ADDR : SETTING_LISTEN_ADDR;
     struct address address;
     struct error error;
+    if (id == SETTING_LISTEN_ADDR && !settings_listen(settings)) {
+        settings_add_error(settings, "PROBE_ADDR",
+                           "it is missing, and with LISTEN_ADDR=none there is nothing else to ask");
+        return NULL;
+    }
     if (!address_parse(settings->values[id].text, &address, &error)) {
         settings_add_error(settings, setting_table[id].name, "%s", error.text);
         return NULL;

@@ -42,24 +42,23 @@ static void open_listeners(struct app *app, struct connections *connections, str
 {
     const struct settings *settings = app->settings;
     unsigned limit = affordable_connections(settings);
-    api->servers[0] = listen_on(app, connections, SETTING_LISTEN_ADDR,
-                                (struct server_options){ .name = "main",
-                                                         .max_connections = limit,
-                                                         .tls = app_listener_tls(settings),
-                                                         .handle = api_handle_main,
-                                                         .arg = api });
-    if (SETTING_GIVEN(settings, PROBE_ADDR))
+    if (settings_listen(settings))
+        api->servers[0] = listen_on(app, connections, SETTING_LISTEN_ADDR,
+                                    (struct server_options){ .name = "main",
+                                                             .max_connections = limit,
+                                                             .tls = app_listener_tls(settings),
+                                                             .handle = api_handle_main,
+                                                             .arg = api });
+    if (SETTING_GIVEN(settings, PROBE_ADDR) && !settings->once)
         api->servers[1] = listen_on(
             app, connections, SETTING_PROBE_ADDR,
             (struct server_options){
                 .name = "probe", .max_connections = limit, .handle = api_handle_probes, .arg = api });
 }
 
-/* Only --dev and the plugin signer may leave TOKEN_ISSUER unset. */
-static char *issuer_of(const struct settings *settings, const struct server *server)
+/* Only --dev, and signers that write their own claims, may leave TOKEN_ISSUER unset. */
+static char *local_issuer(const struct settings *settings, const struct server *server)
 {
-    if (SETTING_GIVEN(settings, TOKEN_ISSUER))
-        return string_copy(SETTING_TEXT(settings, TOKEN_ISSUER));
     struct address local = address_for_local_client(server_address(server));
     return string_format("%s://%s", SETTING_GIVEN(settings, TLS_CERT_FILE) ? "https" : "http",
                          address_format(&local).text);
@@ -67,10 +66,8 @@ static char *issuer_of(const struct settings *settings, const struct server *ser
 
 static void warn_of_openness(const struct settings *settings)
 {
-    if (settings->dev)
-        log_write(LOG_LEVEL_WARN, "--dev is on: not for production", NULL);
-    if (settings_admit_anonymous(settings) && !settings_listen_on_loopback(settings) &&
-        !SETTING_GIVEN(settings, TLS_CLIENT_CA_FILE))
+    if (settings_listen(settings) && settings_admit_anonymous(settings) &&
+        !settings_listen_on_loopback(settings) && !SETTING_GIVEN(settings, TLS_CLIENT_CA_FILE))
         log_write(LOG_LEVEL_WARN,
                   "callers may be anonymous: anyone who can reach LISTEN_ADDR gets an admin token; "
                   "restrict the network, or set TRUST_FILE and not ALLOW_ANONYMOUS",
@@ -80,8 +77,11 @@ static void warn_of_openness(const struct settings *settings)
 static void serve(struct app *app, struct api *api, struct lifecycle *lifecycle)
 {
     const struct settings *settings = app->settings;
-    OWNED_STRING issuer = issuer_of(settings, api->servers[0]);
-    app->issuance.defaults.issuer = issuer;
+    OWNED_STRING issuer = api->servers[0] && !SETTING_GIVEN(settings, TOKEN_ISSUER)
+                              ? local_issuer(settings, api->servers[0])
+                              : NULL;
+    if (issuer)
+        app->issuance.defaults.issuer = issuer;
     if (SETTING_NUMBER(settings, RATE_LIMIT) > 0)
         app->issuance.rate_limit = rate_limit_new(SETTING_NUMBER(settings, RATE_LIMIT));
     api->admits_anonymous = settings_admit_anonymous(settings);
@@ -91,15 +91,13 @@ static void serve(struct app *app, struct api *api, struct lifecycle *lifecycle)
     lifecycle->server = api->servers[0];
     lifecycle_run(lifecycle);
 
-    /* Closing the dependencies answers what still waits on them, and the loop then writes those answers. */
-    for (size_t i = 0; i < LISTENER_COUNT && api->servers[i]; i++) {
-        server_end_keep_alive(api->servers[i]);
-        server_stop_listening(api->servers[i]);
+    for (size_t i = 0; i < LISTENER_COUNT; i++) {
+        if (api->servers[i]) {
+            server_end_keep_alive(api->servers[i]);
+            server_stop_listening(api->servers[i]);
+        }
     }
-    app_close(app);
-    scheduler_flush(app->loop.scheduler);
-    log_queue_detach();
-    event_base_loop(app->loop.base, EVLOOP_NONBLOCK);
+    lifecycle_close(lifecycle);
     app->issuance.defaults.issuer = NULL;
 }
 
@@ -109,11 +107,15 @@ enum exit_code command_serve(struct settings *settings, const struct strings *ar
     struct app app = { 0 };
     struct api api = { .issuance = &app.issuance };
     struct lifecycle lifecycle = { .app = &app };
-    settings_refuse_arguments(settings, arguments);
+    OWNED_STRINGS others = { 0 };
+    for (size_t i = 0; i < arguments->count; i++)
+        if (!same_string(arguments->items[i], "--once"))
+            strings_add(&others, arguments->items[i]);
+    settings->once = others.count < arguments->count;
+    settings_refuse_arguments(settings, &others);
     app_begin(&app, settings);
     app_add_all(&app);
-    for (size_t i = 0; i < settings->warnings.count; i++)
-        LOG(LOG_LEVEL_WARN, "doubtful setting", LOG_STRING("warning", settings->warnings.items[i]));
+    app_log_warnings(&app);
     struct connections *connections = connections_new(&app.loop);
     if (settings->errors.count == 0)
         open_listeners(&app, connections, &api);

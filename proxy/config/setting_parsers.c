@@ -8,9 +8,12 @@
 #include "base/log.h"
 #include "base/pem.h"
 #include "base/utf8.h"
+#include "config/token_file_list.h"
 #include "http_client/http_proxy.h"
+#include "http_client/wait_for.h"
 #include "jose/claims.h"
 #include "net/address.h"
+#include "sign/oauth.h"
 #include "vault/http.h"
 #include "vault/token.h"
 
@@ -97,6 +100,37 @@ bool parse_address(const char *text, int64_t *number, struct error *error)
     (void)number;
     struct address address;
     return address_parse(text, &address, error) || fail(error, "\"%.80s\": %s", text, error->text);
+}
+
+bool parse_listen_address(const char *text, int64_t *number, struct error *error)
+{
+    return strcasecmp(text, "none") == 0 || parse_address(text, number, error);
+}
+
+bool parse_token_files(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    OWNED_TOKEN_FILE_LIST list = { .count = 0 };
+    return token_file_list_parse(text, &list, error);
+}
+
+bool parse_wait_for(const char *text, int64_t *number, struct error *error)
+{
+    (void)number;
+    return wait_for_check(text, error);
+}
+
+bool parse_parameters(const char *text, int64_t *number, struct error *error)
+{
+    OWNED_FORM form = { 0 };
+    if (!parse_text(text, number, error) || !form_parse(text, &form, error))
+        return false;
+    for (size_t i = 0; i < form.names.count; i++)
+        if (!is_visible_word(form.names.items[i]) || strpbrk(form.names.items[i], "{\"") ||
+            !strchr(text, '='))
+            return fail(error,
+                        "it must be form-encoded, as in resource=https://api.example&connector_id=k8s");
+    return true;
 }
 
 bool parse_url(const char *text, int64_t *number, struct error *error)
@@ -253,4 +287,16 @@ bool parse_profile(const char *text, int64_t *number, struct error *error)
     static const char *const profiles[] = { [PROFILE_JWT] = "jwt", [PROFILE_RFC9068] = "rfc9068", NULL };
     *number = position_of(text, profiles);
     return *number >= 0 || fail(error, "\"%.80s\" is neither jwt nor rfc9068", text);
+}
+
+bool parse_grant(const char *text, int64_t *number, struct error *error)
+{
+    static const char *const grants[] = { [OAUTH_TOKEN_EXCHANGE] = "token-exchange",
+                                          [OAUTH_CLIENT_CREDENTIALS] = "client-credentials",
+                                          [OAUTH_JWT_BEARER] = "jwt-bearer",
+                                          NULL };
+    *number =
+        strcasecmp(text, "client_credentials") == 0 ? OAUTH_CLIENT_CREDENTIALS : position_of(text, grants);
+    return *number >= 0 ||
+           fail(error, "\"%.80s\" is not one of token-exchange, client-credentials and jwt-bearer", text);
 }

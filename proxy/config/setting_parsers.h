@@ -4,14 +4,15 @@
 #include "config/settings.h"
 
 setting_parser parse_text, parse_word, parse_pem, parse_path, parse_readable_file, parse_scopes,
-    parse_audiences, parse_vault_path, parse_vault_name, parse_address, parse_url, parse_base_url,
-    parse_vault_address, parse_vault_token, parse_headers, parse_http_proxy, parse_statuses;
+    parse_audiences, parse_vault_path, parse_vault_name, parse_address, parse_listen_address,
+    parse_token_files, parse_wait_for, parse_parameters, parse_url, parse_base_url, parse_vault_address,
+    parse_vault_token, parse_headers, parse_http_proxy, parse_statuses;
 
 /* To milliseconds. A period must be above zero, and a lifetime is at least a second. */
 setting_parser parse_delay, parse_period, parse_lifetime;
 
 setting_parser parse_rate, parse_connection_limit, parse_boolean, parse_debug, parse_log_level,
-    parse_log_format, parse_profile;
+    parse_log_format, parse_profile, parse_grant;
 
 enum token_profile { PROFILE_JWT, PROFILE_RFC9068 };
 

@@ -5,7 +5,8 @@
 
 /* docs/configuration.md repeats each row, and a test holds the two together. */
 const struct setting setting_table[SETTING_COUNT] = {
-    ROW(LISTEN_ADDR, ":8080", parse_address, "Where tokens are served. No host means IPv4 and IPv6."),
+    ROW(LISTEN_ADDR, ":8080", parse_listen_address,
+        "Where tokens are served, or none. No host means IPv4 and IPv6."),
     ROW(PROBE_ADDR, NULL, parse_address,
         "A second listener with all but the token routes; /statusz and /metrics then live only there."),
     ROW(TLS_CERT_FILE, NULL, parse_readable_file, "PEM certificate chain that turns on TLS for LISTEN_ADDR."),
@@ -45,6 +46,27 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(TOKEN_TTL, "1h", parse_lifetime,
         "Token lifetime for anonymous callers, and for rules that name none."),
     ROW(TOKEN_PROFILE, "jwt", parse_profile, "jwt, or rfc9068 for the type at+jwt and a client_id claim."),
+
+    ROW(TOKEN_FILE, NULL, parse_path, "Keep a valid token in this file."),
+    ROW(TOKEN_FILES, NULL, parse_token_files,
+        "Or in several: a JSON list of objects with path, format, mode, scopes and audiences."),
+    ROW(WAIT_FOR, NULL, parse_wait_for,
+        "Issue nothing until these have answered: http, https and tcp URLs, separated by commas."),
+
+    ROW(OAUTH_TOKEN_URL, NULL, parse_url,
+        "Selects the oauth signer: the token endpoint of our issuer, or of any OAuth server."),
+    ROW_IF_USED(OAUTH_ALLOW_HTTP, "false", parse_boolean, "Allow plain http for it, off loopback too."),
+    ROW_IF_USED(OAUTH_GRANT, "token-exchange", parse_grant,
+                "token-exchange, client-credentials or jwt-bearer."),
+    ROW_IF_USED(OAUTH_IDENTITY_FILE, NULL, parse_path,
+                "File with the JWT that we show, read for each request."),
+    ROW_IF_USED(OAUTH_CLIENT_ID, NULL, parse_text, "The client's id, if the server wants one."),
+    ROW_IF_USED(OAUTH_CLIENT_SECRET_FILE, NULL, parse_path,
+                "File with the client's secret, which is sent by HTTP Basic."),
+    ROW_IF_USED(OAUTH_CA_FILE, NULL, parse_readable_file,
+                "PEM CAs for OAUTH_TOKEN_URL, instead of the system's."),
+    ROW_IF_USED(OAUTH_PARAMS, NULL, parse_parameters,
+                "Form-encoded parameters that are added, or replace ours of the same name."),
 
     ROW(VAULT_ADDR, NULL, parse_vault_address, "Address of Vault or OpenBao: http, https or unix."),
     ROW_IF_USED(VAULT_AGENT_ADDR, NULL, parse_vault_address,

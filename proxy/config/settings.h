@@ -35,6 +35,17 @@ enum setting_id {
     SETTING_TOKEN_SCOPES,
     SETTING_TOKEN_TTL,
     SETTING_TOKEN_PROFILE,
+    SETTING_TOKEN_FILE,
+    SETTING_TOKEN_FILES,
+    SETTING_WAIT_FOR,
+    SETTING_OAUTH_TOKEN_URL,
+    SETTING_OAUTH_ALLOW_HTTP,
+    SETTING_OAUTH_GRANT,
+    SETTING_OAUTH_IDENTITY_FILE,
+    SETTING_OAUTH_CLIENT_ID,
+    SETTING_OAUTH_CLIENT_SECRET_FILE,
+    SETTING_OAUTH_CA_FILE,
+    SETTING_OAUTH_PARAMS,
     SETTING_VAULT_ADDR,
     SETTING_VAULT_AGENT_ADDR,
     SETTING_VAULT_TOKEN_FILE,
@@ -96,6 +107,8 @@ struct settings {
     const char *first_argument; /* borrowed; NULL if there is none */
     struct setting_value values[SETTING_COUNT];
     bool dev;
+    bool once;               /* write the token files, and exit */
+    bool one_token;          /* print one, and exit */
     struct strings errors;   /* each starts with the name of a setting or flag */
     struct strings warnings; /* the same, for what is accepted but looks like a slip */
 };

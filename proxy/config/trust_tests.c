@@ -127,13 +127,7 @@ static bool check_text(const char *what, const char *expected, const char *got, 
 static bool check_set(const char *what, const struct strings *expected, const struct strings *got,
                       struct text *out)
 {
-    bool same = expected->count == got->count;
-    OWNED_STRING_INDEX index = { 0 };
-    for (size_t i = 0; same && i < got->count; i++)
-        string_index_add(&index, got->items, i);
-    for (size_t i = 0; same && i < expected->count; i++)
-        same = string_index_find(&index, got->items, expected->items[i]) != SIZE_MAX;
-    if (same || expected->count == 0)
+    if (expected->count == 0 || strings_same_set(expected, got))
         return true;
     text_add_format(out, "%s ", what);
     strings_join(expected, " ", out);

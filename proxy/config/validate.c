@@ -9,6 +9,7 @@
 #include "http_client/http_proxy.h"
 #include "net/address.h"
 #include "sign/key_signer.h"
+#include "sign/oauth_signer.h"
 #include "sign/plugin_signer.h"
 #include "sign/transit_signer.h"
 #include "vault/http.h"
@@ -37,9 +38,28 @@ static void exclude(struct settings *settings, enum setting_id id, enum setting_
 
 const struct signer_type *settings_signer(const struct settings *settings)
 {
+    if (SETTING_GIVEN(settings, OAUTH_TOKEN_URL))
+        return &oauth_signer_type;
     if (SETTING_GIVEN(settings, SIGN_PATH))
         return &plugin_signer_type;
     return SETTING_GIVEN(settings, TRANSIT_KEY) ? &transit_signer_type : &key_signer_type;
+}
+
+bool settings_use_vault(const struct settings *settings)
+{
+    return settings_signer(settings) == &plugin_signer_type ||
+           settings_signer(settings) == &transit_signer_type;
+}
+
+bool settings_listen(const struct settings *settings)
+{
+    return !settings->once && !settings->one_token &&
+           strcasecmp(SETTING_TEXT(settings, LISTEN_ADDR), "none") != 0;
+}
+
+bool settings_keep_files(const struct settings *settings)
+{
+    return settings->one_token || SETTING_GIVEN(settings, TOKEN_FILE) || SETTING_GIVEN(settings, TOKEN_FILES);
 }
 
 /* By the bound address, never the peer's: a service mesh makes remote callers look local. */
@@ -64,11 +84,17 @@ bool settings_admit_anonymous(const struct settings *settings)
 
 static void check_callers(struct settings *settings)
 {
-    if (settings->values[SETTING_ALLOW_ANONYMOUS].invalid || settings->values[SETTING_LISTEN_ADDR].invalid)
+    enum setting_id grant = settings_signer(settings)->takes_role ? SETTING_ROLE : SETTING_TOKEN_SCOPES;
+    if (SETTING_GIVEN(settings, TRUST_FILE) && settings_keep_files(settings) && !given(settings, grant)) {
+        reject(settings, grant,
+               "token files and the token command get the anonymous grant, so beside TRUST_FILE spell that "
+               "out here");
+        return;
+    }
+    if (settings->values[SETTING_ALLOW_ANONYMOUS].invalid || settings->values[SETTING_LISTEN_ADDR].invalid ||
+        !settings_listen(settings))
         return;
     bool anonymous = settings_admit_anonymous(settings);
-    enum setting_id grant =
-        settings_signer(settings) == &plugin_signer_type ? SETTING_ROLE : SETTING_TOKEN_SCOPES;
     if (SETTING_GIVEN(settings, TRUST_FILE)) {
         if (anonymous && !given(settings, grant))
             reject(
@@ -81,7 +107,7 @@ static void check_callers(struct settings *settings)
         reject(settings, SETTING_ALLOW_ANONYMOUS,
                "anyone who can reach LISTEN_ADDR would get an admin token; set TRUST_FILE or "
                "TLS_CLIENT_CA_FILE, "
-               "listen on 127.0.0.1, or accept that with ALLOW_ANONYMOUS=true");
+               "listen on 127.0.0.1, set LISTEN_ADDR=none, or accept that with ALLOW_ANONYMOUS=true");
     }
 }
 
@@ -105,21 +131,24 @@ static void check_metadata(struct settings *settings)
         settings_add_warning(
             settings, "TOKEN_AUDIENCE",
             "it shows only in the envelope, since the plugin's role decides a token's audience");
-    if (!settings->dev && !SETTING_GIVEN(settings, SERVICE_METADATA_URL) &&
-        !SETTING_GIVEN(settings, SERVICE_METADATA_FILE) && !SETTING_GIVEN(settings, TOKEN_AUDIENCE))
+    if (!settings->dev && !settings_signer(settings)->takes_request &&
+        !SETTING_GIVEN(settings, SERVICE_METADATA_URL) && !SETTING_GIVEN(settings, SERVICE_METADATA_FILE) &&
+        !SETTING_GIVEN(settings, TOKEN_AUDIENCE))
         reject(settings, SETTING_SERVICE_METADATA_URL,
                "it is missing; set it, SERVICE_METADATA_FILE or TOKEN_AUDIENCE, or try --dev");
 }
 
 static void check_signer(struct settings *settings)
 {
-    exclude(settings, SETTING_SIGNING_KEY_FILE, SETTING_SIGN_PATH, "choose one signer");
-    exclude(settings, SETTING_SIGNING_KEY_FILE, SETTING_TRANSIT_KEY, "choose one signer");
-    exclude(settings, SETTING_TRANSIT_KEY, SETTING_SIGN_PATH, "choose one signer");
+    static const enum setting_id selectors[] = { SETTING_SIGNING_KEY_FILE, SETTING_TRANSIT_KEY,
+                                                 SETTING_SIGN_PATH, SETTING_OAUTH_TOKEN_URL };
+    for (size_t i = 0; i < COUNT_OF(selectors); i++)
+        for (size_t j = i + 1; j < COUNT_OF(selectors); j++)
+            exclude(settings, selectors[i], selectors[j], "choose one signer");
     if (!settings->dev && settings_signer(settings) == &key_signer_type &&
         !SETTING_GIVEN(settings, SIGNING_KEY_FILE))
         reject(settings, SETTING_SIGNING_KEY_FILE,
-               "no signer is set; set this, TRANSIT_KEY or SIGN_PATH, or try --dev");
+               "no signer is set; set this, TRANSIT_KEY, SIGN_PATH or OAUTH_TOKEN_URL, or try --dev");
     if (!settings->dev) {
         require(settings, SETTING_SIGNING_KEY_FILE, SETTING_TOKEN_ISSUER);
         require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
@@ -130,6 +159,60 @@ static void check_signer(struct settings *settings)
     for (size_t i = 0; i < COUNT_OF(claims); i++)
         exclude(settings, claims[i], SETTING_SIGN_PATH,
                 "the plugin's role decides that, so choose it with ROLE");
+}
+
+static void check_oauth_url(struct settings *settings)
+{
+    const char *text = SETTING_TEXT(settings, OAUTH_TOKEN_URL);
+    OWNED_STRING before_query = must_have(strndup(text, strcspn(text, "?")));
+    OWNED_URL url = { 0 };
+    struct error reported;
+    if (!url_parse(text, &url, &reported))
+        return;
+    if (!url_is_bare(before_query))
+        reject(settings, SETTING_OAUTH_TOKEN_URL,
+               "it may not have a user or a fragment; use OAUTH_CLIENT_ID and OAUTH_CLIENT_SECRET_FILE");
+    else if (!url.https && !url.loopback && !SETTING_NUMBER(settings, OAUTH_ALLOW_HTTP))
+        reject(settings, SETTING_OAUTH_TOKEN_URL,
+               "it is plain http, which shows our identity to the network; use https, or set "
+               "OAUTH_ALLOW_HTTP=true");
+}
+
+static void check_oauth(struct settings *settings)
+{
+    bool used = SETTING_GIVEN(settings, OAUTH_TOKEN_URL);
+    for (enum setting_id id = SETTING_OAUTH_TOKEN_URL + 1; id <= SETTING_OAUTH_PARAMS; id++) {
+        if (used)
+            settings_parse(settings, id);
+        else if (given(settings, id)) /* it may be meant for another program */
+            settings_add_warning(settings, setting_table[id].name, "it is ignored without OAUTH_TOKEN_URL");
+    }
+    if (!used)
+        return;
+    check_oauth_url(settings);
+    if (!settings->values[SETTING_OAUTH_GRANT].invalid &&
+        SETTING_NUMBER(settings, OAUTH_GRANT) != OAUTH_CLIENT_CREDENTIALS)
+        require(settings, SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_IDENTITY_FILE);
+    exclude(settings, SETTING_TRUST_FILE, SETTING_OAUTH_TOKEN_URL,
+            "every caller would get a token for our own identity");
+    static const enum setting_id claims[] = { SETTING_TOKEN_SUBJECT, SETTING_TOKEN_TTL,
+                                              SETTING_TOKEN_PROFILE };
+    for (size_t i = 0; i < COUNT_OF(claims); i++)
+        exclude(settings, claims[i], SETTING_OAUTH_TOKEN_URL, "the OAuth server decides that");
+    static const enum setting_id limits[] = { SETTING_TOKEN_SCOPES, SETTING_TOKEN_AUDIENCE };
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        if (settings_listen(settings) && !settings_listen_on_loopback(settings) &&
+            !given(settings, limits[i]))
+            reject(settings, limits[i],
+                   "off loopback the oauth signer needs it, or it would lend out our whole identity; set it, "
+                   "listen on 127.0.0.1, or set LISTEN_ADDR=none");
+}
+
+static void check_files(struct settings *settings)
+{
+    exclude(settings, SETTING_TOKEN_FILE, SETTING_TOKEN_FILES, "list every file there");
+    if (settings->once && !settings_keep_files(settings))
+        reject(settings, SETTING_TOKEN_FILE, "it is missing, and --once needs it or TOKEN_FILES");
 }
 
 enum setting_id settings_vault_address(const struct settings *settings)
@@ -173,7 +256,7 @@ static void check_vault_agent(struct settings *settings)
 
 static void check_vault(struct settings *settings)
 {
-    if (settings_signer(settings) == &key_signer_type) {
+    if (!settings_use_vault(settings)) {
         if (SETTING_GIVEN(settings, VAULT_AUTH_ROLE))
             reject(settings, SETTING_VAULT_AUTH_ROLE,
                    "only the Vault signers log in; set TRANSIT_KEY or SIGN_PATH");
@@ -209,6 +292,8 @@ void settings_validate(struct settings *settings)
     check_callers(settings);
     check_metadata(settings);
     check_signer(settings);
+    check_oauth(settings);
+    check_files(settings);
     check_vault(settings);
     check_backoff(settings, SETTING_RETRY_INITIAL, SETTING_RETRY_MAX);
     check_backoff(settings, SETTING_ISSUER_RETRY_INITIAL, SETTING_ISSUER_RETRY_MAX);
@@ -322,7 +407,7 @@ static void review_paths(struct settings *settings, const char *name, const char
 
 void environment_review(struct settings *settings)
 {
-    if (settings_signer(settings) != &key_signer_type) {
+    if (settings_use_vault(settings)) {
         review_vault(settings);
         review_vault_headers(settings);
         review_vault_route(settings);

@@ -10,6 +10,10 @@ void settings_validate(struct settings *settings);
 
 const struct signer_type *settings_signer(const struct settings *settings);
 
+bool settings_use_vault(const struct settings *settings);
+bool settings_listen(const struct settings *settings);     /* for requests for tokens */
+bool settings_keep_files(const struct settings *settings); /* or print a token */
+
 /* Whether a caller who shows no token gets one. */
 bool settings_admit_anonymous(const struct settings *settings);
 

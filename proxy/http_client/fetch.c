@@ -167,6 +167,8 @@ static void set_message_options(struct fetch *fetch)
         curl_easy_setopt(handle, CURLOPT_POSTFIELDS, fetch->body);
     else
         curl_easy_setopt(handle, CURLOPT_HTTPGET, 1L);
+    if (fetch->extent == FETCH_CONNECTION) /* it has no status, so its handle is never used again */
+        curl_easy_setopt(handle, CURLOPT_CONNECT_ONLY, 1L);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, fetch_on_body);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, fetch);
     curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, fetch_on_header);
@@ -203,12 +205,14 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *r
     fetch->arg = arg;
     fetch->body = request->body;
     fetch->method = request->method;
+    fetch->extent = request->extent;
     for (size_t i = 0; i < FETCH_MAX_HEADERS; i++)
         if (request->headers[i])
             fetch->headers = must_have(curl_slist_append(fetch->headers, request->headers[i]));
     for (size_t i = 0; request->more_headers && i < request->more_headers->count; i++)
         fetch->headers = must_have(curl_slist_append(fetch->headers, request->more_headers->items[i]));
-    fetch->proxy = http_proxy_for(&fetcher->proxies, request->url, fetcher->server_name);
+    if (fetch->extent != FETCH_CONNECTION)
+        fetch->proxy = http_proxy_for(&fetcher->proxies, request->url, fetcher->server_name);
     fetch->result.url = request->url;
     fetch->result.max_age_ms = -1;
     fetch->deadline = must_have(evtimer_new(fetcher->loop->base, on_deadline, fetch));

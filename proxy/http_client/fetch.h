@@ -31,6 +31,12 @@ void fetcher_drop_connections(struct fetcher *fetcher);
 /* The same, for a failure that may have another cause: it does nothing for 5 s after a drop. */
 void fetcher_doubt_connections(struct fetcher *fetcher);
 
+enum fetch_extent {
+    FETCH_WHOLE_REPLY,
+    FETCH_HEAD_ONLY,  /* the body is not waited for */
+    FETCH_CONNECTION, /* nothing is sent, and no HTTP proxy is used */
+};
+
 struct fetch_request {
     const struct url *url; /* this, the body and the method must outlive the fetch */
     const char *body;
@@ -38,6 +44,7 @@ struct fetch_request {
     const char *headers[FETCH_MAX_HEADERS]; /* whole lines without control characters; any may be NULL */
     const struct strings *more_headers;     /* the same; may be NULL */
     int64_t timeout_ms;
+    enum fetch_extent extent;
     bool urgent; /* it waits behind no others for one of the kept connections */
 };
 

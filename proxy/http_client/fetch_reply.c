@@ -67,6 +67,10 @@ size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
         fetch->result.max_age_ms = max_age_of(line, length);
     else if (line[0] == '\r' || line[0] == '\n')
         fetch->headers_ended = true;
+    long status = 0;
+    if (fetch->extent == FETCH_HEAD_ONLY && fetch->headers_ended &&
+        curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &status) == CURLE_OK && status >= 200)
+        return 0;
     fetch->header_bytes += length;
     fetch->result.too_large = fetch->header_bytes > MAX_HEADER_BYTES;
     return !fetch->result.too_large && hold(fetch, length + HEADER_OVERHEAD) ? length : 0;
@@ -155,6 +159,12 @@ static void read_failure(struct fetch *fetch, CURLcode code)
 
 void fetch_read_result(struct fetch *fetch, CURLcode code)
 {
+    if (code == CURLE_OK && fetch->extent == FETCH_CONNECTION) {
+        fetch->result.outcome = OUTCOME_OK;
+        return;
+    }
+    if (code == CURLE_WRITE_ERROR && fetch->extent == FETCH_HEAD_ONLY && fetch->headers_ended)
+        code = CURLE_OK;
     if (code == CURLE_OK && (!fetch->headers_ended || fetch->place.evicted))
         code = CURLE_PARTIAL_FILE; /* curl calls the first a success */
     if (fetch->proxy)

@@ -43,6 +43,7 @@ struct fetch {
 
     const char *body;
     const char *method;
+    enum fetch_extent extent;
     struct curl_slist *headers;
     struct curl_slist *connect_to;
     CURL *handle; /* NULL while it waits */

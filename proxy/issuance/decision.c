@@ -1,6 +1,7 @@
 #include "issuance/decision.h"
 
 #include "base/json_write.h"
+#include "base/utf8.h"
 #include "trust/rules.h"
 #include "trust/template.h"
 
@@ -311,6 +312,46 @@ static bool decide_by_rules(const struct decision_input *input, struct matcher *
     return grant_nothing(refusal);
 }
 
+/* Leaves in `out` what the signer is to ask its server for. */
+static bool pass_list(const struct strings *asked, const struct strings *limit, const struct strings *fixed,
+                      enum refusal_reason reason, struct strings *out, struct refusal *refusal)
+{
+    enum { MAX_ITEMS = 64, MAX_SIZE = 4096 };
+    const char *what = reason == REFUSAL_SCOPE ? "scope" : "audience";
+    size_t size = 0;
+    for (size_t i = 0; i < asked->count; i++) {
+        if (i == MAX_ITEMS || (size += strlen(asked->items[i])) > MAX_SIZE)
+            return refuse(refusal, reason, "ask for at most %d of each %s, and %d bytes", MAX_ITEMS, what,
+                          MAX_SIZE);
+        if (reason == REFUSAL_SCOPE ? !is_scope_token(asked->items[i])
+                                    : !*asked->items[i] || !utf8_is_inert(asked->items[i]))
+            return refuse(refusal, reason, "\"%.80s\" is not one %s", asked->items[i], what);
+    }
+    const char *excess = narrow(asked, limit->count > 0 && !fixed ? limit : asked, false, out);
+    if (excess)
+        return refuse(refusal, reason, "the %s \"%.80s\" is not granted to this caller; ask for less", what,
+                      excess);
+    if (!fixed)
+        return true;
+    if (asked->count > 0 && !strings_same_set(out, fixed))
+        return refuse(refusal, reason, "OAUTH_PARAMS fixes the %s, so it cannot be narrowed; leave it out",
+                      what);
+    return !narrow(&(struct strings){ 0 }, limit, false, out);
+}
+
+static bool pass_request(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    const struct token_defaults *defaults = input->defaults;
+    const struct token_request *request = input->request;
+    out->claims = (struct claims){ .scopes = &out->scopes, .audiences = &out->audiences };
+    return pass_list(&request->scopes, &defaults->anonymous_grant.scopes.items, defaults->fixed_scopes,
+                     REFUSAL_SCOPE, &out->scopes, refusal) &&
+           pass_list(&request->audiences, &defaults->anonymous_grant.audiences.items,
+                     defaults->fixed_audiences, REFUSAL_AUDIENCE, &out->audiences, refusal) &&
+           (request->ttl_s == 0 ||
+            refuse(refusal, REFUSAL_LIFETIME, "the OAuth server decides the lifetime; leave out ttl"));
+}
+
 bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal)
 {
     const struct caller *caller = input->caller;
@@ -325,6 +366,8 @@ bool decide(const struct decision_input *input, struct decision *out, struct ref
     }
     out->caller = string_copy(input->defaults->anonymous_subject);
     out->has_grant = true;
+    if (input->defaults->passes_request)
+        return pass_request(input, out, refusal);
     const struct grant *grant = &input->defaults->anonymous_grant;
     struct offer offer = { .grant = grant,
                            .scopes = &grant->scopes.items,

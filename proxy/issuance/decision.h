@@ -56,7 +56,11 @@ struct token_defaults {
     bool subject_is_reserved;     /* since anonymous callers are admitted */
     struct grant anonymous_grant; /* also lends its lifetime to rules that name none */
     bool writes_client_id;
-    bool sets_claims; /* else the signer does, and only the rule is decided */
+    bool sets_claims; /* else the signer does */
+    /* For a signer that passes a request on. An empty list in the anonymous grant is then no limit. */
+    bool passes_request;
+    const struct strings *fixed_scopes; /* what it asks for whatever the request says; NULL unless it does */
+    const struct strings *fixed_audiences;
 };
 
 /* A caller whose token is genuine. All is borrowed. */

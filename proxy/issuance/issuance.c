@@ -56,12 +56,12 @@ static const char *caller_label(const struct task *task)
 }
 
 /* The fields that both kinds of audit line start with. An unverified token's claims are never among them. */
-#define AUDIT_FIELDS(task, outcome)                                                        \
-    LOG_STRING("decision", outcome), LOG_STRING("route", (task)->requester->route->name),  \
-        LOG_STRING("peer", (task)->requester->peer),                                       \
-        LOG_STRING("certificate", (task)->requester->certificate),                         \
-        LOG_STRING("certificate_id", (task)->requester->certificate_id),                   \
-        LOG_STRING("caller", caller_label(task)), LOG_STRING("idp", (task)->decision.idp), \
+#define AUDIT_FIELDS(task, outcome)                                                               \
+    LOG_STRING("decision", outcome), LOG_STRING("route", (task)->requester->route->name),         \
+        LOG_STRING("peer", (task)->requester->peer), LOG_STRING("file", (task)->requester->file), \
+        LOG_STRING("certificate", (task)->requester->certificate),                                \
+        LOG_STRING("certificate_id", (task)->requester->certificate_id),                          \
+        LOG_STRING("caller", caller_label(task)), LOG_STRING("idp", (task)->decision.idp),        \
         LOG_STRING("rule", (task)->decision.rule), LOG_STRING("role", (task)->mint.role)
 
 static void end_refused(struct task *task, const struct refusal *refusal)
@@ -101,6 +101,10 @@ static void end_unsigned(struct task *task, const struct minted *minted)
                                    "the signer failed; the operator can see why in the log" };
     if (minted->status == MINT_REFUSED) {
         refusal.reason = REFUSAL_SIGNER_REFUSED;
+    } else if (minted->status == MINT_REFUSED_SCOPE) {
+        refusal.reason = REFUSAL_SCOPE;
+    } else if (minted->status == MINT_REFUSED_AUDIENCE) {
+        refusal.reason = REFUSAL_AUDIENCE;
     } else if (minted->status == MINT_UNAVAILABLE) {
         refusal.reason = REFUSAL_SIGNER_UNAVAILABLE;
         refusal.retry_after_s = dependency_retry_after(task->issuance->signer->dependency);
@@ -161,23 +165,28 @@ static void sign(struct task *task)
 
 /* Deciding. Where a fetch could change a refusal, `may_help` is set to the dependency that would make it. */
 
-static bool dependencies_ready(const struct loop *loop, struct dependency **may_help, struct refusal *refusal)
+struct dependency *issuance_awaited(const struct issuance *issuance)
 {
     struct dependency *each;
-    TAILQ_FOREACH(each, &loop->dependencies, link) {
-        const struct dependency_traits *traits = &dependency_traits[each->kind];
-        if (!each->gates_readiness || !traits->awaited || dependency_usable(each))
-            continue;
-        *may_help = each;
-        refusal->retry_after_s = dependency_retry_after(each);
-        if (traits->awaited_unnamed)
-            (void)snprintf(refusal->without_addresses, sizeof refusal->without_addresses,
-                           "waiting for %s; try again", traits->awaited_unnamed);
-        return refuse(refusal, REFUSAL_NOT_READY,
-                      "waiting for %s %s; try again, and see /readyz?verbose for why", traits->awaited,
-                      each->name);
-    }
-    return true;
+    TAILQ_FOREACH(each, &issuance->loop->dependencies, link)
+        if (each->gates_readiness && dependency_traits[each->kind].awaited && !dependency_usable(each))
+            return each;
+    return NULL;
+}
+
+static bool dependencies_ready(const struct issuance *issuance, struct dependency **may_help,
+                               struct refusal *refusal)
+{
+    struct dependency *awaited = *may_help = issuance_awaited(issuance);
+    if (!awaited)
+        return true;
+    const struct dependency_traits *traits = &dependency_traits[awaited->kind];
+    refusal->retry_after_s = dependency_retry_after(awaited);
+    if (traits->awaited_unnamed)
+        (void)snprintf(refusal->without_addresses, sizeof refusal->without_addresses,
+                       "waiting for %s; try again", traits->awaited_unnamed);
+    return refuse(refusal, REFUSAL_NOT_READY, "waiting for %s %s; try again, and see /readyz?verbose for why",
+                  traits->awaited, awaited->name);
 }
 
 static bool verify_caller(const struct trust *trust, const char *token, struct jwt *jwt,
@@ -229,7 +238,7 @@ static bool authorize(struct task *task, struct dependency **may_help, struct re
     CLEANUP(token_request_free) struct token_request request = { 0 };
     bool well_formed = requester->hooks->read(requester, &request, refusal);
     task->showed_token = request.caller_token.length > 0;
-    if (!well_formed || !dependencies_ready(issuance->loop, may_help, refusal))
+    if (!well_formed || !dependencies_ready(issuance, may_help, refusal))
         return false;
 
     OWNED_JWT jwt = { 0 };
@@ -331,4 +340,19 @@ void issuance_add_route(struct issuance *issuance, struct issuance_route *route)
     if (STAILQ_EMPTY(&issuance->routes))
         STAILQ_INIT(&issuance->routes);
     STAILQ_INSERT_TAIL(&issuance->routes, route, link);
+}
+
+struct dependency *issuance_source(struct issuance *issuance, const struct token_request *request,
+                                   const struct strings *known_audiences, struct refusal *refusal)
+{
+    struct signer *signer = issuance->signer;
+    struct decision_input input = { .defaults = &issuance->defaults,
+                                    .usual_audiences =
+                                        known_audiences->count > 0 ? known_audiences : &request->audiences,
+                                    .request = request,
+                                    .jti = SAMPLE_JTI };
+    OWNED_DECISION decision = { 0 };
+    if (!decide(&input, &decision, refusal))
+        return NULL;
+    return signer->type->keep ? signer->type->keep(signer, &decision.claims) : signer->dependency;
 }

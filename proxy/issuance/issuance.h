@@ -22,7 +22,7 @@ struct issuance_route {
 /* Its owner fills in the first six, and owns them. */
 struct issuance {
     struct loop *loop;
-    struct metadata *metadata;
+    struct metadata *metadata; /* NULL if the signer needs none */
     struct signer *signer;
     struct trust *trust;           /* NULL without a trust file */
     struct rate_limit *rate_limit; /* NULL if off */
@@ -61,6 +61,7 @@ struct requester {
     const char *peer;
     const char *certificate;
     const char *certificate_id;
+    const char *file;
 };
 
 /* `route` is borrowed. */
@@ -68,3 +69,11 @@ void issuance_add_route(struct issuance *issuance, struct issuance_route *route)
 
 /* `finish` may be called before this returns. */
 void issuance_start(struct issuance *issuance, struct requester *requester);
+
+/* For a token that is asked for again and again, as an anonymous caller. Returns the dependency that it comes
+ * from, which lasts as long as the signer; or NULL if it can never be granted. */
+struct dependency *issuance_source(struct issuance *issuance, const struct token_request *request,
+                                   const struct strings *known_audiences, struct refusal *refusal);
+
+/* A dependency that every token has to wait for now, or NULL. */
+struct dependency *issuance_awaited(const struct issuance *issuance);

@@ -10,6 +10,9 @@ const struct dependency_traits dependency_traits[KIND_COUNT] = {
     [KIND_SIGNER] = { "signer", "signer", .always_listed = true }, /* a request always tries it */
     [KIND_ISSUER] = { "issuer", "issuers", .always_listed = true, .many = true, .awaited = "the issuer",
                       .awaited_unnamed = "an issuer" },
+    [KIND_SERVICE] = { "service", "services", .many = true, .awaited = "the service",
+                       .awaited_unnamed = "a service" },
+    [KIND_FILE] = { "file", "files", .many = true }, /* which must not block the issuance that fills it */
 };
 
 static void arm_timer(struct dependency *dependency)
@@ -131,6 +134,17 @@ bool dependency_await(struct dependency *dependency, struct dependency_waiter *w
     return true;
 }
 
+void dependency_hurry(struct dependency *dependency, int64_t pause_ms)
+{
+    machine_hurry(&dependency->machine, pause_ms, clock_monotonic_ms());
+    arm_timer(dependency);
+}
+
+int64_t with_jitter(int64_t delay_ms)
+{
+    return backoff_delay(&(struct backoff){ delay_ms, delay_ms }, 1, jitter());
+}
+
 void dependency_stop(struct dependency *dependency)
 {
     machine_stop(&dependency->machine);
@@ -143,7 +157,10 @@ bool dependency_usable(const struct dependency *dependency)
 
 const char *dependency_cause(const struct dependency *dependency)
 {
-    return dependency->machine.failing ? dependency->machine.error : "the first attempt has not ended yet";
+    const struct dependency_machine *machine = &dependency->machine;
+    return machine->failing    ? machine->error
+           : machine->resolved ? "it has expired, and its renewal has not ended yet"
+                               : "the first attempt has not ended yet";
 }
 
 int dependency_retry_after(const struct dependency *dependency)

@@ -6,7 +6,7 @@
 #include "loop/loop.h"
 #include "probes/policies.h"
 
-enum dependency_kind { KIND_METADATA, KIND_SIGNER, KIND_ISSUER, KIND_COUNT };
+enum dependency_kind { KIND_METADATA, KIND_SIGNER, KIND_ISSUER, KIND_SERVICE, KIND_FILE, KIND_COUNT };
 
 struct dependency_traits {
     const char *name;   /* in metrics and /statusz */
@@ -43,6 +43,7 @@ struct dependency {
     struct loop *loop;
     struct event *timer;
     int64_t started_us;
+    unsigned generation; /* its owner raises it when the tokens that came from it are outdated */
     uint64_t outcomes[OUTCOME_COUNT];
     struct histogram durations;
     TAILQ_ENTRY(dependency) link;
@@ -55,8 +56,12 @@ void dependency_free(struct dependency *dependency); /* wakes its waiters first 
 void dependency_finish(struct dependency *dependency, const struct attempt_result *result);
 void dependency_observe(struct dependency *dependency, const struct attempt_result *result);
 bool dependency_await(struct dependency *dependency, struct dependency_waiter *waiter);
+void dependency_hurry(struct dependency *dependency, int64_t pause_ms);
 void dependency_stop(struct dependency *dependency);
 bool dependency_usable(const struct dependency *dependency);
+
+/* `delay_ms` less up to a fifth, so that those who start together drift apart. */
+int64_t with_jitter(int64_t delay_ms);
 
 /* Why it is not usable. */
 const char *dependency_cause(const struct dependency *dependency);

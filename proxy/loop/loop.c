@@ -23,6 +23,8 @@ void loop_destroy(struct loop *loop)
 
 void loop_announce_change(const struct loop *loop)
 {
+    if (loop->review)
+        event_active(loop->review, EV_TIMEOUT, 0);
     if (loop->on_change)
         loop->on_change(loop->arg);
 }

@@ -16,6 +16,7 @@ struct loop {
     bool stopping;                /* unready, but still serving */
     void (*on_change)(void *arg); /* some dependency may have changed state; may be NULL */
     void *arg;
+    struct event *review; /* made active by the same, for one more who wants to know; may be NULL */
     bool retry_statuses[HTTP_STATUS_LIMIT]; /* those that the operator calls transient */
     TAILQ_HEAD(, dependency) dependencies;
 };

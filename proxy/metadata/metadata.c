@@ -137,5 +137,9 @@ void metadata_free(struct metadata *metadata)
 
 const struct service *metadata_service(const struct metadata *metadata)
 {
+    static char nothing[] = "";
+    static const struct service none = { .id = nothing, .has_audience_ids = true };
+    if (!metadata)
+        return &none;
     return metadata->service.id ? &metadata->service : NULL;
 }

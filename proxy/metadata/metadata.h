@@ -20,5 +20,6 @@ struct metadata;
 struct metadata *metadata_new(struct loop *loop, const struct metadata_options *options, struct error *error);
 void metadata_free(struct metadata *metadata);
 
-/* NULL until the first success, and never after. Valid until control returns to the loop. */
+/* NULL until the first success, and never after. Valid until control returns to the loop.
+ * Without metadata, it is a service whose ids are empty. */
 const struct service *metadata_service(const struct metadata *metadata);

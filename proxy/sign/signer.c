@@ -40,6 +40,14 @@ void signer_start(struct signer *signer, struct loop *loop, const struct signer_
 
 void signer_publish(struct signer *signer, struct jwks *keys)
 {
+    bool dropped = false;
+    for (size_t i = 0; signer->dependency && !dropped && i < signer->keys.count; i++)
+        dropped = !(i < keys->count && same_string(keys->keys[i].kid, signer->keys.keys[i].kid)) &&
+                  !jwks_find(keys, signer->keys.keys[i].kid);
+    if (dropped) { /* tokens that are in use may no longer verify */
+        signer->dependency->generation++;
+        loop_announce_change(signer->dependency->loop);
+    }
     jwks_replace(&signer->keys, keys);
     text_truncate(&signer->keys_json, 0);
     jwks_write(&signer->keys, &signer->keys_json);

@@ -11,6 +11,8 @@ enum mint_status {
     MINT_BAD_ANSWER,
     MINT_UNAVAILABLE, /* waiting may help */
     MINT_REFUSED,     /* it works, but will not give this token */
+    MINT_REFUSED_SCOPE,
+    MINT_REFUSED_AUDIENCE,
     MINT_OK,
 };
 
@@ -20,13 +22,14 @@ struct minted {
     const char *error;
     const char *token;
     const char *id;
+    int64_t life_ms; /* what is left of it, if the signer knows that better than the claims do; else 0 */
     /* What the token says. Unless the signer takes claims, any of it may be absent: NULL, or a time of 0. */
     const struct claims *claims;
 };
 
 /* The caller keeps this, and all that it points to, until `done` is called. */
 struct mint {
-    const struct claims *claims; /* these two for a signer that takes claims */
+    const struct claims *claims; /* for a signer that takes claims, or their scopes and audiences */
     const struct text *payload;  /* the same, as JSON */
     const char *role;            /* for one that takes a role */
     void (*done)(const struct minted *minted, void *arg);
@@ -38,14 +41,18 @@ struct signer;
 /* What a kind of signer can do. */
 struct signer_type {
     const char *name;
-    bool takes_claims;   /* we decide them; else it does, and no request can narrow them */
+    bool takes_claims;   /* we decide them */
     bool takes_role;     /* a rule names that, instead of scopes */
+    bool takes_request;  /* it is told the scopes and audiences, and decides by itself */
     bool publishes_keys; /* through us */
     bool keys_may_lag;   /* another replica may sign with a key that we have not read yet */
     bool answers_later;
     void (*mint)(struct signer *signer, const struct mint *mint); /* ends once, perhaps before it returns */
     void (*check)(void *signer);                                  /* one attempt of its dependency */
     void (*destroy)(struct signer *signer);                       /* fails the mints under way */
+    /* Only for one that holds its tokens: it renews this one from now on, as the dependency that it returns.
+     */
+    struct dependency *(*keep)(struct signer *signer, const struct claims *claims);
 };
 
 /* The first member of each kind's own struct. */

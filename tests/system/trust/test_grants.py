@@ -178,7 +178,7 @@ def test_a_claim_cannot_end_the_host_of_an_audience(serving, idp):
 
 def test_template_in_another_letter_case_is_not_taken_for_data(trusting, idp):
     run = trusting(idp, rule={"add_claims": {"a": {"Template": "${sub}"}}}).exits(2)
-    assert 'add_claims.a: write "template" in lower case' in run.stderr
+    assert "add_claims.a: write" in run.stderr and "in lower case" in run.stderr
 
 
 @pytest.mark.parametrize("costly", ["deny entries", "rules with"])

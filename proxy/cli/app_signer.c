@@ -1,0 +1,157 @@
+/* Builds the signer that the settings select, and ends its login. */
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/app.h"
+#include "config/validate.h"
+#include "sign/key_signer.h"
+#include "sign/oauth_signer.h"
+#include "sign/plugin_signer.h"
+#include "sign/transit_signer.h"
+
+enum { LEAST_LOG_OUT_MS = 500, MOST_LOG_OUT_MS = 2000 };
+
+static struct vault_options vault_options_of(struct app *app)
+{
+    const struct settings *settings = app->settings;
+    struct tls_paths tls = { .ca_file = SETTING_TEXT(settings, VAULT_CACERT),
+                             .ca_pem = SETTING_TEXT(settings, VAULT_CACERT_BYTES),
+                             .ca_directory = SETTING_TEXT(settings, VAULT_CAPATH),
+                             .certificate_file = SETTING_TEXT(settings, VAULT_CLIENT_CERT),
+                             .key_file = SETTING_TEXT(settings, VAULT_CLIENT_KEY) };
+    bool tokenless = strcasecmp(SETTING_TEXT(settings, VAULT_TOKEN_FILE), "none") == 0;
+    const char *token = SETTING_GIVEN(settings, VAULT_TOKEN) ? SETTING_TEXT(settings, VAULT_TOKEN) : NULL;
+    return (struct vault_options){
+        .http = { .address = settings->values[settings_vault_address(settings)].text,
+                  .namespace = SETTING_TEXT(settings, VAULT_NAMESPACE),
+                  .headers = SETTING_TEXT(settings, VAULT_HEADERS),
+                  .refuses_redirects = SETTING_NUMBER(settings, VAULT_DISABLE_REDIRECTS),
+                  .connection = { .tls = tls,
+                                  .proxy = settings->values[settings_vault_proxy(settings)].text,
+                                  .proxy_setting = setting_table[settings_vault_proxy(settings)].name,
+                                  .ca_setting = "VAULT_CACERT",
+                                  .server_name = SETTING_TEXT(settings, VAULT_TLS_SERVER_NAME),
+                                  .skip_verify = SETTING_NUMBER(settings, VAULT_SKIP_VERIFY) } },
+        .token = tokenless ? "" : token,
+        .token_file = tokenless ? NULL : SETTING_TEXT(settings, VAULT_TOKEN_FILE),
+        .login = { .role = SETTING_TEXT(settings, VAULT_AUTH_ROLE),
+                   .mount = SETTING_TEXT(settings, VAULT_AUTH_MOUNT),
+                   .jwt_file = SETTING_TEXT(settings, VAULT_AUTH_JWT_FILE),
+                   .backoff = app_backoff(settings),
+                   .last_token = &app->login_token },
+    };
+}
+
+static struct signer *new_key_signer(struct app *app, const struct signer_options *common,
+                                     struct error *error)
+{
+    return key_signer_new(&app->loop, SETTING_TEXT(app->settings, SIGNING_KEY_FILE), common, error);
+}
+
+static struct signer *new_transit_signer(struct app *app, const struct signer_options *common,
+                                         struct error *error)
+{
+    const struct settings *settings = app->settings;
+    struct transit_options options = { SETTING_TEXT(settings, TRANSIT_MOUNT),
+                                       SETTING_TEXT(settings, TRANSIT_KEY),
+                                       SETTING_NUMBER(settings, TRANSIT_PUBLISH_AHEAD) / 1000,
+                                       vault_options_of(app), *common };
+    return transit_signer_new(&app->loop, &options, error);
+}
+
+static struct signer *new_plugin_signer(struct app *app, const struct signer_options *common,
+                                        struct error *error)
+{
+    const struct settings *settings = app->settings;
+    struct plugin_options options = {
+        .sign_path = SETTING_TEXT(settings, SIGN_PATH),
+        .anonymous_role = settings_admit_anonymous(settings) || settings_keep_files(settings)
+                              ? SETTING_TEXT(settings, ROLE)
+                              : NULL,
+        .rule_roles = app->issuance.trust ? &app->issuance.trust->roles : NULL,
+        .vault = vault_options_of(app),
+        .common = *common,
+    };
+    return plugin_signer_new(&app->loop, &options, error);
+}
+
+/* What OAUTH_PARAMS replaces, no caller may narrow. */
+static void note_fixed_parameters(struct app *app)
+{
+    const struct form *params = &app->oauth_params;
+    struct token_defaults *defaults = &app->issuance.defaults;
+    const char *scope = form_value(params, "scope");
+    strings_add_split(&app->fixed_scopes, scope ? scope : "", " ");
+    form_values(params, "audience", &app->fixed_audiences);
+    form_values(params, "resource", &app->fixed_audiences);
+    if (strings_contain(&params->names, "scope"))
+        defaults->fixed_scopes = &app->fixed_scopes;
+    if (strings_contain(&params->names, "audience") || app->fixed_audiences.count > 0)
+        defaults->fixed_audiences = &app->fixed_audiences;
+}
+
+static struct signer *new_oauth_signer(struct app *app, const struct signer_options *common,
+                                       struct error *error)
+{
+    const struct settings *settings = app->settings;
+    if (SETTING_GIVEN(settings, OAUTH_PARAMS) &&
+        !form_parse(SETTING_TEXT(settings, OAUTH_PARAMS), &app->oauth_params, error))
+        return NULL;
+    note_fixed_parameters(app);
+    struct oauth_options options = { .url = SETTING_TEXT(settings, OAUTH_TOKEN_URL),
+                                     .grant = (enum oauth_grant_type)SETTING_NUMBER(settings, OAUTH_GRANT),
+                                     .identity_file = SETTING_TEXT(settings, OAUTH_IDENTITY_FILE),
+                                     .client_id = SETTING_TEXT(settings, OAUTH_CLIENT_ID),
+                                     .secret_file = SETTING_TEXT(settings, OAUTH_CLIENT_SECRET_FILE),
+                                     .ca_file = SETTING_TEXT(settings, OAUTH_CA_FILE),
+                                     .params = &app->oauth_params,
+                                     .common = *common };
+    return oauth_signer_new(&app->loop, &options, error);
+}
+
+#define VAULT_FILES "VAULT_CACERT, VAULT_CAPATH, VAULT_CLIENT_CERT or VAULT_CLIENT_KEY"
+
+static const struct builder {
+    const struct signer_type *type;
+    struct signer *(*build)(struct app *app, const struct signer_options *common, struct error *error);
+    enum setting_id first, last; /* its settings */
+    const char *files;           /* those of them that can make it fail */
+} builders[] = {
+    { &key_signer_type, new_key_signer, SETTING_SIGNING_KEY_FILE, SETTING_SIGNING_KEY_FILE,
+      "SIGNING_KEY_FILE" },
+    { &transit_signer_type, new_transit_signer, SETTING_VAULT_ADDR, SETTING_VAULT_SKIP_VERIFY, VAULT_FILES },
+    { &plugin_signer_type, new_plugin_signer, SETTING_VAULT_ADDR, SETTING_VAULT_SKIP_VERIFY, VAULT_FILES },
+    { &oauth_signer_type, new_oauth_signer, SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_PARAMS, "OAUTH_CA_FILE" },
+};
+
+void app_add_signer(struct app *app)
+{
+    struct settings *settings = app->settings;
+    const struct builder *builder = builders;
+    while (builder->type != settings_signer(settings))
+        builder++;
+    if (!settings_are_sound(settings, builder->first, builder->last))
+        return;
+    if (settings_use_vault(settings) && SETTING_NUMBER(settings, VAULT_SKIP_VERIFY))
+        log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
+                  NULL);
+    struct signer_options common = { app_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE),
+                                     app->issuance.defaults.writes_client_id ? "at+jwt" : "JWT" };
+    struct error error;
+    app->issuance.signer = builder->build(app, &common, &error);
+    if (!app->issuance.signer)
+        settings_add_error(settings, builder->files, "%s", error.text);
+}
+
+void app_log_out(struct app *app, int64_t deadline)
+{
+    app_close(app);
+    if (app->login_token.length == 0)
+        return;
+    int64_t now = clock_monotonic_ms();
+    int64_t wait_ms = deadline - now < MOST_LOG_OUT_MS ? deadline - now : MOST_LOG_OUT_MS;
+    struct vault_options options = vault_options_of(app);
+    vault_revoke(&app->loop, &options.http, app->login_token.data,
+                 now + (wait_ms > LEAST_LOG_OUT_MS ? wait_ms : LEAST_LOG_OUT_MS));
+}

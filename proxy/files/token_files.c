@@ -1,0 +1,338 @@
+#include "files/token_files.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/log.h"
+
+enum {
+    INSPECT_MS = 1000,
+    LEAST_RENEWAL_MS = 200,
+    USUAL_LIFE_MS = 5 * 60 * 1000, /* of a token that does not say */
+};
+
+enum file_state {
+    FILE_RESTING,
+    FILE_PARKED,  /* its attempt waits for the first attempt of something that it needs */
+    FILE_BLOCKED, /* its last attempt failed, as something that it needs is failing */
+    FILE_ISSUING,
+};
+
+struct token_file {
+    struct requester requester;
+    struct token_files *files;
+    struct token_file_options options;
+    struct dependency *dependency;
+    struct dependency *source;
+    unsigned generation; /* of the source, when we last asked it */
+    enum file_state state;
+
+    struct text contents; /* the latest, kept so that the file can be put back while the source is down */
+    bool unwritten;
+    int64_t renew_at;
+    int64_t valid_until;
+    int64_t next_life_ms; /* of the token that waits for its audit line */
+    int64_t next_made_at;
+    struct stat written;
+    STAILQ_ENTRY(token_file) link;
+};
+
+struct token_files {
+    struct issuance *issuance;
+    struct backoff backoff;
+    struct issuance_route route;
+    struct event *review;
+    struct event *inspection;
+    STAILQ_HEAD(, token_file) all;
+};
+
+/* Writing */
+
+static enum outcome write_file(struct token_file *file, const struct text *contents, struct error *error)
+{
+    const char *path = file->options.path;
+    if (!path) {
+        bool ok =
+            !contents || (printf(file->options.format == FORMAT_RAW ? "%s\n" : "%s", contents->data) > 0 &&
+                          fflush(stdout) == 0);
+        if (!ok)
+            error_set(error, "cannot write to standard output: %s", strerror(errno));
+        return ok ? OUTCOME_OK : OUTCOME_PERMANENT;
+    }
+    if (file->dependency->machine.resolved) /* someone may have put an empty one in its place */
+        (void)rmdir(path);
+    if (file_replace(path, contents, file->options.mode, false, &file->written, error))
+        return OUTCOME_OK;
+    return errno == EMFILE || errno == ENFILE ? OUTCOME_TRANSIENT : OUTCOME_PERMANENT;
+}
+
+static void end_attempt(struct token_file *file, enum outcome outcome, const struct error *error)
+{
+    int64_t now = clock_monotonic_ms();
+    struct attempt_result result = { .outcome = outcome,
+                                     .error = error->text,
+                                     .refresh_ms = file->renew_at - now > LEAST_RENEWAL_MS
+                                                       ? file->renew_at - now
+                                                       : LEAST_RENEWAL_MS,
+                                     .valid_ms = file->valid_until > now ? file->valid_until - now : 1 };
+    if (!file->options.path)
+        result.refresh_ms = DEPENDENCY_NEVER;
+    dependency_finish(file->dependency, &result);
+}
+
+static void deliver(struct token_file *file)
+{
+    struct error error = { "" };
+    enum outcome outcome = write_file(file, &file->contents, &error);
+    file->unwritten = outcome != OUTCOME_OK;
+    end_attempt(file, outcome, &error);
+}
+
+/* The directory is shared with the application. */
+static void on_inspection(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    struct token_files *files = arg;
+    struct token_file *file;
+    STAILQ_FOREACH(file, &files->all, link) {
+        const char *path = file->options.path;
+        if (!path || !file->dependency->machine.resolved || clock_monotonic_ms() >= file->valid_until ||
+            file_is_intact(path, &file->written))
+            continue;
+        struct error error;
+        if (write_file(file, &file->contents, &error) == OUTCOME_OK) {
+            LOG(LOG_LEVEL_WARN, "token file restored, as something had changed or removed it",
+                LOG_STRING("file", path));
+        } else {
+            file->unwritten = true;
+            dependency_observe(file->dependency,
+                               &(struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error.text });
+        }
+    }
+}
+
+/* Asking for the token */
+
+static bool read_request(struct requester *requester, struct token_request *request, struct refusal *refusal)
+{
+    (void)refusal;
+    const struct token_request *wanted = &((struct token_file *)requester)->options.request;
+    strings_add_all(&request->scopes, &wanted->scopes);
+    strings_add_all(&request->audiences, &wanted->audiences);
+    return true;
+}
+
+/* The operator asked for it. */
+static bool admit_anonymous(struct requester *requester, struct refusal *refusal)
+{
+    (void)requester, (void)refusal;
+    return true;
+}
+
+/* To wait for a dependency would force an attempt. */
+static bool may_wait(struct requester *requester, enum wait wait)
+{
+    (void)requester;
+    return wait != WAIT_FOR_DEPENDENCY;
+}
+
+static void format(struct requester *requester, const struct minted *minted, struct text *answer)
+{
+    struct token_file *file = (struct token_file *)requester;
+    int64_t now = clock_unix_ms();
+    int64_t expires_at =
+        minted->claims->expires_at ? minted->claims->expires_at : (now + USUAL_LIFE_MS) / 1000;
+    file->next_made_at = clock_monotonic_ms();
+    file->next_life_ms = minted->life_ms ? minted->life_ms : expires_at * 1000 - now;
+    token_format_write(file->options.format, minted->token, expires_at, answer);
+}
+
+static enum outcome outcome_of(enum refusal_reason reason, bool from_settings)
+{
+    if (reason == REFUSAL_NOT_READY || reason == REFUSAL_OVERLOADED || reason == REFUSAL_SIGNER_UNAVAILABLE)
+        return OUTCOME_TRANSIENT;
+    return from_settings && (reason == REFUSAL_AUDIENCE || reason == REFUSAL_TOO_LARGE) ? OUTCOME_PERMANENT
+                                                                                        : OUTCOME_FIXABLE;
+}
+
+static void finish(struct requester *requester, const struct text *answer, const struct refusal *refusal)
+{
+    struct token_file *file = (struct token_file *)requester;
+    const struct issuance *issuance = file->files->issuance;
+    file->state = FILE_RESTING;
+    if (!answer) {
+        end_attempt(file, outcome_of(refusal->reason, issuance->defaults.sets_claims), &refusal->error);
+        return;
+    }
+    if (file->next_made_at + file->next_life_ms <= clock_monotonic_ms()) {
+        end_attempt(file, OUTCOME_FIXABLE,
+                    &(struct error){ "the token has already expired; check the clocks and its lifetime" });
+        return;
+    }
+    text_free(&file->contents);
+    text_add(&file->contents, answer->data);
+    file->valid_until = file->next_made_at + file->next_life_ms;
+    /* A signer that holds the token renews it, and the file follows. */
+    file->renew_at = issuance->defaults.passes_request
+                         ? file->valid_until
+                         : file->next_made_at + with_jitter(file->next_life_ms / 2);
+    deliver(file);
+}
+
+/* What it needs and lacks, or NULL. */
+static const struct dependency *obstacle_of(const struct token_file *file)
+{
+    const struct dependency *awaited = issuance_awaited(file->files->issuance);
+    return awaited ? awaited : dependency_usable(file->source) ? NULL : file->source;
+}
+
+static void proceed(struct token_file *file)
+{
+    const struct dependency *obstacle = obstacle_of(file);
+    file->state = !obstacle ? FILE_ISSUING : obstacle->machine.failing ? FILE_BLOCKED : FILE_PARKED;
+    if (file->state == FILE_BLOCKED) {
+        struct error error;
+        error_set(&error, "waiting for %s: %s", obstacle->name, dependency_cause(obstacle));
+        end_attempt(file, OUTCOME_TRANSIENT, &error);
+    } else if (file->state == FILE_ISSUING) {
+        file->generation = file->source->generation;
+        issuance_start(file->files->issuance, &file->requester);
+    }
+}
+
+static void attempt(void *arg)
+{
+    struct token_file *file = arg;
+    struct error error = { "" };
+    /* A path that is wrong is said at once, though the signer may take long. */
+    enum outcome outcome =
+        file->dependency->machine.attempts == 1 ? write_file(file, NULL, &error) : OUTCOME_OK;
+    if (outcome != OUTCOME_OK || file->dependency->loop->single_attempt)
+        end_attempt(file, outcome, &error);
+    else if (file->unwritten && clock_monotonic_ms() < file->renew_at &&
+             file->generation == file->source->generation)
+        deliver(file);
+    else
+        proceed(file);
+}
+
+/* Some dependency has changed. */
+static void on_review(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    struct token_files *files = arg;
+    struct token_file *file;
+    STAILQ_FOREACH(file, &files->all, link) {
+        bool outdated = file->state == FILE_RESTING && file->dependency->machine.attempts > 0 &&
+                        file->options.path && file->generation != file->source->generation;
+        if (file->state == FILE_PARKED)
+            proceed(file);
+        else if ((file->state == FILE_BLOCKED || outdated) && !obstacle_of(file))
+            dependency_hurry(file->dependency, 0);
+    }
+}
+
+static void describe(void *arg, struct text *found, struct strings *notes)
+{
+    (void)arg, (void)notes;
+    text_add(found, "it can be written");
+}
+
+struct token_files *token_files_new(struct issuance *issuance, struct backoff backoff)
+{
+    struct token_files *files = memory_new(1, sizeof *files);
+    *files = (struct token_files){ .issuance = issuance, .backoff = backoff };
+    STAILQ_INIT(&files->all);
+    struct loop *loop = issuance->loop;
+    loop->review = files->review = must_have(evtimer_new(loop->base, on_review, files));
+    files->inspection = must_have(event_new(loop->base, -1, EV_PERSIST, on_inspection, files));
+    if (!loop->single_attempt)
+        timer_start(files->inspection, INSPECT_MS);
+    return files;
+}
+
+bool token_files_add(struct token_files *files, struct token_file_options *options,
+                     const struct strings *known_audiences, struct error *error)
+{
+    static const struct requester_hooks hooks = { .read = read_request,
+                                                  .admit_anonymous = admit_anonymous,
+                                                  .may_wait = may_wait,
+                                                  .format = format,
+                                                  .finish = finish };
+    struct refusal refusal = { 0 };
+    struct dependency *source =
+        issuance_source(files->issuance, &options->request, known_audiences, &refusal);
+    if (!source) {
+        token_file_options_free(options);
+        return fail(error, "%s", refusal.error.text);
+    }
+    if (STAILQ_EMPTY(&files->all)) {
+        files->route.name = options->path ? "file" : "command";
+        issuance_add_route(files->issuance, &files->route);
+    }
+    struct token_file *file = memory_new(1, sizeof *file);
+    *file =
+        (struct token_file){ .requester = { .hooks = &hooks, .route = &files->route, .file = options->path },
+                             .files = files,
+                             .options = *options,
+                             .source = source };
+    *options = (struct token_file_options){ 0 };
+    struct dependency_options dependency = { .kind = KIND_FILE,
+                                             .name =
+                                                 file->options.path ? file->options.path : "standard output",
+                                             .gates_readiness = true,
+                                             .policy = policy_for_lease(files->backoff),
+                                             .attempt = attempt,
+                                             .describe = describe,
+                                             .arg = file };
+    file->dependency = dependency_new(files->issuance->loop, &dependency);
+    STAILQ_INSERT_TAIL(&files->all, file, link);
+    return true;
+}
+
+bool token_files_written(const struct token_files *files)
+{
+    const struct token_file *file;
+    STAILQ_FOREACH(file, &files->all, link)
+        if (!file->dependency->machine.resolved)
+            return false;
+    return true;
+}
+
+void token_files_stop(struct token_files *files)
+{
+    if (!files)
+        return;
+    files->issuance->loop->review = NULL;
+    event_del(files->review);
+    event_del(files->inspection);
+    struct token_file *file;
+    STAILQ_FOREACH(file, &files->all, link) {
+        dependency_stop(file->dependency);
+        file->source = NULL;
+    }
+}
+
+void token_file_options_free(struct token_file_options *options)
+{
+    string_release(&options->path);
+    token_request_free(&options->request);
+}
+
+void token_files_free(struct token_files *files)
+{
+    if (!files)
+        return;
+    for (struct token_file *file; (file = STAILQ_FIRST(&files->all));) {
+        STAILQ_REMOVE_HEAD(&files->all, link);
+        dependency_free(file->dependency);
+        token_file_options_free(&file->options);
+        text_free(&file->contents);
+        memory_free(file);
+    }
+    event_free(files->review);
+    event_free(files->inspection);
+    memory_free(files);
+}

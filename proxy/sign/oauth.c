@@ -1,0 +1,274 @@
+#include "sign/oauth.h"
+
+#include <event2/http.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "jose/jws.h"
+
+enum {
+    USUAL_LIFE_S = 300,
+    LONGEST_LIFE_S = 10 * 365 * 24 * 3600,
+    MAX_QUOTED = 300, /* bytes of the server's own words */
+    MAX_SCOPE_SIZE = 4096,
+    SECRET_PIECE = 10, /* so many bytes in a row from a secret are a leak */
+};
+
+/* Asking */
+
+static void add_parameter(struct text *body, const char *name, const char *value)
+{
+    if (!value || !*value)
+        return;
+    OWNED_STRING encoded_name = must_have(evhttp_uriencode(name, -1, 1));
+    OWNED_STRING encoded = must_have(evhttp_uriencode(value, -1, 1));
+    text_add_format(body, "%s%s=%s", body->length > 0 ? "&" : "", encoded_name, encoded);
+}
+
+static void add_ours(const struct oauth_client *client, struct text *body, const char *name,
+                     const char *value)
+{
+    if (!strings_contain(&client->params->names, name))
+        add_parameter(body, name, value);
+}
+
+/* RFC 6749 section 2.3.1. */
+static void write_basic(const struct oauth_client *client, struct oauth_request *out)
+{
+    OWNED_STRING id = must_have(evhttp_uriencode(client->id ? client->id : "", -1, 0));
+    OWNED_STRING secret = must_have(evhttp_uriencode(client->secret, -1, 0));
+    OWNED_STRING pair = string_format("%s:%s", id, secret);
+    OWNED_TEXT encoded = { 0 };
+    char *room = text_extend(&encoded, (strlen(pair) + 2) / 3 * 4);
+    EVP_EncodeBlock((unsigned char *)room, (unsigned char *)pair, (int)strlen(pair));
+    out->authorization = string_join("Authorization: Basic ", encoded.data);
+    strings_add(&out->secrets, client->secret);
+    strings_add(&out->secrets, secret);
+    strings_add(&out->secrets, encoded.data);
+}
+
+void oauth_request_write(const struct oauth_client *client, const struct strings *scopes,
+                         const struct strings *audiences, struct oauth_request *out)
+{
+    /* RFC 8693 section 2.1; RFC 7523 sections 2.2 and 2.1. */
+    static const struct {
+        const char *type, *identity, *kind_parameter, *kind;
+    } grants[] = {
+        [OAUTH_TOKEN_EXCHANGE] = { "urn:ietf:params:oauth:grant-type:token-exchange", "subject_token",
+                                   "subject_token_type", "urn:ietf:params:oauth:token-type:jwt" },
+        [OAUTH_CLIENT_CREDENTIALS] = { "client_credentials", "client_assertion", "client_assertion_type",
+                                       "urn:ietf:params:oauth:client-assertion-type:jwt-bearer" },
+        [OAUTH_JWT_BEARER] = { "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion", "", NULL },
+    };
+    struct text *body = &out->body;
+    add_ours(client, body, "grant_type", grants[client->grant].type);
+    if (client->identity) {
+        add_ours(client, body, grants[client->grant].identity, client->identity);
+        add_ours(client, body, grants[client->grant].kind_parameter, grants[client->grant].kind);
+        strings_add(&out->secrets, client->identity);
+    }
+    if (client->secret)
+        write_basic(client, out);
+    else
+        add_ours(client, body, "client_id", client->id);
+    OWNED_TEXT scope = { 0 };
+    strings_join(scopes, " ", &scope);
+    add_ours(client, body, "scope", scope.data);
+    for (size_t i = 0; i < audiences->count; i++)
+        add_ours(client, body, "audience", audiences->items[i]);
+    const struct form *params = client->params;
+    for (size_t i = 0; i < params->names.count; i++) {
+        const char *name = params->names.items[i];
+        add_parameter(body, name, params->values.items[i]);
+        if (*params->values.items[i] && (strstr(name, "secret") || strstr(name, "password")))
+            strings_add(&out->secrets, params->values.items[i]);
+    }
+}
+
+void oauth_request_free(struct oauth_request *request)
+{
+    text_free(&request->body);
+    string_release(&request->authorization);
+    strings_free(&request->secrets);
+}
+
+/* Reading the answer */
+
+static void mark_pieces_of(const char *secret, const char *text, size_t length, bool *hidden)
+{
+    size_t size = strlen(secret);
+    size_t piece = size < SECRET_PIECE ? size : SECRET_PIECE;
+    for (size_t at = 0; piece > 0 && at + piece <= length; at++)
+        if (memmem(secret, size, text + at, piece))
+            memset(hidden + at, true, piece);
+}
+
+/* The start of `text` as a new string, less whatever may be part of a secret or of a JWT. */
+static char *without_secrets(const char *text, const struct strings *secrets)
+{
+    size_t length = strnlen(text, MAX_QUOTED + SECRET_PIECE); /* so that a cut leaves no piece unseen */
+    bool hidden[MAX_QUOTED + SECRET_PIECE] = { 0 };
+    for (size_t i = 0; i < secrets->count; i++)
+        mark_pieces_of(secrets->items[i], text, length, hidden);
+    bool in_jwt = false;
+    OWNED_TEXT out = { 0 };
+    for (size_t i = 0; i < length && i < MAX_QUOTED; i++) {
+        in_jwt = starts_with(text + i, "eyJ") || (in_jwt && !strchr(" \"',;)", text[i]));
+        hidden[i] |= in_jwt;
+        if (!hidden[i])
+            text_add_bytes(&out, text + i, 1);
+        else if (i == 0 || !hidden[i - 1])
+            text_add(&out, "[hidden]");
+    }
+    return string_copy(text_string(&out));
+}
+
+/* RFC 6749 section 5.2, and what real servers add to it. */
+static const struct {
+    const char *code;
+    enum outcome outcome;
+    enum mint_status status;
+    const char *fix;
+} error_codes[] = {
+    { "invalid_scope", OUTCOME_FIXABLE, MINT_REFUSED_SCOPE,
+      "ask for scopes that it grants to this identity" },
+    { "invalid_target", OUTCOME_FIXABLE, MINT_REFUSED_AUDIENCE,
+      "ask for audiences that it grants to this identity" },
+    { "unauthorized_client", OUTCOME_FIXABLE, MINT_REFUSED,
+      "add a rule or a client there that admits this identity" },
+    { "access_denied", OUTCOME_FIXABLE, MINT_REFUSED,
+      "add a rule or a client there that admits this identity" },
+    { "unsupported_grant_type", OUTCOME_FIXABLE, MINT_UNAVAILABLE, "check OAUTH_GRANT" },
+    { "server_error", OUTCOME_TRANSIENT, MINT_UNAVAILABLE, "see its log" },
+    { "temporarily_unavailable", OUTCOME_TRANSIENT, MINT_UNAVAILABLE, "see its log" },
+    { "internal_failure", OUTCOME_TRANSIENT, MINT_UNAVAILABLE, "see its log" },
+    { "issuer_unresolved", OUTCOME_TRANSIENT, MINT_UNAVAILABLE, "see its log" },
+    { NULL, OUTCOME_FIXABLE, MINT_UNAVAILABLE,
+      "add a rule or a client there that admits this identity, and check the audience of "
+      "OAUTH_IDENTITY_FILE" },
+};
+
+static bool read_refusal(const struct fetch_result *result, bool transient, json_object *body,
+                         const struct strings *secrets, struct oauth_failure *failure)
+{
+    const char *code = json_string_member(body, "error");
+    const char *description = json_string_member(body, "error_description");
+    size_t row = 0;
+    while (error_codes[row].code && !same_string(error_codes[row].code, code))
+        row++;
+    *failure =
+        (struct oauth_failure){ .outcome = error_codes[row].outcome, .status = error_codes[row].status };
+    const char *fix = error_codes[row].fix;
+    if (transient) {
+        *failure = (struct oauth_failure){ .outcome = OUTCOME_TRANSIENT, .status = MINT_UNAVAILABLE };
+        fix = "see its log";
+    } else if (result->status == 404 || result->status == 405 ||
+               (result->status != 200 && result->status < 400)) {
+        *failure = (struct oauth_failure){ .outcome = OUTCOME_PERMANENT, .status = MINT_BAD_ANSWER };
+        fix = result->location
+                  ? "a credential follows no redirect, so give the final URL in OAUTH_TOKEN_URL"
+                  : "OAUTH_TOKEN_URL must be the token endpoint itself, such as https://HOST/token/exchange";
+    }
+    OWNED_STRING said = string_format("%s%s%s", code ? code : "no reason given", description ? ": " : "",
+                                      description ? description : "");
+    OWNED_STRING quoted = without_secrets(said, secrets);
+    return fail(&failure->error, "%s answered HTTP %ld%s (%s); %s", result->url->shown, result->status,
+                result->route, quoted, fix);
+}
+
+/* In seconds, or 0 if the reply does not say. Some servers put it in quotes. */
+static int64_t stated_life(json_object *value)
+{
+    const char *digits = json_string(value);
+    int64_t seconds = 0;
+    if (digits && !digits[strspn(digits, "0123456789")])
+        return strtoll(digits, NULL, 10);
+    return json_seconds(value, &seconds) ? seconds : 0;
+}
+
+static void read_details(json_object *body, const struct strings *secrets, int64_t unix_ms,
+                         struct oauth_token *token)
+{
+    OWNED_JWS jws = { 0 };
+    struct error unused;
+    OWNED_JSON claims =
+        jws_parse(token->value, &jws, &unused) ? json_parse_object(&jws.payload, NULL, &unused) : NULL;
+    const char *subject = json_string_member(claims, "sub");
+    const char *jti = json_string_member(claims, "jti");
+    token->subject = subject ? without_secrets(subject, secrets) : NULL;
+    token->jti = jti ? without_secrets(jti, secrets) : NULL;
+
+    int64_t seconds = stated_life(json_member(body, "expires_in"));
+    int64_t expires_at = 0;
+    if (seconds == 0 && json_seconds(json_member(claims, "exp"), &expires_at) &&
+        expires_at < unix_ms / 1000 + LONGEST_LIFE_S)
+        token->life_ms = expires_at < 0 ? 0 : expires_at * 1000 - unix_ms;
+    else
+        token->life_ms = 1000 * (seconds == 0               ? USUAL_LIFE_S
+                                 : seconds < 0              ? 0
+                                 : seconds < LONGEST_LIFE_S ? seconds
+                                                            : LONGEST_LIFE_S);
+
+    const char *scope = json_string_member(body, "scope");
+    OWNED_STRINGS scopes = { 0 };
+    strings_add_split(&scopes, scope && strlen(scope) <= MAX_SCOPE_SIZE ? scope : "", " ");
+    for (size_t i = 0; i < scopes.count; i++)
+        strings_take(&token->scopes, without_secrets(scopes.items[i], secrets));
+}
+
+static bool read_token(const struct fetch_result *result, json_object *body, const struct strings *secrets,
+                       int64_t unix_ms, struct oauth_token *token, struct oauth_failure *failure)
+{
+    const char *value = json_string_member(body, "access_token");
+    const char *type = json_string_member(body, "token_type");
+    const char *shown = result->url->shown;
+    *failure = (struct oauth_failure){ .outcome = OUTCOME_PERMANENT, .status = MINT_BAD_ANSWER };
+    if (!value)
+        return fail(&failure->error, "the reply of %s has no access_token; check OAUTH_TOKEN_URL", shown);
+    if (!is_visible_word(value) || strlen(value) > TOKEN_MAX_SIZE)
+        return fail(
+            &failure->error,
+            "the token from %s is not fit for a header: it must be up to %d KiB of ASCII without spaces",
+            shown, TOKEN_MAX_SIZE / 1024);
+    if (type && strcasecmp(type, "Bearer") != 0 && strcasecmp(type, "N_A") != 0)
+        return fail(&failure->error,
+                    "the token_type from %s is not Bearer; have it issue bearer tokens to this client",
+                    shown);
+    token->value = string_copy(value);
+    read_details(body, secrets, unix_ms, token);
+    if (token->life_ms > 0)
+        return true;
+    oauth_token_free(token);
+    failure->outcome = OUTCOME_FIXABLE;
+    return fail(&failure->error, "the token from %s has already expired; check the clocks", shown);
+}
+
+bool oauth_reply_read(struct fetch_result *result, const struct strings *secrets, int64_t unix_ms,
+                      struct oauth_token *token, struct oauth_failure *failure)
+{
+    bool transient = result->outcome == OUTCOME_TRANSIENT; /* by its status, which parsing overwrites */
+    OWNED_JSON body = result->status != 0 ? fetch_result_json(result) : NULL;
+    if (!body && (result->status == 0 || result->status == 200)) {
+        bool answered = result->outcome == OUTCOME_PERMANENT && (result->status == 200 || result->too_large);
+        *failure = (struct oauth_failure){ result->outcome, answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE,
+                                           result->error };
+        return false;
+    }
+    OWNED_STRINGS all = { 0 };
+    strings_add_all(&all, secrets);
+    const char *value = json_string_member(body, "access_token");
+    if (value)
+        strings_take(&all, must_have(strndup(value, TOKEN_MAX_SIZE)));
+    return result->status != 200 || json_member(body, "error")
+               ? read_refusal(result, transient, body, &all, failure)
+               : read_token(result, body, &all, unix_ms, token, failure);
+}
+
+void oauth_token_free(struct oauth_token *token)
+{
+    memory_free(token->value);
+    memory_free(token->subject);
+    memory_free(token->jti);
+    strings_free(&token->scopes);
+    *token = (struct oauth_token){ 0 };
+}

@@ -1,0 +1,382 @@
+#include "sign/oauth_signer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+enum { MAX_ON_DEMAND = 64, LEAST_PAUSE_MS = 1000 };
+
+/* A caller who waits for a token. */
+struct pending {
+    struct held *held;
+    const struct mint *mint;
+    struct dependency_waiter waiter;
+    STAILQ_ENTRY(pending) link;
+};
+
+/* The one token for some scopes and audiences. */
+struct held {
+    struct oauth_signer *signer;
+    struct strings scopes;
+    struct strings audiences;
+    struct dependency *dependency; /* which renews it; NULL if it is fetched on demand */
+
+    struct oauth_token token;
+    int64_t got_at_unix_ms;
+    int64_t fresh_until;
+    int64_t valid_until;
+
+    struct oauth_request request;
+    struct fetch *fetch;
+    int64_t asked_at;
+    bool failed; /* the last time that it was asked for */
+    int64_t failed_at;
+    struct oauth_failure failure;
+    STAILQ_HEAD(, pending) waiting; /* if on demand */
+    TAILQ_ENTRY(held) link;
+};
+
+struct oauth_signer {
+    struct signer signer;
+    struct loop *loop;
+    struct oauth_options options;
+    struct url url;
+    struct fetcher *fetcher;
+    struct watch *watches[2];
+    TAILQ_HEAD(, held) tokens; /* the longest unused first */
+    size_t on_demand_count;
+};
+
+/* Answering */
+
+/* By both clocks, as the monotonic one stands still while a machine sleeps. */
+static bool is_valid(const struct held *held)
+{
+    return held->token.value && clock_monotonic_ms() < held->valid_until &&
+           clock_unix_ms() < held->got_at_unix_ms + held->token.life_ms;
+}
+
+/* A token that the server has stopped granting is not passed on for longer than it has to be. */
+static bool may_serve(const struct held *held)
+{
+    return is_valid(held) && (held->dependency || !held->failed || held->failure.status == MINT_UNAVAILABLE ||
+                              held->failure.status == MINT_BAD_ANSWER);
+}
+
+static void answer(const struct held *held, const struct mint *mint)
+{
+    if (!may_serve(held)) {
+        mint_fail(mint, held->failed ? held->failure.status : MINT_UNAVAILABLE,
+                  held->failed ? held->failure.error.text : "the OAuth server has not answered yet");
+        return;
+    }
+    const struct oauth_token *token = &held->token;
+    const struct strings *scopes = token->scopes.count > 0 ? &token->scopes : &held->scopes;
+    struct claims claims = { .subject = token->subject,
+                             .jti = token->jti,
+                             .scopes = scopes->count > 0 ? scopes : NULL,
+                             .audiences = held->audiences.count > 0 ? &held->audiences : NULL,
+                             .issued_at = held->got_at_unix_ms / 1000,
+                             .expires_at = (held->got_at_unix_ms + token->life_ms) / 1000 };
+    mint->done(&(struct minted){ .status = MINT_OK,
+                                 .token = token->value,
+                                 .id = token->jti ? token->jti : "unknown",
+                                 .life_ms = held->valid_until - clock_monotonic_ms(),
+                                 .claims = &claims },
+               mint->arg);
+}
+
+static void wake(void *arg)
+{
+    struct pending *pending = arg;
+    answer(pending->held, pending->mint);
+    memory_free(pending);
+}
+
+static void wake_waiting(struct held *held)
+{
+    for (struct pending *pending; (pending = STAILQ_FIRST(&held->waiting));) {
+        STAILQ_REMOVE_HEAD(&held->waiting, link);
+        wake(pending);
+    }
+}
+
+/* Asking the server */
+
+static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
+{
+    int64_t now = clock_monotonic_ms();
+    oauth_request_free(&held->request);
+    held->failed = !ok;
+    held->failed_at = now;
+    if (!held->dependency) {
+        wake_waiting(held);
+        return;
+    }
+    int64_t renewal_ms = with_jitter(held->token.life_ms / 2) - (now - held->asked_at);
+    held->dependency->generation += ok;
+    struct attempt_result result = { .outcome = ok ? OUTCOME_OK : held->failure.outcome,
+                                     .error = held->failure.error.text,
+                                     .retry_after_ms = retry_after_ms,
+                                     .refresh_ms = renewal_ms > LEAST_PAUSE_MS ? renewal_ms : LEAST_PAUSE_MS,
+                                     .valid_ms = held->valid_until > now ? held->valid_until - now : 1 };
+    dependency_finish(held->dependency, &result);
+}
+
+static void on_reply(struct fetch_result *result, void *arg)
+{
+    struct held *held = arg;
+    held->fetch = NULL;
+    if (held->token.value)
+        strings_add(&held->request.secrets, held->token.value);
+    /* Its life is counted from before we asked for it. */
+    int64_t asked_at_unix_ms = clock_unix_ms() - (clock_monotonic_ms() - held->asked_at);
+    struct oauth_token token = { 0 };
+    bool ok = oauth_reply_read(result, &held->request.secrets, asked_at_unix_ms, &token, &held->failure);
+    if (ok) {
+        oauth_token_free(&held->token);
+        held->token = token;
+        held->got_at_unix_ms = asked_at_unix_ms;
+        held->fresh_until = held->asked_at + token.life_ms / 2;
+        held->valid_until = held->asked_at + token.life_ms;
+    }
+    end_fetch(held, ok, result->retry_after_ms);
+}
+
+/* Afresh for each request, since the kubelet rotates it. */
+static bool read_credential(const char *path, const char *setting, bool is_token, struct text *out,
+                            struct oauth_failure *failure)
+{
+    if (!path)
+        return true;
+    struct error error;
+    bool read =
+        is_token ? file_read_token(path, out, &error) : file_read(path, FILE_MAX_TOKEN_SIZE, out, &error);
+    bool late = !read && (errno == ENOENT || errno == ENODATA);
+    text_trim(out);
+    if (read && out->length == 0)
+        late = !fail(&error, "%s is empty", path);
+    else if (read && is_token && is_quoted(out->data))
+        error_set(&error, "the token in %s " IN_QUOTES, path);
+    else if (read)
+        return true;
+    *failure = (struct oauth_failure){ .outcome = late ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE,
+                                       .status = MINT_UNAVAILABLE };
+    return fail(&failure->error, "%s; check %s and what writes it", error.text, setting);
+}
+
+static void start_fetch(void *arg)
+{
+    struct held *held = arg;
+    const struct oauth_options *options = &held->signer->options;
+    OWNED_TEXT identity = { 0 };
+    OWNED_TEXT secret = { 0 };
+    held->asked_at = clock_monotonic_ms();
+    if (!read_credential(options->identity_file, "OAUTH_IDENTITY_FILE", true, &identity, &held->failure) ||
+        !read_credential(options->secret_file, "OAUTH_CLIENT_SECRET_FILE", false, &secret, &held->failure)) {
+        end_fetch(held, false, 0);
+        return;
+    }
+    struct oauth_client client = { options->grant, options->client_id, secret.data, identity.data,
+                                   options->params };
+    oauth_request_write(&client, &held->scopes, &held->audiences, &held->request);
+    struct fetch_request request = { .url = &held->signer->url,
+                                     .body = text_string(&held->request.body),
+                                     .headers = { "Accept: application/json", held->request.authorization },
+                                     .timeout_ms = MINT_TIMEOUT_MS };
+    held->fetch = fetch_start(held->signer->fetcher, &request, on_reply, held);
+}
+
+static bool on_credential_changed(void *arg, struct error *error)
+{
+    (void)error; /* the attempt says what is wrong with the file */
+    struct oauth_signer *self = arg;
+    struct held *held;
+    TAILQ_FOREACH(held, &self->tokens, link) {
+        held->fresh_until = 0;
+        if (held->dependency)
+            dependency_hurry(held->dependency, LEAST_PAUSE_MS);
+    }
+    return true;
+}
+
+/* The tokens in hand */
+
+static void held_free(struct held *held)
+{
+    TAILQ_REMOVE(&held->signer->tokens, held, link);
+    held->signer->on_demand_count -= !held->dependency;
+    fetch_cancel(held->fetch);
+    wake_waiting(held);
+    if (held->dependency != held->signer->signer.dependency)
+        dependency_free(held->dependency);
+    oauth_request_free(&held->request);
+    oauth_token_free(&held->token);
+    strings_free(&held->scopes);
+    strings_free(&held->audiences);
+    memory_free(held);
+}
+
+static struct held *find(const struct oauth_signer *self, const struct claims *claims)
+{
+    struct held *held = TAILQ_FIRST(&self->tokens);
+    while (held && !(strings_same_set(&held->scopes, claims->scopes) &&
+                     strings_same_set(&held->audiences, claims->audiences)))
+        held = TAILQ_NEXT(held, link);
+    return held;
+}
+
+static struct held *add(struct oauth_signer *self, const struct claims *claims)
+{
+    struct held *held = memory_new(1, sizeof *held);
+    held->signer = self;
+    strings_add_all(&held->scopes, claims->scopes);
+    strings_add_all(&held->audiences, claims->audiences);
+    STAILQ_INIT(&held->waiting);
+    TAILQ_INSERT_TAIL(&self->tokens, held, link);
+    return held;
+}
+
+/* One that has nothing to serve goes first, so that requests which the server refuses push no token out. */
+static bool make_room(struct oauth_signer *self)
+{
+    if (self->on_demand_count < MAX_ON_DEMAND)
+        return true;
+    struct held *victim = NULL;
+    struct held *held;
+    TAILQ_FOREACH(held, &self->tokens, link)
+        if (!held->dependency && !held->fetch && (!victim || (may_serve(victim) && !may_serve(held))))
+            victim = held;
+    if (victim)
+        held_free(victim);
+    return victim != NULL;
+}
+
+static struct pending *pending_new(struct held *held, const struct mint *mint)
+{
+    struct pending *pending = memory_new(1, sizeof *pending);
+    *pending = (struct pending){ .held = held, .mint = mint };
+    pending->waiter = (struct dependency_waiter){ .wake = wake,
+                                                  .arg = pending,
+                                                  .deadline = clock_monotonic_ms() + MINT_TIMEOUT_MS };
+    return pending;
+}
+
+static void mint_on_demand(struct held *held, const struct mint *mint)
+{
+    int64_t now = clock_monotonic_ms();
+    bool fresh = is_valid(held) && now < held->fresh_until;
+    bool too_soon = held->failed && now < held->failed_at + LEAST_PAUSE_MS;
+    bool starts = !fresh && !too_soon && !held->fetch;
+    /* Nobody waits for a server that is known to be down while there is a token to serve. */
+    bool known_down = held->failed || held->signer->signer.dependency->machine.failing;
+    if (fresh || (!starts && !held->fetch) || (known_down && may_serve(held))) {
+        answer(held, mint);
+    } else {
+        struct pending *pending = pending_new(held, mint);
+        STAILQ_INSERT_TAIL(&held->waiting, pending, link);
+    }
+    if (starts)
+        start_fetch(held);
+}
+
+static void mint_token(struct signer *signer, const struct mint *mint)
+{
+    struct oauth_signer *self = (struct oauth_signer *)signer;
+    struct held *held = find(self, mint->claims);
+    if (!held && !make_room(self)) {
+        mint_fail(mint, MINT_UNAVAILABLE, "too many different tokens are being fetched at once");
+        return;
+    }
+    if (!held) {
+        held = add(self, mint->claims);
+        self->on_demand_count++;
+    }
+    TAILQ_REMOVE(&self->tokens, held, link);
+    TAILQ_INSERT_TAIL(&self->tokens, held, link);
+    if (!held->dependency) {
+        mint_on_demand(held, mint);
+        return;
+    }
+    struct pending *pending = pending_new(held, mint);
+    if (is_valid(held) || !dependency_await(held->dependency, &pending->waiter))
+        wake(pending);
+}
+
+static void describe(void *arg, struct text *found, struct strings *notes)
+{
+    (void)notes;
+    const struct held *held = arg;
+    text_add_format(found, "oauth, with a token for %s", duration_format(held->token.life_ms).text);
+}
+
+static struct dependency *keep(struct signer *signer, const struct claims *claims)
+{
+    struct oauth_signer *self = (struct oauth_signer *)signer;
+    struct held *held = find(self, claims);
+    if (held)
+        return held->dependency;
+    held = add(self, claims);
+    OWNED_TEXT name = { 0 };
+    text_add(&name, "signer");
+    if (signer->dependency) {
+        text_add(&name, " for scopes [");
+        strings_join(claims->scopes, " ", &name);
+        text_add(&name, "] and audiences [");
+        strings_join(claims->audiences, " ", &name);
+        text_add(&name, "]");
+    }
+    struct dependency_options options = { .kind = KIND_SIGNER,
+                                          .name = name.data,
+                                          .gates_readiness = !signer->dependency,
+                                          .policy = policy_for_lease(self->options.common.backoff),
+                                          .attempt = start_fetch,
+                                          .describe = describe,
+                                          .arg = held };
+    held->dependency = dependency_new(self->loop, &options);
+    if (!signer->dependency)
+        signer->dependency = held->dependency;
+    return held->dependency;
+}
+
+static void destroy(struct signer *signer)
+{
+    struct oauth_signer *self = (struct oauth_signer *)signer;
+    for (size_t i = 0; i < COUNT_OF(self->watches); i++)
+        watch_free(self->watches[i]);
+    for (struct held *held = TAILQ_FIRST(&self->tokens), *next; held; held = next) {
+        next = TAILQ_NEXT(held, link);
+        held_free(held);
+    }
+    fetcher_free(self->fetcher);
+    url_free(&self->url);
+}
+
+const struct signer_type oauth_signer_type = { .name = "oauth",
+                                               .takes_request = true,
+                                               .answers_later = true,
+                                               .mint = mint_token,
+                                               .destroy = destroy,
+                                               .keep = keep };
+
+struct signer *oauth_signer_new(struct loop *loop, const struct oauth_options *options, struct error *error)
+{
+    struct oauth_signer *self = memory_new(1, sizeof *self);
+    self->signer.type = &oauth_signer_type;
+    self->loop = loop;
+    self->options = *options;
+    TAILQ_INIT(&self->tokens);
+    struct fetcher_options connection = { .tls.ca_file = options->ca_file, .ca_setting = "OAUTH_CA_FILE" };
+    if (!url_parse(options->url, &self->url, error) ||
+        !(self->fetcher = fetcher_new(loop, &connection, error))) {
+        signer_free(&self->signer);
+        return NULL;
+    }
+    const char *watched[] = { options->identity_file, options->secret_file };
+    for (size_t i = 0; i < COUNT_OF(watched); i++)
+        self->watches[i] =
+            watched[i] ? watch_new(loop->watcher, watched[i], on_credential_changed, self) : NULL;
+    return &self->signer;
+}

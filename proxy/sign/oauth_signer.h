@@ -1,0 +1,21 @@
+/* Holds no key: it shows our identity to an OAuth server, and keeps the tokens that it gets. */
+#pragma once
+
+#include "sign/oauth.h"
+
+/* What is pointed to must outlast the signer. Each string but `url` may be NULL. */
+struct oauth_options {
+    const char *url;
+    enum oauth_grant_type grant;
+    const char *identity_file;
+    const char *client_id;
+    const char *secret_file;
+    const char *ca_file;
+    const struct form *params;
+    struct signer_options common;
+};
+
+/* Call its type's `keep` before the loop runs. The first token that is kept decides whether it is ready. */
+struct signer *oauth_signer_new(struct loop *loop, const struct oauth_options *options, struct error *error);
+
+extern const struct signer_type oauth_signer_type;
