@@ -138,6 +138,9 @@ static const struct {
       "add a rule or a client there that admits this identity" },
     { "access_denied", OUTCOME_FIXABLE, MINT_REFUSED,
       "add a rule or a client there that admits this identity" },
+    { "invalid_client", OUTCOME_FIXABLE, MINT_UNAVAILABLE,
+      "check OAUTH_CLIENT_ID, and OAUTH_CLIENT_SECRET_FILE or the issuer and audience of "
+      "OAUTH_IDENTITY_FILE, or add a client there that admits this identity" },
     { "unsupported_grant_type", OUTCOME_FIXABLE, MINT_UNAVAILABLE, "check OAUTH_GRANT" },
     { "server_error", OUTCOME_TRANSIENT, MINT_UNAVAILABLE, "see its log" },
     { "temporarily_unavailable", OUTCOME_TRANSIENT, MINT_UNAVAILABLE, "see its log" },
@@ -259,9 +262,10 @@ bool oauth_reply_read(struct fetch_result *result, const struct strings *secrets
     const char *value = json_string_member(body, "access_token");
     if (value)
         strings_take(&all, must_have(strndup(value, TOKEN_MAX_SIZE)));
-    return result->status != 200 || json_member(body, "error")
-               ? read_refusal(result, transient, body, &all, failure)
-               : read_token(result, body, &all, unix_ms, token, failure);
+    /* A server that writes every field says "error": "" beside a token. */
+    bool refused = json_member(body, "error") && !same_string(json_string_member(body, "error"), "");
+    return result->status != 200 || refused ? read_refusal(result, transient, body, &all, failure)
+                                            : read_token(result, body, &all, unix_ms, token, failure);
 }
 
 void oauth_token_free(struct oauth_token *token)

@@ -25,6 +25,7 @@ struct held {
 
     struct oauth_token token;
     int64_t got_at_unix_ms;
+    bool outdated; /* a credential has changed since it was last asked for */
     int64_t fresh_until;
     int64_t valid_until;
 
@@ -129,8 +130,11 @@ static void on_reply(struct fetch_result *result, void *arg)
 {
     struct held *held = arg;
     held->fetch = NULL;
-    if (held->token.value)
-        strings_add(&held->request.secrets, held->token.value);
+    /* An error may repeat any token. Searching every good reply for all of them would cost too much. */
+    const struct held *each;
+    TAILQ_FOREACH(each, &held->signer->tokens, link)
+        if (each->token.value && (each == held || result->status != 200))
+            strings_add(&held->request.secrets, each->token.value);
     /* Its life is counted from before we asked for it. */
     int64_t asked_at_unix_ms = clock_unix_ms() - (clock_monotonic_ms() - held->asked_at);
     struct oauth_token token = { 0 };
@@ -139,7 +143,7 @@ static void on_reply(struct fetch_result *result, void *arg)
         oauth_token_free(&held->token);
         held->token = token;
         held->got_at_unix_ms = asked_at_unix_ms;
-        held->fresh_until = held->asked_at + token.life_ms / 2;
+        held->fresh_until = held->outdated ? 0 : held->asked_at + token.life_ms / 2;
         held->valid_until = held->asked_at + token.life_ms;
     }
     end_fetch(held, ok, result->retry_after_ms);
@@ -174,6 +178,7 @@ static void start_fetch(void *arg)
     OWNED_TEXT identity = { 0 };
     OWNED_TEXT secret = { 0 };
     held->asked_at = clock_monotonic_ms();
+    held->outdated = false;
     if (!read_credential(options->identity_file, "OAUTH_IDENTITY_FILE", true, &identity, &held->failure) ||
         !read_credential(options->secret_file, "OAUTH_CLIENT_SECRET_FILE", false, &secret, &held->failure)) {
         end_fetch(held, false, 0);
@@ -196,6 +201,7 @@ static bool on_credential_changed(void *arg, struct error *error)
     struct held *held;
     TAILQ_FOREACH(held, &self->tokens, link) {
         held->fresh_until = 0;
+        held->outdated = true;
         if (held->dependency)
             dependency_hurry(held->dependency, LEAST_PAUSE_MS);
     }
