@@ -1,6 +1,9 @@
 support = files('fuzz.c')
 targets = []
-names = ['base64url', 'form', 'json', 'jwk', 'jwt', 'services', 'template', 'trust_file', 'values', 'vault']
+names = [
+  'base64url', 'form', 'json', 'jwk', 'jwt', 'oauth', 'services', 'template', 'token_files', 'trust_file',
+  'values', 'vault',
+]
 foreach name : names
   source = files('fuzz_' + name + '.c')
   targets += source

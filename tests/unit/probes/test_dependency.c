@@ -227,8 +227,55 @@ START_TEST(a_signer_caller_that_comes_too_soon_waits_for_its_turn)
     ck_assert(machine.in_flight && machine.forced);
 }
 
+static void grant_lease(void)
+{
+    struct attempt_result lease = { .outcome = OUTCOME_OK, .refresh_ms = 30000, .valid_ms = 60000 };
+    machine_finish(&machine, &lease, now);
+}
+
+START_TEST(a_lease_outlasts_failures_until_its_end)
+{
+    start(policy_for_lease(usual));
+    grant_lease();
+    ck_assert_int_eq(run_to_next_attempt(), 30000);
+    finish(OUTCOME_PERMANENT);
+    pass(29999);
+    ck_assert(machine_usable(&machine, now));
+    ck_assert_int_eq(machine_next_event(&machine, now), now + 1);
+    pass(1);
+    ck_assert(!machine_usable(&machine, now));
+    grant_lease();
+    ck_assert(machine_usable(&machine, now + 59999));
+}
+
+START_TEST(a_lease_ends_while_its_renewal_hangs)
+{
+    start(policy_for_lease(usual));
+    grant_lease();
+    run_to_next_attempt();
+    ck_assert_int_eq(machine_next_event(&machine, now), now + 30000);
+    ck_assert(!machine_usable(&machine, now + 30000));
+}
+
+START_TEST(a_hurried_attempt_keeps_its_distance_and_follows_one_in_flight)
+{
+    start(policy_for_lease(usual));
+    grant_lease();
+    pass(300);
+    machine_hurry(&machine, 1000, now);
+    ck_assert_int_eq(run_to_next_attempt(), 700);
+    machine_hurry(&machine, 1000, now);
+    grant_lease();
+    ck_assert_int_eq(run_to_next_attempt(), 1000);
+    grant_lease();
+    ck_assert_int_eq(run_to_next_attempt(), 30000);
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_lease_outlasts_failures_until_its_end);
+    tcase_add_test(tests, a_lease_ends_while_its_renewal_hangs);
+    tcase_add_test(tests, a_hurried_attempt_keeps_its_distance_and_follows_one_in_flight);
     tcase_add_test(tests, delays_double_to_the_cap_from_the_end_of_each_attempt);
     tcase_add_test(tests, jitter_only_shortens_and_by_a_fifth_at_most);
     tcase_add_test(tests, a_permanent_failure_is_final_only_before_the_first_success);

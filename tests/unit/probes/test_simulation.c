@@ -20,13 +20,14 @@ static struct world {
     struct caller callers[CALLERS];
     int64_t now;
     int64_t retry_after_end;
+    int64_t lease_end; /* 0 without one */
     bool in_flight;
     bool ever_succeeded;
     bool inside_await;
 } world;
 
 static unsigned short random_state[3];
-static unsigned long waits, wakes, served, forced_attempts, final_failures;
+static unsigned long waits, wakes, served, forced_attempts, final_failures, expired;
 
 static void broken(const char *promise)
 {
@@ -48,7 +49,7 @@ static struct attempt_result random_result(void)
     static const enum outcome outcomes[] = { OUTCOME_OK, OUTCOME_FIXABLE, OUTCOME_PERMANENT };
     enum outcome outcome = below(4) ? OUTCOME_TRANSIENT : outcomes[below(3)];
     return (struct attempt_result){ outcome, "cause", below(8) ? 0 : below(1000000), below(2) * below(100000),
-                                    0 };
+                                    below(2) * below(200000) };
 }
 
 static void finish_attempt(void)
@@ -78,6 +79,7 @@ static void on_recorded(void *arg, const struct attempt_result *result, enum dep
     if (result->outcome == OUTCOME_OK) {
         world.ever_succeeded = true;
         world.retry_after_end = 0;
+        world.lease_end = result->valid_ms > 0 ? world.now + result->valid_ms : 0;
         return;
     }
     if (result->retry_after_ms > 0)
@@ -132,9 +134,16 @@ static void random_event(void)
     } else if (kind == 12 && world.machine.policy.defer_forced) {
         struct attempt_result result = random_result();
         machine_observe(&world.machine, &result, world.now);
+    } else if (kind == 13 && !world.machine.policy.on_demand) {
+        machine_hurry(&world.machine, below(2000), world.now);
     } else {
         pass_time(below(50) ? below(1500) : below(4000000));
     }
+    bool over = world.lease_end > 0 && world.now >= world.lease_end;
+    expired += over;
+    HOLDS(!over || !machine_usable(&world.machine, world.now));
+    if (world.ever_succeeded && world.machine.policy.grace_ms == DEPENDENCY_NEVER)
+        HOLDS(over || machine_usable(&world.machine, world.now));
     HOLDS(world.ever_succeeded || !machine_usable(&world.machine, world.now));
     HOLDS(!world.ever_succeeded || !world.machine.failed);
     HOLDS(world.machine.waiter_count == waits - wakes);
@@ -147,6 +156,7 @@ static void simulate(unsigned seed)
     const struct dependency_policy policies[] = {
         policy_for_metadata(usual, 300000),
         policy_for_signer(usual, 30000),
+        policy_for_lease(usual),
         policy_for_issuer(RESOLVE_REQUIRED, usual, 5),
         policy_for_issuer(RESOLVE_BACKGROUND, slow, 0),
         policy_for_issuer(RESOLVE_ON_DEMAND, slow, 0),
@@ -155,7 +165,7 @@ static void simulate(unsigned seed)
     random_state[0] = random_state[1] = random_state[2] = (unsigned short)seed;
     for (size_t i = 0; i < CALLERS; i++)
         world.callers[i].waiter = (struct dependency_waiter){ .wake = on_wake, .arg = &world.callers[i] };
-    machine_init(&world.machine, &policies[seed % 5],
+    machine_init(&world.machine, &policies[seed % (sizeof policies / sizeof *policies)],
                  &(struct machine_hooks){ on_start, on_recorded, random_word, NULL }, world.now);
     for (size_t i = 0; i < EVENTS_PER_RUN; i++)
         random_event();
@@ -172,6 +182,7 @@ START_TEST(two_million_events_break_no_promise)
     ck_assert_uint_gt(served, 10000);
     ck_assert_uint_gt(wakes - served, 10000);
     ck_assert_uint_gt(forced_attempts, 10000);
+    ck_assert_uint_gt(expired, 10000);
     ck_assert_uint_gt(final_failures, 100);
     ck_assert_uint_lt(final_failures, RUNS / 2);
 }

@@ -1,0 +1,96 @@
+#include "runner.h"
+#undef fail /* Check has one too */
+#include "http_client/failure.h"
+#include "sign/oauth.h"
+
+#define NOW_MS 1800000000000
+#define SECRET "0123456789abcdefghij"
+#define JWT "e30.eyJleHAiOjE4MDAwMDAwNjB9.AA" /* it expires a minute from now */
+#define TOKEN(value, more) "{\"access_token\":\"" value "\"" more "}"
+#define REFUSAL(code, text) "{\"error\":\"" code "\",\"error_description\":\"" text "\"}"
+
+static bool read_reply(long status, const char *body, struct oauth_token *token,
+                       struct oauth_failure *failure)
+{
+    char shown[] = "https://server/token";
+    const struct url url = { .shown = shown };
+    struct fetch_result result = {
+        .outcome = outcome_of_status(status), .status = status, .length_known = true, .url = &url
+    };
+    text_add(&result.body, body);
+    OWNED_STRINGS secrets = { 0 };
+    strings_add(&secrets, SECRET);
+    bool ok = oauth_reply_read(&result, &secrets, NOW_MS, token, failure);
+    text_free(&result.body);
+    return ok;
+}
+
+static const struct {
+    const char *body;
+    int64_t life_s;
+} tokens[] = {
+    { TOKEN("a", ""), 300 },
+    { TOKEN("a", ",\"expires_in\":90,\"token_type\":\"bearer\""), 90 },
+    { TOKEN("a", ",\"expires_in\":\"90\""), 90 },
+    { TOKEN("a", ",\"expires_in\":90.5"), 90 },
+    { TOKEN("a", ",\"expires_in\":null,\"error\":null"), 300 },
+    { TOKEN("a", ",\"error\":\"\""), 300 },
+    { TOKEN("a", ",\"expires_in\":\"99999999999999999999\""), 315360000 },
+    { TOKEN(JWT, ""), 60 },
+    { TOKEN(JWT, ",\"expires_in\":30"), 30 },
+};
+
+START_TEST(a_token_has_its_life)
+{
+    struct oauth_token token = { 0 };
+    struct oauth_failure failure = { 0 };
+    ck_assert_msg(read_reply(200, tokens[_i].body, &token, &failure), "%s", failure.error.text);
+    ck_assert_int_eq(token.life_ms, tokens[_i].life_s * 1000);
+    oauth_token_free(&token);
+}
+
+static const struct {
+    long status;
+    const char *body;
+    enum outcome outcome;
+    enum mint_status mint_status;
+    const char *message;
+} failures[] = {
+    { 200, "<html>", OUTCOME_PERMANENT, MINT_BAD_ANSWER, "not valid JSON" },
+    { 200, "{\"access_token\":1}", OUTCOME_PERMANENT, MINT_BAD_ANSWER, "no access_token" },
+    { 200, TOKEN("", ""), OUTCOME_PERMANENT, MINT_BAD_ANSWER, "" },
+    { 200, TOKEN("a\\u0000b", ""), OUTCOME_PERMANENT, MINT_BAD_ANSWER, "" },
+    { 200, TOKEN("a b", ""), OUTCOME_PERMANENT, MINT_BAD_ANSWER, "not fit for a header" },
+    { 200, TOKEN("\\u00e9", ""), OUTCOME_PERMANENT, MINT_BAD_ANSWER, "not fit for a header" },
+    { 200, TOKEN("a", ",\"token_type\":\"DPoP\""), OUTCOME_PERMANENT, MINT_BAD_ANSWER, "not Bearer" },
+    { 200, TOKEN("a", ",\"expires_in\":-1"), OUTCOME_FIXABLE, MINT_BAD_ANSWER, "already expired" },
+    { 200, TOKEN("e30.eyJleHAiOjF9.AA", ""), OUTCOME_FIXABLE, MINT_BAD_ANSWER, "already expired" },
+    { 200, TOKEN("xyz", ",\"error\":\"no xyz\""), OUTCOME_FIXABLE, MINT_UNAVAILABLE, "(no [hidden])" },
+    { 400, REFUSAL("invalid_scope", "no"), OUTCOME_FIXABLE, MINT_REFUSED_SCOPE, "(invalid_scope: no)" },
+    { 400, REFUSAL("invalid_target", "no"), OUTCOME_FIXABLE, MINT_REFUSED_AUDIENCE, "ask for audiences" },
+    { 401, REFUSAL("access_denied", "no"), OUTCOME_FIXABLE, MINT_REFUSED, "add a rule" },
+    { 400, REFUSAL("server_error", "no"), OUTCOME_TRANSIENT, MINT_UNAVAILABLE, "see its log" },
+    { 503, REFUSAL("access_denied", "no"), OUTCOME_TRANSIENT, MINT_UNAVAILABLE, "see its log" },
+    { 502, "<html>", OUTCOME_TRANSIENT, MINT_UNAVAILABLE, "no reason given" },
+    { 404, "", OUTCOME_PERMANENT, MINT_BAD_ANSWER, "OAUTH_TOKEN_URL" },
+    { 400, REFUSAL("x", "<" SECRET ">"), OUTCOME_FIXABLE, MINT_UNAVAILABLE, "<[hidden]>" },
+    { 400, REFUSAL("x", "<3456789abc>"), OUTCOME_FIXABLE, MINT_UNAVAILABLE, "<[hidden]>" },
+    { 400, REFUSAL("x", "'eyJa.b.c' is bad"), OUTCOME_FIXABLE, MINT_UNAVAILABLE, "'[hidden]' is bad" },
+};
+
+START_TEST(a_failure_has_its_meaning)
+{
+    struct oauth_token token = { 0 };
+    struct oauth_failure failure = { 0 };
+    ck_assert(!read_reply(failures[_i].status, failures[_i].body, &token, &failure));
+    ck_assert_ptr_null(token.value);
+    ck_assert_int_eq(failure.outcome, failures[_i].outcome);
+    ck_assert_int_eq(failure.status, failures[_i].mint_status);
+    ck_assert_msg(strstr(failure.error.text, failures[_i].message), "%s", failure.error.text);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, a_token_has_its_life, 0, COUNT_OF(tokens));
+    tcase_add_loop_test(tests, a_failure_has_its_meaning, 0, COUNT_OF(failures));
+}
