@@ -112,11 +112,29 @@ bool file_replace(const char *path, const struct text *contents, mode_t mode, bo
     return ok;
 }
 
-bool file_is_same(const char *a, const char *b)
+/* With every link resolved but the last, which a rename does not follow. The file need not exist. */
+static char *entry_of(const char *path)
 {
-    struct stat first, second;
-    return same_string(a, b) || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
-                                 first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    OWNED_STRING directory = string_format("%.*s.", (int)(name - path), path);
+    OWNED_STRING resolved = realpath(directory, NULL);
+    return resolved ? string_format("%s/%s", resolved, name) : string_copy(path);
+}
+
+bool file_is_same_entry(const char *a, const char *b)
+{
+    OWNED_STRING first = entry_of(a);
+    OWNED_STRING second = entry_of(b);
+    return same_string(first, second);
+}
+
+bool file_would_replace(const char *path, const char *other)
+{
+    if (!other)
+        return false;
+    OWNED_STRING target = realpath(other, NULL);
+    return file_is_same_entry(path, other) || (target && file_is_same_entry(path, target));
 }
 
 bool file_is_intact(const char *path, const struct stat *written)

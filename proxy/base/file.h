@@ -25,8 +25,12 @@ MUST_CHECK bool file_take_token(const char *path, struct text *out, struct error
 MUST_CHECK bool file_replace(const char *path, const struct text *contents, mode_t mode, bool durable,
                              struct stat *written, struct error *error);
 
-/* Whether two paths are equal, or lead to one file. */
-bool file_is_same(const char *a, const char *b);
+/* Whether two paths spell one name in one directory. */
+bool file_is_same_entry(const char *a, const char *b);
+
+/* Whether file_replace(path) would replace `other`, which may be NULL, or the file that it leads to. A link
+ * at `path` does not count: anyone may have left it there, and its target stays. */
+bool file_would_replace(const char *path, const char *other);
 
 /* Whether `path` itself is still that file, unchanged. */
 bool file_is_intact(const char *path, const struct stat *written);

@@ -172,21 +172,38 @@ static void check_listener_tls(struct app *app)
     tls_files_free(files);
 }
 
+static bool is_issuer_file(const struct trust *trust, const char *path)
+{
+    for (size_t i = 0; trust && trust->policy && i < trust->policy->issuer_count; i++) {
+        const struct trusted_issuer *issuer = &trust->policy->issuers[i];
+        if (file_would_replace(path, issuer->source.ca_file) ||
+            file_would_replace(path, issuer->source.bearer_token_file) ||
+            file_would_replace(path, issuer->source.jwks_file))
+            return true;
+    }
+    return false;
+}
+
 /* Neither another token nor a key is ever written over. */
-static bool check_path(const struct settings *settings, const struct token_file_list *list, size_t index,
+static bool check_path(const struct app *app, const struct token_file_list *list, size_t index,
                        struct error *error)
 {
+    const struct settings *settings = app->settings;
     const char *path = list->items[index].path;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         bool is_path =
             setting_table[id].parse == parse_path || setting_table[id].parse == parse_readable_file;
-        if (is_path && id != SETTING_TOKEN_FILE && settings->values[id].text &&
-            file_is_same(path, settings->values[id].text))
+        if (is_path && id != SETTING_TOKEN_FILE && file_would_replace(path, settings->values[id].text))
             return fail(error, "%s is also %s, which would be overwritten; choose another path", path,
                         setting_table[id].name);
     }
+    if (is_issuer_file(app->issuance.trust, path))
+        return fail(
+            error,
+            "%s is also an issuer's file in TRUST_FILE, which would be overwritten; choose another path",
+            path);
     for (size_t i = 0; i < index; i++)
-        if (file_is_same(path, list->items[i].path))
+        if (file_is_same_entry(path, list->items[i].path))
             return fail(error, "%s is listed twice", path);
     return true;
 }
@@ -210,7 +227,7 @@ static void add_files(struct app *app)
     else if (!token_file_list_parse(settings->values[id].text, &list, &error))
         return;
     for (size_t i = 0; i < list.count; i++)
-        if (!check_path(settings, &list, i, &error))
+        if (!check_path(app, &list, i, &error))
             settings_reject(settings, id, "%s", error.text);
     for (size_t i = 0; i < list.count; i++)
         if (!token_files_add(app->files, &list.items[i], &app->audiences, &error))

@@ -215,7 +215,7 @@ static enum exit_code log_the_end(const struct lifecycle *lifecycle)
     return EXIT_FAILED;
 }
 
-/* Said wherever there is still a chance that it is heard. */
+/* Said wherever there is still a chance that it is heard, and none that it is taken for a token. */
 static void report_lost_lines(size_t unwritten)
 {
     OWNED_STRING message =
@@ -237,7 +237,7 @@ enum exit_code lifecycle_end(struct lifecycle *lifecycle)
     enum exit_code code = log_the_end(lifecycle);
     string_release(&lifecycle->failed_dependency);
     size_t unwritten = log_queue_drain(deadline);
-    if (unwritten > 0)
+    if (unwritten > 0 && !lifecycle->app->settings->one_token)
         report_lost_lines(unwritten);
     return unwritten > 0 && code == EXIT_CLEAN ? EXIT_FAILED : code;
 }
