@@ -128,7 +128,7 @@ class Proxy:
 
     def probe(self, target="/readyz"):
         """A GET on whichever listener has the probe routes."""
-        with Connection(self.probe_url, self.tls if self.probe_url == self.url else None) as connection:
+        with Connection(self.probe_url, None if self.settings.get("PROBE_ADDR") else self.tls) as connection:
             return connection.request("GET", target)
 
     def mint(self, body=None, headers=None):
