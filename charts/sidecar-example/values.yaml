@@ -1,6 +1,11 @@
 # The application: any image with sh and curl.
 image: curlimages/curl:8.11.1
 
+# Call this URL with a token from a file, as keyless-values.yaml does. Empty means to ask the sidecar for tokens.
+serviceUrl: ""
+# Add a PodMonitor and alerts for a sidecar that has an issuer or token files.
+monitoring: false
+
 # See token-issuer-sidecar/values.yaml.
 tokenIssuer:
   enabled: true

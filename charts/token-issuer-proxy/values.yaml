@@ -104,6 +104,8 @@ rateLimit: 100
 maxConnections: 1024
 # More HTTP statuses of a dependency to wait out, such as [404] for a gateway that is still starting.
 retryStatuses: []
+# Issue nothing until each of these has answered once, such as [http://api:8080/health, tcp://db:5432].
+waitFor: []
 # Any other setting, as entries of the container's `env`.
 extraEnv: []
 # Volumes for the pod, and where the proxy's container mounts them.

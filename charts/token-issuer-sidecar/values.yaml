@@ -1,13 +1,40 @@
-# A pod needs metadata.url or token.audiences, and one signer. Every container of the pod can then get a token.
+# A pod needs issuer.url. To sign by itself instead, it needs one signer, and metadata.url or token.audiences.
 # An empty value leaves the proxy's own default, which `token-issuer-proxy --help` shows.
 # `enabled` is for a parent chart's `condition`. It has no default, which would overrule the parent's `tags`.
 
-# Tokens are served on 127.0.0.1 at this port.
+# Where a sidecar with no key gets its tokens, by showing the pod's service-account token.
+issuer:
+  # The other chart's Service, such as http://token-issuer.auth.svc:8080.
+  url: ""
+  # The audience of the pod's token, which must be the issuer's callers.kubernetes.audience.
+  # Empty means NAME for a URL at NAME.NAMESPACE.svc, and token-issuer for any other.
+  audience: ""
+  # A Secret whose ca.crt verifies the issuer's certificate. Empty means the public CAs.
+  caSecretName: ""
+  # Allow plain http to a host that is not NAME.NAMESPACE.svc or NAME.NAMESPACE.svc.cluster.local.
+  allowHttp: false
+  # Instead of url: the token endpoint of any OAuth server. Its audience has no default.
+  tokenUrl: ""
+  # token-exchange, client-credentials or jwt-bearer.
+  grant: ""
+  # If the server wants them: the client's id, and a Secret with the entry client-secret.
+  # With client-credentials, the secret is shown instead of the pod's token.
+  clientId: ""
+  clientSecretName: ""
+  # More parameters of the request, such as {resource: "https://api.example"}.
+  params: {}
+
+# Files in /run/token-issuer that always hold a valid token, such as [{name: token}]. An entry may also have
+# format (raw, header or json), mode (in quotes, such as "0640"), scopes and audiences.
+tokenFiles: []
+
+# Serve tokens to every container of the pod, on 127.0.0.1 at this port.
+serveTokens: true
 port: 8180
 # Probes, /statusz and /metrics are served on every address of the pod at this port.
 probePort: 8181
-# Start the application only once tokens can be issued.
-holdApplication: false
+# Start the application only once tokens can be issued and every file exists. Unless set, it is on with tokenFiles.
+# holdApplication: true
 # Take the pod out of its Services whenever tokens cannot be issued.
 gateReadiness: false
 
@@ -24,7 +51,7 @@ metadata:
   # The name or id of the service that tokens are for.
   select: ""
 
-# Set exactly one.
+# Without an issuer, set exactly one.
 signer:
   key:
     # A Secret of PEM private keys. The first signs and all are published.
@@ -65,6 +92,7 @@ vault:
     authPath: auth/kubernetes
 
 # What a token says. The plugin signer decides all of this in Vault instead.
+# An issuer is asked for the audiences and scopes, if they are set, and decides the rest.
 token:
   # The `iss` claim: the URL at which verifiers reach the proxy. Empty means its loopback URL.
   issuer: ""
@@ -85,6 +113,8 @@ rateLimit: 100
 maxConnections: 1024
 # More HTTP statuses of a dependency to wait out, such as [404] for a gateway that is still starting.
 retryStatuses: []
+# Issue nothing until each of these has answered once, such as [http://api:8080/health, tcp://db:5432].
+waitFor: []
 # Any other setting, as entries of the container's `env`.
 extraEnv: []
 # Volumes for the pod, and where the proxy's container mounts them.

@@ -22,6 +22,29 @@ spec:
         - name: application
           image: {{ quote .Values.image }}
           {{- with .Subcharts.tokenIssuer }}
+          {{- with include "token-issuer-sidecar.volumeMounts" . }}
+          volumeMounts: {{- nindent 12 . }}
+          {{- end }}
+          {{- end }}
+          {{- if .Values.serviceUrl }}
+          {{- $file := ((.Subcharts.tokenIssuer).Values).tokenFiles | default list | first | default dict }}
+          {{- if ne (toString $file.format) "header" }}
+            {{- fail "curl needs a whole header to call serviceUrl: give the first of tokenIssuer.tokenFiles the format header." }}
+          {{- end }}
+          env:
+            - {name: HEADER_FILE, value: {{ include "token-issuer-sidecar.directory" . }}/{{ $file.name }}}
+            - {name: SERVICE_URL, value: {{ quote .Values.serviceUrl }}}
+          command:
+            - sh
+            - -c
+            - |
+              trap exit TERM
+              while :; do curl -sS -H "@$HEADER_FILE" -o /dev/null -w "HTTP %{http_code}\n" "$SERVICE_URL"; sleep 1; done
+          {{- else }}
+          {{- with .Subcharts.tokenIssuer }}
+          {{- if eq (toString .Values.serveTokens) "false" }}
+            {{- fail "The application has nobody to ask: set serviceUrl, or tokenIssuer.serveTokens=true." }}
+          {{- end }}
           env:
             - name: TOKEN_URL
               value: {{ include "token-issuer-sidecar.url" . }}/v1/admin/keys
@@ -35,6 +58,7 @@ spec:
               trap 'sleep 3; ask draining; exit' TERM
               ask starting
               while sleep 1; do :; done
+          {{- end }}
           securityContext:
             runAsNonRoot: true
             runAsUser: 1000

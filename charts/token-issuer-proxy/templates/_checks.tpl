@@ -8,7 +8,9 @@
 {{- define "token-issuer.check" -}}
 {{- with .Values }}
 {{- $metadataInEnv := or (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_FILE")) (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_URL")) (include "token-issuer.inExtraEnv" (list . "TOKEN_AUDIENCE")) }}
-{{- if not (or .metadata.url .token.audiences $metadataInEnv) }}
+{{- /* Only the sidecar has these, and its _keyless.tpl checks them. */}}
+{{- $keyless := or (.issuer).url (.issuer).tokenUrl }}
+{{- if not (or .metadata.url .token.audiences $metadataInEnv $keyless) }}
   {{- fail "Set metadata.url to the list of services, such as http://api-keys:8080/v1/services, or name the audiences in token.audiences." }}
 {{- end }}
 {{- if and .token.audiences (or .metadata.url .metadata.select $metadataInEnv) }}
@@ -17,7 +19,7 @@
 {{- if and .metadata.url $metadataInEnv }}
   {{- fail "The metadata has two sources: clear metadata.url, or remove the other from extraEnv." }}
 {{- end }}
-{{- if ne 1 (list .signer.key.secretName .signer.transit.key .signer.plugin.signPath | compact | len) }}
+{{- if ne 1 (list .signer.key.secretName .signer.transit.key .signer.plugin.signPath $keyless | compact | len) }}
   {{- fail "Set exactly one signer: signer.key.secretName, signer.transit.key or signer.plugin.signPath." }}
 {{- end }}
 {{- if and .signer.transit.mount (not .signer.transit.key) }}
@@ -39,7 +41,7 @@
   {{- if or .vault.address .vault.caSecretName .vault.namespace .vault.login.role .vault.agent.role }}
     {{- fail "The key signer does not use Vault: clear the values under vault, or choose another signer." }}
   {{- end }}
-{{- else }}
+{{- else if not $keyless }}
   {{- if not .vault.address }}
     {{- fail "This signer is in Vault: set vault.address." }}
   {{- end }}

@@ -52,7 +52,7 @@ readinessProbe:
 {{- end }}
 volumeMounts:
   {{- range concat (include "token-issuer.ownVolumes" .root | fromYamlArray) .volumes }}
-  - {name: {{ .name }}, mountPath: /run/{{ .name }}, readOnly: true}
+  - {name: {{ .name }}, mountPath: /run/{{ .name }}, readOnly: {{ not (hasKey . "emptyDir") }}}
   {{- end }}
   {{- range $values.extraVolumeMounts }}
   - {{ toYaml . | indent 4 | trim }}
@@ -92,6 +92,7 @@ TOKEN_TTL: {{ quote .token.ttl }}
 {{ $name }}: {{ kindIs "invalid" $value | ternary "" (int $value) | quote }}
 {{- end }}
 RETRY_STATUSES: {{ join "," .retryStatuses | quote }}
+WAIT_FOR: {{ join "," .waitFor | quote }}
 LOG_LEVEL: {{ quote .logLevel }}
 {{- end }}
 {{- end }}

@@ -10,7 +10,7 @@
 {{- $_ := set $annotations "vault.hashicorp.com/agent-run-as-same-user" "true" }}
 {{- end }}
 {{- with include "token-issuer-proxy.trust" . }}
-{{- /* Running pods would only log a mistake in a new file. A rollout makes `helm upgrade --wait` fail. */}}
+{{- /* Running pods would only log a configuration error in a new file. A rollout makes `helm upgrade --wait` fail. */}}
 {{- $_ := set $annotations "checksum/trust" (sha256sum .) }}
 {{- end }}
 apiVersion: apps/v1

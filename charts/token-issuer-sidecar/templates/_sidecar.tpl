@@ -10,20 +10,39 @@ A false `condition` removes that context and these templates, so a parent that h
 
 {{/* Where the pod's other containers reach the proxy. */}}
 {{- define "token-issuer-sidecar.url" -}}
-{{ if include "token-issuer-sidecar.enabled" . }}http://127.0.0.1:{{ .Values.port }}{{ end }}
+{{- if and (include "token-issuer-sidecar.enabled" .) (ne (toString .Values.serveTokens) "false") -}}
+http://127.0.0.1:{{ .Values.port }}
+{{- end }}
+{{- end }}
+
+{{/* Where the token files are, in the sidecar and in each container that has the mount below. */}}
+{{- define "token-issuer-sidecar.directory" -}}
+/run/token-issuer
+{{- end }}
+
+{{/* Entries for the application's volumeMounts. Read-only, since any user could replace a file in an emptyDir. */}}
+{{- define "token-issuer-sidecar.volumeMounts" -}}
+{{- if and (include "token-issuer-sidecar.enabled" .) .Values.tokenFiles -}}
+- {name: token-issuer, mountPath: {{ include "token-issuer-sidecar.directory" . }}, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{/* Is not empty if the sidecar has tokens to renew. */}}
+{{- define "token-issuer-sidecar.keepsTokens" -}}
+{{ if or .Values.tokenFiles (include "token-issuer-sidecar.tokenUrl" .) }}true{{ end }}
 {{- end }}
 
 {{/* Entries for the pod's initContainers. */}}
 {{- define "token-issuer-sidecar.initContainers" -}}
 {{- if include "token-issuer-sidecar.enabled" . }}
-{{- if eq (int .Values.port) (int .Values.probePort) }}
+{{- if and (include "token-issuer-sidecar.url" .) (eq (int .Values.port) (int .Values.probePort)) }}
   {{- fail "Tokens and probes need a port each: set probePort to something other than port." }}
 {{- end }}
-{{- $settings := dict "LISTEN_ADDR" (printf "127.0.0.1:%v" .Values.port) }}
-{{- if not (or .Values.token.issuer .Values.signer.plugin.signPath) }}
-  {{- $_ := set $settings "TOKEN_ISSUER" (include "token-issuer-sidecar.url" .) }}
-{{- end -}}
-- {{ include "token-issuer.container" (dict "root" . "settings" $settings "probePort" .Values.probePort "readiness" .Values.gateReadiness "volumes" list) | indent 2 | trim }}
+{{- include "token-issuer-sidecar.checkIssuer" . }}
+{{- include "token-issuer-sidecar.checkFiles" . }}
+{{- $settings := include "token-issuer-sidecar.settings" . | fromYaml }}
+{{- $volumes := include "token-issuer-sidecar.ownVolumes" . | fromYamlArray -}}
+- {{ include "token-issuer.container" (dict "root" . "settings" $settings "probePort" .Values.probePort "readiness" .Values.gateReadiness "volumes" $volumes) | indent 2 | trim }}
   {{- include "token-issuer-sidecar.notes" . | include "token-issuer.asComments" | replace "\n" "\n  " }}
   # A native sidecar: it starts before the application and is stopped only after it.
   restartPolicy: Always
@@ -32,7 +51,11 @@ A false `condition` removes that context and these templates, so a parent that h
     httpGet: {path: /livez, port: {{ .Values.probePort }}}
     periodSeconds: 1
     failureThreshold: 60
-{{- if .Values.holdApplication }}
+  {{- if include "token-issuer-sidecar.keepsTokens" . }}
+  ports:
+    - {name: token-probes, containerPort: {{ .Values.probePort }}, protocol: TCP}
+  {{- end }}
+{{- if kindIs "bool" .Values.holdApplication | ternary .Values.holdApplication .Values.tokenFiles }}
 - name: token-issuer-wait
   {{- include "token-issuer.image" . | nindent 2 }}
   args: [probe, --wait]
@@ -45,7 +68,7 @@ A false `condition` removes that context and these templates, so a parent that h
 {{/* Entries for the pod's volumes. */}}
 {{- define "token-issuer-sidecar.volumes" -}}
 {{- if include "token-issuer-sidecar.enabled" . -}}
-{{ include "token-issuer.volumes" (dict "root" . "volumes" list) }}
+{{ include "token-issuer.volumes" (dict "root" . "volumes" (include "token-issuer-sidecar.ownVolumes" . | fromYamlArray)) }}
 {{- end }}
 {{- end }}
 
@@ -67,6 +90,9 @@ vault.hashicorp.com/agent-run-as-user: {{ int . | quote }}
 {{- define "token-issuer-sidecar.notes" -}}
 {{- if include "token-issuer-sidecar.enabled" . }}
 {{- include "token-issuer.warnings" . }}
+{{- if not (include "token-issuer-sidecar.url" .) }}
+  {{- include "token-issuer.unused" (list . "with serveTokens=false" (dict "port" 8180)) }}
+{{- end }}
 {{- if not .Values.gateReadiness }}
   {{- $default := dict "periodSeconds" 2 "timeoutSeconds" 2 "failureThreshold" 3 }}
   {{- include "token-issuer.unused" (list . "without gateReadiness=true" (dict "readinessProbe" $default)) }}

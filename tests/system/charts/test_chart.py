@@ -26,7 +26,7 @@ def test_defaults():
     assert selects(manifests, pod_of(manifests)) and not selects(manifests, manifests["Pod"])
 
 
-@pytest.mark.parametrize("assignments, cure", [
+@pytest.mark.parametrize("assignments, fix", [
     ([KEY, ANONYMOUS], "Set metadata.url"),
     ([*LEAST, extra_env("SERVICE_METADATA_FILE")], "clear metadata.url"),
     ([METADATA, ANONYMOUS], "Set exactly one signer"),
@@ -76,10 +76,10 @@ def test_defaults():
     ([*LEAST, "token.ttl=soon"], "ttl"),
     ([*LEAST, "callers.allowAnonymous=no"], "allowAnonymous"),
 ], ids=lambda each: each if isinstance(each, str) else "")
-def test_refusal_says_what_to_set(assignments, cure):
+def test_refusal_says_what_to_set(assignments, fix):
     result = helm_template(assignments)
     assert result.returncode != 0
-    assert cure in result.stderr
+    assert fix in result.stderr
 
 
 @pytest.mark.parametrize("value, setting", [("null", None), ("0", "0"), ("1000000", "1000000")])
@@ -140,7 +140,7 @@ def test_the_binary_accepts_the_rendered_settings(launch, metadata, key_file):
 
 
 def test_every_setting_in_the_templates_is_one_of_the_binarys():
-    templates = "".join(file.read_text() for file in CHART.glob("templates/*.tpl"))
+    templates = "".join(file.read_text() for file in CHART.parent.glob("*/templates/*.tpl"))
     names = set(re.findall(r"^(?!WARNING:)([A-Z_]+):", templates, re.MULTILINE))
     known = set(re.findall(r"[A-Z_]{4,}", subprocess.check_output([BINARY, "--help"], text=True)))
     assert len(names) > 10
@@ -264,13 +264,13 @@ def test_sidecar_has_a_vault_agent_start_first():
     assert annotations["vault.hashicorp.com/agent-run-as-user"] == "1000"
 
 
-@pytest.mark.parametrize("assignment, cure", [
+@pytest.mark.parametrize("assignment, fix", [
     ("metadata.url=", "Set metadata.url"), ("port=8181", "set probePort"), ("hold=true", "hold"),
 ])
-def test_sidecar_refusal_says_what_to_set(assignment, cure):
+def test_sidecar_refusal_says_what_to_set(assignment, fix):
     result = helm_template([f"tokenIssuer.{assignment}"], EXAMPLE)
     assert result.returncode != 0
-    assert cure in result.stderr
+    assert fix in result.stderr
 
 
 @pytest.mark.parametrize("read", [
@@ -280,6 +280,6 @@ def test_sidecar_refusal_says_what_to_set(assignment, cure):
 ], ids=["values", "schema", "definitions"])
 def test_the_two_charts_agree_on_what_they_share(read):
     """Helm cannot share values or a schema as it shares the template."""
-    own = {"port", "probePort", "holdApplication", "gateReadiness"}
+    own = {"issuer", "tokenFiles", "serveTokens", "port", "probePort", "holdApplication", "gateReadiness"}
     shared = {name: value for name, value in read(LIBRARY).items() if name not in own}
     assert shared == {name: read(CHART)[name] for name in shared}

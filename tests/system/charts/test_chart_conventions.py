@@ -1,15 +1,13 @@
 """What users of Helm expect of any chart: parents, aliases, the usual values, and no value ignored."""
 
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 import yaml
 
 from harness.charts import (ANONYMOUS, CHART, CLUSTER, EXAMPLE, KEY, LEAST, METADATA, RULE, TRANSIT,
-                            extra_env, helm_template, pod_of, render, render_all, selects, settings_of,
-                            sidecar)
+                            extra_env, helm_template, notes, pod_of, render, render_all, selects,
+                            settings_of, sidecar)
 
 EVERY_KIND = [
     METADATA, KEY, CLUSTER, RULE, "podDisruptionBudget.enabled=true", "serviceMonitor.enabled=true",
@@ -30,15 +28,6 @@ def under_parent(tmp_path):
         return render("global.region=north", *(f"{alias}.{each}" for each in [*LEAST, *assignments]),
                       chart=tmp_path)
     return rendered
-
-
-def notes(assignments, chart=CHART):
-    """Rendered as a manifest, since Helm 3 shows notes only with a cluster."""
-    with tempfile.TemporaryDirectory() as directory:
-        copy = shutil.copytree(chart, Path(directory) / chart.name)
-        (copy / "templates/notes.yaml").write_text(
-            'kind: Notes\ntext: {{ include (print .Template.BasePath "/NOTES.txt") . | quote }}')
-        return render(*assignments, chart=copy)["Notes"]["text"]
 
 
 def test_a_parent_switches_the_chart(under_parent):

@@ -67,7 +67,7 @@ def test_every_key_arrives_intact_beside_another_issuer(run_tests):
     assert file == parts
 
 
-@pytest.mark.parametrize("assignments, cure", [
+@pytest.mark.parametrize("assignments, fix", [
     ([*LEAST, "callers.deny[0].claims.sub=a"], "set callers.rules"),
     ([*BASE, "callers.deny[0].claim.sub=a"], "claim"),
     ([*BASE, "callers.issuers[0].url=u", "callers.issuers[0].audiences={a}", "callers.rules[0].issuer=u",
@@ -85,10 +85,10 @@ def test_every_key_arrives_intact_beside_another_issuer(run_tests):
     ([KEY, ANONYMOUS, "token.audiences={a}", "metadata.select=s"], "token.audiences stands in"),
     ([KEY, ANONYMOUS, "token.audiences={a}", extra_env("SERVICE_METADATA_FILE")], "stands in"),
 ], ids=lambda each: each if isinstance(each, str) else "")
-def test_refusal_says_what_to_set(assignments, cure):
+def test_refusal_says_what_to_set(assignments, fix):
     result = helm_template(assignments)
     assert result.returncode != 0
-    assert cure in result.stderr
+    assert fix in result.stderr
 
 
 @pytest.mark.parametrize("chart", [lambda *more: render(KEY, ANONYMOUS, *more), sidecar],

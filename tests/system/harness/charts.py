@@ -2,6 +2,8 @@
 
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import yaml
 
@@ -38,6 +40,15 @@ def render_all(*assignments, **arguments):
 def render(*assignments, **arguments):
     """The manifests by kind."""
     return {each["kind"]: each for each in render_all(*assignments, **arguments)}
+
+
+def notes(assignments, chart=CHART):
+    """Rendered as a manifest, since Helm 3 shows notes only with a cluster."""
+    with tempfile.TemporaryDirectory() as directory:
+        copy = shutil.copytree(chart, Path(directory) / chart.name)
+        (copy / "templates/notes.yaml").write_text(
+            'kind: Notes\ntext: {{ include (print .Template.BasePath "/NOTES.txt") . | quote }}')
+        return render(*assignments, chart=copy)["Notes"]["text"]
 
 
 def with_released_defaults(chart, directory):
