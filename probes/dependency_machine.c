@@ -136,6 +136,8 @@ static void record_failure(struct dependency_machine *machine, const struct atte
     if (!machine->failing)
         machine->failing_since = now;
     machine->failing = true;
+    if (result->invalidates)
+        machine->valid_until = earlier(machine->valid_until, now);
     (void)snprintf(machine->error, sizeof machine->error, "%s", result->error);
     if (result->retry_after_ms > 0)
         machine->hold_until = now + earlier(result->retry_after_ms, policy->backoff.max_ms);
@@ -184,7 +186,7 @@ void machine_observe(struct dependency_machine *machine, const struct attempt_re
     enum dependency_state before = machine_state(machine);
     bool ok = result->outcome == OUTCOME_OK;
     /* Only a change counts: a thousand failed requests are one failure, and the timer tells the rest. */
-    if (ended(machine) || ok == (before == DEPENDENCY_READY))
+    if (ended(machine) || (ok == (before == DEPENDENCY_READY) && !result->invalidates))
         return;
     if (ok)
         record_success(machine, result, now);

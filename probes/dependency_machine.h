@@ -33,6 +33,7 @@ struct attempt_result {
     int64_t retry_after_ms; /* on failure; 0 if the peer named no time */
     int64_t refresh_ms;     /* on success; 0 for the policy's */
     int64_t valid_ms;       /* on success: how long it holds; 0 for ever */
+    bool invalidates;       /* on failure: what the last success gave is gone, and no grace applies */
 };
 
 struct dependency_policy {

@@ -23,7 +23,8 @@ static const struct {
     { "token", command_token,
       " [--format raw|header|json|exec-credential] [--scope SCOPE]... [--audience AUDIENCE]...\n"
       "            Print one token. Waits for STARTUP_TIMEOUT, or else 30s." },
-    { "check", command_check, "     Validate the settings and try each dependency once. Mints nothing." },
+    { "check", command_check,
+      "     Validate the settings and try each dependency once. Hands out no token." },
     { "explain", command_explain,
       " [--scope SCOPE]... [--audience AUDIENCE]...\n"
       "            Read a caller's token on standard input, and say what it gets or why not." },

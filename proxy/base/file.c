@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <event2/util.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,37 +80,97 @@ static bool write_all(int fd, const struct text *contents)
     return true;
 }
 
-static bool is_no_directory(const char *path)
+/* One step along a path. A link is followed only where nobody but its directory's owner can have made it. */
+static int enter(int directory, const char *name)
 {
-    struct stat status;
-    if (lstat(path, &status) != 0 || !S_ISDIR(status.st_mode))
-        return true;
-    errno = EISDIR;
-    return false;
+    struct stat status = { 0 };
+    bool shared = fstat(directory, &status) != 0 || status.st_mode & (S_IWGRP | S_IWOTH);
+    int next = openat(directory, name, O_PATH | O_DIRECTORY | O_CLOEXEC | (shared ? O_NOFOLLOW : 0));
+    int cause = errno;
+    if (next < 0 && shared && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISLNK(status.st_mode))
+        cause = ELOOP;
+    close(directory);
+    errno = cause;
+    return next;
 }
 
-bool file_replace(const char *path, const struct text *contents, mode_t mode, bool durable,
+/* Returns the directory that `path` is in, or -1. `name` is set to the rest of the path. */
+static int open_directory_of(const char *path, const char **name)
+{
+    int directory = open(*path == '/' ? "/" : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (const char *slash; directory >= 0 && (slash = strchr(path, '/')); path = slash + 1) {
+        OWNED_STRING step = must_have(strndup(path, (size_t)(slash - path)));
+        directory = *step ? enter(directory, step) : directory;
+    }
+    *name = *path ? path : ".";
+    return directory;
+}
+
+static bool is_directory(int directory, const char *name)
+{
+    struct stat status;
+    return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool put_in_place(int directory, const char *draft, const char *name, unsigned flags)
+{
+    OWNED_STRING aside = string_join(".displaced", draft);
+    if (flags & REPLACE_DIRECTORY && is_directory(directory, name) &&
+        unlinkat(directory, name, AT_REMOVEDIR) != 0)
+        (void)renameat(directory, name, directory, aside);
+    if (renameat(directory, draft, directory, name) != 0)
+        return false;
+    int listing = flags & REPLACE_DURABLY ? openat(directory, ".", O_RDONLY | O_CLOEXEC) : -1;
+    if (listing >= 0) {
+        (void)fsync(listing); /* the file is in place, whatever this says */
+        close(listing);
+    }
+    return true;
+}
+
+/* Returns 0, or why not. */
+static int replace_in(int directory, const char *name, const struct text *contents, mode_t mode,
+                      unsigned flags, struct stat *written)
+{
+    if (!contents && is_directory(directory, name))
+        return EISDIR;
+    unsigned long long random = 0;
+    evutil_secure_rng_get_bytes(&random, sizeof random);
+    OWNED_STRING draft = string_format(".draft-%016llx", random);
+    int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (fd < 0)
+        return errno;
+    bool ok = !contents || (write_all(fd, contents) && fchmod(fd, mode) == 0 &&
+                            (!(flags & REPLACE_DURABLY) || fsync(fd) == 0) &&
+                            put_in_place(directory, draft, name, flags) && fstat(fd, written) == 0);
+    int cause = ok ? 0 : errno;
+    if (!ok || !contents)
+        unlinkat(directory, draft, 0);
+    close(fd);
+    return cause;
+}
+
+bool file_replace(const char *path, const struct text *contents, mode_t mode, unsigned flags,
                   struct stat *written, struct error *error)
 {
-    const char *slash = strrchr(path, '/');
-    OWNED_STRING draft = string_format("%.*s.draft-XXXXXX", slash ? (int)(slash + 1 - path) : 0, path);
-    int fd = mkostemp(draft, O_CLOEXEC); /* under a name that nobody can guess, and never through a link */
-    bool ok = fd >= 0 &&
-              (contents ? write_all(fd, contents) && fchmod(fd, mode) == 0 && (!durable || fsync(fd) == 0) &&
-                              rename(draft, path) == 0 && fstat(fd, written) == 0
-                        : is_no_directory(path));
-    int cause = errno;
-    if (fd >= 0 && (!ok || !contents))
-        unlink(draft);
-    if (fd >= 0)
-        close(fd);
-    if (!ok)
+    const char *name = NULL;
+    int directory = open_directory_of(path, &name);
+    int cause = directory < 0 ? errno : replace_in(directory, name, contents, mode, flags, written);
+    if (directory >= 0)
+        close(directory);
+    if (cause == ELOOP)
+        error_set(error,
+                  "cannot write %s: it leads through a link in a directory that others can write to; "
+                  "give the real path",
+                  path);
+    else if (cause)
         error_set(error, "cannot write %s: %s; %s", path, strerror(cause),
                   cause == ENOSPC || cause == EDQUOT ? "free some room on its volume"
                   : cause == EISDIR                  ? "name a file"
                                     : "its directory must exist, and be writable by this user");
     errno = cause;
-    return ok;
+    return cause == 0;
 }
 
 /* With every link resolved but the last, which a rename does not follow. The file need not exist. */
@@ -137,10 +198,21 @@ bool file_would_replace(const char *path, const char *other)
     return file_is_same_entry(path, other) || (target && file_is_same_entry(path, target));
 }
 
-bool file_is_intact(const char *path, const struct stat *written)
+bool file_is_intact(const char *path, const struct stat *written, const struct text *contents)
 {
     struct stat now;
-    return lstat(path, &now) == 0 && now.st_dev == written->st_dev && now.st_ino == written->st_ino &&
-           now.st_size == written->st_size && now.st_mode == written->st_mode &&
-           now.st_ctim.tv_sec == written->st_ctim.tv_sec && now.st_ctim.tv_nsec == written->st_ctim.tv_nsec;
+    if (lstat(path, &now) != 0 || now.st_dev != written->st_dev || now.st_ino != written->st_ino ||
+        now.st_size != written->st_size || now.st_mode != written->st_mode ||
+        now.st_ctim.tv_sec != written->st_ctim.tv_sec || now.st_ctim.tv_nsec != written->st_ctim.tv_nsec)
+        return false;
+    /* A write through a shared mapping need not change the times. */
+    int fd = contents ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW) : -1;
+    if (fd < 0) /* or its mode keeps us out */
+        return true;
+    OWNED_TEXT found = { 0 };
+    bool same =
+        read(fd, text_extend(&found, contents->length), contents->length) == (ssize_t)contents->length &&
+        memcmp(found.data, contents->data, contents->length) == 0;
+    close(fd);
+    return same;
 }

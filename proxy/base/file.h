@@ -19,10 +19,16 @@ MUST_CHECK bool file_read_token(const char *path, struct text *out, struct error
 /* The same, for a file that has been read into `out`. */
 MUST_CHECK bool file_take_token(const char *path, struct text *out, struct error *error);
 
+enum replace_flag {
+    REPLACE_DURABLY = 1 << 0,   /* wait for the disk */
+    REPLACE_DIRECTORY = 1 << 1, /* one that is in the way is removed if it is empty, and else renamed */
+};
+
 /* Puts a new file in the place of whatever is at `path`, so that a reader sees the old one or all of the new.
- * It opens nothing that is already in the directory, which others may write to. On failure the old one stays,
- * and errno says why. Without `contents` it only tries whether it could. `durable` waits for the disk. */
-MUST_CHECK bool file_replace(const char *path, const struct text *contents, mode_t mode, bool durable,
+ * Others may write to the directory, so it opens nothing that is already there, and follows no link that they
+ * could have made. On failure the old one stays, and errno says why. Without `contents` it only tries whether
+ * it could. */
+MUST_CHECK bool file_replace(const char *path, const struct text *contents, mode_t mode, unsigned flags,
                              struct stat *written, struct error *error);
 
 /* Whether two paths spell one name in one directory. */
@@ -32,5 +38,5 @@ bool file_is_same_entry(const char *a, const char *b);
  * at `path` does not count: anyone may have left it there, and its target stays. */
 bool file_would_replace(const char *path, const char *other);
 
-/* Whether `path` itself is still that file, unchanged. */
-bool file_is_intact(const char *path, const struct stat *written);
+/* Whether `path` itself is still that file, unchanged. `contents` may be NULL. */
+bool file_is_intact(const char *path, const struct stat *written, const struct text *contents);

@@ -76,17 +76,33 @@ static struct signer *new_plugin_signer(struct app *app, const struct signer_opt
     return plugin_signer_new(&app->loop, &options, error);
 }
 
+/* So that the audit line names what is really asked for. */
+static void replace_limit(struct settings *settings, enum setting_id id, struct strings *limit,
+                          const struct strings *fixed)
+{
+    if (settings->values[id].given && !strings_same_set(limit, fixed))
+        settings_add_warning(settings, setting_table[id].name,
+                             "it is not what is asked for, since OAUTH_PARAMS replaces it; set only one");
+    strings_free(limit);
+    strings_add_all(limit, fixed);
+}
+
 /* What OAUTH_PARAMS replaces, no caller may narrow. */
 static void note_fixed_parameters(struct app *app)
 {
     const struct form *params = &app->oauth_params;
     struct token_defaults *defaults = &app->issuance.defaults;
+    struct grant *limits = &defaults->anonymous_grant;
     const char *scope = form_value(params, "scope");
     strings_add_split(&app->fixed_scopes, scope ? scope : "", " ");
-    form_values(params, "audience", &app->fixed_audiences);
-    form_values(params, "resource", &app->fixed_audiences);
-    if (strings_contain(&params->names, "scope"))
+    if (strings_contain(&params->names, "scope")) {
         defaults->fixed_scopes = &app->fixed_scopes;
+        replace_limit(app->settings, SETTING_TOKEN_SCOPES, &limits->scopes.items, &app->fixed_scopes);
+    }
+    form_values(params, "audience", &app->fixed_audiences);
+    if (strings_contain(&params->names, "audience"))
+        replace_limit(app->settings, SETTING_TOKEN_AUDIENCE, &limits->audiences.items, &app->fixed_audiences);
+    form_values(params, "resource", &app->fixed_audiences);
     if (strings_contain(&params->names, "audience") || app->fixed_audiences.count > 0)
         defaults->fixed_audiences = &app->fixed_audiences;
 }

@@ -106,7 +106,8 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(SHUTDOWN_DELAY, "0s", parse_delay, "How long to keep serving, unready, after SIGTERM."),
     ROW(SHUTDOWN_TIMEOUT, "5s", parse_delay, "How long requests in flight may take after that."),
 
-    ROW(LOG_LEVEL, "info", parse_log_level, "One of debug, info, warn and error."),
+    ROW(LOG_LEVEL, "info", parse_log_level,
+        "One of debug, info, warn and error. Above info there are no audit lines of issued tokens."),
     ROW(LOG_FORMAT, NULL, parse_log_format, "json or text. Unset: text on a terminal, else json."),
     ROW(DEBUG, NULL, parse_debug, "true means LOG_LEVEL=debug, unless that is set."),
 };

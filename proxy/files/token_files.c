@@ -30,7 +30,8 @@ struct token_file {
     enum file_state state;
 
     struct text contents; /* the latest, kept so that the file can be put back while the source is down */
-    bool unwritten;
+    char *jti;            /* of the last token that was made for it; may be NULL */
+    bool unwritten;       /* attempts are trying to write the contents */
     int64_t renew_at;
     int64_t valid_until;
     int64_t next_life_ms; /* of the token that waits for its audit line */
@@ -61,9 +62,9 @@ static enum outcome write_file(struct token_file *file, const struct text *conte
             error_set(error, "cannot write to standard output: %s", strerror(errno));
         return ok ? OUTCOME_OK : OUTCOME_PERMANENT;
     }
-    if (file->dependency->machine.resolved) /* someone may have put an empty one in its place */
-        (void)rmdir(path);
-    if (file_replace(path, contents, file->options.mode, false, &file->written, error))
+    /* Before the first write, a directory there is more likely a slip in the path than tampering. */
+    unsigned flags = file->dependency->machine.resolved ? REPLACE_DIRECTORY : 0;
+    if (file_replace(path, contents, file->options.mode, flags, &file->written, error))
         return OUTCOME_OK;
     return errno == EMFILE || errno == ENFILE ? OUTCOME_TRANSIENT : OUTCOME_PERMANENT;
 }
@@ -98,17 +99,21 @@ static void on_inspection(evutil_socket_t fd, short events, void *arg)
     struct token_file *file;
     STAILQ_FOREACH(file, &files->all, link) {
         const char *path = file->options.path;
-        if (!path || !file->dependency->machine.resolved || clock_monotonic_ms() >= file->valid_until ||
-            file_is_intact(path, &file->written))
+        if (!path || !file->dependency->machine.resolved ||
+            file_is_intact(path, &file->written, file->unwritten ? NULL : &file->contents))
             continue;
         struct error error;
         if (write_file(file, &file->contents, &error) == OUTCOME_OK) {
             LOG(LOG_LEVEL_WARN, "token file restored, as something had changed or removed it",
-                LOG_STRING("file", path));
-        } else {
+                LOG_STRING("route", files->route.name), LOG_STRING("file", path),
+                LOG_STRING("jti", file->jti));
+            if (file->unwritten)
+                dependency_hurry(file->dependency, 0);
+        } else if (dependency_usable(file->dependency) || !file->unwritten) {
             file->unwritten = true;
-            dependency_observe(file->dependency,
-                               &(struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error.text });
+            dependency_observe(file->dependency, &(struct attempt_result){ .outcome = OUTCOME_FIXABLE,
+                                                                           .error = error.text,
+                                                                           .invalidates = true });
         }
     }
 }
@@ -144,6 +149,8 @@ static void format(struct requester *requester, const struct minted *minted, str
     int64_t now = clock_unix_ms();
     int64_t expires_at =
         minted->claims->expires_at ? minted->claims->expires_at : (now + USUAL_LIFE_MS) / 1000;
+    string_release(&file->jti);
+    file->jti = string_copy(minted->claims->jti);
     file->next_made_at = clock_monotonic_ms();
     file->next_life_ms = minted->life_ms ? minted->life_ms : expires_at * 1000 - now;
     token_format_write(file->options.format, minted->token, expires_at, answer);
@@ -330,6 +337,7 @@ void token_files_free(struct token_files *files)
         dependency_free(file->dependency);
         token_file_options_free(&file->options);
         text_free(&file->contents);
+        memory_free(file->jti);
         memory_free(file);
     }
     event_free(files->review);

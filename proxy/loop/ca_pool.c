@@ -117,8 +117,7 @@ static bool list_read(struct ca_list *list, const struct text *text, struct erro
 {
     must_have(SHA256((const unsigned char *)text_string(text), text->length, list->digest));
     const struct ca_file *twin;
-    LIST_FOREACH(twin, &list->pool->files, link)
-    {
+    LIST_FOREACH(twin, &list->pool->files, link) {
         if (twin->list.count > 0 && memcmp(twin->list.digest, list->digest, sizeof list->digest) == 0)
             break;
     }

@@ -1,5 +1,6 @@
 #include "sign/oauth.h"
 
+#include <ctype.h>
 #include <event2/http.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -30,6 +31,15 @@ static void add_ours(const struct oauth_client *client, struct text *body, const
 {
     if (!strings_contain(&client->params->names, name))
         add_parameter(body, name, value);
+}
+
+/* Any other may be a credential, under a name that we do not know. */
+static bool is_public_parameter(const char *name)
+{
+    const char *last_word = strrchr(name, '_');
+    return same_string(name, "scope") || same_string(name, "audience") || same_string(name, "resource") ||
+           same_string(last_word, "_type") || same_string(name, "client_id") ||
+           same_string(name, "connector_id");
 }
 
 /* RFC 6749 section 2.3.1. */
@@ -80,7 +90,7 @@ void oauth_request_write(const struct oauth_client *client, const struct strings
     for (size_t i = 0; i < params->names.count; i++) {
         const char *name = params->names.items[i];
         add_parameter(body, name, params->values.items[i]);
-        if (*params->values.items[i] && (strstr(name, "secret") || strstr(name, "password")))
+        if (*params->values.items[i] && !is_public_parameter(name))
             strings_add(&out->secrets, params->values.items[i]);
     }
 }
@@ -103,6 +113,14 @@ static void mark_pieces_of(const char *secret, const char *text, size_t length, 
             memset(hidden + at, true, piece);
 }
 
+/* Not the "eyJ" in a word such as surveyJobs. */
+static bool starts_jwt(const char *text, size_t at)
+{
+    enum { SHORTEST_HEADER = 19 }; /* {"alg":"none"} */
+    return starts_with(text + at, "eyJ") && (at == 0 || !isalnum((unsigned char)text[at - 1]) ||
+                                             strcspn(text + at, ".:/ ") >= SHORTEST_HEADER);
+}
+
 /* The start of `text` as a new string, less whatever may be part of a secret or of a JWT. */
 static char *without_secrets(const char *text, const struct strings *secrets)
 {
@@ -113,7 +131,7 @@ static char *without_secrets(const char *text, const struct strings *secrets)
     bool in_jwt = false;
     OWNED_TEXT out = { 0 };
     for (size_t i = 0; i < length && i < MAX_QUOTED; i++) {
-        in_jwt = starts_with(text + i, "eyJ") || (in_jwt && !strchr(" \"',;)", text[i]));
+        in_jwt = starts_jwt(text, i) || (in_jwt && !strchr(" \"',;)", text[i]));
         hidden[i] |= in_jwt;
         if (!hidden[i])
             text_add_bytes(&out, text + i, 1);
@@ -172,6 +190,7 @@ static bool read_refusal(const struct fetch_result *result, bool transient, json
                   ? "a credential follows no redirect, so give the final URL in OAUTH_TOKEN_URL"
                   : "OAUTH_TOKEN_URL must be the token endpoint itself, such as https://HOST/token/exchange";
     }
+    failure->refused = failure->outcome == OUTCOME_FIXABLE;
     OWNED_STRING said = string_format("%s%s%s", code ? code : "no reason given", description ? ": " : "",
                                       description ? description : "");
     OWNED_STRING quoted = without_secrets(said, secrets);
@@ -202,15 +221,18 @@ static void read_details(json_object *body, const struct strings *secrets, int64
     token->jti = jti ? without_secrets(jti, secrets) : NULL;
 
     int64_t seconds = stated_life(json_member(body, "expires_in"));
+    token->life_ms = 1000 * (seconds == 0               ? USUAL_LIFE_S
+                             : seconds < 0              ? 0
+                             : seconds < LONGEST_LIFE_S ? seconds
+                                                        : LONGEST_LIFE_S);
     int64_t expires_at = 0;
-    if (seconds == 0 && json_seconds(json_member(claims, "exp"), &expires_at) &&
-        expires_at < unix_ms / 1000 + LONGEST_LIFE_S)
-        token->life_ms = expires_at < 0 ? 0 : expires_at * 1000 - unix_ms;
-    else
-        token->life_ms = 1000 * (seconds == 0               ? USUAL_LIFE_S
-                                 : seconds < 0              ? 0
-                                 : seconds < LONGEST_LIFE_S ? seconds
-                                                            : LONGEST_LIFE_S);
+    if (json_seconds(json_member(claims, "exp"), &expires_at) &&
+        expires_at < unix_ms / 1000 + LONGEST_LIFE_S) {
+        int64_t left_ms = expires_at < 0 ? 0 : expires_at * 1000 - unix_ms;
+        /* Verifiers go by `exp`. If that is past although the server says otherwise, our clock is wrong. */
+        if (seconds == 0 || (left_ms > 0 && left_ms < token->life_ms))
+            token->life_ms = left_ms;
+    }
 
     const char *scope = json_string_member(body, "scope");
     OWNED_STRINGS scopes = { 0 };
@@ -253,8 +275,9 @@ bool oauth_reply_read(struct fetch_result *result, const struct strings *secrets
     OWNED_JSON body = result->status != 0 ? fetch_result_json(result) : NULL;
     if (!body && (result->status == 0 || result->status == 200)) {
         bool answered = result->outcome == OUTCOME_PERMANENT && (result->status == 200 || result->too_large);
-        *failure = (struct oauth_failure){ result->outcome, answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE,
-                                           result->error };
+        *failure = (struct oauth_failure){ .outcome = result->outcome,
+                                           .status = answered ? MINT_BAD_ANSWER : MINT_UNAVAILABLE,
+                                           .error = result->error };
         return false;
     }
     OWNED_STRINGS all = { 0 };

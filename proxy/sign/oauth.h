@@ -41,6 +41,7 @@ void oauth_token_free(struct oauth_token *token);
 struct oauth_failure {
     enum outcome outcome;
     enum mint_status status;
+    bool refused; /* the server works, and said no */
     struct error error;
 };
 

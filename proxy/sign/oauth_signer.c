@@ -48,6 +48,8 @@ struct oauth_signer {
     struct watch *watches[2];
     TAILQ_HEAD(, held) tokens; /* the longest unused first */
     size_t on_demand_count;
+    int64_t hold_until; /* the server is failing, and no token is fetched on demand before then */
+    struct oauth_failure outage;
 };
 
 /* Answering */
@@ -62,8 +64,7 @@ static bool is_valid(const struct held *held)
 /* A token that the server has stopped granting is not passed on for longer than it has to be. */
 static bool may_serve(const struct held *held)
 {
-    return is_valid(held) && (held->dependency || !held->failed || held->failure.status == MINT_UNAVAILABLE ||
-                              held->failure.status == MINT_BAD_ANSWER);
+    return is_valid(held) && (held->dependency || !held->failed || !held->failure.refused);
 }
 
 static void answer(const struct held *held, const struct mint *mint)
@@ -113,6 +114,13 @@ static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
     held->failed = !ok;
     held->failed_at = now;
     if (!held->dependency) {
+        struct oauth_signer *self = held->signer;
+        if (!ok && held->failure.outcome == OUTCOME_TRANSIENT) {
+            int64_t most_ms = self->options.common.backoff.max_ms;
+            int64_t asked_ms = retry_after_ms < most_ms ? retry_after_ms : most_ms;
+            self->hold_until = now + (asked_ms > LEAST_PAUSE_MS ? asked_ms : LEAST_PAUSE_MS);
+            self->outage = held->failure;
+        }
         wake_waiting(held);
         return;
     }
@@ -139,6 +147,14 @@ static void on_reply(struct fetch_result *result, void *arg)
     int64_t asked_at_unix_ms = clock_unix_ms() - (clock_monotonic_ms() - held->asked_at);
     struct oauth_token token = { 0 };
     bool ok = oauth_reply_read(result, &held->request.secrets, asked_at_unix_ms, &token, &held->failure);
+    if (ok && held->asked_at + token.life_ms <= clock_monotonic_ms()) {
+        held->failure = (struct oauth_failure){ .outcome = OUTCOME_FIXABLE, .status = MINT_UNAVAILABLE };
+        ok = fail(&held->failure.error,
+                  "the token from %s expired on its way here; have the server give "
+                  "it a longer life",
+                  held->signer->url.shown);
+        oauth_token_free(&token);
+    }
     if (ok) {
         oauth_token_free(&held->token);
         held->token = token;
@@ -245,7 +261,7 @@ static struct held *add(struct oauth_signer *self, const struct claims *claims)
     return held;
 }
 
-/* One that has nothing to serve goes first, so that requests which the server refuses push no token out. */
+/* One that has nothing to serve goes first, so that many refused requests push out one token at most. */
 static bool make_room(struct oauth_signer *self)
 {
     if (self->on_demand_count < MAX_ON_DEMAND)
@@ -275,10 +291,13 @@ static void mint_on_demand(struct held *held, const struct mint *mint)
     int64_t now = clock_monotonic_ms();
     bool fresh = is_valid(held) && now < held->fresh_until;
     bool too_soon = held->failed && now < held->failed_at + LEAST_PAUSE_MS;
-    bool starts = !fresh && !too_soon && !held->fetch;
+    bool in_outage = now < held->signer->hold_until;
+    bool starts = !fresh && !too_soon && !in_outage && !held->fetch;
     /* Nobody waits for a server that is known to be down while there is a token to serve. */
     bool known_down = held->failed || held->signer->signer.dependency->machine.failing;
-    if (fresh || (!starts && !held->fetch) || (known_down && may_serve(held))) {
+    if (in_outage && !held->fetch && !may_serve(held)) {
+        mint_fail(mint, MINT_UNAVAILABLE, held->signer->outage.error.text);
+    } else if (fresh || (!starts && !held->fetch) || (known_down && may_serve(held))) {
         answer(held, mint);
     } else {
         struct pending *pending = pending_new(held, mint);

@@ -77,7 +77,7 @@ static bool expand(const char *at, enum template_use use, json_object *claims, s
                         claim ? "neither a whole number nor a string with text" : "absent");
         if (use != TEMPLATE_CLAIM && holds_separator(value, at))
             return fail(error, "the claim %.80s holds the character that parts it from the next", name);
-        if (use != TEMPLATE_CLAIM && leaves_host(text_string(out) + start, value))
+        if (use != TEMPLATE_CLAIM && leaves_host(out->data + start, value))
             return fail(error, "the claim %.80s holds a character that would end the URL's host", name);
         text_add(out, value);
         if (out->length > TEMPLATES_MAX_SIZE)

@@ -119,7 +119,9 @@ void vault_reply_read(struct fetch_result *result, const char *path, struct vaul
 
 struct attempt_result vault_reply_result(const struct vault_reply *reply)
 {
-    return (struct attempt_result){ reply->outcome, reply->error.text, reply->retry_after_ms, 0, 0 };
+    return (struct attempt_result){ .outcome = reply->outcome,
+                                    .error = reply->error.text,
+                                    .retry_after_ms = reply->retry_after_ms };
 }
 
 bool vault_reply_lease(const struct vault_reply *reply, struct vault_lease *out)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import mmap
 import os
 import shutil
 import stat
@@ -103,6 +104,7 @@ def test_tampering_is_undone_within_two_seconds_and_no_link_is_followed(key_prox
         "directory-link": in_place(lambda file: file.symlink_to(tmp_path)),
         "fifo": in_place(os.mkfifo),
         "directory": in_place(os.mkdir),
+        "full-directory": in_place(lambda file: (file / "inner").mkdir(parents=True)),
     }
     files = [path.with_name(name) for name in changes]
     for name in (".draft-XXXXXX", ".draft", *(name + end for name in changes for end in (".tmp", ".new~"))):
@@ -116,6 +118,31 @@ def test_tampering_is_undone_within_two_seconds_and_no_link_is_followed(key_prox
     assert victim.read_text() == "untouched" and not absent.exists()
     for file in files:
         proxy.wait_log("token file restored", file=str(file))
+
+
+def test_write_through_a_mapping_is_undone(key_proxy, path):
+    proxy = key_proxy(TOKEN_FILE=path).ready()
+    token = path.read_text()
+    with open(path, "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
+        mapping[:3] = b"bad"
+    proxy.wait_log("token file restored", route="file", jti=claims_of(token)["jti"])
+    assert path.read_text() == token
+
+
+def test_link_in_a_shared_directory_leads_no_write_elsewhere(key_proxy, path, tmp_path):
+    inner, elsewhere = path.with_name("inner"), tmp_path / "elsewhere"
+    inner.mkdir()
+    elsewhere.mkdir()
+    path.parent.chmod(0o777)
+    proxy = key_proxy(TOKEN_FILE=inner / "token").ready()
+    inner.rename(path.with_name("moved"))
+    inner.symlink_to(elsewhere)
+    proxy.wait_log("give the real path", level="ERROR")
+    proxy.unready()
+    assert "give the real path" in key_proxy(TOKEN_FILE=inner / "token").exits(1).stderr
+    assert not list(elsewhere.iterdir())
+    path.parent.chmod(0o755)
+    assert proxy.ready().verify((elsewhere / "token").read_text())
 
 
 def test_link_to_an_input_does_not_stop_a_restart(key_proxy, key_file, path):

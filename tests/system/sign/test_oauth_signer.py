@@ -260,6 +260,34 @@ def test_what_the_parameters_fix_cannot_be_narrowed(sidecar, server):
     assert len(server.calls) == 1
 
 
+def test_the_audit_line_names_what_the_parameters_ask_for(sidecar, server):
+    proxy = sidecar(OAUTH_PARAMS="scope=write&audience=b", TOKEN_SCOPES="read", TOKEN_AUDIENCE="a").ready()
+    assert proxy.mint().token and len(proxy.logs(msg="doubtful setting")) == 2
+    assert form_of(server.calls[0]) == {**EXCHANGE, "scope": ["write"], "audience": ["b"]}
+    assert proxy.wait_log(msg="token issued", scopes=["write"], audiences=["b"])
+
+
+def test_a_parameter_of_any_name_may_be_a_secret(sidecar, server):
+    server.behaviour = answer(400, {"error": "invalid_request", "error_description": "bad key k-1234567890"})
+    assert "bad key [hidden]" in sidecar(OAUTH_PARAMS="api_key=k-1234567890").wait_retries("signer")[0]["error"]
+
+
+@pytest.mark.parametrize("error", ["invalid_request", "invalid_grant", "invalid_client", "access_denied"])
+def test_a_token_that_is_now_refused_is_no_longer_served(sidecar, server, identity, error):
+    proxy = sidecar().ready()
+    assert scoped(proxy, "read").token
+    server.behaviour = answer(400, {"error": error})
+    mount_secret(identity.parent, identity.name, "second")
+    wait_for(lambda: scoped(proxy, "read").status != 200, "the refusal")
+
+
+def test_requests_on_demand_do_not_flood_a_failing_server(sidecar, server):
+    proxy = sidecar().ready()
+    server.behaviour, began = answer(503), time.monotonic()
+    assert {scoped(proxy, f"s{n}").status for n in range(100)} == {503}
+    assert len(server.calls) <= 2 + time.monotonic() - began
+
+
 # A fleet
 
 @pytest.mark.slow

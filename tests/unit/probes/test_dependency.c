@@ -117,7 +117,7 @@ START_TEST(a_permanent_failure_is_final_only_before_the_first_success)
 START_TEST(retry_after_lengthens_up_to_the_cap_and_holds_callers_off)
 {
     start(policy_for_metadata(usual, 300000));
-    machine_finish(&machine, &(struct attempt_result){ OUTCOME_TRANSIENT, "busy", 60000, 0, 0 }, now);
+    machine_finish(&machine, &(struct attempt_result){ OUTCOME_TRANSIENT, "busy", 60000, 0, 0, false }, now);
     pass(5000);
     ck_assert(!caller_waits());
     ck_assert_int_eq(run_to_next_attempt(), 5000);

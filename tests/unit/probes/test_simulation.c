@@ -48,8 +48,10 @@ static struct attempt_result random_result(void)
 {
     static const enum outcome outcomes[] = { OUTCOME_OK, OUTCOME_FIXABLE, OUTCOME_PERMANENT };
     enum outcome outcome = below(4) ? OUTCOME_TRANSIENT : outcomes[below(3)];
-    return (struct attempt_result){ outcome, "cause", below(8) ? 0 : below(1000000), below(2) * below(100000),
-                                    below(2) * below(200000) };
+    return (struct attempt_result){
+        outcome, "cause", below(8) ? 0 : below(1000000), below(2) * below(100000), below(2) * below(200000),
+        false
+    };
 }
 
 static void finish_attempt(void)

@@ -38,6 +38,8 @@ static const struct {
     { TOKEN("a", ",\"expires_in\":\"99999999999999999999\""), 315360000 },
     { TOKEN(JWT, ""), 60 },
     { TOKEN(JWT, ",\"expires_in\":30"), 30 },
+    { TOKEN(JWT, ",\"expires_in\":3600"), 60 },
+    { TOKEN("e30.eyJleHAiOjF9.AA", ",\"expires_in\":30"), 30 },
 };
 
 START_TEST(a_token_has_its_life)
@@ -76,6 +78,8 @@ static const struct {
     { 400, REFUSAL("x", "<" SECRET ">"), OUTCOME_FIXABLE, MINT_UNAVAILABLE, "<[hidden]>" },
     { 400, REFUSAL("x", "<3456789abc>"), OUTCOME_FIXABLE, MINT_UNAVAILABLE, "<[hidden]>" },
     { 400, REFUSAL("x", "'eyJa.b.c' is bad"), OUTCOME_FIXABLE, MINT_UNAVAILABLE, "'[hidden]' is bad" },
+    { 400, REFUSAL("x", "no surveyJobs.read"), OUTCOME_FIXABLE, MINT_UNAVAILABLE, "no surveyJobs.read" },
+    { 400, REFUSAL("x", "%20eyJhbGciOiJub25lIn0.b.c"), OUTCOME_FIXABLE, MINT_UNAVAILABLE, "%20[hidden])" },
 };
 
 START_TEST(a_failure_has_its_meaning)
