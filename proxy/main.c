@@ -26,8 +26,9 @@ static const struct {
     { "check", command_check,
       "     Validate the settings and try each dependency once. Hands out no token." },
     { "explain", command_explain,
-      " [--scope SCOPE]... [--audience AUDIENCE]...\n"
-      "            Read a caller's token on standard input, and say what it gets or why not." },
+      " [--scope SCOPE]... [--audience AUDIENCE]... [--gate NAME]\n"
+      "            Read a caller's token on standard input, and say what it gets or why not.\n"
+      "            With --gate, say what that gate makes of it." },
     { "test", command_test,
       " FILE...\n"
       "            Check a trust file and run its tests, with no settings and no network." },

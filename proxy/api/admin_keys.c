@@ -1,29 +1,10 @@
 /* POST /v1/admin/keys: the route, and the envelope, that NVCF's clients know. */
-#include <strings.h>
-
 #include "api/token_call.h"
 #include "base/clock.h"
 #include "base/json_write.h"
 
 enum { MAX_BODY_VALUES = 1000 };
 static const char *const narrowing_keys[] = { "scopes", "audiences", "ttl", NULL };
-
-/* RFC 6750 section 2.1. A header that we cannot use is refused, never taken for no header. */
-static bool read_bearer_token(const struct token_call *call, struct token_request *request,
-                              struct refusal *refusal)
-{
-    const char *header =
-        call->call.api->issuance->trust ? request_header(call->call.request, "Authorization") : NULL;
-    if (!header)
-        return true;
-    size_t scheme = strlen("Bearer ");
-    if (strncasecmp(header, "Bearer ", scheme) == 0)
-        text_add(&request->caller_token, header + scheme);
-    text_trim(&request->caller_token);
-    return request->caller_token.length > 0 ||
-           refuse(refusal, REFUSAL_INVALID_TOKEN,
-                  "the Authorization header must be \"Bearer\", a space and a token");
-}
 
 static bool read_list(json_object *body, const char *key, struct strings *out, struct refusal *refusal)
 {
@@ -50,7 +31,9 @@ static bool read_ttl(json_object *body, struct token_request *request, struct re
 static bool read_request(struct token_call *call, struct token_request *request, struct refusal *refusal)
 {
     bool fixed = call->call.api->issuance->signer->type->takes_role;
-    if (!read_bearer_token(call, request, refusal) || !check_query(call, refusal))
+    if ((call->call.api->issuance->trust &&
+         !read_bearer_token(call->call.request, &request->caller_token, refusal)) ||
+        !check_query(call, refusal))
         return false;
     OWNED_TEXT text = { 0 };
     request_body(call->call.request, &text);
@@ -87,7 +70,7 @@ static void write_time(struct text *body, const char *name, int64_t seconds)
 }
 
 /* Clients match this as text, so the order of keys and the lack of spaces are part of the contract. */
-static void write_envelope(const struct token_call *call, const struct minted *minted, struct text *body)
+static void write_envelope(struct token_call *call, const struct minted *minted, struct text *body)
 {
     const struct service *service = metadata_service(call->call.api->issuance->metadata);
     const struct claims *claims = minted->claims;

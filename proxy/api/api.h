@@ -31,6 +31,7 @@ struct api {
     struct evbuffer *jwks;       /* the signer's keys, as the replies under way share them */
     struct route_counts *counts; /* for each route, and last for the lack of one */
     size_t route_count;
+    struct gates *gates; /* NULL until one is first asked */
 };
 
 void api_open(struct api *api); /* once the issuer's URL is known, and before the loop runs */
@@ -50,13 +51,17 @@ struct call {
 
 typedef void route_handler(const struct call *call);
 
-route_handler serve_admin_keys, serve_token_endpoint, serve_discovery, serve_jwks, serve_liveness,
+route_handler serve_admin_keys, serve_token_endpoint, serve_gate, serve_discovery, serve_jwks, serve_liveness,
     serve_readiness, serve_status, serve_metrics;
+
+void gates_write_metrics(struct api *api, struct text *out);
+void gates_free(struct gates *gates);
 
 /* With a listener for probes, only that one tells where we fetch from. */
 bool call_hides_addresses(const struct call *call);
 
 /* Each ends the call. */
 void call_reply(const struct call *call, int status, const char *content_type, const char *body);
+void call_reply_empty(const struct call *call);
 void call_reply_shared(const struct call *call, const char *content_type, struct evbuffer *body);
 void call_reply_error(const struct call *call, int status, const char *error, const char *description);

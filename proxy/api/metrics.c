@@ -138,6 +138,7 @@ void serve_metrics(const struct call *call)
     write_expiries(issuance->loop, &body);
     write_requests(call->api, &body);
     write_tokens(issuance, &body);
+    gates_write_metrics(call->api, &body);
     write_connections(call->api, &body);
     call_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", body.data);
 }

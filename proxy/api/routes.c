@@ -11,6 +11,7 @@ enum trait {
     REPORT = 1 << 2,  /* its reply grows with the issuers or the keys, so it waits its turn for the CPU */
     UNDER_ISSUER = 1 << 3,  /* it is also below the path of TOKEN_ISSUER */
     BEFORE_ISSUER = 1 << 4, /* and with that path after its own (RFC 8414 section 3.1) */
+    SUBTREE = 1 << 5,       /* it is all that lies below its path, by any method */
 };
 
 static const struct route {
@@ -29,6 +30,7 @@ static const struct route {
     { "/readyz", serve_readiness, 0 },
     { "/statusz", serve_status, PRIVATE | REPORT },
     { "/metrics", serve_metrics, PRIVATE | REPORT },
+    { GATE_PATH, serve_gate, TOKENS | SUBTREE },
 };
 
 enum { NO_ROUTE = COUNT_OF(routes) };
@@ -42,6 +44,7 @@ void api_open(struct api *api)
     api->counts = memory_new(api->route_count, sizeof *api->counts);
     for (size_t i = 0; i < api->route_count; i++) {
         api->counts[i].issuance.name = i < NO_ROUTE ? routes[i].path : "other";
+        api->counts[i].issuance.is_public = i < NO_ROUTE && routes[i].traits & SUBTREE;
         if (i < NO_ROUTE && routes[i].traits & TOKENS)
             issuance_add_route(api->issuance, &api->counts[i].issuance);
     }
@@ -49,6 +52,7 @@ void api_open(struct api *api)
 
 void api_close(struct api *api)
 {
+    gates_free(api->gates);
     memory_free(api->issuer_path);
     if (api->jwks)
         evbuffer_free(api->jwks);
@@ -72,6 +76,12 @@ void call_reply(const struct call *call, int status, const char *content_type, c
 {
     count(call, status);
     request_reply(call->request, status, content_type, body);
+}
+
+void call_reply_empty(const struct call *call)
+{
+    count(call, 200);
+    request_reply_empty(call->request, 200);
 }
 
 void call_reply_shared(const struct call *call, const char *content_type, struct evbuffer *body)
@@ -129,6 +139,10 @@ static bool leads_to(const struct call *call, const struct route *route)
     const char *issuer_path = call->api->issuer_path;
     if (call->on_probe_listener ? route->traits & TOKENS : route->traits & PRIVATE && call->api->servers[1])
         return false;
+    if (route->traits & SUBTREE) {
+        const char *rest = request_path_after(call->request, route->path);
+        return rest && *rest == '/';
+    }
     return request_path_is(call->request, "", route->path) ||
            (route->traits & UNDER_ISSUER && request_path_is(call->request, issuer_path, route->path)) ||
            (route->traits & BEFORE_ISSUER && request_path_is(call->request, route->path, issuer_path));
@@ -148,6 +162,9 @@ static void handle(struct request *request, struct api *api, bool on_probe_liste
     bool post = route->traits & TOKENS;
     if (api->issuance->closed) {
         refuse_for_now(&call);
+    } else if (route->traits & SUBTREE) {
+        request_accept_any_method(request);
+        route->serve(&call);
     } else if (post ? request_is_post(request) : request_is_get(request)) {
         (route->traits & REPORT ? schedule_report : route->serve)(&call);
     } else {

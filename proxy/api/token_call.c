@@ -23,7 +23,22 @@ static const struct http_error usual_errors[REFUSAL_COUNT] = {
     [REFUSAL_SIGNER_UNAVAILABLE] = { 503, "signer_unavailable", NULL },
     [REFUSAL_SIGNER_ERROR] = { 502, "signer_error", NULL },
     [REFUSAL_SIGNER_REFUSED] = { 403, "access_denied", NULL },
+    [REFUSAL_REVOKED] = { 401, "invalid_token", NULL },
+    [REFUSAL_UNKNOWN_GATE] = { 404, "not_found", NULL },
 };
+
+bool read_bearer_token(const struct request *request, struct text *token, struct refusal *refusal)
+{
+    const char *header = request_header(request, "Authorization");
+    if (!header)
+        return true;
+    size_t scheme = strlen("Bearer ");
+    if (strncasecmp(header, "Bearer ", scheme) == 0)
+        text_add(token, header + scheme);
+    text_trim(token);
+    return token->length > 0 || refuse(refusal, REFUSAL_INVALID_TOKEN,
+                                       "the Authorization header must be \"Bearer\", a space and a token");
+}
 
 /* Under the names of either route, as people and their libraries spell them: "Scope", "scopes[]". */
 static bool looks_like_narrowing(const char *name)
@@ -79,9 +94,8 @@ static bool read_request(struct requester *requester, struct token_request *requ
 static bool admit_anonymous(struct requester *requester, struct refusal *refusal)
 {
     const struct call *call = &call_of(requester)->call;
-    if (!call->api->admits_anonymous)
-        return refuse(refusal, REFUSAL_NO_TOKEN,
-                      "no token was shown; send one as \"Authorization: Bearer ...\"");
+    if (!call->api->admits_anonymous || requester->gate)
+        return refuse(refusal, REFUSAL_NO_TOKEN, NO_TOKEN_SHOWN);
     return !(call->api->on_loopback && request_header(call->request, "Origin")) ||
            refuse(refusal, REFUSAL_BROWSER,
                   "a request with an Origin header comes from a web page, which gets no anonymous token");
@@ -127,7 +141,7 @@ static void keep_to_oauth_characters(char *description)
             *at = '?';
 }
 
-static void reply_refused(const struct token_call *call, const struct refusal *refusal)
+void token_call_refuse(const struct token_call *call, const struct refusal *refusal)
 {
     struct request *request = call->call.request;
     struct http_error error = error_for(call, refusal->reason);
@@ -142,41 +156,55 @@ static void reply_refused(const struct token_call *call, const struct refusal *r
                                                                     ", error=\"invalid_token\"";
     if (error.status == 401 && *challenge)
         request_add_reply_header(request, "WWW-Authenticate", challenge);
-    bool discreet = *refusal->without_addresses && call_hides_addresses(&call->call);
+    bool discreet =
+        *refusal->without_addresses && (call_hides_addresses(&call->call) || call->requester.gate);
     OWNED_STRING description = string_copy(discreet ? refusal->without_addresses : refusal->error.text);
     if (call->route->oauth)
         keep_to_oauth_characters(description);
     call_reply_error(&call->call, error.status, error.code, description);
 }
 
-static void finish(struct requester *requester, const struct text *answer, const struct refusal *refusal)
+void token_call_free(struct token_call *call)
 {
-    struct token_call *call = call_of(requester);
-    if (answer)
-        call_reply(&call->call, 200, CONTENT_JSON, text_string(answer));
-    else
-        reply_refused(call, refusal);
     memory_free(call->peer);
     client_identity_free(&call->certificate);
     memory_free(call);
 }
 
-void token_call_start(const struct call *call, const struct token_route *route)
+static void finish(struct requester *requester, const struct text *answer, const struct refusal *refusal)
+{
+    struct token_call *call = call_of(requester);
+    if (call->route->end) {
+        call->route->end(call, refusal);
+        return;
+    }
+    if (answer)
+        call_reply(&call->call, 200, CONTENT_JSON, text_string(answer));
+    else
+        token_call_refuse(call, refusal);
+    token_call_free(call);
+}
+
+struct token_call *token_call_new(const struct call *call, const struct token_route *route, size_t size)
 {
     static const struct requester_hooks hooks = { read_request, admit_anonymous, may_wait, granted,
                                                   status_of,    format,          finish };
-    struct token_call *self = memory_new(1, sizeof *self);
+    struct token_call *self = memory_new(1, size);
     self->call = *call;
     self->route = route;
     /* Now: the connection may go before the audit line is written. */
     self->peer = string_copy(request_peer(call->request));
     request_client_identity(call->request, &self->certificate);
-    self->requester = (struct requester){ &hooks,
-                                          &call->api->counts[call->route].issuance,
-                                          self->peer,
-                                          self->certificate.name,
-                                          self->certificate.id,
-                                          NULL };
+    self->requester = (struct requester){ .hooks = &hooks,
+                                          .route = &call->api->counts[call->route].issuance,
+                                          .peer = self->peer,
+                                          .certificate = self->certificate.name,
+                                          .certificate_id = self->certificate.id };
+    return self;
+}
+
+void token_call_start(const struct call *call, const struct token_route *route)
+{
     request_add_reply_header(call->request, "Cache-Control", "no-store");
-    issuance_start(call->api->issuance, &self->requester);
+    issuance_start(call->api->issuance, &token_call_new(call, route, sizeof(struct token_call))->requester);
 }

@@ -4,6 +4,7 @@
 #include "api/api.h"
 
 #define REALM "realm=\"token-issuer-proxy\""
+#define NO_TOKEN_SHOWN "no token was shown; send one as \"Authorization: Bearer ...\""
 
 struct http_error {
     int status;
@@ -16,10 +17,12 @@ struct token_call;
 /* What differs between those routes. */
 struct token_route {
     bool (*read)(struct token_call *call, struct token_request *request, struct refusal *refusal);
-    void (*write_token)(const struct token_call *call, const struct minted *minted, struct text *body);
+    void (*write_token)(struct token_call *call, const struct minted *minted, struct text *body);
     /* Where it words a refusal otherwise than /v1/admin/keys; else a status of 0. May be NULL. */
     struct http_error (*error_for)(const struct token_call *call, enum refusal_reason reason);
     bool oauth; /* its errors keep to the characters of RFC 6749 section 5.2 */
+    /* For a route that replies by itself, and then calls token_call_free(). `refusal` is NULL for a token. */
+    void (*end)(struct token_call *call, const struct refusal *refusal);
 };
 
 struct token_call {
@@ -35,6 +38,16 @@ struct token_call {
 };
 
 void token_call_start(const struct call *call, const struct token_route *route);
+
+/* Its steps, for a route whose own struct starts with a token_call. That is `size` bytes, and starts zeroed.
+ */
+struct token_call *token_call_new(const struct call *call, const struct token_route *route, size_t size);
+void token_call_refuse(const struct token_call *call, const struct refusal *refusal);
+void token_call_free(struct token_call *call);
+
+/* RFC 6750 section 2.1. `token` stays empty if there is no header. One that we cannot use is refused, never
+ * taken for no header. */
+MUST_CHECK bool read_bearer_token(const struct request *request, struct text *token, struct refusal *refusal);
 
 /* A parameter that looks like narrowing must never get the whole grant in silence. The first takes the name
  * of one that the route is about to ignore; the second looks at the query, all of which is ignored. */

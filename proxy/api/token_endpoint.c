@@ -193,7 +193,7 @@ static bool read_request(struct token_call *call, struct token_request *request,
 }
 
 /* RFC 6749 section 5.1, and RFC 8693 section 2.2.1. */
-static void write_token(const struct token_call *call, const struct minted *minted, struct text *body)
+static void write_token(struct token_call *call, const struct minted *minted, struct text *body)
 {
     const struct claims *claims = minted->claims;
     text_add(body, "{");
@@ -228,6 +228,7 @@ static struct http_error error_for(const struct token_call *call, enum refusal_r
     switch (reason) {
     case REFUSAL_NO_TOKEN:
     case REFUSAL_INVALID_TOKEN:
+    case REFUSAL_REVOKED:
         return (struct http_error){ call->grant->bad_token.status, call->grant->bad_token.code,
                                     challenge_for(call) };
     case REFUSAL_ISSUER_UNRESOLVED:

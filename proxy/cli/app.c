@@ -134,9 +134,12 @@ void app_add_trust(struct app *app)
         settings_add_warning(settings, "TRUST_FILE", "%s", report.overruled.items[i]);
 }
 
-static void add_metadata(struct app *app)
+void app_add_metadata(struct app *app)
 {
     struct settings *settings = app->settings;
+    if (!settings_are_sound(settings, SETTING_SERVICE_METADATA_URL, SETTING_TOKEN_AUDIENCE) ||
+        !(has_service_list(settings) || app->audiences.count > 0))
+        return;
     struct metadata_options options = {
         .url = SETTING_TEXT(settings, SERVICE_METADATA_URL),
         .file = SETTING_TEXT(settings, SERVICE_METADATA_FILE),
@@ -255,9 +258,7 @@ void app_add_all(struct app *app)
     environment_review(settings);
     if (settings_are_sound(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_CLIENT_CA_FILE))
         check_listener_tls(app);
-    if (settings_are_sound(settings, SETTING_SERVICE_METADATA_URL, SETTING_TOKEN_AUDIENCE) &&
-        (has_service_list(settings) || app->audiences.count > 0))
-        add_metadata(app);
+    app_add_metadata(app);
     app_add_trust(app);
     app_add_signer(app);
     if (SETTING_GIVEN(settings, WAIT_FOR) && !settings->values[SETTING_WAIT_FOR].rejected)

@@ -5,7 +5,9 @@
 #include "base/utf8.h"
 #include "cli/app.h"
 #include "cli/command.h"
+#include "config/validate.h"
 #include "issuance/explanation.h"
+#include "issuance/own_token.h"
 
 /* One line, in which a token's text cannot steer the terminal. */
 PRINTF_LIKE(1) static void say(const char *format, ...)
@@ -45,16 +47,9 @@ static const char *read_token(struct text *token)
     return bare + strspn(bare, " ");
 }
 
-static bool explain_decision(const struct app *app, const struct caller *caller,
-                             const struct token_request *request)
+static bool explain_decision(struct decision_input input, const struct caller *caller)
 {
-    struct decision_input input = { .defaults = &app->issuance.defaults,
-                                    .usual_audiences = &app->audiences,
-                                    .policy = app->issuance.trust->policy,
-                                    .caller = caller,
-                                    .request = request,
-                                    .now = clock_unix_seconds(),
-                                    .jti = SAMPLE_JTI };
+    input.caller = caller;
     OWNED_DECISION decision = { 0 };
     struct refusal refusal = { 0 };
     bool granted = decide(&input, &decision, &refusal);
@@ -63,7 +58,7 @@ static bool explain_decision(const struct app *app, const struct caller *caller,
     explain_outcome(&decision, granted ? NULL : &refusal, &lines);
     for (size_t i = 0; i < lines.count; i++)
         puts(lines.items[i]);
-    if (decision.used_usual_audiences && request->audiences.count > 0 && app->audiences.count == 0)
+    if (decision.lacked_usual_audiences)
         say("the service's audiences were not fetched, so this may differ from what the proxy does");
     return granted;
 }
@@ -76,7 +71,35 @@ static void say_kids(const struct jwks *keys)
     say("published kids:%s", text_string(&kids));
 }
 
-static bool explain_token(const struct app *app, struct jwt *jwt, const struct token_request *request)
+static bool explain_own_token(const struct app *app, struct jwt *jwt, const struct decision_input *input)
+{
+    const struct signer *signer = app->issuance.signer;
+    say("the token has our own iss, so no rule applies");
+    if (!signer_keys_are_current(signer)) {
+        say("cannot tell without the signer's keys: %s", dependency_cause(signer->dependency));
+        return false;
+    }
+    OWNED_DECISION decision = { 0 };
+    struct refusal refusal = { 0 };
+    bool key_unknown = false;
+    if (own_token_admit(input, &signer->keys, jwt, &decision, &key_unknown, &refusal)) {
+        say("admitted by gate %s, and passed on as it is", input->gate->name);
+        say("subject: %s", decision.claims.subject);
+        say_list("scopes", decision.claims.scopes);
+        return true;
+    }
+    say("refused: %s", decision.why_nothing ? decision.why_nothing : refusal.error.text);
+    if (key_unknown)
+        say_kids(&signer->keys);
+    if (refusal.reason == REFUSAL_AUDIENCE) {
+        say("the token has aud %.300s", shown(json_member(jwt->claims, "aud")));
+        say_list("accepted audiences",
+                 input->gate->audiences.count ? &input->gate->audiences : input->usual_audiences);
+    }
+    return false;
+}
+
+static bool explain_token(const struct app *app, struct jwt *jwt, const struct decision_input *input)
 {
     const struct issuance *issuance = &app->issuance;
     const struct trusted_issuer *issuer = NULL;
@@ -84,8 +107,8 @@ static bool explain_token(const struct app *app, struct jwt *jwt, const struct t
     enum verification verification =
         trust_verify(issuance->trust, jwt, clock_unix_seconds(), &issuer, &error);
     if (verification == TOKEN_GENUINE)
-        return explain_decision(app, &(struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at },
-                                request);
+        return explain_decision(*input,
+                                &(struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at });
     say("refused: %s", error.text);
     const struct trust_policy *policy = issuance->trust->policy;
     if (!issuer) {
@@ -107,13 +130,51 @@ static bool explain_token(const struct app *app, struct jwt *jwt, const struct t
     return false;
 }
 
+/* NULL if none is named, or after an error. */
+static const struct gate *chosen_gate(struct app *app, const struct strings *names,
+                                      const struct token_request *request)
+{
+    if (names->count == 0 || app->settings->errors.count > 0)
+        return NULL;
+    const struct gate *gate = trust_policy_find_gate(app->issuance.trust->policy, names->items[0]);
+    if (names->count > 1 || request->scopes.count + request->audiences.count > 0)
+        settings_add_error(app->settings, "--gate", "name one gate, which says what is asked for");
+    else if (!gate)
+        settings_add_error(app->settings, "--gate", "the trust file has no gate named %.80s",
+                           names->items[0]);
+    return gate;
+}
+
+/* Tries once each dependency that this token needs. False if the settings do not allow that. */
+static bool fetch_needs(struct app *app, const struct jwt *jwt, const struct gate *gate, bool own)
+{
+    bool needs_any = own || trust_policy_find_issuer(app->issuance.trust->policy, jwt->issuer);
+    struct dependency *dependency;
+    TAILQ_FOREACH(dependency, &app->loop.dependencies, link)
+        if (own || !same_string(dependency->name, jwt->issuer))
+            dependency_stop(dependency);
+    if (own) {
+        settings_validate(app->settings);
+        app_add_signer(app);
+    }
+    if (gate && gate->audiences.count == 0)
+        app_add_metadata(app);
+    if (settings_print_errors(app->settings))
+        return false;
+    if (needs_any)
+        app_try_once(app);
+    return true;
+}
+
 enum exit_code command_explain(struct settings *settings, const struct strings *arguments)
 {
     log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
     CLEANUP(app_end) struct app app = { 0 };
     CLEANUP(token_request_free) struct token_request request = { 0 };
+    OWNED_STRINGS gates = { 0 };
     const struct command_flag flags[] = { { "--scope", &request.scopes, " " },
                                           { "--audience", &request.audiences, "" },
+                                          { "--gate", &gates, "" },
                                           { 0 } };
     settings_read_command_flags(settings, arguments, flags);
     if (!SETTING_GIVEN(settings, TRUST_FILE))
@@ -121,8 +182,11 @@ enum exit_code command_explain(struct settings *settings, const struct strings *
     app_begin(&app, settings);
     app.loop.single_attempt = true;
     app_add_trust(&app);
+    const struct gate *gate = chosen_gate(&app, &gates, &request);
     if (settings_print_errors(settings))
         return EXIT_BAD_SETTINGS;
+    watch_free(app.trust_watch); /* a reload would free the gate */
+    app.trust_watch = NULL;
 
     OWNED_TEXT token = { 0 };
     const char *bare = read_token(&token);
@@ -132,13 +196,20 @@ enum exit_code command_explain(struct settings *settings, const struct strings *
         say("refused: %s", *bare ? error.text : "there is no token on standard input");
         return EXIT_FAILED;
     }
-    struct dependency *dependency;
-    TAILQ_FOREACH(dependency, &app.loop.dependencies, link) {
-        if (!same_string(dependency->name, jwt.issuer)) /* the others need not be asked */
-            dependency_stop(dependency);
-    }
-    if (trust_policy_find_issuer(app.issuance.trust->policy, jwt.issuer))
-        app_try_once(&app);
+    bool own = gate && same_string(jwt.issuer, app.issuance.defaults.issuer);
+    if (!fetch_needs(&app, &jwt, gate, own))
+        return EXIT_BAD_SETTINGS;
 
-    return explain_token(&app, &jwt, &request) ? EXIT_CLEAN : EXIT_FAILED;
+    const struct service *service = app.issuance.metadata ? metadata_service(app.issuance.metadata) : NULL;
+    struct strings audiences = service ? service_audiences(service) : app.audiences;
+    struct decision_input input = { .defaults = &app.issuance.defaults,
+                                    .usual_audiences = &audiences,
+                                    .policy = app.issuance.trust->policy,
+                                    .request = &request,
+                                    .gate = gate,
+                                    .now = clock_unix_seconds(),
+                                    .jti = SAMPLE_JTI };
+    bool admitted = (own ? explain_own_token : explain_token)(&app, &jwt, &input);
+    app_log_out(&app, DEPENDENCY_NEVER);
+    return admitted ? EXIT_CLEAN : EXIT_FAILED;
 }

@@ -138,7 +138,8 @@ static void read_issuer(struct trust_reader *reader, struct trust_policy *policy
 /* Returns a policy with all of its issuers. */
 static struct trust_policy *read_issuers(struct trust_reader *top, struct trust_file_options *options)
 {
-    static const char *const keys[] = { "issuers", "rules", "deny", "tests", "$schema", NULL };
+    static const char *const keys[] = { "issuers", "rules", "deny",    "revoked",
+                                        "gates",   "tests", "$schema", NULL };
     reader_expect_keys(top, keys);
     struct trust_policy *policy = memory_new(1, sizeof *policy);
     top->arena = &policy->arena;
@@ -183,6 +184,7 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
     struct trust_reader top = { .object = json_text_token(text->data), .errors = &report->errors };
     struct trust_policy *policy = read_issuers(&top, &settled);
     trust_read_rules(&top, &settled, policy);
+    trust_read_gates(&top, &settled, policy);
     if (report->errors.count == 0)
         rules_prepare(policy);
     trust_run_tests(&top, &settled, policy, report);

@@ -13,7 +13,7 @@ struct trust_file_options {
 struct trust_report {
     struct strings errors;
     struct strings failures;  /* of tests, each of several lines */
-    struct strings overruled; /* of tests that fail only through a deny entry */
+    struct strings overruled; /* of tests that fail only through a deny entry or a revocation */
     size_t test_count;
     size_t failed; /* these two count all, where the lists keep the first */
     size_t overruled_count;

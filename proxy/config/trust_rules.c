@@ -1,14 +1,15 @@
-/* Reads the rules and the deny entries of the trust file. */
+/* Reads the entries of the trust file that match claims: rules, deny entries and revocations. */
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/clock.h"
 #include "config/setting_parsers.h"
 #include "config/trust_sections.h"
 #include "jose/claims.h"
 
-enum { MAX_RULES = 10000, MAX_DENIALS = 10000 };
+enum { MAX_RULES = 10000, MAX_DENIALS = 10000, MAX_REVOCATIONS = 10000 };
 
 /* What reading has to remember from one entry to the next. */
 struct names_seen {
@@ -229,36 +230,70 @@ static const struct trusted_issuer *read_issuer(const struct trust_reader *reade
     return issuer;
 }
 
+/* Each reads an entry, but for its name. */
+
+struct entry_context {
+    const struct trust_file_options *options;
+    struct trust_policy *policy;
+    struct names_seen *seen;
+};
+
+static void read_rule(const struct trust_reader *reader, const struct entry_context *context,
+                      struct rule *entry)
+{
+    entry->issuer = read_issuer(reader, context->policy, REQUIRED);
+    read_conditions(reader, context->policy, entry, context->seen);
+    (context->options->roles ? read_role : read_grant)(reader, &entry->grant);
+    if (entry->grant.outlives_caller && entry->issuer &&
+        same_string(entry->issuer->source.url, context->options->own_issuer))
+        reader_error(reader, "outlive_caller",
+                     "the issuer is our own TOKEN_ISSUER, so a token could renew itself for ever");
+}
+
+static void read_denial(const struct trust_reader *reader, const struct entry_context *context,
+                        struct rule *entry)
+{
+    entry->issuer = read_issuer(reader, context->policy, OPTIONAL);
+    read_conditions(reader, context->policy, entry, context->seen);
+}
+
+static void read_revocation(const struct trust_reader *reader, const struct entry_context *context,
+                            struct rule *entry)
+{
+    if (context->options->roles)
+        reader_error(reader, NULL, "the plugin signer's tokens are not ours to revoke; use \"deny\"");
+    const char *time = reader_string(reader, "issued_before", OPTIONAL);
+    entry->issued_before = INT64_MAX;
+    const char *fraction = time ? strchr(time, '.') : NULL;
+    if (time && !timestamp_parse(time, &entry->issued_before))
+        reader_error(reader, "issued_before", "it must be a time such as 2026-01-02T03:04:05Z");
+    else if (fraction && isdigit(fraction[1 + strspn(fraction + 1, "0")]))
+        entry->issued_before++; /* `iat` is in whole seconds, so that second is in doubt */
+    if (reader_value(reader, "claims") || !reader_value(reader, "issued_before"))
+        read_conditions(reader, context->policy, entry, context->seen);
+}
+
 struct section {
     const char *key;
     size_t most;
     const char *const *keys;
-    enum presence issuer;
-    bool grants;
+    void (*read)(const struct trust_reader *reader, const struct entry_context *context, struct rule *entry);
 };
 
 static struct rule *read_section(const struct trust_reader *top, const struct section *section,
-                                 const struct trust_file_options *options, struct trust_policy *policy,
-                                 struct names_seen *seen, size_t *count)
+                                 const struct entry_context *context, size_t *count)
 {
+    struct names_seen *seen = context->seen;
     *count = reader_list_length(top, section->key, section->most);
-    struct rule *entries = arena_array(&policy->arena, *count, sizeof *entries);
+    struct rule *entries = arena_array(top->arena, *count, sizeof *entries);
     seen->entry_names = memory_new(*count, sizeof *seen->entry_names);
     struct trust_reader reader = { 0 };
     for (size_t i = 0; i < *count; i++) {
         reader_next_element(&reader, top, section->key, i);
         if (!reader_expect_keys(&reader, section->keys))
             continue;
-        struct rule *entry = &entries[i];
-        entry->name = read_name(&reader, i, seen);
-        entry->issuer = read_issuer(&reader, policy, section->issuer);
-        read_conditions(&reader, policy, entry, seen);
-        if (section->grants)
-            (options->roles ? read_role : read_grant)(&reader, &entry->grant);
-        if (entry->grant.outlives_caller && entry->issuer &&
-            same_string(entry->issuer->source.url, options->own_issuer))
-            reader_error(&reader, "outlive_caller",
-                         "the issuer is our own TOKEN_ISSUER, so a token could renew itself for ever");
+        entries[i].name = read_name(&reader, i, seen);
+        section->read(&reader, context, &entries[i]);
     }
     memory_free(seen->entry_names);
     string_index_free(&seen->entries);
@@ -273,11 +308,15 @@ void trust_read_rules(const struct trust_reader *top, const struct trust_file_op
                                              "add_claims", "continue", "trim_scopes", "outlive_caller",
                                              NULL };
     static const char *const deny_keys[] = { "name", "issuer", "claims", NULL };
-    static const struct section rules = { "rules", MAX_RULES, rule_keys, REQUIRED, true };
-    static const struct section denials = { "deny", MAX_DENIALS, deny_keys, OPTIONAL, false };
+    static const char *const revoked_keys[] = { "name", "claims", "issued_before", NULL };
+    static const struct section rules = { "rules", MAX_RULES, rule_keys, read_rule };
+    static const struct section denials = { "deny", MAX_DENIALS, deny_keys, read_denial };
+    static const struct section revocations = { "revoked", MAX_REVOCATIONS, revoked_keys, read_revocation };
     struct names_seen seen = { 0 };
+    struct entry_context context = { options, policy, &seen };
     policy->claim_names.items = memory_grow(NULL, 0, sizeof *policy->claim_names.items);
-    policy->rules = read_section(top, &rules, options, policy, &seen, &policy->rule_count);
-    policy->denials = read_section(top, &denials, options, policy, &seen, &policy->denial_count);
+    policy->rules = read_section(top, &rules, &context, &policy->rule_count);
+    policy->denials = read_section(top, &denials, &context, &policy->denial_count);
+    policy->revocations = read_section(top, &revocations, &context, &policy->revocation_count);
     string_index_free(&seen.claims);
 }

@@ -15,6 +15,8 @@ enum {
     MAX_TEST_STEPS = 12000000, /* of all together, since a load runs them in one turn of the loop */
 };
 
+#define TEST_TIME INT64_C(253402300800) /* after any "issued_before" */
+
 struct expectation {
     bool refused;
     const char *rule; /* each of the rest is NULL or empty if the test leaves it open */
@@ -32,6 +34,7 @@ struct test {
     json_object *expected_document;
     struct caller caller;
     struct token_request request;
+    const struct gate *gate;
     struct expectation expected;
 };
 
@@ -78,16 +81,24 @@ static void refuse_with_roles(const struct trust_reader *reader, const char *con
                          "with the plugin signer the Vault role decides this, so it cannot be tested");
 }
 
-static void read_request(const struct trust_reader *entry, bool roles, struct token_request *request)
+static void read_request(const struct trust_reader *entry, const struct trust_policy *policy, bool roles,
+                         struct test *test)
 {
-    static const char *const keys[] = { "scopes", "audiences", NULL };
+    static const char *const keys[] = { "scopes", "audiences", "gate", NULL };
     struct trust_reader reader = reader_of_member(entry, "request");
     if (!reader.object || !reader_expect_keys(&reader, keys))
         return;
-    request->scopes = reader_strings(&reader, "scopes", OPTIONAL);
-    request->audiences = reader_strings(&reader, "audiences", OPTIONAL);
+    test->request.scopes = reader_strings(&reader, "scopes", OPTIONAL);
+    test->request.audiences = reader_strings(&reader, "audiences", OPTIONAL);
+    const char *gate = reader_string(&reader, "gate", OPTIONAL);
+    test->gate = gate ? trust_policy_find_gate(policy, gate) : NULL;
     if (roles)
         refuse_with_roles(&reader, keys);
+    else if (gate && !test->gate)
+        reader_error(&reader, "gate", "no entry in \"gates\" is named %.80s", gate);
+    else if (gate && test->request.scopes.count + test->request.audiences.count > 0)
+        reader_error(&reader, "gate",
+                     "the gate says which scopes and audiences are asked for; leave those out");
 }
 
 static void read_expectation(const struct trust_reader *entry, bool roles, struct test *test)
@@ -203,15 +214,16 @@ static bool passes(const struct test *test, const struct trust_policy *policy, b
                                     .policy = policy,
                                     .caller = &test->caller,
                                     .request = &test->request,
+                                    .gate = test->gate,
+                                    .now = TEST_TIME,
                                     .jti = SAMPLE_JTI };
     OWNED_DECISION decision = { 0 };
     struct refusal refusal = { 0 };
     bool granted = decide(&input, &decision, &refusal);
     *steps += decision.steps;
     /* A refusal for want of them would pass a test that the running proxy fails. */
-    bool needs_service = decision.used_usual_audiences &&
-                         (test->request.audiences.count > 0 ||
-                          (granted && decision.audiences.count == 0 && test->expected.audiences.count > 0));
+    bool needs_service = decision.lacked_usual_audiences ||
+                         (granted && decision.audiences.count == 0 && test->expected.audiences.count > 0);
     OWNED_TEXT wanted = { 0 };
     if (check(&test->expected, &decision, granted, &wanted) && !needs_service)
         return true;
@@ -221,8 +233,9 @@ static bool passes(const struct test *test, const struct trust_policy *policy, b
     OWNED_STRINGS why = { 0 };
     explain_outcome(&decision, granted ? NULL : &refusal, &got);
     if (needs_service)
-        strings_add(&why, "a rule that names no audiences grants the service's, which a test cannot know; "
-                          "name them in the rule");
+        strings_add(&why,
+                    "a rule or a gate that names no audiences has the service's, which a test cannot know; "
+                    "name them there");
     else
         explain_failure(test, &input, &decision, &why);
     if (why.count == 0 && granted)
@@ -241,9 +254,10 @@ static void run(const struct trust_reader *reader, const struct test *test, cons
 {
     if (passes(test, policy, roles, &report->steps, NULL))
         return;
-    struct trust_policy without_denials = *policy;
-    without_denials.denial_count = 0;
-    bool overruled = policy->denial_count > 0 && passes(test, &without_denials, roles, &report->steps, NULL);
+    struct trust_policy calm = *policy;
+    calm.denial_count = calm.revocation_count = 0;
+    bool overruled = policy->denial_count + policy->revocation_count > 0 &&
+                     passes(test, &calm, roles, &report->steps, NULL);
     if (++*(overruled ? &report->overruled_count : &report->failed) > MAX_REPORTED)
         return;
     OWNED_TEXT account = { 0 };
@@ -275,7 +289,7 @@ void trust_run_tests(const struct trust_reader *top, const struct trust_file_opt
             continue;
         test.name = reader_string(&reader, "name", OPTIONAL);
         read_caller(&reader, policy, &test);
-        read_request(&reader, options->roles, &test.request);
+        read_request(&reader, policy, options->roles, &test);
         read_expectation(&reader, options->roles, &test);
         if (report->errors.count == 0)
             run(&reader, &test, policy, options->roles, report);

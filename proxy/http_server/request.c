@@ -34,6 +34,11 @@ bool request_path_is(const struct request *request, const char *start, const cha
     return end == target + strcspn(target, "?");
 }
 
+const char *request_path_after(const struct request *request, const char *start)
+{
+    return url_path_skip(evhttp_request_get_uri(request->http), start);
+}
+
 const char *request_query(const struct request *request)
 {
     const char *mark = strchr(evhttp_request_get_uri(request->http), '?');
@@ -106,6 +111,17 @@ void request_replace_input(struct request *request, size_t cost)
     connection_set_request_cost(request->connection, kept + cost);
 }
 
+static bool announces_body(const struct request *request)
+{
+    const char *length = request_header(request, "Content-Length");
+    return request_header(request, "Transfer-Encoding") || (length && length[strspn(length, "0")]);
+}
+
+void request_accept_any_method(struct request *request)
+{
+    request->serves_any_method = !announces_body(request) && method_of(request) != EVHTTP_REQ_CONNECT;
+}
+
 void request_add_reply_header(struct request *request, const char *name, const char *value)
 {
     evhttp_add_header(evhttp_request_get_output_headers(request->http), name, value);
@@ -116,10 +132,12 @@ static struct evbuffer *begin_reply(struct request *request, const char *content
 {
     char digits[24];
     (void)snprintf(digits, sizeof digits, "%zu", length);
-    request_add_reply_header(request, "Content-Type", content_type);
+    if (content_type)
+        request_add_reply_header(request, "Content-Type", content_type);
     request_add_reply_header(request, "Content-Length", digits);
     /* With a method that we never serve, we cannot be sure where the request ended. */
-    if (*request->end_keep_alive || !(request_is_get(request) || request_is_post(request)))
+    if (*request->end_keep_alive ||
+        !(request_is_get(request) || request_is_post(request) || request->serves_any_method))
         request_add_reply_header(request, "Connection", "close");
     bool head = method_of(request) == EVHTTP_REQ_HEAD; /* evhttp would send a body all the same */
     return head ? NULL : evhttp_request_get_output_buffer(request->http);
@@ -139,6 +157,16 @@ void request_reply(struct request *request, int status, const char *content_type
     if (output)
         evbuffer_add(output, body, length);
     end_reply(request, status, output ? 2 * length : 0); /* libevent rounds a buffer up to a power of two */
+}
+
+void request_reply_empty(struct request *request, int status)
+{
+    size_t size = 0;
+    const struct evkeyval *header;
+    TAILQ_FOREACH(header, evhttp_request_get_output_headers(request->http), next)
+        size += strlen(header->value);
+    begin_reply(request, NULL, 0);
+    end_reply(request, status, 3 * size); /* the headers, and their copy in the buffer */
 }
 
 void request_reply_shared(struct request *request, int status, const char *content_type,
@@ -203,8 +231,7 @@ const char *request_framing_error(const struct request *request)
     if (encoding && !connection_speaks_http_1_1(request->connection)) /* section 6.1 */
         return "Transfer-Encoding needs HTTP/1.1";
     /* For some methods evhttp leaves the body on the wire, where it would run as the next request. */
-    bool has_body = encoding || (length && length[strspn(length, "0")]);
-    if (has_body && evhttp_request_get_command(request->http) == EVHTTP_REQ_HEAD)
+    if (announces_body(request) && evhttp_request_get_command(request->http) == EVHTTP_REQ_HEAD)
         return "a HEAD request may not have a body";
     return NULL;
 }

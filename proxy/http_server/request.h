@@ -17,6 +17,7 @@ struct request {
     const bool *end_keep_alive; /* the server's, read when replying */
     unsigned held;              /* by the server when this one came, itself included */
     unsigned max_connections;
+    bool serves_any_method;
 };
 
 /* Why the request could mean two things to two parsers, or NULL. */
@@ -27,6 +28,8 @@ bool request_is_post(const struct request *request);
 
 /* As sent, not decoded: a route has one spelling. */
 bool request_path_is(const struct request *request, const char *start, const char *rest);
+const char *request_path_after(const struct request *request,
+                               const char *start);        /* with the query; or NULL */
 const char *request_query(const struct request *request); /* "" if there is none */
 
 /* Without the white space around it; NULL if absent. */
@@ -52,8 +55,14 @@ bool request_may_wait_with_grant(const struct request *request);
  * `cost` bytes for it. */
 void request_replace_input(struct request *request, size_t cost);
 
+/* Keeps the connection after a method other than GET, HEAD and POST too, if the request has no body. */
+void request_accept_any_method(struct request *request);
+
 void request_add_reply_header(struct request *request, const char *name, const char *value);
 void request_reply(struct request *request, int status, const char *content_type, const char *body);
+
+/* For one whose headers are the answer, and may be large. */
+void request_reply_empty(struct request *request, int status);
 
 /* For a large body that many may be slow to read. It is not copied, and lasts for as long as any needs it. */
 void request_reply_shared(struct request *request, int status, const char *content_type,

@@ -26,6 +26,8 @@ const char *const refusal_names[REFUSAL_COUNT] = {
     [REFUSAL_SIGNER_UNAVAILABLE] = "signer_unavailable",
     [REFUSAL_SIGNER_ERROR] = "signer_error",
     [REFUSAL_SIGNER_REFUSED] = "signer_refused",
+    [REFUSAL_REVOKED] = "revoked",
+    [REFUSAL_UNKNOWN_GATE] = "unknown_gate",
 };
 
 void token_request_free(struct token_request *request)
@@ -38,8 +40,9 @@ void token_request_free(struct token_request *request)
 
 void decision_free(struct decision *decision)
 {
-    char *owned[] = { decision->caller,      decision->idp,  decision->rule,    decision->denied_by,
-                      decision->why_nothing, decision->role, decision->subject, decision->actor };
+    char *owned[] = { decision->caller,      decision->idp,      decision->rule,    decision->denied_by,
+                      decision->why_nothing, decision->role,     decision->subject, decision->actor,
+                      decision->revoked_by,  decision->shown_jti };
     for (size_t i = 0; i < COUNT_OF(owned); i++)
         memory_free(owned[i]);
     strings_free(&decision->scopes);
@@ -61,6 +64,18 @@ static bool grant_nothing(struct refusal *refusal)
 {
     return refuse(refusal, REFUSAL_NO_RULE,
                   "the token is valid, but nothing is granted to this caller; ask the operator");
+}
+
+bool check_not_revoked(const struct trust_policy *policy, json_object *claims, struct decision *out,
+                       struct refusal *refusal)
+{
+    const struct rule *entry = rules_find_revocation(policy, claims, &out->steps);
+    if (!entry)
+        return true;
+    out->has_grant = false;
+    out->revoked_by = string_copy(entry->name);
+    out->why_nothing = string_format("the revocation %.200s matches", entry->name);
+    return refuse(refusal, REFUSAL_REVOKED, "the token has been revoked; ask the operator");
 }
 
 /* A grant with its templates filled for one caller. */
@@ -185,12 +200,15 @@ static bool fit_request(const struct decision_input *input, const struct offer *
                       : request->ttl_s      ? REFUSAL_LIFETIME
                                             : REFUSAL_AUDIENCE,
                       "this signer cannot narrow a token; leave out scope, audience and resource");
-    const char *excess = narrow(&request->scopes, offer->scopes, offer->grant->trims_scopes, &out->scopes);
+    bool trims = offer->grant->trims_scopes && !input->gate;
+    const char *excess = narrow(&request->scopes, offer->scopes, trims, &out->scopes);
     if (excess)
         return refuse(refusal, REFUSAL_SCOPE,
                       "the scope \"%.80s\" is not granted to this caller; ask for less", excess);
     bool usual = offer->audiences->count == 0;
-    out->used_usual_audiences |= usual;
+    if (input->usual_audiences->count == 0)
+        out->lacked_usual_audiences |=
+            usual ? request->audiences.count > 0 : input->gate && request->audiences.count == 0;
     excess = narrow(&request->audiences, usual ? input->usual_audiences : offer->audiences, false,
                     &out->audiences);
     if (excess)
@@ -199,6 +217,19 @@ static bool fit_request(const struct decision_input *input, const struct offer *
     return request->ttl_s <= longest_life(input, offer->grant) ||
            refuse(refusal, REFUSAL_LIFETIME,
                   "that ttl is longer than is granted to this caller; ask for less");
+}
+
+/* It is read back, so that a revocation sees the very claims that a gate would. */
+static bool check_payload(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    if (out->payload.length * 4 / 3 + LEAST_WRAPPING > TOKEN_MAX_SIZE)
+        return refuse_too_large(refusal);
+    if (!input->policy || input->policy->revocation_count == 0)
+        return true;
+    OWNED_JSON claims = json_parse_object(&out->payload, NULL, &refusal->error);
+    if (!claims) /* too deep */
+        return refuse_too_large(refusal);
+    return check_not_revoked(input->policy, claims, out, refusal) || (!input->gate && grant_nothing(refusal));
 }
 
 static bool write_token(const struct decision_input *input, const struct offer *offer, struct decision *out,
@@ -215,7 +246,7 @@ static bool write_token(const struct decision_input *input, const struct offer *
         return refuse(refusal, REFUSAL_INVALID_TOKEN,
                       "the token has expired, with no time left to pass on; get a new one");
     /* A token of our own must never renew itself. */
-    bool outlives = offer->grant->outlives_caller && !same_string(out->idp, defaults->issuer);
+    bool outlives = offer->grant->outlives_caller && !input->gate && !same_string(out->idp, defaults->issuer);
     if (caller && caller->expires_at < expires_at && !outlives)
         expires_at = caller->expires_at;
 
@@ -234,7 +265,7 @@ static bool write_token(const struct decision_input *input, const struct offer *
                                    .added = offer->added.data };
     claims_write(&out->claims, &out->payload);
     out->claims.added = NULL;
-    return out->payload.length * 4 / 3 + LEAST_WRAPPING <= TOKEN_MAX_SIZE || refuse_too_large(refusal);
+    return check_payload(input, out, refusal);
 }
 
 /* Whose the subject is, if it comes from the caller and is not the caller's to have; else NULL. */
@@ -352,18 +383,42 @@ static bool pass_request(const struct decision_input *input, struct decision *ou
             refuse(refusal, REFUSAL_LIFETIME, "the OAuth server decides the lifetime; leave out ttl"));
 }
 
-bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+static bool decide_for_caller(const struct decision_input *input, struct decision *out,
+                              struct refusal *refusal)
 {
     const struct caller *caller = input->caller;
-    if (caller) {
-        const char *prefix = caller->issuer->subject_prefix;
-        out->caller = string_join(prefix ? prefix : "", caller->subject);
-        out->idp = string_copy(caller->issuer->source.url);
-        OWNED_MATCHER matcher = matcher_new(input->policy, caller->issuer, caller->claims);
-        bool granted = decide_by_rules(input, &matcher, out, refusal);
-        out->steps += matcher.steps;
-        return granted;
-    }
+    const char *prefix = caller->issuer->subject_prefix;
+    out->caller = string_join(prefix ? prefix : "", caller->subject);
+    out->idp = string_copy(caller->issuer->source.url);
+    if (same_string(out->idp, input->defaults->issuer) &&
+        !check_not_revoked(input->policy, caller->claims, out, refusal))
+        return false;
+    if (input->gate && caller->expires_at <= input->now) /* whatever the rules would say */
+        return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token has expired; get a new one");
+    OWNED_MATCHER matcher = matcher_new(input->policy, caller->issuer, caller->claims);
+    bool granted = decide_by_rules(input, &matcher, out, refusal);
+    out->steps += matcher.steps;
+    return granted;
+}
+
+static bool decide_at_gate(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    const struct gate *gate = input->gate;
+    struct token_request request = { .scopes = gate->scopes,
+                                     .audiences =
+                                         gate->audiences.count ? gate->audiences : *input->usual_audiences };
+    struct decision_input asked = *input;
+    asked.request = &request;
+    return input->caller ? decide_for_caller(&asked, out, refusal)
+                         : refuse(refusal, REFUSAL_NO_TOKEN, "a gate admits no anonymous caller");
+}
+
+bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    if (input->gate)
+        return decide_at_gate(input, out, refusal);
+    if (input->caller)
+        return decide_for_caller(input, out, refusal);
     out->caller = string_copy(input->defaults->anonymous_subject);
     out->has_grant = true;
     if (input->defaults->passes_request)

@@ -34,6 +34,8 @@ enum refusal_reason {
     REFUSAL_SIGNER_UNAVAILABLE,
     REFUSAL_SIGNER_ERROR,
     REFUSAL_SIGNER_REFUSED,
+    REFUSAL_REVOKED,
+    REFUSAL_UNKNOWN_GATE,
     REFUSAL_COUNT,
 };
 
@@ -79,6 +81,7 @@ struct decision_input {
     const struct trust_policy *policy;
     const struct caller *caller; /* NULL for an anonymous one that is admitted */
     const struct token_request *request;
+    const struct gate *gate; /* if not NULL, this says what is asked for, and not the request */
     int64_t now;
     const char *jti;
 };
@@ -91,10 +94,12 @@ struct decision {
     bool has_grant;    /* though it may have asked for more */
     char *rule;        /* the last that matched */
     char *denied_by;   /* the name of a deny entry */
+    char *revoked_by;  /* or of a revocation */
     char *why_nothing; /* for the operator alone, if nothing is granted though it is not for want of a rule */
-    size_t rules_passed; /* so many of the policy's came before the one that decided */
-    size_t steps;        /* the work that it took */
-    bool used_usual_audiences;
+    size_t rules_passed;         /* so many of the policy's came before the one that decided */
+    size_t steps;                /* the work that it took */
+    bool lacked_usual_audiences; /* they were not known, and could have changed the outcome */
+    char *shown_jti;             /* of a genuine token of ours, at a gate */
     char *role;
     char *subject;
     char *actor;
@@ -108,6 +113,10 @@ struct decision {
 
 MUST_CHECK bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal);
 void decision_free(struct decision *decision);
+
+/* Refuses a token of ours that has these claims, if a revocation matches. */
+MUST_CHECK bool check_not_revoked(const struct trust_policy *policy, json_object *claims,
+                                  struct decision *out, struct refusal *refusal);
 
 /* For a token that has turned out larger than TOKEN_MAX_SIZE. Returns false. */
 bool refuse_too_large(struct refusal *refusal);

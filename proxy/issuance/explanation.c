@@ -94,6 +94,8 @@ void explain_outcome(const struct decision *decision, const struct refusal *refu
 {
     if (!refusal)
         explain_grant(decision, lines);
+    else if (refusal->reason == REFUSAL_INVALID_TOKEN && !decision->has_grant)
+        add_line(lines, string_join("refused: ", refusal->error.text));
     else if (decision->has_grant)
         add_line(lines,
                  string_format("refused: rule %.200s matches, but %s", decision->rule, refusal->error.text));

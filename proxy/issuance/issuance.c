@@ -4,11 +4,14 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "issuance/own_token.h"
 #include "jose/base64url.h"
 
 enum {
     MAX_WAIT_MS = 2000, /* for dependencies */
     JTI_BYTES = 16,
+    RATION_BURST = 20, /* lines for one reason on a public route */
+    RATION_COST_MS = 1000,
     SIGNING_COST = 3072,     /* about what a request with the signer takes, besides its claims */
     COST_PER_CLAIM_BYTE = 8, /* it is copied and encoded on its way to Transit */
 };
@@ -30,6 +33,7 @@ struct task {
     struct log_waiter log_waiter;
 
     bool showed_token;
+    bool passes_on; /* the token shown is the answer */
     struct decision decision;
     struct text jti;
     struct mint mint;
@@ -41,7 +45,10 @@ struct task {
 static void finish(struct task *task, const struct refusal *refusal)
 {
     struct requester *requester = task->requester;
-    ++*(refusal ? &requester->route->refused[refusal->reason] : &requester->route->issued);
+    if (refusal)
+        requester->route->refused[refusal->reason]++;
+    else
+        requester->route->issued += !task->passes_on;
     histogram_observe(&requester->route->durations, clock_monotonic_us() - task->started_us);
     requester->hooks->finish(requester, refusal ? NULL : &task->answer, refusal);
     decision_free(&task->decision);
@@ -59,20 +66,43 @@ static const char *caller_label(const struct task *task)
 #define AUDIT_FIELDS(task, outcome)                                                               \
     LOG_STRING("decision", outcome), LOG_STRING("route", (task)->requester->route->name),         \
         LOG_STRING("peer", (task)->requester->peer), LOG_STRING("file", (task)->requester->file), \
+        LOG_STRING("gate", (task)->requester->gate),                                              \
         LOG_STRING("certificate", (task)->requester->certificate),                                \
         LOG_STRING("certificate_id", (task)->requester->certificate_id),                          \
         LOG_STRING("caller", caller_label(task)), LOG_STRING("idp", (task)->decision.idp),        \
         LOG_STRING("rule", (task)->decision.rule), LOG_STRING("role", (task)->mint.role)
 
+static bool ration_allows(struct log_ration *ration)
+{
+    int64_t now = clock_monotonic_ms();
+    int64_t full_at = (ration->full_at_ms > now ? ration->full_at_ms : now) + RATION_COST_MS;
+    if (full_at > now + (int64_t)RATION_BURST * RATION_COST_MS) {
+        ration->suppressed++;
+        return false;
+    }
+    ration->full_at_ms = full_at;
+    return true;
+}
+
 static void end_refused(struct task *task, const struct refusal *refusal)
 {
     struct requester *requester = task->requester;
-    int status = requester->hooks->status_of ? requester->hooks->status_of(requester, refusal->reason) : 0;
-    LOG(LOG_LEVEL_WARN, "token refused", AUDIT_FIELDS(task, "refused"),
-        LOG_STRING("reason", refusal_names[refusal->reason]),
-        { .name = "status", .number = status, .is_number = status > 0 },
-        LOG_STRING("error", refusal->error.text), LOG_STRING("deny", task->decision.denied_by),
-        LOG_STRING("detail", task->decision.why_nothing));
+    struct log_ration *ration = &requester->route->rations[refusal->reason];
+    if (!requester->route->is_public || ration_allows(ration)) {
+        int status =
+            requester->hooks->status_of ? requester->hooks->status_of(requester, refusal->reason) : 0;
+        LOG(LOG_LEVEL_WARN, "token refused", AUDIT_FIELDS(task, "refused"),
+            LOG_STRING("reason", refusal_names[refusal->reason]),
+            { .name = "status", .number = status, .is_number = status > 0 },
+            LOG_STRING("error", refusal->error.text), LOG_STRING("deny", task->decision.denied_by),
+            LOG_STRING("revoked", task->decision.revoked_by),
+            LOG_STRING("shown_jti", task->decision.shown_jti),
+            LOG_STRING("detail", task->decision.why_nothing),
+            { .name = "suppressed",
+              .number = (int64_t)ration->suppressed,
+              .is_number = ration->suppressed > 0 });
+        ration->suppressed = 0;
+    }
     finish(task, refusal);
 }
 
@@ -174,12 +204,10 @@ struct dependency *issuance_awaited(const struct issuance *issuance)
     return NULL;
 }
 
-static bool dependencies_ready(const struct issuance *issuance, struct dependency **may_help,
+static bool refuse_until_ready(struct dependency *awaited, struct dependency **may_help,
                                struct refusal *refusal)
 {
-    struct dependency *awaited = *may_help = issuance_awaited(issuance);
-    if (!awaited)
-        return true;
+    *may_help = awaited;
     const struct dependency_traits *traits = &dependency_traits[awaited->kind];
     refusal->retry_after_s = dependency_retry_after(awaited);
     if (traits->awaited_unnamed)
@@ -195,7 +223,7 @@ static bool verify_caller(const struct trust *trust, const char *token, struct j
     refusal->reason = REFUSAL_INVALID_TOKEN;
     if (!trust)
         return fail(&refusal->error, "no issuer is configured here; the operator must set TRUST_FILE");
-    if (!jwt_parse(token, jwt, &refusal->error))
+    if (!jwt->issuer && !jwt_parse(token, jwt, &refusal->error)) /* a gate has done that */
         return false;
     const struct trusted_issuer *issuer = NULL;
     enum verification verification = trust_verify(trust, jwt, clock_unix_seconds(), &issuer, &refusal->error);
@@ -231,21 +259,17 @@ static bool within_rate(const struct task *task, struct refusal *refusal)
                   "this caller asks for tokens too fast; reuse one until it expires");
 }
 
-static bool authorize(struct task *task, struct dependency **may_help, struct refusal *refusal)
+static bool decide_for(struct task *task, struct decision_input input, struct jwt *jwt,
+                       struct dependency **may_help, struct refusal *refusal)
 {
     const struct issuance *issuance = task->issuance;
-    struct requester *requester = task->requester;
-    CLEANUP(token_request_free) struct token_request request = { 0 };
-    bool well_formed = requester->hooks->read(requester, &request, refusal);
-    task->showed_token = request.caller_token.length > 0;
-    if (!well_formed || !dependencies_ready(issuance, may_help, refusal))
-        return false;
-
-    OWNED_JWT jwt = { 0 };
+    struct dependency *awaited = issuance_awaited(issuance);
+    if (awaited)
+        return refuse_until_ready(awaited, may_help, refusal);
     struct caller caller;
-    if (task->showed_token
-            ? !verify_caller(issuance->trust, request.caller_token.data, &jwt, &caller, may_help, refusal)
-            : !requester->hooks->admit_anonymous(requester, refusal))
+    if (task->showed_token ? !verify_caller(issuance->trust, input.request->caller_token.data, jwt, &caller,
+                                            may_help, refusal)
+                           : !task->requester->hooks->admit_anonymous(task->requester, refusal))
         return false;
 
     unsigned char random[JTI_BYTES];
@@ -254,16 +278,69 @@ static bool authorize(struct task *task, struct dependency **may_help, struct re
             return refuse(refusal, REFUSAL_SIGNER_UNAVAILABLE, "OpenSSL has no random numbers");
         base64url_encode(random, sizeof random, &task->jti);
     }
-    struct strings audiences = service_audiences(metadata_service(issuance->metadata));
+    input.caller = task->showed_token ? &caller : NULL;
+    input.jti = task->jti.data;
+    bool granted = decide(&input, &task->decision, refusal);
+    return (granted || !input.gate) && within_rate(task, refusal) && granted;
+}
+
+/* It needs our keys, perhaps the service's audiences, and nothing else. */
+static bool admit_own_token(struct task *task, const struct decision_input *input, struct jwt *jwt,
+                            struct dependency **may_help, struct refusal *refusal)
+{
+    const struct signer *signer = task->issuance->signer;
+    if (!signer_keys_are_current(signer)) {
+        *may_help = signer->dependency;
+        refusal->retry_after_s = dependency_retry_after(signer->dependency);
+        return refuse(refusal, REFUSAL_NOT_READY,
+                      "waiting for the signer's keys; try again, and see /readyz?verbose for why");
+    }
+    if (input->gate->audiences.count + input->usual_audiences->count == 0)
+        return refuse_until_ready(metadata_dependency(task->issuance->metadata), may_help, refusal);
+    bool key_unknown = false;
+    task->passes_on = own_token_admit(input, &signer->keys, jwt, &task->decision, &key_unknown, refusal);
+    if (key_unknown && signer->type->keys_may_lag && !signer->dependency->machine.failing)
+        *may_help = signer->dependency;
+    return task->passes_on;
+}
+
+static bool authorize(struct task *task, struct dependency **may_help, struct refusal *refusal)
+{
+    const struct issuance *issuance = task->issuance;
+    struct requester *requester = task->requester;
+    CLEANUP(token_request_free) struct token_request request = { 0 };
+    bool well_formed = requester->hooks->read(requester, &request, refusal);
+    task->showed_token = request.caller_token.length > 0;
+    if (!well_formed)
+        return false;
+    const struct service *service = metadata_service(issuance->metadata);
+    struct strings audiences = service ? service_audiences(service) : (struct strings){ 0 };
     struct decision_input input = { .defaults = &issuance->defaults,
                                     .usual_audiences = &audiences,
                                     .policy = issuance->trust ? issuance->trust->policy : NULL,
-                                    .caller = task->showed_token ? &caller : NULL,
                                     .request = &request,
-                                    .now = clock_unix_seconds(),
-                                    .jti = task->jti.data };
-    bool granted = decide(&input, &task->decision, refusal);
-    return within_rate(task, refusal) && granted;
+                                    .now = clock_unix_seconds() };
+    OWNED_JWT jwt = { 0 };
+    if (!requester->gate)
+        return decide_for(task, input, &jwt, may_help, refusal);
+
+    input.gate = trust_policy_find_gate(input.policy, requester->gate);
+    if (!input.gate) /* a reload took it while we waited */
+        return refuse(refusal, REFUSAL_UNKNOWN_GATE, NO_SUCH_GATE);
+    refusal->reason = REFUSAL_INVALID_TOKEN;
+    if (!jwt_parse(text_string(&request.caller_token), &jwt, &refusal->error))
+        return false;
+    return same_string(jwt.issuer, issuance->defaults.issuer)
+               ? admit_own_token(task, &input, &jwt, may_help, refusal)
+               : decide_for(task, input, &jwt, may_help, refusal);
+}
+
+static void pass_on(struct task *task)
+{
+    task->requester->hooks->format(task->requester,
+                                   &(struct minted){ .status = MINT_OK, .claims = &task->decision.claims },
+                                   &task->answer);
+    finish(task, NULL);
 }
 
 /* Waiting */
@@ -311,7 +388,7 @@ static void on_turn(void *arg)
         task->log_waiter = (struct log_waiter){ .wake = on_log_caught_up, .arg = task };
         log_queue_add(&(struct text){ 0 }, &task->log_waiter);
     } else if (authorize(task, &may_help, &refusal)) {
-        sign(task);
+        (task->passes_on ? pass_on : sign)(task);
     } else if (!wait_for(task, may_help)) {
         end_refused(task, &refusal);
     }

@@ -10,12 +10,19 @@
 
 enum { MAX_QUEUE_MS = 3000 }; /* a request that has waited so long for the CPU is shed */
 
+#define NO_SUCH_GATE "the trust file has no gate of this name; check the gateway's configuration"
+
 /* One way of asking, and what came of it. */
 struct issuance_route {
     const char *name; /* in the audit line and the metrics */
     uint64_t issued;
     uint64_t refused[REFUSAL_COUNT];
     struct histogram durations;
+    bool is_public; /* strangers reach it in numbers, so only so many refusals get a line */
+    struct log_ration {
+        int64_t full_at_ms;
+        uint64_t suppressed;
+    } rations[REFUSAL_COUNT];
     STAILQ_ENTRY(issuance_route) link;
 };
 
@@ -48,7 +55,8 @@ struct requester_hooks {
     bool (*may_wait)(struct requester *requester, enum wait wait);
     void (*granted)(struct requester *requester, size_t cost);
     int (*status_of)(struct requester *requester, enum refusal_reason reason); /* for the audit line */
-    /* Words the answer, which is kept back until the audit line has been written. */
+    /* Words the answer, which is kept back until the audit line has been written. At a gate, a token of ours
+     * is passed on as it is: nothing is issued then, and `minted->token` is NULL. */
     void (*format)(struct requester *requester, const struct minted *minted, struct text *answer);
     /* Called once and last, with one of the two. */
     void (*finish)(struct requester *requester, const struct text *answer, const struct refusal *refusal);
@@ -62,6 +70,7 @@ struct requester {
     const char *certificate;
     const char *certificate_id;
     const char *file;
+    const char *gate; /* its name */
 };
 
 /* `route` is borrowed. */

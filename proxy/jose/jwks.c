@@ -193,6 +193,16 @@ size_t jwks_size(const struct jwks *set)
     return set->packed ? set->count * sizeof *set->keys + set->packed->size : 0;
 }
 
+bool jwks_equal(const struct jwks *a, const struct jwks *b)
+{
+    if (a->count != b->count || jwks_size(a) != jwks_size(b))
+        return false;
+    for (size_t i = 0; i < a->count; i++)
+        if (a->keys[i].kind != b->keys[i].kind || a->keys[i].algorithm != b->keys[i].algorithm)
+            return false;
+    return !a->packed || memcmp(a->packed->bytes, b->packed->bytes, a->packed->size) == 0;
+}
+
 enum { MAX_NUMBER_SIZE = 1025 };
 
 static bool read_kind(json_object *entry, enum key_kind *kind)

@@ -47,6 +47,7 @@ MUST_CHECK bool jwks_unpack(const struct jwks *set, struct jwk *jwk);
 size_t jwks_unpacked_count(const struct jwks *set);
 void jwks_repack(struct jwks *set);       /* drops every EVP_PKEY */
 size_t jwks_size(const struct jwks *set); /* in bytes, without those */
+bool jwks_equal(const struct jwks *a, const struct jwks *b);
 
 struct short_kid {
     char text[128 + 1];

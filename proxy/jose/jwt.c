@@ -115,15 +115,20 @@ const char *claim_name_error(const char *name)
     return NULL;
 }
 
-bool jwt_check_claims(struct jwt *jwt, const struct jwt_profile *profile, int64_t now, struct error *error)
+bool jwt_check_audience(const struct jwt *jwt, const struct jwt_profile *profile, struct error *error)
 {
     const char *aud = profile->audience_claim ? profile->audience_claim : "aud";
+    return is_meant_for(claim_named(jwt->claims, aud), &profile->audiences) ||
+           fail(error, "the token's audience (\"%.80s\") is not one that this service accepts", aud);
+}
+
+bool jwt_check_validity(struct jwt *jwt, const struct jwt_profile *profile, int64_t now, struct error *error)
+{
     const char *sub = profile->subject_claim ? profile->subject_claim : "sub";
-    if (!is_meant_for(claim_named(jwt->claims, aud), &profile->audiences))
-        return fail(error, "the token's audience (\"%.80s\") is not one that this service accepts", aud);
     if (!json_seconds(json_member(jwt->claims, "exp"), &jwt->expires_at))
         return fail(error, "the token needs an expiry, as a number in \"exp\"");
-    if (now - JWT_LEEWAY_S >= jwt->expires_at) /* section 4.1.4: the second that it names is too late */
+    /* Section 4.1.4: the second that it names is too late. */
+    if (now - (profile->expires_sharply ? 0 : JWT_LEEWAY_S) >= jwt->expires_at)
         return fail(error, "the token has expired; get a new one");
     int64_t not_before = 0;
     if (json_has(jwt->claims, "nbf") && !json_seconds(json_member(jwt->claims, "nbf"), &not_before))
@@ -136,4 +141,9 @@ bool jwt_check_claims(struct jwt *jwt, const struct jwt_profile *profile, int64_
     jwt->subject = json_string(claim_named(jwt->claims, sub));
     return (jwt->subject && *jwt->subject) ||
            fail(error, "the token needs a subject, as a string in \"%.80s\"", sub);
+}
+
+bool jwt_check_claims(struct jwt *jwt, const struct jwt_profile *profile, int64_t now, struct error *error)
+{
+    return jwt_check_audience(jwt, profile, error) && jwt_check_validity(jwt, profile, now, error);
 }

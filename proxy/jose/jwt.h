@@ -36,10 +36,17 @@ struct jwt_profile {
     struct strings audiences;
     char *audience_claim;
     char *subject_claim;
+    bool expires_sharply; /* no leeway past `exp` */
 };
 
 MUST_CHECK bool jwt_check_claims(struct jwt *jwt, const struct jwt_profile *profile, int64_t now,
                                  struct error *error);
+
+/* Its two halves, for one who answers them differently. */
+MUST_CHECK bool jwt_check_audience(const struct jwt *jwt, const struct jwt_profile *profile,
+                                   struct error *error);
+MUST_CHECK bool jwt_check_validity(struct jwt *jwt, const struct jwt_profile *profile, int64_t now,
+                                   struct error *error);
 
 /* A name that starts with '/' is a JSON pointer. The first tells a null from an absent claim. */
 bool claim_find(json_object *claims, const char *name, json_object **value);

@@ -17,6 +17,7 @@ struct loop {
     void (*on_change)(void *arg); /* some dependency may have changed state; may be NULL */
     void *arg;
     struct event *review; /* made active by the same, for one more who wants to know; may be NULL */
+    uint64_t epoch; /* raised by a change to anything that tokens are judged by: policy, keys, audiences */
     bool retry_statuses[HTTP_STATUS_LIMIT]; /* those that the operator calls transient */
     TAILQ_HEAD(, dependency) dependencies;
 };

@@ -30,6 +30,8 @@ static bool accept_document(struct metadata *metadata, json_object *document, co
             service.guessed ? "took the first of several services; set SERVICE_METADATA_SELECT"
                             : "service selected",
             LOG_STRING("service_id", service.id), LOG_STRING("service_name", service.name));
+    if (!strings_same_set(&metadata->service.audience_ids, &service.audience_ids))
+        metadata->dependency->loop->epoch++;
     service_free(&metadata->service);
     metadata->service = service;
     return true;
@@ -142,4 +144,9 @@ const struct service *metadata_service(const struct metadata *metadata)
     if (!metadata)
         return &none;
     return metadata->service.id ? &metadata->service : NULL;
+}
+
+struct dependency *metadata_dependency(const struct metadata *metadata)
+{
+    return metadata->dependency;
 }

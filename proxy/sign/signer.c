@@ -1,5 +1,7 @@
 #include "sign/signer.h"
 
+#include "base/clock.h"
+
 void signer_free(struct signer *signer)
 {
     if (!signer)
@@ -48,10 +50,17 @@ void signer_publish(struct signer *signer, struct jwks *keys)
         signer->dependency->generation++;
         loop_announce_change(signer->dependency->loop);
     }
+    if (signer->dependency && (dropped || keys->count != signer->keys.count))
+        signer->dependency->loop->epoch++;
     jwks_replace(&signer->keys, keys);
     text_truncate(&signer->keys_json, 0);
     jwks_write(&signer->keys, &signer->keys_json);
     text_add(&signer->keys_json, "\n");
+}
+
+bool signer_keys_are_current(const struct signer *signer)
+{
+    return signer->keys.count > 0 && clock_monotonic_ms() < signer->dependency->machine.valid_until;
 }
 
 void mint_succeed(const struct mint *mint, const char *token)

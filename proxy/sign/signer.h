@@ -66,6 +66,9 @@ struct signer {
 
 void signer_free(struct signer *signer);
 
+/* Whether a token may be judged by `keys`. That holds while a signer is down, unless it says how long. */
+bool signer_keys_are_current(const struct signer *signer);
+
 /* The rest is for the signers themselves. */
 
 /* Each kind's options include these. */

@@ -73,6 +73,7 @@ static bool take_keys(struct issuer *issuer, struct jwks *keys, struct error *er
         return fail(error, "the issuers' key sets and CA files together are over the limit of %zu MiB",
                     after.limit >> 20);
     *issuer->quota = after;
+    issuer->dependency->loop->epoch += !jwks_equal(&issuer->keys, keys);
     jwks_replace(&issuer->keys, keys);
     return true;
 }

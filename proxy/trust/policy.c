@@ -1,5 +1,7 @@
 #include "trust/policy.h"
 
+#include <stdlib.h>
+
 void grant_free(struct grant *grant)
 {
     strings_free(&grant->scopes.items);
@@ -22,6 +24,18 @@ struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *polic
         if (same_string(policy->issuers[i].source.url, url))
             return &policy->issuers[i];
     return NULL;
+}
+
+int gate_order(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+const struct gate *trust_policy_find_gate(const struct trust_policy *policy, const char *name)
+{
+    return policy && policy->gate_count > 0
+               ? bsearch(&name, policy->gates, policy->gate_count, sizeof *policy->gates, gate_order)
+               : NULL;
 }
 
 struct issuer_source issuer_source_copy(const struct issuer_source *source)

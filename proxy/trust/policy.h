@@ -75,14 +75,24 @@ struct condition {
     bool accepts_false;
 };
 
-/* Or a deny entry, which has no grant. */
+/* Or a deny entry or a revocation, which have no grant. */
 struct rule {
     const struct trusted_issuer *issuer; /* NULL in a deny entry that is for all */
     struct condition *conditions;
     size_t condition_count;
     char *name;
     struct grant grant;
+    int64_t issued_before; /* a revocation spares the tokens from then on */
 };
+
+/* What a token needs to reach a service. */
+struct gate {
+    char *name;
+    struct strings scopes;
+    struct strings audiences; /* empty for the service's */
+};
+
+#define GATE_PATH "/auth"
 
 struct trust_policy {
     struct trusted_issuer *issuers;
@@ -91,6 +101,10 @@ struct trust_policy {
     size_t rule_count;
     struct rule *denials;
     size_t denial_count;
+    struct rule *revocations;
+    size_t revocation_count;
+    struct gate *gates; /* sorted by name */
+    size_t gate_count;
     struct strings literal_subjects; /* sorted: those that rules give, and so no caller may bring */
     const struct rule_index *index;  /* see rules_prepare() */
     struct strings claim_names;      /* each once, so that a token's claim is looked up once for all rules */
@@ -100,7 +114,9 @@ struct trust_policy {
 void trust_policy_free(struct trust_policy *policy);
 
 struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *policy, const char *url);
-void grant_free(struct grant *grant); /* for one that is not in a policy */
+const struct gate *trust_policy_find_gate(const struct trust_policy *policy, const char *name);
+int gate_order(const void *a, const void *b); /* of any two structs that start with a name */
+void grant_free(struct grant *grant);         /* for one that is not in a policy */
 
 struct issuer_source issuer_source_copy(const struct issuer_source *source);
 bool issuer_source_equal(const struct issuer_source *a, const struct issuer_source *b);

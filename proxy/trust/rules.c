@@ -125,9 +125,12 @@ static size_t count_words(json_object *value)
 static const struct claim *look_up(const struct matcher *matcher, size_t number)
 {
     struct claim *claim = &matcher->known[number];
+    const char *name = matcher->policy->claim_names.items[number];
+    if (!claim->looked_up && matcher->subject && same_string(name + (*name == '/'), "sub"))
+        *claim = (struct claim){ true, true, NULL, matcher->subject, strlen(matcher->subject), 1 };
     if (!claim->looked_up) {
         json_object *value;
-        bool present = claim_find(matcher->json, matcher->policy->claim_names.items[number], &value);
+        bool present = claim_find(matcher->json, name, &value);
         *claim = claim_of(present ? value : NULL);
         claim->present = present;
         claim->parts = count_words(claim->value);
@@ -329,4 +332,41 @@ const struct rule *matcher_next_rule(struct matcher *matcher)
         }
     }
     return NULL;
+}
+
+static const struct rule *first_revocation(const struct trust_policy *policy, json_object *claims,
+                                           const char *subject, size_t *steps)
+{
+    OWNED_MATCHER matcher = { .policy = policy,
+                              .json = claims,
+                              .subject = subject,
+                              .known = memory_new(policy->claim_names.count, sizeof *matcher.known) };
+    int64_t issued_at = 0;
+    bool dated = json_seconds(json_member(claims, "iat"), &issued_at);
+    const struct rule *found = NULL;
+    for (size_t i = 0; !found && i < policy->revocation_count; i++) {
+        const struct rule *entry = &policy->revocations[i];
+        if ((!dated || issued_at < entry->issued_before) &&
+            (all_hold(denies_scalar, entry, &matcher) || matcher.steps > DECISION_MAX_STEPS))
+            found = entry;
+    }
+    *steps += matcher.steps;
+    return found;
+}
+
+const struct rule *rules_find_revocation(const struct trust_policy *policy, json_object *claims,
+                                         size_t *steps)
+{
+    if (!policy || policy->revocation_count == 0)
+        return NULL;
+    /* The real caller behind a "subject": as its issuer names it, and as the audit log does. */
+    json_object *act = json_member(claims, "act");
+    const char *actor = json_string_member(act, "sub");
+    const struct trusted_issuer *issuer = trust_policy_find_issuer(policy, json_string_member(act, "iss"));
+    OWNED_STRING prefixed =
+        actor && issuer && issuer->subject_prefix ? string_join(issuer->subject_prefix, actor) : NULL;
+    const struct rule *found = first_revocation(policy, claims, NULL, steps);
+    if (!found && actor)
+        found = first_revocation(policy, claims, actor, steps);
+    return found || !prefixed ? found : first_revocation(policy, claims, prefixed, steps);
 }

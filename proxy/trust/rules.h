@@ -1,4 +1,4 @@
-/* Matching a verified token's claims against the deny entries and the rules. */
+/* Matching a verified token's claims against the deny entries, the rules and the revocations. */
 #pragma once
 
 #include "trust/policy.h"
@@ -15,6 +15,7 @@ struct matcher {
     const struct trust_policy *policy;
     const struct trusted_issuer *issuer;
     json_object *json;
+    const char *subject; /* stands for the claim "sub", unless NULL */
     struct claim *known; /* by their number in the policy */
     bool *candidates;
     size_t next;
@@ -33,6 +34,11 @@ const struct rule *matcher_denial(struct matcher *matcher);
 
 /* The next of the issuer's rules whose conditions all hold, or NULL. */
 const struct rule *matcher_next_rule(struct matcher *matcher);
+
+/* The first revocation that the claims of a token of ours match, or NULL. It fails closed as a deny entry
+ * does. Its work is added to `steps`. */
+const struct rule *rules_find_revocation(const struct trust_policy *policy, json_object *claims,
+                                         size_t *steps);
 
 bool rules_give_subject(const struct trust_policy *policy, const char *subject); /* as a literal */
 

@@ -82,6 +82,7 @@ bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error 
     list_roles(policy, &trust->roles);
     trust->options.may_end_process = false;
     trust->policy = policy;
+    trust->loop->epoch++;
     retire(old, policy); /* last: the requests that this wakes are judged by the new policy */
     return true;
 }
@@ -124,6 +125,7 @@ void trust_cut_off_others(struct trust *trust, const struct strings *urls)
         if (entry->cut_off || strings_contain(urls, entry->source.url))
             continue;
         entry->cut_off = true;
+        trust->loop->epoch++;
         LOG(LOG_LEVEL_WARN, "issuer cut off, since the trust file no longer lists it",
             LOG_STRING("issuer", entry->source.url));
     }

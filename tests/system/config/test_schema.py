@@ -36,6 +36,9 @@ FILE = {
         "subject": {"template": "${sub}"}, "add_claims": {"a": [None, 1.5], "b": {"template": "${id}"}},
         "continue": True, "trim_scopes": False, "outlive_caller": True, "description": "R",
     }],
+    "revoked": [{"name": "leak", "claims": {"jti": "x"}, "issued_before": "2026-01-02T03:04:05Z",
+                 "description": "V"}],
+    "gates": [{"name": "api-1", "scopes": ["read"], "audiences": ["api"], "description": "G"}],
     "tests": [{
         "name": "t", "claims": {"iss": URL, "sub": "me", "id": 7}, "description": "T",
         "request": {"scopes": ["read"], "audiences": ["api"], "description": "Q"},
@@ -46,7 +49,8 @@ FILE = {
 
 # Each definition with fixed keys, and a place in FILE that has it. The parser lists no keys for the others.
 PLACES = {"issuer": "issuers.0", "denial": "deny.0", "rule": "rules.0", "test": "tests.0",
-          "request": "tests.0.request", "expectation": "tests.0.expect"}
+          "request": "tests.0.request", "expectation": "tests.0.expect", "revocation": "revoked.0",
+          "gate": "gates.0"}
 UNLISTED = {"pattern", "template"}
 
 
@@ -107,6 +111,8 @@ def test_the_keys_agree(parse, name):
     changed("rules.0.scopes", ["read", "${literal}", "![]~#"]),
     changed("tests.0", {"claims": {"iss": URL}, "expect": "Refused"}),
     changed("tests.0.expect", {}),
+    changed("tests.0.request", {"gate": "api-1"}),
+    changed("revoked.0.issued_before", "2026-01-02T03:04:05.5+01:00"),
 ])
 def test_good_files_pass_both(parse, document):
     result = parse(document)
@@ -127,6 +133,8 @@ def test_good_files_pass_both(parse, document):
     ("rules.0.subject.template", "plain"), ("rules.0.add_claims", {}), ("rules.0.add_claims.exp", 1),
     ("rules.0.add_claims.b.template", "${open"), ("tests.0.claims.iss", ABSENT), ("tests.0.expect", ABSENT),
     ("tests.0.expect", "granted"), ("tests.0.request.scopes", "read"), ("tests.0.expect.claims", []),
+    ("tests.0.request.gate", "api-1"), ("revoked.0", {}), ("revoked.0.issued_before", "yesterday"),
+    ("gates.0.name", "API"), ("gates.0.scopes", []), ("gates.0.scopes", ABSENT), ("gates.0.scopes.0", "a b"),
 ], ids=lambda each: "absent" if each is ABSENT else str(each))
 def test_bad_files_fail_both(parse, place, value):
     document = changed(place, value)

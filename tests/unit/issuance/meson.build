@@ -1,1 +1,5 @@
-unit_tests += {'decision': files('test_decision.c'), 'rate_limit': files('test_rate_limit.c')}
+unit_tests += {
+  'admissions': files('test_admissions.c'),
+  'decision': files('test_decision.c'),
+  'rate_limit': files('test_rate_limit.c'),
+}
