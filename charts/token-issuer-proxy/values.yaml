@@ -85,7 +85,11 @@ callers:
   rules: []
   # Callers who get nothing, as in the trust file. An entry that names no issuer applies to all.
   deny: []
-  # Decisions that must hold, or a pod does not start. While this cluster is the only issuer, claims may leave out iss.
+  # What a token needs to reach each service, as in the trust file. A gateway asks at /auth/NAME. Not with the plugin.
+  gates: []
+  # Tokens of ours that gates refuse, and that are no longer issued, as in the trust file. Not with the plugin.
+  revoked: []
+  # Decisions that must hold, or pods reject the file. While this cluster is the only issuer, claims may leave out iss.
   tests: []
   # A note for readers of the trust file.
   description: ""
@@ -178,7 +182,7 @@ podDisruptionBudget:
 networkPolicy:
   # Admit only the peers below and the pod of `helm test`. Outgoing traffic is left alone.
   enabled: false
-  # NetworkPolicy peers that may ask for tokens and keys (port 8080).
+  # NetworkPolicy peers that may ask for tokens and keys (port 8080). Include a gateway that asks a gate.
   from: []
   # Peers that may read /metrics and /statusz (port 8081), and the keys there with tls.clientCASecretName.
   monitoringFrom: []

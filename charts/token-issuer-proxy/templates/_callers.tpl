@@ -1,6 +1,11 @@
+{{/* Gates need no issuer and no rule: they then admit only our own tokens. */}}
+{{- define "token-issuer-proxy.hasTrust" -}}
+{{- if or .Values.callers.rules .Values.callers.gates }}true{{ end }}
+{{- end }}
+
 {{/* The trust file, or nothing. */}}
 {{- define "token-issuer-proxy.trust" -}}
-{{- $issuers := .Values.callers.issuers }}
+{{- $issuers := .Values.callers.issuers | default list }}
 {{- $ruleDefaults := dict }}
 {{- $clusterIssuer := "" }}
 {{- with .Values.callers.kubernetes }}
@@ -20,10 +25,10 @@
 {{- end }}
 {{- $file := dict "issuers" $issuers "rules" $rules }}
 {{- /* A deny entry gets no default issuer: without one it applies to all. */}}
-{{- range $key, $value := dict "description" .Values.callers.description "deny" .Values.callers.deny "tests" $tests }}
+{{- range $key, $value := dict "description" .Values.callers.description "deny" .Values.callers.deny "gates" .Values.callers.gates "revoked" .Values.callers.revoked "tests" $tests }}
   {{- if $value }}{{ $_ := set $file $key $value }}{{ end }}
 {{- end }}
-{{- if $rules }}{{ toPrettyJson $file }}{{ end }}
+{{- if include "token-issuer-proxy.hasTrust" . }}{{ toPrettyJson $file }}{{ end }}
 {{- end }}
 
 {{- define "token-issuer-proxy.apiServer" -}}
@@ -44,7 +49,11 @@ subject_prefix: {{ quote . }}
 {{- define "token-issuer-proxy.checkCallers" -}}
 {{- with .Values }}
 {{- $hasIssuer := or .callers.kubernetes.enabled .callers.issuers }}
-{{- if not (or $hasIssuer .callers.rules .callers.allowAnonymous .tls.clientCASecretName) }}
+{{- $hasTrust := include "token-issuer-proxy.hasTrust" $ }}
+{{- if and .signer.plugin.signPath (or .callers.gates .callers.revoked) }}
+  {{- fail "With the plugin signer only Vault knows the keys and the claims: clear callers.gates and callers.revoked, or use signer.key or signer.transit." }}
+{{- end }}
+{{- if not (or $hasIssuer $hasTrust .callers.allowAnonymous .tls.clientCASecretName) }}
   {{- fail "Nobody could get a token: set callers.kubernetes.enabled=true and callers.rules, or callers.allowAnonymous=true to admit all who can reach the Service." }}
 {{- end }}
 {{- if and $hasIssuer (not .callers.rules) }}
@@ -68,18 +77,24 @@ subject_prefix: {{ quote . }}
     {{- fail "A rule must say what it grants: set its scopes, and no role." }}
   {{- end }}
 {{- end }}
-{{- if and (or .callers.deny .callers.tests .callers.description) (not .callers.rules) }}
-  {{- fail "callers.deny, callers.tests and callers.description are parts of the trust file: clear them, or set callers.rules." }}
+{{- if and (or .callers.deny .callers.tests) (not .callers.rules) }}
+  {{- fail "callers.deny and callers.tests are about callers that rules admit: clear them, or set callers.rules." }}
+{{- end }}
+{{- if and (or .callers.revoked .callers.description) (not $hasTrust) }}
+  {{- fail "callers.revoked and callers.description are parts of the trust file: clear them, or set callers.rules or callers.gates." }}
+{{- end }}
+{{- if and .callers.gates .tls.clientCASecretName (not (or .callers.rules .callers.allowAnonymous)) }}
+  {{- fail "Beside gates a client certificate alone gets no token: set callers.rules, or callers.allowAnonymous=true and token.scopes to give one to every holder, the gateway included." }}
 {{- end }}
 {{- range .callers.tests }}
   {{- if and $.Values.callers.issuers (not .claims.iss) }}
     {{- fail "A test has no issuer: set iss in its claims. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out." }}
   {{- end }}
 {{- end }}
-{{- if and .httpRoute.enabled (not (or .callers.rules .callers.allowAnonymous)) }}
+{{- if and .httpRoute.enabled (not (or $hasTrust .callers.allowAnonymous)) }}
   {{- fail "The gateway's client certificate would get a token for anyone who reaches it: set callers.rules, or callers.allowAnonymous=true." }}
 {{- end }}
-{{- if and .callers.rules .callers.allowAnonymous (not (or .token.scopes .signer.plugin.role)) }}
+{{- if and $hasTrust .callers.allowAnonymous (not (or .token.scopes .signer.plugin.role)) }}
   {{- fail "Any caller could drop its token for the anonymous grant: spell that out in token.scopes or signer.plugin.role." }}
 {{- end }}
 {{- if and .tls.clientCASecretName (not .tls.secretName) }}

@@ -3,10 +3,10 @@
 LISTEN_ADDR: ":8080"
 SHUTDOWN_DELAY: {{ .Values.shutdownDelaySeconds }}s
 {{- /* "false" would also refuse callers whose one credential is a client certificate. */}}
-{{- if or .Values.callers.allowAnonymous .Values.callers.rules (not .Values.tls.clientCASecretName) }}
+{{- if or .Values.callers.allowAnonymous (include "token-issuer-proxy.hasTrust" .) (not .Values.tls.clientCASecretName) }}
 ALLOW_ANONYMOUS: {{ quote .Values.callers.allowAnonymous }}
 {{- end }}
-{{- if .Values.callers.rules }}
+{{- if include "token-issuer-proxy.hasTrust" . }}
 TRUST_FILE: /run/token-issuer-trust/trust.json
 {{- end }}
 {{- if .Values.tls.secretName }}
@@ -23,7 +23,7 @@ TOKEN_ISSUER: {{ include "token-issuer-proxy.url" . }}
 
 {{/* The volumes beyond those of _container.tpl. */}}
 {{- define "token-issuer-proxy.volumes" -}}
-{{- if .Values.callers.rules }}
+{{- if include "token-issuer-proxy.hasTrust" . }}
 - name: token-issuer-trust
   configMap: {name: {{ include "token-issuer-proxy.fullname" . }}}
 {{- end }}

@@ -20,7 +20,7 @@
   {{- if not .tests.serviceAccountName }}{{ $_ := set $defaults "callers.kubernetes.audience" "token-issuer" }}{{ end }}
   {{- include "token-issuer.unused" (list $ "without callers.kubernetes.enabled=true" $defaults) }}
 {{- end }}
-{{- if and .callers.rules (not .callers.allowAnonymous) }}
+{{- if and (include "token-issuer-proxy.hasTrust" $) (not .callers.allowAnonymous) }}
   {{- include "token-issuer.unused" (list $ "on callers that a rule admits, and callers.allowAnonymous is off" (dict "token.subject" "" "token.scopes" list "signer.plugin.role" "")) }}
 {{- end }}
 {{- if not .serviceMonitor.enabled }}

@@ -9,10 +9,7 @@
 {{- /* Only its owner and group may read the agent's token file. */}}
 {{- $_ := set $annotations "vault.hashicorp.com/agent-run-as-same-user" "true" }}
 {{- end }}
-{{- with include "token-issuer-proxy.trust" . }}
-{{- /* Running pods would only log a configuration error in a new file. A rollout makes `helm upgrade --wait` fail. */}}
-{{- $_ := set $annotations "checksum/trust" (sha256sum .) }}
-{{- end }}
+{{- /* No checksum of the trust file: pods reload it, and a revocation must not wait for a rollout. */}}
 apiVersion: apps/v1
 kind: Deployment
 {{- include "token-issuer-proxy.warnings" . | include "token-issuer.asComments" }}

@@ -3,6 +3,13 @@
 {{- $name := include "token-issuer-proxy.fullname" $ }}
 {{- $ours := include "token-issuer-proxy.namespace" $ }}
 {{- $namespace := .gateway.namespace | default $ours }}
+{{- range $path := .paths }}
+{{- range $.Values.callers.gates }}
+  {{- if regexMatch (printf "^/auth(/?$|/%s(/|$))" .name) $path }}
+    {{- fail (printf "A gateway asks a gate through the Service, and clients need no route to it: remove %s from httpRoute.paths." $path) }}
+  {{- end }}
+{{- end }}
+{{- end }}
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
 metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "namespace" $namespace) | nindent 2 }}

@@ -3,6 +3,8 @@
 {{- /* The operator names a ServiceMonitor's job after the Service. */}}
 {{- $job := include "token-issuer-proxy.probeService" . }}
 {{- $ours := printf "job=%q, namespace=%q" $job $namespace }}
+{{- /* Bad tokens at a gate are ordinary. Gates have a ratio of their own, so that their traffic hides nothing. */}}
+{{- $ourFault := "not_ready|issuer_unresolved|issuer_awaited|overloaded|rate_limited|too_large" }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "labels" .Values.prometheusRule.labels) | nindent 2 }}
@@ -31,9 +33,14 @@ spec:
             summary: {{`"{{ $labels.pod }} cannot refresh the keys of {{ $labels.name }}."`}}
         - alert: TokenIssuerRefusals
           expr: |-
-            sum by (namespace, job, reason) (rate(token_issuer_refusals_total{ {{- $ours }}, reason!~"signer_.*"}[5m]))
+            sum by (namespace, job, reason) (rate(token_issuer_refusals_total{ {{- $ours }}, route!="/auth", reason!~"signer_.*"}[5m]))
               / ignoring (reason) group_left
-            sum by (namespace, job) (rate(token_issuer_request_duration_seconds_count{ {{- $ours -}} }[5m]))
+            sum by (namespace, job) (rate(token_issuer_request_duration_seconds_count{ {{- $ours }}, route!="/auth"}[5m]))
+              > 0.1
+            or
+            sum by (namespace, job, reason) (rate(token_issuer_refusals_total{ {{- $ours }}, route="/auth", reason=~{{ quote $ourFault }}}[5m]))
+              / ignoring (reason) group_left
+            sum by (namespace, job) (rate(token_issuer_request_duration_seconds_count{ {{- $ours }}, route="/auth"}[5m]))
               > 0.1
           for: 15m
           labels: {severity: warning}

@@ -179,7 +179,7 @@ def test_trust_file_joins_the_cluster_and_other_issuers():
     assert trust["issuers"][0]["subject_prefix"] == "k8s:"
     assert trust["rules"][1]["claims"] == {"admin": True}
     assert settings_of(manifests)["ALLOW_ANONYMOUS"] == "false"
-    assert pod_of(render(*assignments, "callers.rules[0].ttl=1m")) != pod_of(manifests)
+    assert pod_of(render(*assignments, "callers.rules[0].ttl=1m")) == pod_of(manifests)
 
 
 def test_vault_values_and_limits_become_settings():

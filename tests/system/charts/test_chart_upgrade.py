@@ -17,6 +17,11 @@ def correct(manifests):
     if any(entry["name"] == "TLS_CERT_FILE" for entry in proxy["env"]):
         service["ports"][0].update(name="https", appProtocol="https")
 
+    # So that a change to the trust file restarts nothing.
+    pod = manifests["Deployment"]["spec"]["template"]["metadata"]
+    if "ConfigMap" in manifests:
+        assert list(pod.pop("annotations")) == ["checksum/trust"]
+
     # So that a second `kubectl apply` has nothing to change.
     rules = manifests["NetworkPolicy"]["spec"]["ingress"] if "NetworkPolicy" in manifests else []
     for owner in service, proxy, *rules:
