@@ -117,6 +117,6 @@ void serve_jwks(const struct call *call)
                                                   .deadline = clock_monotonic_ms() + KEY_READ_WAIT_MS };
     /* When a version is retired, another replica may sign with the next before our timer has read it. */
     bool may_be_behind = call->api->issuance->signer->type->keys_may_lag;
-    if (!may_be_behind || !request_may_wait_unauthenticated(call->request) || !await_key_read(pending))
+    if (!may_be_behind || !request_park_unauthenticated(call->request) || !await_key_read(pending))
         reply_with_keys(pending);
 }

@@ -19,13 +19,15 @@ struct gate_call {
     struct token_call base;
     char *gate;
     struct admission_key key;
-    uint64_t epoch; /* of the loop, when it was asked */
+    uint64_t epoch; /* of the loop, when it was asked or last judged */
 
     /* The admission, once there is one. */
     struct text token;
     struct text subject;
     struct text scopes;
     int64_t until_unix_ms;
+    int64_t expires_at;
+    bool just_issued;
 
     /* A page's many requests bring one token at once. They wait for the first, and so cost one issuance. */
     LIST_HEAD(, gate_call) followers;
@@ -143,6 +145,12 @@ static void gate_call_free(struct gate_call *call)
 
 static bool read_request(struct token_call *call, struct token_request *request, struct refusal *refusal)
 {
+    struct gate_call *self = (struct gate_call *)call;
+    if (self->token.length > 0) { /* see end() */
+        text_add(&request->caller_token, self->token.data);
+        return true;
+    }
+    self->epoch = call->call.api->issuance->loop->epoch;
     return read_bearer_token(call->call.request, &request->caller_token, refusal) &&
            (request->caller_token.length > 0 || refuse(refusal, REFUSAL_NO_TOKEN, NO_TOKEN_SHOWN));
 }
@@ -162,7 +170,11 @@ static void note_admission(struct token_call *base, const struct minted *minted,
     (void)body;
     struct gate_call *call = (struct gate_call *)base;
     const struct claims *claims = minted->claims;
+    call->just_issued = minted->token != NULL;
+    if (call->token.length > 0)
+        return;
     text_add(&call->token, minted->token ? minted->token : "");
+    call->expires_at = claims->expires_at;
     write_header_safe(claims->subject, &call->subject);
     strings_join(claims->scopes, " ", &call->scopes);
     call->until_unix_ms =
@@ -173,6 +185,12 @@ static void end(struct token_call *base, const struct refusal *refusal)
 {
     struct gate_call *call = (struct gate_call *)base;
     struct gates *gates = current_gates(base->call.api);
+    if (!refusal && call->just_issued &&
+        (call->epoch != gates->epoch || clock_unix_seconds() >= call->expires_at)) {
+        /* Signing took time, and the new token may be revoked or expired already: judge it as if shown. */
+        issuance_start(base->call.api->issuance, &base->requester);
+        return;
+    }
     struct admission admission = { text_string(&call->token), text_string(&call->subject),
                                    text_string(&call->scopes) };
     if (!refusal && call->epoch == gates->epoch)
@@ -206,7 +224,7 @@ static void ask(const struct call *call, const char *gate, const struct admissio
     struct gate_call *leader = has_token ? LIST_FIRST(&gates->asking) : NULL;
     while (leader && (leader->epoch != self->epoch || memcmp(&leader->key, key, sizeof *key) != 0))
         leader = LIST_NEXT(leader, link);
-    if (leader && request_may_wait_unauthenticated(call->request)) {
+    if (leader && request_park_unauthenticated(call->request)) {
         LIST_INSERT_HEAD(&leader->followers, self, link);
         return;
     }

@@ -103,9 +103,9 @@ static bool admit_anonymous(struct requester *requester, struct refusal *refusal
 
 static bool may_wait(struct requester *requester, enum wait wait)
 {
-    const struct request *request = call_of(requester)->call.request;
-    return wait == WAIT_FOR_DEPENDENCY ? request_may_wait_unauthenticated(request)
-           : wait == WAIT_FOR_SIGNER   ? request_may_wait_with_grant(request)
+    struct request *request = call_of(requester)->call.request;
+    return wait == WAIT_FOR_DEPENDENCY ? request_park_unauthenticated(request)
+           : wait == WAIT_FOR_SIGNER   ? request_park_with_grant(request)
                                        : request_may_wait(request);
 }
 

@@ -113,7 +113,9 @@ static bool reload_trust(void *arg, struct error *error)
         error_set(error, "TRUST_FILE: %s", report.overruled.items[i]);
         LOG(LOG_LEVEL_WARN, "doubtful setting", LOG_STRING("warning", error->text));
     }
-    loop_announce_change(&app->loop); /* an awaited issuer may be gone */
+    if (app->issuance.trust->policy->revocation_count > 0 && app->issuance.signer)
+        app->issuance.signer->dependency->generation++; /* a token file may hold a revoked token */
+    loop_announce_change(&app->loop);                   /* an awaited issuer may be gone */
     return true;
 }
 

@@ -271,6 +271,11 @@ static void read_revocation(const struct trust_reader *reader, const struct entr
         entry->issued_before++; /* `iat` is in whole seconds, so that second is in doubt */
     if (reader_value(reader, "claims") || !reader_value(reader, "issued_before"))
         read_conditions(reader, context->policy, entry, context->seen);
+    const char *named = member_named(reader_value(reader, "claims"), "iss");
+    const char *issuer = named ? reader_decode(reader, named) : NULL;
+    const char *own = context->options->own_issuer;
+    if (issuer && own && !same_string(issuer, own) && trust_policy_find_issuer(context->policy, issuer))
+        reader_error(reader, "claims.iss", "no token of ours has this; the caller's issuer is in \"idp\"");
 }
 
 struct section {

@@ -291,6 +291,10 @@ void trust_run_tests(const struct trust_reader *top, const struct trust_file_opt
         read_caller(&reader, policy, &test);
         read_request(&reader, policy, options->roles, &test);
         read_expectation(&reader, options->roles, &test);
+        if (test.gate && test.caller.issuer &&
+            same_string(test.caller.issuer->source.url, options->own_issuer))
+            reader_error(&reader, "request.gate",
+                         "a gate judges no token of ours by the rules; test a caller's");
         if (report->errors.count == 0)
             run(&reader, &test, policy, options->roles, report);
         if (report->errors.count == 0 && report->steps > MAX_TEST_STEPS)

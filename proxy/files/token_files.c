@@ -204,6 +204,7 @@ static void proceed(struct token_file *file)
         error_set(&error, "waiting for %s: %s", obstacle->name, dependency_cause(obstacle));
         end_attempt(file, OUTCOME_TRANSIENT, &error);
     } else if (file->state == FILE_ISSUING) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no attempt follows token_files_stop() */
         file->generation = file->source->generation;
         issuance_start(file->files->issuance, &file->requester);
     }

@@ -161,7 +161,6 @@ static void count(const struct connection *connection, int step)
     if (connection->state == ARRIVING)
         listener->arriving += (unsigned)step;
     if (connection->state & (HELD | ORPHANED)) {
-        listener->held += (unsigned)step;
         listener->connections->held_cost += (size_t)step * cost_of(connection);
         listener->connections->held_upkeep += (size_t)step * connection->upkeep;
     }

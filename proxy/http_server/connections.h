@@ -19,7 +19,6 @@ struct listener {
     unsigned max_connections;
     unsigned open;
     unsigned arriving;
-    unsigned held; /* whose request is being worked on */
     uint64_t dropped[DROP_REASON_COUNT];
     struct connections *connections;
     LIST_ENTRY(listener) link;

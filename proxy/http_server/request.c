@@ -83,16 +83,23 @@ bool request_may_wait(const struct request *request)
     return connection_may_wait(request->connection);
 }
 
-bool request_may_wait_unauthenticated(const struct request *request)
+static bool park(struct request *request, unsigned most)
 {
-    return request->held <= request->max_connections - request->max_connections / 2 &&
-           request_may_wait(request);
+    if (*request->parked_count - request->parked >= most || !request_may_wait(request))
+        return false;
+    *request->parked_count += !request->parked;
+    request->parked = true;
+    return true;
 }
 
-bool request_may_wait_with_grant(const struct request *request)
+bool request_park_unauthenticated(struct request *request)
 {
-    return request->held <= request->max_connections - request->max_connections / 4 &&
-           request_may_wait(request);
+    return park(request, request->max_connections - request->max_connections / 2);
+}
+
+bool request_park_with_grant(struct request *request)
+{
+    return park(request, request->max_connections - request->max_connections / 4);
 }
 
 void request_replace_input(struct request *request, size_t cost)
@@ -145,6 +152,7 @@ static struct evbuffer *begin_reply(struct request *request, const char *content
 
 static void end_reply(struct request *request, int status, size_t cost)
 {
+    *request->parked_count -= request->parked;
     connection_reply(request->connection, request->http, status, status == 429 ? "Too Many Requests" : NULL,
                      cost);
     memory_free(request);

@@ -15,7 +15,8 @@ struct request {
     struct evhttp_request *http;
     struct connection *connection;
     const bool *end_keep_alive; /* the server's, read when replying */
-    unsigned held;              /* by the server when this one came, itself included */
+    unsigned *parked_count; /* the server's: its requests that have waited for a dependency, and are open */
+    bool parked;
     unsigned max_connections;
     bool serves_any_method;
 };
@@ -45,11 +46,12 @@ void request_client_identity(const struct request *request, struct client_identi
 /* Whether there is memory for it to wait. That is enough for a wait for the CPU or the log. */
 bool request_may_wait(const struct request *request);
 
-/* For a wait on a dependency. A connection whose request is held cannot be evicted. So unauthenticated
- * callers may hold half of a listener, callers with a grant a quarter more, and the rest stays free for
- * probes. */
-bool request_may_wait_unauthenticated(const struct request *request);
-bool request_may_wait_with_grant(const struct request *request);
+/* For a wait on a dependency; after true it counts as waiting until its reply. A connection whose request is
+ * held cannot be evicted. So unauthenticated callers may take half of a listener, callers with a grant a
+ * quarter more, and the rest stays free for probes. Those who only wait for the CPU do not count, or a flood
+ * of forged tokens would keep every good caller from the signer. */
+bool request_park_unauthenticated(struct request *request);
+bool request_park_with_grant(struct request *request);
 
 /* Its headers and body are no longer needed, and may not be read again. In their place the caller keeps
  * `cost` bytes for it. */

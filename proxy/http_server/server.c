@@ -13,6 +13,7 @@ struct server {
     struct listener listener;
     struct tls_server *tls;
     bool end_keep_alive;
+    unsigned parked;
 };
 
 static struct bufferevent *on_accept(struct event_base *base, void *arg)
@@ -35,7 +36,7 @@ static void on_request(struct evhttp_request *http, void *arg)
     *request = (struct request){ .http = http,
                                  .connection = connection,
                                  .end_keep_alive = &server->end_keep_alive,
-                                 .held = server->listener.held,
+                                 .parked_count = &server->parked,
                                  .max_connections = server->options.max_connections };
     const char *framing_error = request_framing_error(request);
     if (framing_error) {

@@ -200,7 +200,7 @@ bool jwks_equal(const struct jwks *a, const struct jwks *b)
     for (size_t i = 0; i < a->count; i++)
         if (a->keys[i].kind != b->keys[i].kind || a->keys[i].algorithm != b->keys[i].algorithm)
             return false;
-    return !a->packed || memcmp(a->packed->bytes, b->packed->bytes, a->packed->size) == 0;
+    return !a->packed || !b->packed || memcmp(a->packed->bytes, b->packed->bytes, a->packed->size) == 0;
 }
 
 enum { MAX_NUMBER_SIZE = 1025 };

@@ -109,6 +109,6 @@ bool service_select(json_object *document, const struct service_choice *choice, 
 struct strings service_audiences(const struct service *service)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): a list has no const form */
-    return service->audience_ids.count > 0 ? service->audience_ids
-                                           : (struct strings){ (char **)(uintptr_t)&service->id, 1 };
+    struct strings id_alone = { (char **)(uintptr_t)&service->id, 1 };
+    return service->audience_ids.count > 0 ? service->audience_ids : id_alone;
 }

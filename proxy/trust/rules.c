@@ -34,13 +34,14 @@ struct claim {
     json_object *value;
     const char *string; /* NULL unless it is one */
     size_t length;
-    size_t parts; /* its elements and their words */
+    size_t parts;      /* its elements and their words */
+    bool lacks_prefix; /* any text may have stood before the string */
 };
 
 static struct claim claim_of(json_object *value)
 {
     const char *string = json_string(value);
-    return (struct claim){ true, true, value, string, string ? strlen(string) : 0, 0 };
+    return (struct claim){ true, true, value, string, string ? strlen(string) : 0, 0, false };
 }
 
 static bool has_matching_word(const struct pattern *pattern, const char *words)
@@ -53,8 +54,17 @@ static bool has_matching_word(const struct pattern *pattern, const char *words)
     return false;
 }
 
+static bool may_match_after_prefix(const struct pattern *pattern, const struct claim *claim)
+{
+    size_t length = strlen(pattern->text);
+    return strchr(pattern->text, '*') ||
+           (length >= claim->length && same_string(pattern->text + length - claim->length, claim->string));
+}
+
 static bool pattern_accepts(const struct pattern *pattern, const struct claim *claim)
 {
+    if (claim->lacks_prefix)
+        return may_match_after_prefix(pattern, claim);
     switch (pattern->kind) {
     case PATTERN_STRING:
         return claim->string && pattern_matches(pattern, claim->string, claim->length);
@@ -127,7 +137,9 @@ static const struct claim *look_up(const struct matcher *matcher, size_t number)
     struct claim *claim = &matcher->known[number];
     const char *name = matcher->policy->claim_names.items[number];
     if (!claim->looked_up && matcher->subject && same_string(name + (*name == '/'), "sub"))
-        *claim = (struct claim){ true, true, NULL, matcher->subject, strlen(matcher->subject), 1 };
+        *claim = (struct claim){
+            true, true, NULL, matcher->subject, strlen(matcher->subject), 1, matcher->subject_lacks_prefix
+        };
     if (!claim->looked_up) {
         json_object *value;
         bool present = claim_find(matcher->json, name, &value);
@@ -335,11 +347,12 @@ const struct rule *matcher_next_rule(struct matcher *matcher)
 }
 
 static const struct rule *first_revocation(const struct trust_policy *policy, json_object *claims,
-                                           const char *subject, size_t *steps)
+                                           const char *subject, bool lacks_prefix, size_t *steps)
 {
     OWNED_MATCHER matcher = { .policy = policy,
                               .json = claims,
                               .subject = subject,
+                              .subject_lacks_prefix = lacks_prefix,
                               .known = memory_new(policy->claim_names.count, sizeof *matcher.known) };
     int64_t issued_at = 0;
     bool dated = json_seconds(json_member(claims, "iat"), &issued_at);
@@ -365,8 +378,8 @@ const struct rule *rules_find_revocation(const struct trust_policy *policy, json
     const struct trusted_issuer *issuer = trust_policy_find_issuer(policy, json_string_member(act, "iss"));
     OWNED_STRING prefixed =
         actor && issuer && issuer->subject_prefix ? string_join(issuer->subject_prefix, actor) : NULL;
-    const struct rule *found = first_revocation(policy, claims, NULL, steps);
-    if (!found && actor)
-        found = first_revocation(policy, claims, actor, steps);
-    return found || !prefixed ? found : first_revocation(policy, claims, prefixed, steps);
+    const struct rule *found = first_revocation(policy, claims, NULL, false, steps);
+    if (!found && actor) /* an issuer that was removed took its prefix with it */
+        found = first_revocation(policy, claims, actor, !issuer, steps);
+    return found || !prefixed ? found : first_revocation(policy, claims, prefixed, false, steps);
 }

@@ -16,6 +16,7 @@ struct matcher {
     const struct trusted_issuer *issuer;
     json_object *json;
     const char *subject; /* stands for the claim "sub", unless NULL */
+    bool subject_lacks_prefix;
     struct claim *known; /* by their number in the policy */
     bool *candidates;
     size_t next;

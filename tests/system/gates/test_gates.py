@@ -138,14 +138,15 @@ def test_what_was_remembered_goes_with_the_issuers_key(gated, idp, tmp_path):
     gate.proxy.wait_until(lambda: ask(gate.proxy, token).status == 401, "the old key to go")
 
 
-def test_a_late_issuer_is_503_and_holds_back_no_token_of_ours(key_proxy, tmp_path, idp, late_idp):
+@pytest.mark.parametrize("resolve, status", [("on-demand", 503), ("background", 401)])
+def test_a_late_issuer_holds_back_no_token_of_ours(key_proxy, tmp_path, idp, late_idp, resolve, status):
     gate = Gated(key_proxy, tmp_path / "trust.json", idp,
                  issuers=[idp.entry(subject_prefix="a:"),
-                          late_idp.entry(resolve="background", subject_prefix="b:")],
+                          late_idp.entry(resolve=resolve, subject_prefix="b:")],
                  rules=[idp.rule(), late_idp.rule()])
     proxy = gate.proxy.ready()
     reply = ask(proxy, late_idp.token())
-    assert reply.status == 503 and int(reply.headers["Retry-After"]) > 0
+    assert reply.refusal == (status, "issuer_unresolved") and int(reply.headers["Retry-After"]) > 0
     assert late_idp.url not in reply.text
     assert ask(proxy, own_token(gate)).status == 200
     late_idp.up()

@@ -2,11 +2,14 @@
 
 import json
 import subprocess
+import threading
+import time
 from datetime import datetime, timezone
 
 import pytest
 
-from harness.gates import GATES, ask, passed_token
+from harness.client import encode_request
+from harness.gates import GATES, Gated, ask, passed_token
 from harness.proxy import BINARY, ISSUER
 from harness.support import replace_file
 from harness.trust import bearer
@@ -36,6 +39,51 @@ def test_a_caller_is_taken_back_under_any_of_its_names(gated, idp, named):
     gate.change(revoked=[{"claims": {"sub": named}}])
     assert [ask(gate.proxy, token).status for token in (ours, callers)] == [401, 401]
     assert bearer(gate.proxy, callers).status == 403
+
+
+def test_a_caller_is_taken_back_though_its_issuer_is_removed(gated, idp):
+    gate = gated(issuers=[idp.entry(subject_prefix="corp:")], rules=[idp.rule(subject="robot")])
+    ours = passed_token(ask(gate.proxy, idp.token()))
+    gate.change(issuers=[], rules=[], revoked=[{"claims": {"sub": "corp:bob"}}])
+    assert ask(gate.proxy, ours).status == 200
+    for named in ("corp:alice", "corp:*"):
+        gate.change(revoked=[{"claims": {"sub": named}}])
+        assert ask(gate.proxy, ours).status == 401
+
+
+@pytest.mark.parametrize("event, status", [("revocation", 401), ("expiry", 401), ("reload", 200)])
+def test_a_token_that_was_slow_to_sign_is_judged_again(transit_proxy, transit, relay, tmp_path, idp, own,
+                                                       event, status):
+    gate = Gated(lambda **settings: transit_proxy(transit, VAULT_ADDR=relay.url, **settings),
+                 tmp_path / "trust.json", idp)
+    proxy, released = gate.proxy.ready(), threading.Event()
+    relay.once("/sign/", lambda call: released.wait() and relay.forward(call))
+    expiry = int(time.time()) + (3 if event == "expiry" else 600)
+    shown = {"Authorization": f"Bearer {idp.token(exp=expiry)}"}
+    waiting = [own(proxy.connect()).send(encode_request("GET", "/auth/reports", None, shown)) for _ in "12"]
+    proxy.wait_until(lambda: relay.calls_to("/sign/"), "the call to Vault")
+    if event == "expiry":
+        proxy.wait_until(lambda: time.time() > expiry, "the expiry")
+    else:
+        gate.change(revoked=[{"claims": {"sub": "alice" if event == "revocation" else "bob"}}])
+    released.set()
+    replies = [connection.receive() for connection in waiting]
+    assert [reply.status for reply in replies] == [status, status]
+    if status == 200:
+        assert {(proxy.verify(passed_token(each))["sub"], each.headers["X-Auth-Scopes"])
+                for each in replies} == {("alice", "read")}
+
+
+def test_a_token_file_is_renewed_when_its_token_is_revoked(gated, tmp_path):
+    path = tmp_path / "token"
+    gate = gated({"TOKEN_FILE": path, "TOKEN_SCOPES": "read"})
+    gate.change(revoked=[{"claims": {"jti": gate.proxy.verify(path.read_text())["jti"]}}])
+    gate.proxy.wait_until(lambda: ask(gate.proxy, path.read_text()).status == 200, "a new token")
+
+
+def test_a_revocation_that_names_the_callers_issuer_as_iss_is_an_error(key_proxy, tmp_path, idp):
+    gate = Gated(key_proxy, tmp_path / "trust.json", idp, revoked=[{"claims": {"iss": idp.issuer}}])
+    assert "revoked[0].claims.iss" in gate.proxy.exits(2).stderr
 
 
 def test_issued_before_spares_later_tokens(gated, idp):

@@ -16,7 +16,7 @@ from harness.crypto import new_key, pem
 from harness.limits import Crowd, client_hello, cpu_seconds, metric
 from harness.proxy import KEYS_ROUTE, MINT
 from harness.support import PATIENCE, replace_file
-from harness.trust import Realms
+from harness.trust import Realms, resolved
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("release_build")]
 
@@ -103,6 +103,19 @@ def test_flood_of_forged_tokens(key_proxy, flood, own, tmp_path, refresh):
     request = encode_request("POST", KEYS_ROUTE, headers={"Authorization": f"Bearer {forged}"})
     assert statuses(flood(proxy, 300, request, all_answered)).keys() <= {401, 503}
     assert proxy.mint(headers=realms.bearer()).token
+
+
+def test_forged_tokens_keep_no_good_caller_from_the_signer(transit_proxy, transit, idp, trust_file, own):
+    idp.add_key("ES384")
+    proxy = resolved(transit_proxy(transit, TRUST_FILE=trust_file.write([idp.entry()], [idp.rule()])), idp)
+    forged, good = (encode_request("POST", KEYS_ROUTE, headers={"Authorization": f"Bearer {token}"})
+                    for token in (idp.token(key=new_key("ES384")), idp.token()))
+    crowd = own(Crowd(proxy, 950)).send(b"")
+    proxy.send_signal(signal.SIGSTOP)
+    for number, sock in enumerate(crowd.sockets):
+        sock.send(good if number % 95 == 94 else forged)
+    proxy.send_signal(signal.SIGCONT)
+    assert statuses(crowd) == {401: 940, 200: 10}
 
 
 def test_flood_of_requests_for_large_metrics(key_proxy, flood, own, tmp_path):

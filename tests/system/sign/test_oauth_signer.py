@@ -269,7 +269,8 @@ def test_the_audit_line_names_what_the_parameters_ask_for(sidecar, server):
 
 def test_a_parameter_of_any_name_may_be_a_secret(sidecar, server):
     server.behaviour = answer(400, {"error": "invalid_request", "error_description": "bad key k-1234567890"})
-    assert "bad key [hidden]" in sidecar(OAUTH_PARAMS="api_key=k-1234567890").wait_retries("signer")[0]["error"]
+    proxy = sidecar(OAUTH_PARAMS="api_key=k-1234567890")
+    assert "bad key [hidden]" in proxy.wait_retries("signer")[0]["error"]
 
 
 @pytest.mark.parametrize("error", ["invalid_request", "invalid_grant", "invalid_client", "access_denied"])
