@@ -8,30 +8,19 @@ import statistics
 import subprocess
 import time
 import urllib.parse
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from rig import Call, Rig, Run, Server, free_port
-
-MINT = Call("/v1/admin/keys")
-Round = Callable[[], dict[str, float]]
+from gate_cases import gate, gate_million, gate_unseen
+from rig import MINT, Call, Rig, Round, Run, Server, free_port
 
 
 def figures_of(server: Server, run: Run) -> dict[str, float]:
     return {"tokens a second": run.rate, "CPU per token, us": run.cpu_us, "latency p50, ms": run.p50_ms,
             "latency p99, ms": run.p99_ms, "anonymous memory, MiB": server.mebibytes("RssAnon"),
             "resident memory, MiB": server.mebibytes("VmRSS")}
-
-
-def key_proxy(rig: Rig, **settings: object) -> Server:
-    key = rig.folder / "key.pem"
-    if not key.exists():
-        subprocess.run(["openssl", "genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256",
-                        "-out", key], check=True)
-    return rig.proxy(SIGNING_KEY_FILE=key, **settings)
 
 
 def plugin(rig: Rig) -> Round:
@@ -65,7 +54,7 @@ def plugin(rig: Rig) -> Round:
 
 def key(rig: Rig) -> Round:
     """The key signer with ES256, beside `openssl speed ecdsap256`."""
-    ours = key_proxy(rig).wait(MINT)
+    ours = rig.key_proxy().wait(MINT)
 
     def measure() -> dict[str, float]:
         us = rig.load(ours, MINT)
@@ -131,7 +120,7 @@ def exchange(rig: Rig) -> Round:
         deny = [{"claims": {"sub": f"system:serviceaccount:sandbox-{team}:*"}} for team in range(denied)]
         trust = {"issuers": [{"url": issuer, "audiences": ["token-issuer"], "jwks_url": keys.url}],
                  "deny": deny, "rules": rules}
-        return key_proxy(rig, TRUST_FILE=rig.file(f"trust-{count}.json", json.dumps(trust))).wait(call)
+        return rig.key_proxy(TRUST_FILE=rig.file(f"trust-{count}.json", json.dumps(trust))).wait(call)
     many, one = with_rules(1000, 100), with_rules(1, 0)
 
     def measure() -> dict[str, float]:
@@ -143,11 +132,11 @@ def exchange(rig: Rig) -> Round:
 
 def probes(rig: Rig) -> Round:
     """The key signer: from exec to the first token, and /livez while 32 callers saturate it."""
-    saturated = key_proxy(rig).wait(MINT)
+    saturated = rig.key_proxy().wait(MINT)
 
     def measure() -> dict[str, float]:
         started = time.monotonic()
-        key_proxy(rig).wait(MINT)
+        rig.key_proxy().wait(MINT)
         first_token = time.monotonic() - started
         with ThreadPoolExecutor() as pool:
             load = pool.submit(rig.load, saturated, MINT)
@@ -159,7 +148,7 @@ def probes(rig: Rig) -> Round:
 
 def million(rig: Rig) -> Round:
     """The key signer's memory over a million tokens."""
-    ours = key_proxy(rig).wait(MINT)
+    ours = rig.key_proxy().wait(MINT)
     figures = {}
     tokens = 0
     for mark in (100_000, 500_000, 1_000_000):
@@ -169,8 +158,11 @@ def million(rig: Rig) -> Round:
     return lambda: figures
 
 
+CASES = (plugin, key, transit, exchange, probes, million, gate, gate_unseen, gate_million)
+
+
 def main() -> None:
-    cases = {case.__name__: case for case in (plugin, key, transit, exchange, probes, million)}
+    cases = {case.__name__.replace("_", "-"): case for case in CASES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--seconds", type=int, default=1)
@@ -183,7 +175,7 @@ def main() -> None:
             rounds = [measure() for _ in range(arguments.rounds)]
         for figure in rounds[0]:
             values = [each[figure] for each in rounds]
-            print(f"  {figure:48}{statistics.median(values):10.2f}   "
+            print(f"  {figure:60}{statistics.median(values):10.2f}   "
                   f"({min(values):.2f} to {max(values):.2f})", flush=True)
 
 

@@ -1,14 +1,17 @@
 """Servers on loopback, load from wrk, and what the kernel says that it cost."""
 
 import contextlib
+import itertools
 import json
 import os
+import re
 import socket
 import subprocess
 import tempfile
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +29,24 @@ function done(summary, latency)
                       summary.duration, latency:percentile(50), latency:percentile(99)))
 end
 """
+
+# Added to that for a Pool.
+WRK_POOL_SCRIPT = """
+local requests, at = {{}}, {start}
+function init()
+  for token in io.lines([[{file}]]) do
+    wrk.headers["Authorization"] = "Bearer " .. token
+    requests[#requests + 1] = wrk.format()
+  end
+end
+function request()
+  at = at % #requests + 1
+  return requests[at]
+end
+"""
+
+KEY_OPTIONS = {"ES256": ["EC", "-pkeyopt", "ec_paramgen_curve:P-256"],
+               "RS256": ["RSA", "-pkeyopt", "rsa_keygen_bits:2048"]}
 
 NGINX_CONFIG = """
 daemon off; master_process off; pid {folder}/{port}.pid; error_log stderr warn;
@@ -48,6 +69,18 @@ class Call:
     method: str = "POST"
 
 
+MINT = Call("/v1/admin/keys")
+Round = Callable[[], dict[str, float]]
+
+
+@dataclass
+class Pool:
+    """Bearer tokens, one a line, which are shown in turn. Each run goes on where the last one stopped."""
+    file: Path
+    size: int
+    shown: int = 0
+
+
 @dataclass
 class Run:
     requests: int
@@ -62,6 +95,18 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
+def receive_body(caller: socket.socket) -> bytes:
+    reply = b""
+    while more := caller.recv(65536):
+        reply += more
+        head, ended, body = reply.partition(b"\r\n\r\n")
+        if ended and not head.startswith(b"HTTP/1.1 2"):
+            break
+        if ended and len(body) == int(re.search(rb"\nContent-Length: (\d+)", head)[1]):
+            return body
+    raise SystemExit(f"a request failed: {reply!r}")
+
+
 class Server:
     def __init__(self, process: subprocess.Popen, port: int, log: Path) -> None:
         self.process, self.port, self.log = process, port, log
@@ -72,6 +117,21 @@ class Server:
                                          {"Content-Type": call.content_type, **headers}, method=call.method)
         with OPENER.open(request, timeout=10) as reply:
             return reply.read()
+
+    def send_each(self, call: Call, tokens: list[str | None]) -> list[bytes]:
+        """The bodies of one bodiless call for each bearer token. Unlike wrk, it sends each exactly once."""
+        start = f"{call.method} {call.path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 0\r\n"
+        bodies = []
+        with contextlib.ExitStack() as stack:
+            sockets = [stack.enter_context(socket.create_connection(("127.0.0.1", self.port), 10))
+                       for _ in range(32)]
+            for at in range(0, len(tokens), len(sockets)):
+                turn = list(zip(sockets, tokens[at:at + len(sockets)]))
+                for caller, token in turn:
+                    shown = f"Authorization: Bearer {token}\r\n" if token else ""
+                    caller.sendall(f"{start}{shown}\r\n".encode())
+                bodies += [receive_body(caller) for caller, _ in turn]
+        return bodies
 
     def wait(self, call: Call) -> "Server":
         deadline = time.monotonic() + 60
@@ -97,6 +157,7 @@ class Rig(contextlib.ExitStack):
     def __init__(self, seconds: int) -> None:
         super().__init__()
         self.seconds = seconds
+        self._numbers = itertools.count()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
 
     def file(self, name: str, text: str) -> Path:
@@ -111,23 +172,34 @@ class Rig(contextlib.ExitStack):
         self.callback(process.terminate)
         return Server(process, port, log)
 
-    def proxy(self, **settings: object) -> Server:
+    def pool(self, tokens: list[str]) -> Pool:
+        return Pool(self.file(f"pool-{next(self._numbers)}", "\n".join(tokens)), len(tokens))
+
+    def proxy(self, port: int = 0, **settings: object) -> Server:
         """With the audit log on and written to a file."""
-        port = free_port()
+        port = port or free_port()
         metadata = self.file("service.json", '{"service_id":"api","audience_service_ids":["api"]}')
         settings = {"LISTEN_ADDR": f"127.0.0.1:{port}", "RATE_LIMIT": 0, "SERVICE_METADATA_FILE": metadata,
                     "TOKEN_ISSUER": "https://issuer.example", **settings}
         return self.start(port, [BINARY], {name: str(value) for name, value in settings.items()})
+
+    def key_proxy(self, algorithm: str = "ES256", key_name: str = "key", **settings: object) -> Server:
+        key = self.folder / f"{key_name}-{algorithm}.pem"
+        if not key.exists():
+            subprocess.run(["openssl", "genpkey", "-algorithm", *KEY_OPTIONS[algorithm], "-out", key],
+                           check=True, capture_output=True)
+        return self.proxy(SIGNING_KEY_FILE=key, **settings)
 
     def nginx(self, locations: str, upstream: str = "") -> Server:
         port = free_port()
         config = NGINX_CONFIG.format(folder=self.folder, port=port, locations=locations, upstream=upstream)
         return self.start(port, ["nginx", "-e", "stderr", "-c", self.file(f"{port}.conf", config)])
 
-    def load(self, server: Server, call: Call, callers: int = 32) -> Run:
+    def load(self, server: Server, call: Call, callers: int = 32, pool: Pool | None = None) -> Run:
+        tokens = WRK_POOL_SCRIPT.format(file=pool.file, start=pool.shown % pool.size) if pool else ""
         script = self.file(f"{call.method}.lua", WRK_SCRIPT.format(
             method=call.method, body=f"[==[{call.body}]==]" if call.body else "nil",
-            content_type=call.content_type))
+            content_type=call.content_type) + tokens)
         os.truncate(server.log, 0)
         before = server.cpu_seconds()
         output = subprocess.check_output(
@@ -136,4 +208,6 @@ class Rig(contextlib.ExitStack):
         requests, failures, microseconds, p50, p99 = json.loads(output.splitlines()[-1])
         if failures or not requests:
             raise SystemExit(f"{failures} of {requests} requests to {call.path} failed")
+        if pool:
+            pool.shown += requests + callers + 1  # with those in flight, and one that wrk only inspects
         return Run(requests, requests / microseconds * 1e6, cpu / requests * 1e6, p50 / 1e3, p99 / 1e3)
