@@ -28,6 +28,21 @@ struct dependency_policy policy_for_signer(struct backoff backoff, int64_t grace
     };
 }
 
+struct dependency_policy policy_for_key_store(struct backoff backoff, int64_t read_interval_ms)
+{
+    /* A failure never slows the reads down, and callers cause one a second at most. */
+    backoff.max_ms = backoff.max_ms < read_interval_ms ? backoff.max_ms : read_interval_ms;
+    backoff.initial_ms = backoff.initial_ms < backoff.max_ms ? backoff.initial_ms : backoff.max_ms;
+    return (struct dependency_policy){
+        .backoff = backoff,
+        .refresh_ms = read_interval_ms,
+        .grace_ms = DEPENDENCY_NEVER,
+        .permanent_is_fatal = true,
+        .force_interval_ms = SECOND,
+        .refetch_interval_ms = SECOND,
+    };
+}
+
 struct dependency_policy policy_for_lease(struct backoff backoff)
 {
     return (struct dependency_policy){

@@ -32,6 +32,9 @@ static const struct {
     { "test", command_test,
       " FILE...\n"
       "            Check a trust file and run its tests, with no settings and no network." },
+    { "rotate", command_rotate,
+      " --revoke\n"
+      "            Replace every key in KEY_STORE at once, after a leak. No token in use stays valid." },
     { "probe", command_probe,
       " [--wait] [--timeout DURATION] [PATH or URL]\n"
       "            Ask a running proxy for /readyz, on PROBE_ADDR or else LISTEN_ADDR.\n"

@@ -40,21 +40,28 @@ static void write_dependencies(const struct issuance *issuance, struct text *out
     }
 }
 
-static void write_expiries(const struct loop *loop, struct text *out)
+static bool holds_a_token(const struct issuance *issuance, const struct dependency *dependency)
 {
+    return dependency->machine.valid_ms > 0 &&
+           !(issuance->signer->type->keys_expire && dependency == issuance->signer->dependency);
+}
+
+static void write_expiries(const struct issuance *issuance, struct text *out)
+{
+    const struct loop *loop = issuance->loop;
     const struct dependency *each;
     int64_t to_unix_ms = clock_unix_ms() - clock_monotonic_ms();
     struct metric metric = metric_begin(out, "dependency_expiry_timestamp_seconds", "gauge",
                                         "When a token file, or a token that the signer keeps, expires.");
     TAILQ_FOREACH(each, &loop->dependencies, link)
-        if (each->machine.valid_ms > 0)
+        if (holds_a_token(issuance, each))
             metric_sample(&metric, LABELS(DEPENDENCY_LABELS(each)),
                           (uint64_t)(each->machine.valid_until + to_unix_ms + 500) / 1000);
 
     metric = metric_begin(out, "dependency_lifetime_seconds", "gauge",
                           "How long that had to live when it was last renewed.");
     TAILQ_FOREACH(each, &loop->dependencies, link)
-        if (each->machine.valid_ms > 0)
+        if (holds_a_token(issuance, each))
             metric_sample(&metric, LABELS(DEPENDENCY_LABELS(each)),
                           (uint64_t)(each->machine.valid_ms + 500) / 1000);
 }
@@ -135,7 +142,9 @@ void serve_metrics(const struct call *call)
     metric_sample(&metric, NULL, log_queue_dropped());
 
     write_dependencies(issuance, &body);
-    write_expiries(issuance->loop, &body);
+    write_expiries(issuance, &body);
+    if (issuance->signer->type->write_metrics)
+        issuance->signer->type->write_metrics(issuance->signer, &body);
     write_requests(call->api, &body);
     write_tokens(issuance, &body);
     gates_write_metrics(call->api, &body);

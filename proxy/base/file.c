@@ -1,10 +1,10 @@
 #include "base/file.h"
 
 #include <errno.h>
-#include <event2/util.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 enum { CHUNK_SIZE = 4096 };
@@ -136,11 +136,16 @@ static int replace_in(int directory, const char *name, const struct text *conten
     if (!contents && is_directory(directory, name))
         return EISDIR;
     unsigned long long random = 0;
-    evutil_secure_rng_get_bytes(&random, sizeof random);
+    if (getrandom(&random, sizeof random, 0) < 0)
+        return errno;
     OWNED_STRING draft = string_format(".draft-%016llx", random);
     int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (fd < 0)
         return errno;
+    struct stat old;
+    if (flags & REPLACE_KEEPING_OWNER && fstatat(directory, name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+        geteuid() == 0)
+        (void)!fchown(fd, old.st_uid, old.st_gid);
     bool ok = !contents || (write_all(fd, contents) && fchmod(fd, mode) == 0 &&
                             (!(flags & REPLACE_DURABLY) || fsync(fd) == 0) &&
                             put_in_place(directory, draft, name, flags) && fstat(fd, written) == 0);

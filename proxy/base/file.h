@@ -20,8 +20,9 @@ MUST_CHECK bool file_read_token(const char *path, struct text *out, struct error
 MUST_CHECK bool file_take_token(const char *path, struct text *out, struct error *error);
 
 enum replace_flag {
-    REPLACE_DURABLY = 1 << 0,   /* wait for the disk */
-    REPLACE_DIRECTORY = 1 << 1, /* one that is in the way is removed if it is empty, and else renamed */
+    REPLACE_DURABLY = 1 << 0,       /* wait for the disk */
+    REPLACE_DIRECTORY = 1 << 1,     /* one that is in the way is removed if it is empty, and else renamed */
+    REPLACE_KEEPING_OWNER = 1 << 2, /* when root replaces another user's file */
 };
 
 /* Puts a new file in the place of whatever is at `path`, so that a reader sees the old one or all of the new.

@@ -12,6 +12,13 @@ struct backoff app_backoff(const struct settings *settings)
     return (struct backoff){ SETTING_NUMBER(settings, RETRY_INITIAL), SETTING_NUMBER(settings, RETRY_MAX) };
 }
 
+struct cluster_options app_cluster(const struct settings *settings)
+{
+    return (struct cluster_options){ SETTING_TEXT(settings, KUBERNETES_SERVICE_HOST),
+                                     SETTING_TEXT(settings, KUBERNETES_SERVICE_PORT),
+                                     SETTING_TEXT(settings, KUBERNETES_CREDENTIALS_DIR) };
+}
+
 /* Each once. `list` may be NULL. */
 static void add_names(struct strings *out, const char *list)
 {
@@ -72,8 +79,11 @@ static struct trust_policy *read_trust_file(struct app *app, struct trust_report
         strings_add(&report->errors, error.text);
         return NULL;
     }
+    struct cluster_options cluster = app_cluster(app->settings);
     struct trust_file_options options = { .roles = settings_signer(app->settings)->takes_role,
-                                          .own_issuer = SETTING_TEXT(app->settings, TOKEN_ISSUER) };
+                                          .own_issuer = SETTING_TEXT(app->settings, TOKEN_ISSUER),
+                                          .longest_ttl_s = SETTING_NUMBER(app->settings, KEY_ROTATION) / 1000,
+                                          .cluster = &cluster };
     struct trust_policy *policy = trust_file_parse(&text, &options, report);
     if (policy)
         return policy;
@@ -196,8 +206,8 @@ static bool check_path(const struct app *app, const struct token_file_list *list
     const struct settings *settings = app->settings;
     const char *path = list->items[index].path;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        bool is_path =
-            setting_table[id].parse == parse_path || setting_table[id].parse == parse_readable_file;
+        bool is_path = setting_table[id].parse == parse_path ||
+                       setting_table[id].parse == parse_readable_file || id == SETTING_KEY_STORE;
         if (is_path && id != SETTING_TOKEN_FILE && file_would_replace(path, settings->values[id].text))
             return fail(error, "%s is also %s, which would be overwritten; choose another path", path,
                         setting_table[id].name);

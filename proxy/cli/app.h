@@ -4,6 +4,7 @@
 #include "config/settings.h"
 #include "files/token_files.h"
 #include "http_client/wait_for.h"
+#include "kube/cluster.h"
 #include "net/form.h"
 
 /* It starts zeroed, and must not move. Each part that cannot be built adds an error and stays NULL. */
@@ -15,6 +16,7 @@ struct app {
     struct wait_for *services;
     struct token_files *files;
     struct token_file_options *printed; /* set by the token command, instead of the files */
+    bool revokes_keys;                  /* set by the rotate command */
     struct form oauth_params;
     struct strings fixed_scopes; /* by those */
     struct strings fixed_audiences;
@@ -47,3 +49,4 @@ struct tls_paths app_listener_tls(const struct settings *settings);
 /* For app_add_all(). */
 void app_add_signer(struct app *app);
 struct backoff app_backoff(const struct settings *settings);
+struct cluster_options app_cluster(const struct settings *settings);

@@ -4,8 +4,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/app.h"
+#include "config/setting_parsers.h"
 #include "config/validate.h"
 #include "sign/key_signer.h"
+#include "sign/managed_signer.h"
 #include "sign/oauth_signer.h"
 #include "sign/plugin_signer.h"
 #include "sign/transit_signer.h"
@@ -47,6 +49,28 @@ static struct signer *new_key_signer(struct app *app, const struct signer_option
                                      struct error *error)
 {
     return key_signer_new(&app->loop, SETTING_TEXT(app->settings, SIGNING_KEY_FILE), common, error);
+}
+
+static struct signer *new_managed_signer(struct app *app, const struct signer_options *common,
+                                         struct error *error)
+{
+    const struct settings *settings = app->settings;
+    OWNED_JWKS in_use = { 0 };
+    if (SETTING_GIVEN(settings, KEY_IMPORT_FILE) && !app->revokes_keys &&
+        !key_file_read(SETTING_TEXT(settings, KEY_IMPORT_FILE), &in_use, error))
+        return NULL;
+    const char *secret = key_store_secret(SETTING_TEXT(settings, KEY_STORE));
+    struct cluster_options cluster = app_cluster(settings);
+    struct managed_options options = {
+        .store = secret ? secret_store_new(&app->loop, &cluster, secret, error)
+                        : file_store_new(&app->loop, SETTING_TEXT(settings, KEY_STORE)),
+        .period_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000,
+        .makes_rsa = SETTING_NUMBER(settings, KEY_ALGORITHM) == KEYS_RS256,
+        .in_use = &in_use,
+        .revokes = app->revokes_keys,
+        .common = *common,
+    };
+    return options.store ? managed_signer_new(&app->loop, &options) : NULL;
 }
 
 static struct signer *new_transit_signer(struct app *app, const struct signer_options *common,
@@ -136,6 +160,8 @@ static const struct builder {
 } builders[] = {
     { &key_signer_type, new_key_signer, SETTING_SIGNING_KEY_FILE, SETTING_SIGNING_KEY_FILE,
       "SIGNING_KEY_FILE" },
+    { &managed_signer_type, new_managed_signer, SETTING_KEY_STORE, SETTING_KEY_IMPORT_FILE,
+      "KEY_STORE or KEY_IMPORT_FILE" },
     { &transit_signer_type, new_transit_signer, SETTING_VAULT_ADDR, SETTING_VAULT_SKIP_VERIFY, VAULT_FILES },
     { &plugin_signer_type, new_plugin_signer, SETTING_VAULT_ADDR, SETTING_VAULT_SKIP_VERIFY, VAULT_FILES },
     { &oauth_signer_type, new_oauth_signer, SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_PARAMS, "OAUTH_CA_FILE" },

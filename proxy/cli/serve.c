@@ -107,12 +107,7 @@ enum exit_code command_serve(struct settings *settings, const struct strings *ar
     struct app app = { 0 };
     struct api api = { .issuance = &app.issuance };
     struct lifecycle lifecycle = { .app = &app };
-    OWNED_STRINGS others = { 0 };
-    for (size_t i = 0; i < arguments->count; i++)
-        if (!same_string(arguments->items[i], "--once"))
-            strings_add(&others, arguments->items[i]);
-    settings->once = others.count < arguments->count;
-    settings_refuse_arguments(settings, &others);
+    settings->once = settings_take_switch(settings, arguments, "--once");
     app_begin(&app, settings);
     app_add_all(&app);
     app_log_warnings(&app);

@@ -12,6 +12,7 @@
 #include "http_client/http_proxy.h"
 #include "http_client/wait_for.h"
 #include "jose/claims.h"
+#include "kube/cluster.h"
 #include "net/address.h"
 #include "sign/oauth.h"
 #include "vault/http.h"
@@ -56,6 +57,26 @@ bool parse_readable_file(const char *text, int64_t *number, struct error *error)
 {
     OWNED_TEXT contents = { 0 };
     return parse_path(text, number, error) && file_read(text, FILE_MAX_SIZE, &contents, error);
+}
+
+const char *key_store_secret(const char *text)
+{
+    size_t length = strlen("secret:");
+    return strncasecmp(text, "secret:", length) == 0 ? text + length + strspn(text + length, " ") : NULL;
+}
+
+bool parse_key_store(const char *text, int64_t *number, struct error *error)
+{
+    const char *secret = key_store_secret(text);
+    if (secret)
+        return is_kubernetes_name(secret) ||
+               fail(error, "write secret:NAME, in lower case and with no namespace; the pod's own is used");
+    /* A slip would else put new keys into a file of that name, and each replica would have its own. */
+    size_t first = strcspn(text, "/");
+    if (is_quoted(text) || memchr(text, ':', first) || starts_with(text, "secret/") ||
+        starts_with(text, "secrets/"))
+        return fail(error, "write secret:NAME or a file's path, with ./ before a path that could be either");
+    return parse_path(text, number, error);
 }
 
 bool parse_scopes(const char *text, int64_t *number, struct error *error)
@@ -299,4 +320,11 @@ bool parse_grant(const char *text, int64_t *number, struct error *error)
         strcasecmp(text, "client_credentials") == 0 ? OAUTH_CLIENT_CREDENTIALS : position_of(text, grants);
     return *number >= 0 ||
            fail(error, "\"%.80s\" is not one of token-exchange, client-credentials and jwt-bearer", text);
+}
+
+bool parse_key_algorithm(const char *text, int64_t *number, struct error *error)
+{
+    static const char *const algorithms[] = { [KEYS_ES256] = "ES256", [KEYS_RS256] = "RS256", NULL };
+    *number = position_of(text, algorithms);
+    return *number >= 0 || fail(error, "\"%.80s\" is neither ES256 nor RS256", text);
 }

@@ -29,6 +29,20 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(TOKEN_AUDIENCE, NULL, parse_audiences,
         "The aud claim, instead of a service list: names, separated by commas or spaces."),
 
+    ROW(KEY_STORE, NULL, parse_key_store,
+        "Selects the managed signer, whose keys rotate by themselves: secret:NAME, or a file's path."),
+    ROW_IF_USED(KEY_ROTATION, "168h", parse_lifetime,
+                "How long each managed key signs. No token may live longer."),
+    ROW_IF_USED(KEY_ALGORITHM, "ES256", parse_key_algorithm,
+                "The algorithm of new managed keys: ES256 or RS256."),
+    ROW_IF_USED(KEY_IMPORT_FILE, NULL, parse_readable_file,
+                "A SIGNING_KEY_FILE whose keys an empty KEY_STORE starts with."),
+    ROW_IF_USED(KUBERNETES_SERVICE_HOST, NULL, parse_word,
+                "The API server, for a Secret and the in-cluster issuer. Kubernetes sets it."),
+    ROW_IF_USED(KUBERNETES_SERVICE_PORT, "443", parse_word, "Its port. Kubernetes sets it."),
+    ROW_IF_USED(KUBERNETES_CREDENTIALS_DIR, "/var/run/secrets/kubernetes.io/serviceaccount", parse_path,
+                "The directory with the pod's token, ca.crt and namespace."),
+
     ROW(SIGNING_KEY_FILE, NULL, parse_readable_file,
         "Selects the key signer: PEM keys, of which the first signs and all are published."),
     ROW(TRANSIT_KEY, NULL, parse_vault_name, "Selects the transit signer: the name of a Vault Transit key."),
@@ -40,7 +54,8 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(SIGNER_GRACE, "30s", parse_delay, "How long the signer may fail before /readyz does."),
 
     ROW(TOKEN_ISSUER, NULL, parse_base_url,
-        "The iss claim, and the base URL of our discovery document. Needed by the key and transit signers."),
+        "The iss claim, and the base URL of our discovery document. Needed by signers whose keys we "
+        "publish."),
     ROW(TOKEN_SUBJECT, "admin-issuer-proxy", parse_text, "The sub claim for anonymous callers."),
     ROW(TOKEN_SCOPES, "admin", parse_scopes, "Scopes for anonymous callers, separated by commas or spaces."),
     ROW(TOKEN_TTL, "1h", parse_lifetime,

@@ -159,7 +159,8 @@ void settings_read(struct settings *settings, char *const *arguments, struct str
         if (!value->given)
             value->text = string_copy(
                 settings->dev && id == SETTING_LISTEN_ADDR ? "127.0.0.1:8080" : setting_table[id].fallback);
-        if (!setting_table[id].only_if_used)
+        bool about_keys = id >= SETTING_KEY_ROTATION && id <= SETTING_KEY_IMPORT_FILE;
+        if (!setting_table[id].only_if_used || (about_keys && SETTING_GIVEN(settings, KEY_STORE)))
             settings_parse(settings, id);
     }
 }
@@ -187,6 +188,16 @@ void settings_refuse_arguments(struct settings *settings, const struct strings *
                                "it is unknown, and not shown since it may be a secret; quote a value that "
                                "has spaces, and see --help");
     }
+}
+
+bool settings_take_switch(struct settings *settings, const struct strings *arguments, const char *name)
+{
+    OWNED_STRINGS others = { 0 };
+    for (size_t i = 0; i < arguments->count; i++)
+        if (!same_string(arguments->items[i], name))
+            strings_add(&others, arguments->items[i]);
+    settings_refuse_arguments(settings, &others);
+    return others.count < arguments->count;
 }
 
 void settings_read_command_flags(struct settings *settings, const struct strings *arguments,

@@ -23,6 +23,13 @@ enum setting_id {
     SETTING_SERVICE_METADATA_SELECT,
     SETTING_SERVICE_METADATA_REFRESH,
     SETTING_TOKEN_AUDIENCE,
+    SETTING_KEY_STORE,
+    SETTING_KEY_ROTATION,
+    SETTING_KEY_ALGORITHM,
+    SETTING_KEY_IMPORT_FILE,
+    SETTING_KUBERNETES_SERVICE_HOST,
+    SETTING_KUBERNETES_SERVICE_PORT,
+    SETTING_KUBERNETES_CREDENTIALS_DIR,
     SETTING_SIGNING_KEY_FILE,
     SETTING_TRANSIT_KEY,
     SETTING_TRANSIT_MOUNT,
@@ -132,6 +139,9 @@ bool settings_are_sound(const struct settings *settings, enum setting_id first, 
 
 /* Adds an error for each of `arguments`. */
 void settings_refuse_arguments(struct settings *settings, const struct strings *arguments);
+
+/* Whether a command's one flag, which has no value, is there. Any other argument is an error. */
+bool settings_take_switch(struct settings *settings, const struct strings *arguments, const char *name);
 
 /* A flag of one command, which may be repeated. */
 struct command_flag {

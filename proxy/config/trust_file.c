@@ -66,6 +66,18 @@ static void read_source(const struct trust_reader *reader, struct issuer_source 
 
     if (source->url && strstr(source->url, "/" DISCOVERY_PATH))
         reader_error(reader, "url", "it must be the issuer itself, as in \"iss\"; drop /" DISCOVERY_PATH);
+    if (is_in_cluster(source)) {
+        if (source->ca_file || source->bearer_token_file || source->allow_http)
+            reader_error(reader, "url",
+                         IN_CLUSTER
+                         " takes no ca_file, bearer_token_file or allow_http; it uses the pod's own");
+        return;
+    }
+    if (source->url && !same_string(source->url, IN_CLUSTER) && strcasecmp(source->url, IN_CLUSTER) == 0 &&
+        !source->jwks_url && !source->discovery_url && !source->jwks_file) {
+        reader_error(reader, "url", "write " IN_CLUSTER " in lower case");
+        return;
+    }
     if (source->jwks_file) {
         static const char *const for_fetching[] = { "discovery_url", "jwks_url", "ca_file",
                                                     "bearer_token_file" };
@@ -188,10 +200,16 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
     if (report->errors.count == 0)
         rules_prepare(policy);
     trust_run_tests(&top, &settled, policy, report);
-    if (report->errors.count == 0 && report->failed == 0)
-        return policy;
-    trust_policy_free(policy);
-    return NULL;
+    bool names_cluster = report->errors.count == 0 && trust_policy_find_issuer(policy, IN_CLUSTER);
+    if (names_cluster && !trust_locate_cluster(options->cluster, policy, &error))
+        strings_add(&report->errors, error.text);
+    if (report->errors.count > 0 || report->failed > 0) {
+        trust_policy_free(policy);
+        return NULL;
+    }
+    if (names_cluster)
+        rules_prepare(policy);
+    return policy;
 }
 
 bool trust_file_list_issuers(const struct text *text, const struct trust_file_options *options,
@@ -204,6 +222,8 @@ bool trust_file_list_issuers(const struct text *text, const struct trust_file_op
     struct trust_reader top = { .object = json_text_token(text->data), .errors = &found };
     struct trust_file_options settled = *options;
     struct trust_policy *policy = read_issuers(&top, &settled);
+    if (found.count == 0 && !trust_locate_cluster(options->cluster, policy, &error))
+        strings_add(&found, error.text);
     for (size_t i = 0; found.count == 0 && i < policy->issuer_count; i++)
         strings_add(urls, policy->issuers[i].source.url);
     trust_policy_free(policy);

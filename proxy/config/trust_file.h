@@ -1,12 +1,15 @@
 /* Reads the trust file, and runs its tests. */
 #pragma once
 
+#include "kube/cluster.h"
 #include "trust/policy.h"
 
 struct trust_file_options {
-    bool roles;             /* the rules choose the signer's roles; else they choose claims */
-    bool infer_roles;       /* that holds if any rule has one */
-    const char *own_issuer; /* NULL if it is not known */
+    bool roles;                            /* the rules choose the signer's roles; else they choose claims */
+    bool infer_roles;                      /* that holds if any rule has one */
+    const char *own_issuer;                /* NULL if it is not known */
+    int64_t longest_ttl_s;                 /* KEY_ROTATION; 0 for no limit */
+    const struct cluster_options *cluster; /* NULL leaves "in-cluster" as it is */
 };
 
 /* It starts zeroed. Each entry starts with its place in the file. */

@@ -244,6 +244,9 @@ static void read_rule(const struct trust_reader *reader, const struct entry_cont
     entry->issuer = read_issuer(reader, context->policy, REQUIRED);
     read_conditions(reader, context->policy, entry, context->seen);
     (context->options->roles ? read_role : read_grant)(reader, &entry->grant);
+    int64_t longest = context->options->longest_ttl_s;
+    if (longest > 0 && entry->grant.ttl_s > longest)
+        reader_error(reader, "ttl", LONGER_THAN_ROTATION, duration_format(longest * 1000).text);
     if (entry->grant.outlives_caller && entry->issuer &&
         same_string(entry->issuer->source.url, context->options->own_issuer))
         reader_error(reader, "outlive_caller",

@@ -14,3 +14,17 @@ void trust_read_gates(const struct trust_reader *top, const struct trust_file_op
 /* "tests", last. They are only read, and not run, if the file has errors. */
 void trust_run_tests(const struct trust_reader *top, const struct trust_file_options *options,
                      const struct trust_policy *policy, struct trust_report *report);
+
+#define IN_CLUSTER "in-cluster"
+
+/* Beside a source of keys, a url is only a name, whatever it says. */
+static inline bool is_in_cluster(const struct issuer_source *source)
+{
+    return same_string(source->url, IN_CLUSTER) && !source->jwks_url && !source->discovery_url &&
+           !source->jwks_file;
+}
+
+/* After the tests, which take the name literally. The rules must then be prepared again. Does nothing
+ * without `options`. */
+MUST_CHECK bool trust_locate_cluster(const struct cluster_options *options, struct trust_policy *policy,
+                                     struct error *error);

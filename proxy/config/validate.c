@@ -6,9 +6,11 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "config/setting_parsers.h"
 #include "http_client/http_proxy.h"
 #include "net/address.h"
 #include "sign/key_signer.h"
+#include "sign/managed_signer.h"
 #include "sign/oauth_signer.h"
 #include "sign/plugin_signer.h"
 #include "sign/transit_signer.h"
@@ -38,6 +40,8 @@ static void exclude(struct settings *settings, enum setting_id id, enum setting_
 
 const struct signer_type *settings_signer(const struct settings *settings)
 {
+    if (SETTING_GIVEN(settings, KEY_STORE))
+        return &managed_signer_type;
     if (SETTING_GIVEN(settings, OAUTH_TOKEN_URL))
         return &oauth_signer_type;
     if (SETTING_GIVEN(settings, SIGN_PATH))
@@ -141,17 +145,20 @@ static void check_metadata(struct settings *settings)
 static void check_signer(struct settings *settings)
 {
     static const enum setting_id selectors[] = { SETTING_SIGNING_KEY_FILE, SETTING_TRANSIT_KEY,
-                                                 SETTING_SIGN_PATH, SETTING_OAUTH_TOKEN_URL };
+                                                 SETTING_SIGN_PATH, SETTING_OAUTH_TOKEN_URL,
+                                                 SETTING_KEY_STORE };
     for (size_t i = 0; i < COUNT_OF(selectors); i++)
         for (size_t j = i + 1; j < COUNT_OF(selectors); j++)
             exclude(settings, selectors[i], selectors[j], "choose one signer");
     if (!settings->dev && settings_signer(settings) == &key_signer_type &&
         !SETTING_GIVEN(settings, SIGNING_KEY_FILE))
-        reject(settings, SETTING_SIGNING_KEY_FILE,
-               "no signer is set; set this, TRANSIT_KEY, SIGN_PATH or OAUTH_TOKEN_URL, or try --dev");
+        reject(
+            settings, SETTING_SIGNING_KEY_FILE,
+            "no signer is set; set this, KEY_STORE, TRANSIT_KEY, SIGN_PATH or OAUTH_TOKEN_URL, or try --dev");
     if (!settings->dev) {
         require(settings, SETTING_SIGNING_KEY_FILE, SETTING_TOKEN_ISSUER);
         require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
+        require(settings, SETTING_KEY_STORE, SETTING_TOKEN_ISSUER);
     }
     /* Ignoring these would hand out a wider token than the operator believes. */
     static const enum setting_id claims[] = { SETTING_TOKEN_SUBJECT, SETTING_TOKEN_SCOPES, SETTING_TOKEN_TTL,
@@ -159,6 +166,19 @@ static void check_signer(struct settings *settings)
     for (size_t i = 0; i < COUNT_OF(claims); i++)
         exclude(settings, claims[i], SETTING_SIGN_PATH,
                 "the plugin's role decides that, so choose it with ROLE");
+}
+
+static void check_managed_keys(struct settings *settings)
+{
+    const struct setting_value *rotation = &settings->values[SETTING_KEY_ROTATION];
+    if (!SETTING_GIVEN(settings, KEY_STORE)) {
+        for (enum setting_id id = SETTING_KEY_ROTATION; id <= SETTING_KEY_IMPORT_FILE; id++)
+            if (given(settings, id))
+                settings_add_warning(settings, setting_table[id].name, "it is ignored without KEY_STORE");
+    } else if (!rotation->invalid && SETTING_NUMBER(settings, TOKEN_TTL) / 1000 > rotation->number / 1000) {
+        settings_reject(settings, SETTING_TOKEN_TTL, "%s" LONGER_THAN_ROTATION,
+                        SETTING_GIVEN(settings, TOKEN_TTL) ? "" : "its default is 1h, and ", rotation->text);
+    }
 }
 
 static void check_oauth_url(struct settings *settings)
@@ -292,6 +312,7 @@ void settings_validate(struct settings *settings)
     check_callers(settings);
     check_metadata(settings);
     check_signer(settings);
+    check_managed_keys(settings);
     check_oauth(settings);
     check_files(settings);
     check_vault(settings);

@@ -249,6 +249,8 @@ static bool write_token(const struct decision_input *input, const struct offer *
     bool outlives = offer->grant->outlives_caller && !input->gate && !same_string(out->idp, defaults->issuer);
     if (caller && caller->expires_at < expires_at && !outlives)
         expires_at = caller->expires_at;
+    if (input->last_expiry && input->last_expiry < expires_at)
+        expires_at = input->last_expiry;
 
     out->subject = string_copy(offer->subject.data);
     out->actor = caller && out->subject ? string_copy(caller->subject) : NULL;

@@ -83,6 +83,7 @@ struct decision_input {
     const struct token_request *request;
     const struct gate *gate; /* if not NULL, this says what is asked for, and not the request */
     int64_t now;
+    int64_t last_expiry; /* the latest that the signer's key allows; 0 for any */
     const char *jti;
 };
 

@@ -259,6 +259,15 @@ static bool within_rate(const struct task *task, struct refusal *refusal)
                   "this caller asks for tokens too fast; reuse one until it expires");
 }
 
+static bool refuse_without_keys(const struct signer *signer, enum refusal_reason reason,
+                                struct dependency **may_help, struct refusal *refusal)
+{
+    *may_help = signer->dependency;
+    refusal->retry_after_s = dependency_retry_after(signer->dependency);
+    return refuse(refusal, reason,
+                  "waiting for the signer's keys; try again, and see /readyz?verbose for why");
+}
+
 static bool decide_for(struct task *task, struct decision_input input, struct jwt *jwt,
                        struct dependency **may_help, struct refusal *refusal)
 {
@@ -271,6 +280,11 @@ static bool decide_for(struct task *task, struct decision_input input, struct jw
                                             may_help, refusal)
                            : !task->requester->hooks->admit_anonymous(task->requester, refusal))
         return false;
+
+    const struct signer *signer = issuance->signer;
+    if (signer->type->keys_expire && (!signer_keys_are_current(signer) || signer->last_expiry <= input.now))
+        return refuse_without_keys(signer, REFUSAL_SIGNER_UNAVAILABLE, may_help, refusal);
+    input.last_expiry = signer->last_expiry;
 
     unsigned char random[JTI_BYTES];
     if (issuance->defaults.sets_claims) {
@@ -289,12 +303,8 @@ static bool admit_own_token(struct task *task, const struct decision_input *inpu
                             struct dependency **may_help, struct refusal *refusal)
 {
     const struct signer *signer = task->issuance->signer;
-    if (!signer_keys_are_current(signer)) {
-        *may_help = signer->dependency;
-        refusal->retry_after_s = dependency_retry_after(signer->dependency);
-        return refuse(refusal, REFUSAL_NOT_READY,
-                      "waiting for the signer's keys; try again, and see /readyz?verbose for why");
-    }
+    if (!signer_keys_are_current(signer))
+        return refuse_without_keys(signer, REFUSAL_NOT_READY, may_help, refusal);
     if (input->gate->audiences.count + input->usual_audiences->count == 0)
         return refuse_until_ready(metadata_dependency(task->issuance->metadata), may_help, refusal);
     bool key_unknown = false;

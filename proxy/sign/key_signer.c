@@ -14,46 +14,53 @@ struct key_signer {
     struct jws_signer *current;
 };
 
-static bool use_keys(struct key_signer *self, const struct pem_contents *pem, struct error *error)
+static bool list_keys(const struct pem_contents *pem, struct jwks *keys, struct error *error)
 {
     if (pem->key_count == 0 || !pem->is_private[0])
         return fail(error, "the first key must be a private key; make one with "
                            "`openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256`");
-    OWNED_JWKS keys = { 0 };
     for (size_t i = 0; i < pem->key_count; i++) {
         struct jwk jwk;
         if (!jwk_from_key(pem->keys[i], &jwk, error))
             return fail(error, "key %zu is %s", i + 1, error->text);
-        if (jwks_find(&keys, jwk.kid))
+        if (jwks_find(keys, jwk.kid))
             jwk_free(&jwk);
         else
-            jwks_add(&keys, jwk);
+            jwks_add(keys, jwk);
     }
-    struct jws_signer *first = jws_signer_new(&keys.keys[0], self->typ, error);
-    if (!first)
+    struct jws_signer *trial = jws_signer_new(&keys->keys[0], "JWT", error);
+    bool can_sign = trial != NULL;
+    jws_signer_free(trial);
+    return can_sign;
+}
+
+bool key_file_read(const char *path, struct jwks *keys, struct error *error)
+{
+    OWNED_PEM pem = { 0 };
+    return pem_read_file(path, &pem, error) &&
+           (list_keys(&pem, keys, error) || fail(error, "%s: %s", path, error->text));
+}
+
+static bool make_throwaway_key(struct jwks *keys, struct error *error)
+{
+    OWNED_PEM pem = { .keys = { must_have(EVP_EC_gen("P-256")) }, .is_private = { true }, .key_count = 1 };
+    return list_keys(&pem, keys, error);
+}
+
+static bool load(void *arg, struct error *error)
+{
+    struct key_signer *self = arg;
+    OWNED_JWKS keys = { 0 };
+    if (!(self->path ? key_file_read(self->path, &keys, error) : make_throwaway_key(&keys, error)))
         return false;
     jws_signer_free(self->current);
-    self->current = first;
+    self->current = must_have(jws_signer_new(&keys.keys[0], self->typ, error));
     /* NOLINTBEGIN(clang-analyzer-core.NullDereference): the first key is never a duplicate */
     LOG(LOG_LEVEL_INFO, "signing key loaded", LOG_STRING("kid", keys.keys[0].kid),
         LOG_STRING("alg", keys.keys[0].algorithm->name), LOG_NUMBER("published", keys.count));
     /* NOLINTEND(clang-analyzer-core.NullDereference) */
     signer_publish(&self->signer, &keys);
     return true;
-}
-
-static bool load(void *arg, struct error *error)
-{
-    struct key_signer *self = arg;
-    OWNED_PEM pem = { 0 };
-    if (!self->path) {
-        pem = (struct pem_contents){ .keys = { must_have(EVP_EC_gen("P-256")) },
-                                     .is_private = { true },
-                                     .key_count = 1 };
-        return use_keys(self, &pem, error);
-    }
-    return pem_read_file(self->path, &pem, error) &&
-           (use_keys(self, &pem, error) || fail(error, "%s: %s", self->path, error->text));
 }
 
 static void check(void *arg)

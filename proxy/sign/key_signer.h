@@ -8,3 +8,6 @@ struct signer *key_signer_new(struct loop *loop, const char *path, const struct 
                               struct error *error);
 
 extern const struct signer_type key_signer_type;
+
+/* Reads such a file into the empty `keys`, of which the first can sign. Free them whatever the result. */
+MUST_CHECK bool key_file_read(const char *path, struct jwks *keys, struct error *error);

@@ -20,6 +20,8 @@ static void describe(void *arg, struct text *found, struct strings *notes)
     (void)notes;
     const struct signer *signer = arg;
     text_add(found, signer->type->name);
+    if (signer->type->describe)
+        signer->type->describe(signer, found);
     if (signer->unproven)
         text_add(found,
                  ", but unproven: Vault does not answer sys/capabilities-self for this token, so only a "
@@ -28,11 +30,16 @@ static void describe(void *arg, struct text *found, struct strings *notes)
 
 void signer_start(struct signer *signer, struct loop *loop, const struct signer_options *common)
 {
+    signer_start_with(signer, loop, policy_for_signer(common->backoff, common->grace_ms));
+}
+
+void signer_start_with(struct signer *signer, struct loop *loop, struct dependency_policy policy)
+{
     struct dependency_options options = {
         .kind = KIND_SIGNER,
         .name = "signer",
         .gates_readiness = true,
-        .policy = policy_for_signer(common->backoff, common->grace_ms),
+        .policy = policy,
         .attempt = signer->type->check,
         .describe = describe,
         .arg = signer,
@@ -60,7 +67,8 @@ void signer_publish(struct signer *signer, struct jwks *keys)
 
 bool signer_keys_are_current(const struct signer *signer)
 {
-    return signer->keys.count > 0 && clock_monotonic_ms() < signer->dependency->machine.valid_until;
+    return signer->keys.count > 0 &&
+           (!signer->type->keys_expire || clock_monotonic_ms() < signer->keys_trusted_until);
 }
 
 void mint_succeed(const struct mint *mint, const char *token)

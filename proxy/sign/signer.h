@@ -46,13 +46,16 @@ struct signer_type {
     bool takes_request;  /* it is told the scopes and audiences, and decides by itself */
     bool publishes_keys; /* through us */
     bool keys_may_lag;   /* another replica may sign with a key that we have not read yet */
+    bool keys_expire;    /* it keeps `keys_trusted_until` and `last_expiry`, and signs only within them */
     bool answers_later;
     void (*mint)(struct signer *signer, const struct mint *mint); /* ends once, perhaps before it returns */
     void (*check)(void *signer);                                  /* one attempt of its dependency */
     void (*destroy)(struct signer *signer);                       /* fails the mints under way */
-    /* Only for one that holds its tokens: it renews this one from now on, as the dependency that it returns.
-     */
+    /* The rest may be NULL. One that holds its tokens renews this one from now on, as the dependency that
+     * it returns. */
     struct dependency *(*keep)(struct signer *signer, const struct claims *claims);
+    void (*describe)(const struct signer *signer, struct text *out); /* after its name, for `check` */
+    void (*write_metrics)(const struct signer *signer, struct text *out);
 };
 
 /* The first member of each kind's own struct. */
@@ -61,12 +64,14 @@ struct signer {
     struct dependency *dependency;
     struct jwks keys; /* those we publish */
     struct text keys_json;
-    bool unproven; /* a single attempt passed, but only a mint could show that it can sign */
+    int64_t keys_trusted_until; /* on the monotonic clock; later, it may have missed a revocation */
+    int64_t last_expiry;        /* the latest `exp` that it may sign */
+    bool unproven;              /* a single attempt passed, but only a mint could show that it can sign */
 };
 
 void signer_free(struct signer *signer);
 
-/* Whether a token may be judged by `keys`. That holds while a signer is down, unless it says how long. */
+/* Whether a token may be judged by `keys`. That holds while a signer is down, unless they expire. */
 bool signer_keys_are_current(const struct signer *signer);
 
 /* The rest is for the signers themselves. */
@@ -79,6 +84,7 @@ struct signer_options {
 };
 
 void signer_start(struct signer *signer, struct loop *loop, const struct signer_options *common);
+void signer_start_with(struct signer *signer, struct loop *loop, struct dependency_policy policy);
 void signer_publish(struct signer *signer, struct jwks *keys); /* takes the keys */
 void mint_succeed(const struct mint *mint, const char *token);
 void mint_fail(const struct mint *mint, enum mint_status status, const char *error);

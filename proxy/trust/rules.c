@@ -221,6 +221,7 @@ static int by_text(const void *a, const void *b)
 static void list_literal_subjects(struct trust_policy *policy)
 {
     struct strings *subjects = &policy->literal_subjects;
+    subjects->count = 0;
     subjects->items = arena_array(&policy->arena, policy->rule_count, sizeof *subjects->items);
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
         if (rule->grant.subject && !rule->grant.subject_is_template)

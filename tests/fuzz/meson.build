@@ -1,8 +1,8 @@
 support = files('fuzz.c')
 targets = []
 names = [
-  'base64url', 'form', 'json', 'jwk', 'jwt', 'oauth', 'services', 'template', 'token_files', 'trust_file',
-  'values', 'vault',
+  'base64url', 'form', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'services', 'template', 'token_files',
+  'trust_file', 'values', 'vault',
 ]
 foreach name : names
   source = files('fuzz_' + name + '.c')

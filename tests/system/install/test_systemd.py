@@ -158,6 +158,22 @@ def test_active_only_once_it_can_issue(systemd, start, metadata):
 
 
 @pytest.mark.private_network
+def test_managed_keys_live_in_the_state_directory(systemd, start):
+    store = "/var/lib/token-issuer-proxy/keys.json"
+    start(SIGNING_KEY_FILE="", KEY_STORE=store)
+    systemd.wait("ActiveState", "^active")
+    first = signing_key_id()
+    systemd.systemctl("restart", UNIT)
+    assert signing_key_id() == first
+
+    said = systemd.run("env", "ASAN_OPTIONS=detect_leaks=0", "/usr/local/bin/token-issuer-proxy", "rotate",
+                       "--revoke", "--key-store", store)
+    systemd.systemctl("restart", UNIT)
+    assert signing_key_id() in said and first not in said
+    assert systemd.run("stat", "--format=%U %a", store) == "token-issuer-proxy 600"
+
+
+@pytest.mark.private_network
 def test_the_journal_keeps_every_audit_line_of_a_burst(systemd, start):
     """This journald takes 20 lines in 30 s from other units, or a few times that if the disk is empty."""
     start(RATE_LIMIT=0)

@@ -1,0 +1,34 @@
+#include "base/log.h"
+#include "cli/app.h"
+#include "cli/command.h"
+
+enum exit_code command_rotate(struct settings *settings, const struct strings *arguments)
+{
+    log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
+    CLEANUP(app_end) struct app app = { .revokes_keys = true };
+    if (!settings_take_switch(settings, arguments, "--revoke"))
+        settings_add_error(
+            settings, "--revoke",
+            "it is missing; keys rotate by themselves, and this command is for a leak: it makes "
+            "every token in use invalid");
+    if (!SETTING_GIVEN(settings, KEY_STORE))
+        settings_add_error(settings, "KEY_STORE", "it is missing; only managed keys can be rotated here");
+    app_begin(&app, settings);
+    app.loop.single_attempt = true;
+    if (settings->errors.count == 0)
+        app_add_signer(&app);
+    if (settings_print_errors(settings))
+        return EXIT_BAD_SETTINGS;
+    app_try_once(&app);
+    const struct signer *signer = app.issuance.signer;
+    if (signer->keys.count == 0) {
+        (void)fprintf(stderr, "the keys may not have been replaced, so run this again: %s\n",
+                      dependency_cause(signer->dependency));
+        return EXIT_FAILED;
+    }
+    printf("Every key is replaced, and %s signs from now on.\n"
+           "Replicas follow at their next read. A service that verifies tokens by itself must fetch the key "
+           "set again.\n",
+           signer->keys.keys[0].kid);
+    return EXIT_CLEAN;
+}

@@ -1,0 +1,59 @@
+/* Puts the pod's own cluster in the place of the issuer "in-cluster". */
+#include "config/trust_sections.h"
+
+static char *copy_into(struct arena *arena, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    return memcpy(arena_bytes(arena, size), text, size);
+}
+
+static bool names_an_issuer(const char *claim)
+{
+    return same_string(claim + (*claim == '/'), "iss") || same_string(claim + (*claim == '/'), "idp") ||
+           same_string(claim, "/act/iss");
+}
+
+/* Else a deny entry for "in-cluster" would pass its tests, and yet never match a real token. */
+static void rename_in_conditions(const struct trust_policy *policy, const struct rule *entries, size_t count,
+                                 char *url)
+{
+    for (const struct rule *entry = entries; entry < entries + count; entry++) {
+        for (size_t i = 0; i < entry->condition_count; i++) {
+            const struct condition *condition = &entry->conditions[i];
+            for (size_t j = 0; j < condition->pattern_count; j++) {
+                struct pattern *pattern = &condition->patterns[j];
+                if (same_string(pattern->text, IN_CLUSTER) &&
+                    names_an_issuer(policy->claim_names.items[condition->claim]))
+                    *pattern = (struct pattern){ url, (uint32_t)strcspn(url, "*"), pattern->kind };
+            }
+        }
+    }
+}
+
+bool trust_locate_cluster(const struct cluster_options *options, struct trust_policy *policy,
+                          struct error *error)
+{
+    struct trusted_issuer *issuer = trust_policy_find_issuer(policy, IN_CLUSTER);
+    if (!options || !issuer || !is_in_cluster(&issuer->source))
+        return true;
+    ptrdiff_t index = issuer - policy->issuers;
+    OWNED_CLUSTER cluster = { 0 };
+    OWNED_STRING url = cluster_locate(options, &cluster, error) ? cluster_issuer(&cluster, error) : NULL;
+    if (!url)
+        return fail(error, "issuers[%td].url: " IN_CLUSTER ": %s", index, error->text);
+    if (trust_policy_find_issuer(policy, url))
+        return fail(error, "issuers[%td].url: " IN_CLUSTER " is %.250s, which is listed too; keep one", index,
+                    url);
+
+    /* The discovery document names an address that pods may not be able to reach. */
+    OWNED_STRING jwks_url = string_join(cluster.url, "/openid/v1/jwks");
+    struct issuer_source *source = &issuer->source;
+    source->url = copy_into(&policy->arena, url);
+    source->jwks_url = copy_into(&policy->arena, jwks_url);
+    source->ca_file = copy_into(&policy->arena, cluster.ca_file);
+    source->bearer_token_file = copy_into(&policy->arena, cluster.token_file);
+    rename_in_conditions(policy, policy->rules, policy->rule_count, source->url);
+    rename_in_conditions(policy, policy->denials, policy->denial_count, source->url);
+    rename_in_conditions(policy, policy->revocations, policy->revocation_count, source->url);
+    return true;
+}

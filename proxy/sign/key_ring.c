@@ -1,0 +1,200 @@
+#include "sign/key_ring.h"
+
+enum { MOST_READ_INTERVAL_MS = 10 * 1000, MOST_SKEW_MS = 5 * 60 * 1000, MOST_TRUSTED_MS = 60 * 60 * 1000 };
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t most(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static struct jwk take(struct jwk *jwk)
+{
+    struct jwk taken = *jwk;
+    *jwk = (struct jwk){ 0 };
+    return taken;
+}
+
+void key_ring_free(struct key_ring *ring)
+{
+    jwk_free(&ring->current.jwk);
+    jwk_free(&ring->next);
+    for (size_t i = 0; i < ring->previous_count; i++)
+        jwk_free(&ring->previous[i].jwk);
+    *ring = (struct key_ring){ 0 };
+}
+
+void key_ring_copy(const struct key_ring *ring, struct key_ring *out)
+{
+    key_ring_free(out);
+    if (ring->generation == 0)
+        return;
+    *out = *ring;
+    out->current.jwk = jwk_copy(&ring->current.jwk);
+    out->next = jwk_copy(&ring->next);
+    for (size_t i = 0; i < ring->previous_count; i++)
+        out->previous[i].jwk = jwk_copy(&ring->previous[i].jwk);
+}
+
+bool key_ring_has(const struct key_ring *ring, const char *kid)
+{
+    for (size_t i = 0; i < ring->previous_count; i++)
+        if (same_string(ring->previous[i].jwk.kid, kid))
+            return true;
+    return same_string(ring->current.jwk.kid, kid) || same_string(ring->next.kid, kid);
+}
+
+void key_ring_list(const struct key_ring *ring, struct jwks *out)
+{
+    jwks_add(out, jwk_copy(&ring->current.jwk));
+    jwks_add(out, jwk_copy(&ring->next));
+    for (size_t i = 0; i < ring->previous_count; i++)
+        jwks_add(out, jwk_copy(&ring->previous[i].jwk));
+}
+
+/* The schedule */
+
+/* By how much the replicas' clocks may differ. */
+static int64_t skew_ms(int64_t period)
+{
+    return least(period * 1000 / 6, MOST_SKEW_MS);
+}
+
+int64_t ring_read_interval_ms(int64_t period)
+{
+    return least(period * 1000 / 6, MOST_READ_INTERVAL_MS);
+}
+
+/* Two steps cannot pass meanwhile, so a ready replica knows every key that another may sign with. */
+int64_t ring_trusted_ms(int64_t period)
+{
+    return least(period * 1000 - skew_ms(period), MOST_TRUSTED_MS);
+}
+
+/* So a token has expired by every clock when the fastest drops its key. */
+static int64_t last_expiry(const struct ring_key *key, int64_t period)
+{
+    return key->published_until - skew_ms(period) / 1000;
+}
+
+int64_t key_ring_last_expiry(const struct key_ring *ring, int64_t period)
+{
+    return last_expiry(&ring->current, period);
+}
+
+size_t key_ring_keys_due(const struct key_ring *ring, int64_t now)
+{
+    return ring->generation == 0 ? 2 : now >= ring->signs_until;
+}
+
+static void make_current(struct key_ring *ring, struct jwk current, struct jwk next, int64_t period,
+                         int64_t now)
+{
+    /* After KEY_ROTATION was lowered, the step that drops a key must still wait for it. */
+    ring->signs_until = now + period;
+    for (size_t i = 0; i < ring->previous_count; i++)
+        ring->signs_until = most(ring->signs_until, ring->previous[i].published_until);
+    ring->current = (struct ring_key){ current, ring->signs_until + period };
+    ring->next = next;
+    ring->generation++;
+}
+
+static void add_previous(struct key_ring *ring, struct jwk jwk, int64_t published_until)
+{
+    if (ring->previous_count == RING_MAX_PREVIOUS) { /* the oldest goes */
+        jwk_free(&ring->previous[0].jwk);
+        memmove(ring->previous, ring->previous + 1, --ring->previous_count * sizeof *ring->previous);
+    }
+    ring->previous[ring->previous_count++] = (struct ring_key){ jwk, published_until };
+}
+
+void key_ring_advance(struct key_ring *ring, struct jwk *fresh, int64_t period, int64_t now)
+{
+    if (ring->generation == 0) {
+        ring->created_at = now;
+        make_current(ring, take(&fresh[0]), take(&fresh[1]), period, now);
+        return;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < ring->previous_count; i++)
+        if (ring->previous[i].published_until > now)
+            ring->previous[kept++] = ring->previous[i];
+        else
+            jwk_free(&ring->previous[i].jwk);
+    ring->previous_count = kept;
+    add_previous(ring, ring->current.jwk, ring->current.published_until);
+    make_current(ring, ring->next, take(&fresh[0]), period, now);
+}
+
+void key_ring_revoke(struct key_ring *ring, struct jwk *fresh, int64_t period, int64_t now)
+{
+    int64_t generation = ring->generation;
+    int64_t time = most(now, most(ring->revoked_at + 1, ring->created_at)); /* even by a slow clock */
+    key_ring_free(ring);
+    *ring = (struct key_ring){ .generation = generation, .created_at = time, .revoked_at = time };
+    make_current(ring, take(&fresh[0]), take(&fresh[1]), period, now);
+}
+
+void key_ring_import(struct key_ring *ring, const struct jwks *in_use, struct jwk *fresh, int64_t period,
+                     int64_t now)
+{
+    for (size_t i = 1; i < in_use->count; i++)
+        add_previous(ring, jwk_copy(&in_use->keys[i]), now + period);
+    make_current(ring, jwk_copy(&in_use->keys[0]), take(&fresh[0]), period, now);
+}
+
+/* Two versions of one store */
+
+static bool outranks(const struct key_ring *a, const struct key_ring *b)
+{
+    if (a->revoked_at != b->revoked_at)
+        return a->revoked_at > b->revoked_at;
+    return a->generation != b->generation ? a->generation > b->generation : a->created_at < b->created_at;
+}
+
+/* Returns whether `ring` had to change, so that the tokens of `key` verify until they expire. */
+static bool keep_published(struct key_ring *ring, const struct ring_key *key, int64_t period, int64_t now)
+{
+    if (last_expiry(key, period) <= now || same_string(ring->next.kid, key->jwk.kid))
+        return false;
+    struct ring_key *known = same_string(ring->current.jwk.kid, key->jwk.kid) ? &ring->current : NULL;
+    for (size_t i = 0; !known && i < ring->previous_count; i++)
+        known = same_string(ring->previous[i].jwk.kid, key->jwk.kid) ? &ring->previous[i] : NULL;
+    if (known ? known->published_until >= key->published_until : ring->previous_count == RING_MAX_PREVIOUS)
+        return false;
+    if (known)
+        known->published_until = key->published_until;
+    else
+        add_previous(ring, jwk_copy(&key->jwk), key->published_until);
+    return true;
+}
+
+/* A store that was emptied or restored can get a second history, whose keys have signed too. They stay
+ * published, unless a revocation may have meant them. */
+static bool absorb(struct key_ring *ring, const struct key_ring *other, int64_t period, int64_t now)
+{
+    bool spared = other->revoked_at == ring->revoked_at ||
+                  other->created_at > ring->revoked_at + skew_ms(period) / 1000;
+    if (other->generation == 0 || !spared)
+        return false;
+    bool changed = keep_published(ring, &other->current, period, now);
+    for (size_t i = 0; i < other->previous_count; i++)
+        changed = keep_published(ring, &other->previous[i], period, now) || changed;
+    if (changed) {
+        ring->generation++;
+        ring->created_at = least(ring->created_at, other->created_at);
+    }
+    return changed;
+}
+
+bool key_ring_reconcile(const struct key_ring *held, const struct key_ring *found, int64_t period,
+                        int64_t now, struct key_ring *out)
+{
+    bool undone = outranks(held, found);
+    key_ring_copy(undone ? held : found, out);
+    return absorb(out, undone ? found : held, period, now) || undone;
+}

@@ -1,0 +1,358 @@
+/* Each attempt reads the store, and writes it if a step is due or something was undone. There is no leader: a
+ * write that loses a race reads again. No key is used or published before it has been stored. */
+#include "sign/managed_signer.h"
+
+#include <openssl/ec.h>
+#include <openssl/rsa.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "jose/jws.h"
+#include "loop/worker.h"
+#include "sign/key_ring_json.h"
+
+enum { MAX_READS = 5, RSA_BITS = 2048, LEAST_PAUSE_MS = 50 };
+
+struct managed_signer {
+    struct signer signer;
+    struct managed_options options;
+    struct jwks in_use;
+    struct loop *loop;
+
+    struct key_ring held;
+    struct jws_signer *current;
+    int64_t read_at_unix;
+    int64_t watching_since; /* the first of the reads that have succeeded in a row; 0 after a failure */
+    bool has_watched;       /* for long enough, once */
+
+    /* Of the attempt under way. */
+    unsigned reads;
+    int64_t read_started;
+    bool read_is_good; /* `held` is what it found, so a step that fails can wait */
+    bool repairs;
+    struct key_ring planned;
+    struct worker worker;
+    size_t keys_wanted;
+    EVP_PKEY *made[RING_MOST_NEW_KEYS]; /* the worker's while it runs */
+};
+
+/* Using a ring */
+
+static bool adopt(struct managed_signer *self, const struct key_ring *ring, struct error *error)
+{
+    const struct jwk *jwk = &ring->current.jwk;
+    if (!same_string(jwk->kid, self->held.current.jwk.kid)) {
+        struct jws_signer *current = jws_signer_new(jwk, self->options.common.typ, error);
+        if (!current)
+            return fail(error, "%s is damaged: %s", self->options.store->name, error->text);
+        jws_signer_free(self->current);
+        self->current = current;
+        LOG(LOG_LEVEL_INFO, "signing key loaded", LOG_STRING("kid", jwk->kid),
+            LOG_STRING("alg", jwk->algorithm->name), LOG_NUMBER("published", 2 + ring->previous_count),
+            LOG_STRING("signs_until", timestamp_format(ring->signs_until).text));
+    }
+    if (self->held.generation > 0 && ring->revoked_at > self->held.revoked_at)
+        LOG(LOG_LEVEL_WARN, "all earlier keys are revoked",
+            LOG_STRING("revoked_at", timestamp_format(ring->revoked_at).text));
+    if (self->in_use.count > 0 && !key_ring_has(ring, self->in_use.keys[0].kid))
+        LOG(LOG_LEVEL_WARN, "doubtful setting",
+            LOG_STRING("warning",
+                       "KEY_IMPORT_FILE: it is ignored, since the store has other keys; remove it"));
+    jwks_free(&self->in_use);
+    key_ring_copy(ring, &self->held);
+    OWNED_JWKS keys = { 0 };
+    key_ring_list(ring, &keys);
+    signer_publish(&self->signer, &keys);
+    self->signer.last_expiry = key_ring_last_expiry(ring, self->options.period_s);
+    self->signer.keys_trusted_until = self->read_started + ring_trusted_ms(self->options.period_s);
+    self->read_at_unix = clock_unix_seconds();
+    return true;
+}
+
+static void mint_token(struct signer *signer, const struct mint *mint)
+{
+    struct managed_signer *self = (struct managed_signer *)signer;
+    OWNED_TEXT token = { 0 };
+    if (self->current && jws_sign(self->current, mint->payload, &token))
+        mint_succeed(mint, token.data);
+    else
+        mint_fail(mint, MINT_BAD_ANSWER, "OpenSSL could not sign with the key");
+}
+
+/* The end of an attempt */
+
+static void finish(struct managed_signer *self, const struct attempt_result *result)
+{
+    key_ring_free(&self->planned);
+    dependency_finish(self->signer.dependency, result);
+}
+
+static void finish_failed(struct managed_signer *self, enum outcome outcome, const char *error)
+{
+    finish(self, &(struct attempt_result){ .outcome = outcome, .error = error });
+}
+
+/* For how long the held key may still sign. */
+static int64_t life_ms(const struct managed_signer *self)
+{
+    int64_t trusted = self->signer.keys_trusted_until - clock_monotonic_ms();
+    int64_t published = self->signer.last_expiry * 1000 - clock_unix_ms();
+    return trusted < published ? trusted : published;
+}
+
+/* With what was read or written in hand. If that cannot sign, the attempt ends as `otherwise` says. */
+static void finish_with_keys(struct managed_signer *self, const struct attempt_result *otherwise)
+{
+    int64_t valid_ms = life_ms(self);
+    int64_t pause_ms = with_jitter(ring_read_interval_ms(self->options.period_s));
+    int64_t due_ms = self->held.signs_until * 1000 - clock_unix_ms();
+    if (due_ms > 0 && due_ms < pause_ms)
+        pause_ms = due_ms + with_jitter(LEAST_PAUSE_MS);
+    if (valid_ms > 0)
+        finish(self, &(struct attempt_result){
+                         .outcome = OUTCOME_OK, .refresh_ms = pause_ms, .valid_ms = valid_ms });
+    else
+        finish(self, otherwise);
+}
+
+static void finish_unwritten(struct managed_signer *self, const struct attempt_result *failure)
+{
+    if (self->read_is_good && life_ms(self) > 0)
+        LOG(failure->outcome == OUTCOME_TRANSIENT ? LOG_LEVEL_WARN : LOG_LEVEL_ERROR,
+            "keys not rotated; the current one signs on", LOG_STRING("error", failure->error));
+    if (self->read_is_good)
+        finish_with_keys(self, failure);
+    else
+        finish(self, failure);
+}
+
+static const struct attempt_result too_slow = {
+    .outcome = OUTCOME_TRANSIENT, .error = "the key store answers too slowly for so short a KEY_ROTATION"
+};
+
+/* Writing */
+
+static void read_store(struct managed_signer *self);
+
+static void on_written(const struct store_result *result, void *arg)
+{
+    struct managed_signer *self = arg;
+    struct error error;
+    if (result->conflict && self->reads < MAX_READS) {
+        read_store(self);
+    } else if (result->conflict) {
+        error_set(&error, "%s keeps changing while we try to write it", self->options.store->name);
+        finish_unwritten(self, &(struct attempt_result){ .outcome = OUTCOME_TRANSIENT, .error = error.text });
+    } else if (result->attempt.outcome != OUTCOME_OK) {
+        finish_unwritten(self, &result->attempt);
+    } else if (!adopt(self, &self->planned, &error)) {
+        finish_failed(self, OUTCOME_FIXABLE, error.text);
+    } else {
+        LOG(self->repairs ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
+            self->repairs ? "key store repaired, as it had lost keys" : "key store written",
+            LOG_STRING("store", self->options.store->name), LOG_NUMBER("generation", self->held.generation));
+        finish_with_keys(self, &too_slow);
+    }
+}
+
+static void write_planned(struct managed_signer *self)
+{
+    OWNED_TEXT contents = { 0 };
+    key_ring_write(&self->planned, &contents);
+    self->options.store->done = on_written;
+    self->options.store->write(self->options.store, &contents);
+}
+
+static void make_keys(void *arg)
+{
+    struct managed_signer *self = arg;
+    for (size_t i = 0; i < self->keys_wanted; i++)
+        self->made[i] = self->options.makes_rsa ? EVP_RSA_gen(RSA_BITS) : EVP_EC_gen("P-256");
+}
+
+static void free_made_keys(struct managed_signer *self)
+{
+    for (size_t i = 0; i < COUNT_OF(self->made); i++) {
+        EVP_PKEY_free(self->made[i]);
+        self->made[i] = NULL;
+    }
+}
+
+/* They serve one write alone: it may take effect though its reply is lost. */
+static void on_keys_made(void *arg)
+{
+    struct managed_signer *self = arg;
+    struct jwk fresh[RING_MOST_NEW_KEYS] = { { 0 } };
+    struct error error;
+    bool ok = true;
+    for (size_t i = 0; ok && i < self->keys_wanted; i++)
+        ok = self->made[i] && jwk_from_key(self->made[i], &fresh[i], &error);
+    free_made_keys(self);
+    int64_t period = self->options.period_s;
+    if (ok && self->options.revokes)
+        key_ring_revoke(&self->planned, fresh, period, clock_unix_seconds());
+    else if (ok && self->planned.generation == 0 && self->in_use.count > 0)
+        key_ring_import(&self->planned, &self->in_use, fresh, period, clock_unix_seconds());
+    else if (ok)
+        key_ring_advance(&self->planned, fresh, period, clock_unix_seconds());
+    for (size_t i = 0; i < COUNT_OF(fresh); i++)
+        jwk_free(&fresh[i]);
+    if (ok)
+        write_planned(self);
+    else
+        finish_unwritten(self, &(struct attempt_result){ .outcome = OUTCOME_FIXABLE,
+                                                         .error = "OpenSSL could not make a key" });
+}
+
+static void write_with_new_keys(struct managed_signer *self, size_t count)
+{
+    struct error error;
+    self->keys_wanted = count;
+    if (count == 0)
+        write_planned(self);
+    else if (!worker_start(&self->worker, self->loop->base, &error))
+        finish_unwritten(self, &(struct attempt_result){ .outcome = OUTCOME_TRANSIENT, .error = error.text });
+}
+
+static void on_write_tried(const struct store_result *result, void *arg)
+{
+    finish(arg, &result->attempt);
+}
+
+/* Reading */
+
+/* A store that is empty or overdue may have been emptied or restored a moment ago. A new replica cannot tell,
+ * so it first gives the others two reads' time to write back what they hold. */
+static bool must_watch_first(struct managed_signer *self, const struct store_result *result)
+{
+    if (!self->watching_since)
+        self->watching_since = self->read_started;
+    self->has_watched |=
+        self->read_started - self->watching_since >= 2 * ring_read_interval_ms(self->options.period_s);
+    return result->may_be_in_use && !self->has_watched && !self->repairs;
+}
+
+static void on_read(const struct store_result *result, void *arg)
+{
+    struct managed_signer *self = arg;
+    struct key_store *store = self->options.store;
+    if (result->attempt.outcome != OUTCOME_OK) {
+        self->watching_since = 0;
+        finish(self, &result->attempt);
+        return;
+    }
+    OWNED_KEY_RING found = { 0 };
+    struct error error;
+    if (!key_ring_parse(result->contents, &found, &error)) {
+        self->watching_since = 0;
+        error_set(&error, "%s %s", store->name, error.text);
+        finish_failed(self, OUTCOME_FIXABLE, error.text);
+        return;
+    }
+    int64_t now = clock_unix_seconds();
+    self->repairs = key_ring_reconcile(&self->held, &found, self->options.period_s, now, &self->planned);
+    if (self->options.revokes) {
+        write_with_new_keys(self, RING_MOST_NEW_KEYS);
+        return;
+    }
+    bool revoked = found.revoked_at > self->held.revoked_at; /* which waits for no write */
+    self->read_is_good = found.generation > 0 && (!self->repairs || revoked);
+    size_t due = key_ring_keys_due(&self->planned, now);
+    bool watches = must_watch_first(self, result);
+    if (self->read_is_good && !adopt(self, &found, &error)) {
+        finish_failed(self, OUTCOME_FIXABLE, error.text);
+    } else if (self->loop->single_attempt) {
+        store->done = on_write_tried;
+        store->write(store, NULL);
+    } else if (self->repairs || (due > 0 && !watches)) {
+        write_with_new_keys(self, due);
+    } else {
+        error_set(
+            &error,
+            "%s has no key that may sign; waiting a moment, in case a running replica writes its keys back",
+            store->name);
+        finish_with_keys(
+            self, due > 0 ? &(struct attempt_result){ .outcome = OUTCOME_TRANSIENT, .error = error.text }
+                          : &too_slow);
+    }
+}
+
+static void read_store(struct managed_signer *self)
+{
+    self->reads++;
+    self->read_started = clock_monotonic_ms();
+    self->read_is_good = false;
+    self->options.store->done = on_read;
+    self->options.store->read(self->options.store);
+}
+
+static void check(void *arg)
+{
+    struct managed_signer *self = arg;
+    self->reads = 0;
+    read_store(self);
+}
+
+/* The rest of a signer */
+
+static void describe(const struct signer *signer, struct text *out)
+{
+    const struct managed_signer *self = (const struct managed_signer *)signer;
+    if (self->held.generation == 0)
+        text_add_format(out, "; %s is empty, and the proxy will fill it", self->options.store->name);
+    else
+        text_add_format(out, "; %s signs until %s", self->held.current.jwk.kid,
+                        timestamp_format(self->held.signs_until).text);
+}
+
+static void write_metrics(const struct signer *signer, struct text *out)
+{
+    const struct managed_signer *self = (const struct managed_signer *)signer;
+    if (self->held.generation == 0)
+        return;
+    struct metric metric = metric_begin(out, "key_store_read_timestamp_seconds", "gauge",
+                                        "When the keys were last read from their store.");
+    metric_sample(&metric, NULL, (uint64_t)self->read_at_unix);
+    metric = metric_begin(out, "key_rotation_due_timestamp_seconds", "gauge",
+                          "When the next key is due to take over.");
+    metric_sample(&metric, NULL, (uint64_t)self->held.signs_until);
+}
+
+static void destroy(struct signer *signer)
+{
+    struct managed_signer *self = (struct managed_signer *)signer;
+    worker_cancel(&self->worker);
+    free_made_keys(self);
+    self->options.store->destroy(self->options.store);
+    key_ring_free(&self->held);
+    key_ring_free(&self->planned);
+    jwks_free(&self->in_use);
+    jws_signer_free(self->current);
+}
+
+const struct signer_type managed_signer_type = { .name = "managed",
+                                                 .takes_claims = true,
+                                                 .publishes_keys = true,
+                                                 .keys_may_lag = true,
+                                                 .keys_expire = true,
+                                                 .mint = mint_token,
+                                                 .check = check,
+                                                 .destroy = destroy,
+                                                 .describe = describe,
+                                                 .write_metrics = write_metrics };
+
+struct signer *managed_signer_new(struct loop *loop, const struct managed_options *options)
+{
+    struct managed_signer *self = memory_new(1, sizeof *self);
+    self->signer.type = &managed_signer_type;
+    self->options = *options;
+    self->options.in_use = NULL;
+    self->options.store->arg = self;
+    jwks_replace(&self->in_use, options->in_use);
+    self->loop = loop;
+    self->worker = (struct worker){ .run = make_keys, .done = on_keys_made, .arg = self };
+    signer_start_with(
+        &self->signer, loop,
+        policy_for_key_store(options->common.backoff, ring_read_interval_ms(options->period_s)));
+    return &self->signer;
+}

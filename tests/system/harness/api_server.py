@@ -1,0 +1,74 @@
+"""A stand-in for the Kubernetes API server, for faults that the real one will not make on request.
+
+It has one Secret and the cluster's key set. tests/cluster runs the same paths against a real one.
+"""
+
+import base64
+import json
+import threading
+
+from .support import replace_file
+from .trust import Provider
+
+CLUSTER_ISSUER = "https://oidc.cluster.test/id/1"
+SECRET_PATH = "/api/v1/namespaces/auth/secrets/keys"
+
+
+class ApiServer(Provider):
+    def __init__(self, authority, directory):
+        super().__init__(authority.server_context())
+        self.issuer = CLUSTER_ISSUER
+        self.credentials = directory / "serviceaccount"
+        self.credentials.mkdir()
+        replace_file(self.credentials / "ca.crt", authority.file.read_bytes())
+        replace_file(self.credentials / "namespace", "auth")
+        self.renew_pod_token()
+        self.settings = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": self.port.number,
+                         "KUBERNETES_CREDENTIALS_DIR": self.credentials}
+        self.created = "2020-01-01T00:00:00Z"
+        self.faults = {}  # by method
+        self.version, self.text = 1, None
+        self._lock = threading.Lock()
+
+    def renew_pod_token(self):
+        self.pod_token = self.token(aud="api-server", version=len(self.calls))
+        replace_file(self.credentials / "token", self.pod_token)
+
+    @property
+    def store(self):
+        return json.loads(self.text) if self.text else {}
+
+    @property
+    def patches(self):
+        return [call for call in self.calls if call.method == "PATCH" and "dryRun" not in call.target]
+
+    def overwrite(self, text):
+        with self._lock:
+            self.version, self.text = self.version + 1, text
+
+    def route(self, call):
+        if call.headers["Authorization"] != f"Bearer {self.pod_token}":
+            call.reply(401)
+        elif call.target == "/openid/v1/jwks":
+            self.list_keys(call)
+        else:
+            self.faults.get(call.method, self.serve_secret)(call)
+
+    def serve_secret(self, call):
+        call.reply(*self.apply(call))
+
+    def apply(self, call):
+        with self._lock:
+            if call.target.partition("?")[0] != SECRET_PATH:
+                return 404, {}
+            if call.method == "PATCH" and not call.target.endswith("?dryRun=All"):
+                if call.headers["Content-Type"] != "application/merge-patch+json":
+                    return 415, {}
+                patch = json.loads(call.body)
+                if patch["metadata"]["resourceVersion"] != str(self.version):
+                    return 409, {}
+                self.version += 1
+                self.text = base64.b64decode(patch["data"]["keys.json"], validate=True).decode()
+            data = {"data": {"keys.json": base64.b64encode(self.text.encode()).decode()}} if self.text else {}
+            metadata = {"resourceVersion": str(self.version), "creationTimestamp": self.created}
+            return 200, {"kind": "Secret", "metadata": metadata, **data}
