@@ -26,9 +26,11 @@ enum exit_code command_rotate(struct settings *settings, const struct strings *a
                       dependency_cause(signer->dependency));
         return EXIT_FAILED;
     }
-    printf("Every key is replaced, and %s signs from now on.\n"
+    OWNED_TEXT done = { 0 };
+    signer->type->describe(signer, &done);
+    printf("Every key is replaced%s.\n"
            "Replicas follow at their next read. A service that verifies tokens by itself must fetch the key "
            "set again.\n",
-           signer->keys.keys[0].kid);
+           done.data);
     return EXIT_CLEAN;
 }

@@ -137,7 +137,8 @@ def test_revoking_replaces_every_key_and_no_backup_undoes_it(managed, store, tmp
     assert not new & kids(json.loads(backup))
     proxy.wait_until(lambda: proxy.published_keys().keys() == new, "the new keys")
     assert (ask(proxy, leaked).status, ask(proxy, proxy.mint().token).status) == (401, 200)
-    assert key_id(proxy.mint().token) in said
+    assert key_id(proxy.mint().token) in said and "EMPTY" not in said
+    assert "was EMPTY" in managed("rotate", "--revoke", KEY_STORE=tmp_path / "typo.json").exits(0).stdout
 
     def written_back():
         assert proxy.published_keys().keys() == new

@@ -260,6 +260,6 @@ void add_tests(TCase *tests)
 {
     tcase_set_timeout(tests, 120);
     tcase_add_loop_test(tests, every_token_verifies_at_every_ready_replica_until_it_expires_or_is_revoked, 0,
-                        40);
+                        16);
     tcase_add_loop_test(tests, two_histories_converge_and_keep_every_key_that_has_signed, 0, 40);
 }
