@@ -1,10 +1,16 @@
 # Any Debian 12 or later. The last stage takes only libraries and CA roots from it.
 ARG BASE=debian:bookworm-slim
 
-FROM ${BASE} AS build
+FROM ${BASE} AS libcurl
 RUN apt-get update -qq \
  && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends ca-certificates \
-    gcc libc6-dev meson ninja-build pkg-config libevent-dev libcurl4-openssl-dev libjson-c-dev libssl-dev
+    gcc libc6-dev meson ninja-build pkg-config libevent-dev libjson-c-dev libssl-dev \
+    autoconf automake dpkg-dev libtool make
+# Debian's binary would bring two dozen libraries, for protocols that the proxy never speaks.
+COPY packaging/image-libcurl /usr/local/bin/
+RUN image-libcurl /tmp/libcurl.deb && dpkg --install --force-overwrite /tmp/libcurl.deb
+
+FROM libcurl AS build
 WORKDIR /src
 COPY . .
 RUN meson setup build --buildtype=release \
