@@ -1,0 +1,115 @@
+"""The image's limits, and its binary on its own libraries. These tests need the archive, but no cluster."""
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from harness.crypto import new_key, pem
+from harness.limits import MIB, memory
+from harness.nvcf import MetadataService
+from harness.proxy import ISSUER, Proxy
+from harness.support import ROOT, replace_file
+
+CLIENT_TESTS = ["test_failure_classes.py", "test_go_environment.py", "test_libcurl_features.py"]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("image")
+    with tarfile.open(os.environ["E2E_IMAGE_ARCHIVE"]) as archive:
+        (manifest,) = json.load(archive.extractfile("manifest.json"))
+        for layer in manifest["Layers"]:
+            tarfile.open(fileobj=archive.extractfile(layer)).extractall(directory)
+    return directory
+
+
+@pytest.fixture(scope="module")
+def libraries(root):
+    """The dynamic loader is one of them."""
+    return set(root.rglob("*.so.*"))
+
+
+@pytest.fixture(scope="module")
+def program(root, libraries, tmp_path_factory):
+    """Starts the image's binary with the image's loader and libraries, but among this machine's files."""
+    (loader,) = [path for path in libraries if path.name.startswith("ld")]
+    directories = ":".join({str(path.parent) for path in libraries})
+    command = [str(loader), "--library-path", directories, str(root / "usr/bin/token-issuer-proxy")]
+    script = tmp_path_factory.mktemp("program") / "token-issuer-proxy"
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+@pytest.fixture
+def idle_proxy(program, tmp_path, monkeypatch):
+    """It has fetched its metadata and issued a token."""
+    monkeypatch.setattr("harness.proxy.BINARY", program)
+    with contextlib.closing(MetadataService()) as metadata:
+        proxy = Proxy(tmp_path / "proxy.log", (), {
+            "LISTEN_ADDR": "127.0.0.1:0", "SERVICE_METADATA_URL": metadata.up().services_url,
+            "SIGNING_KEY_FILE": replace_file(tmp_path / "key.pem", pem(new_key())), "TOKEN_ISSUER": ISSUER})
+        try:
+            assert proxy.ready().mint().token
+            yield proxy
+        finally:
+            proxy.finish()
+
+
+@pytest.fixture
+def default_base(root):
+    if not (root / "etc/debian_version").read_text().startswith("12."):
+        pytest.skip("the limits are for Debian 12; later ones have a larger OpenSSL with more libraries")
+
+
+def test_size_and_libraries_are_within_the_limits(default_base, root, libraries):
+    size = sum(path.stat().st_size for path in root.rglob("*") if path.is_file())
+    print(f"image: {size / 1e6:.2f} MB, with", *sorted(path.name for path in libraries))
+    assert size <= 10e6
+    assert len(libraries) <= 10
+
+
+def test_idle_memory_is_within_the_limit(default_base, idle_proxy):
+    resident = memory(idle_proxy, "VmRSS")
+    print(f"resident when idle: {resident / MIB:.2f} MiB")
+    assert resident <= 8 * MIB
+
+
+def test_it_runs_on_the_libraries_of_the_image_alone(idle_proxy, libraries):
+    maps = Path(f"/proc/{idle_proxy.process.pid}/maps").read_text()
+    assert set(map(Path, re.findall(r"/\S+\.so\b\S*", maps))) == libraries
+
+
+def test_scanners_find_the_package_of_every_library(root, libraries):
+    packages = {}
+    for file in (root / "var/lib/dpkg/status.d").iterdir():
+        fields = packages[file.name] = dict(re.findall(r"^(\S+): (.+)", file.read_text(), re.M))
+        assert (fields["Package"], fields["Status"]) == (file.name, "install ok installed")
+        assert re.match(r"\d", fields["Version"])
+        assert "copyright" in (root / "usr/share/doc" / file.name / "copyright").read_text().lower()
+
+    shipped_with = {"ld": "libc", "libcrypto": "libssl", "libz": "zlib"}
+    for library in libraries:
+        name = re.match(r"ld|.+?(?=\.so|-\d)", library.name)[0].replace("_", "-")
+        pattern = rf"{shipped_with.get(name, name)}-?\d"
+        assert [package for package in packages if re.match(pattern, package)], library.name
+
+    (curl,) = [fields for fields in packages.values() if fields.get("Source") == "curl"]
+    upstream, _, revision = curl["Version"].partition("-")
+    (libcurl,) = [path for path in libraries if path.name.startswith("libcurl")]
+    assert revision and f"{upstream}\0".encode() in libcurl.read_bytes()
+
+
+def test_its_libcurl_passes_the_tests_of_the_http_client(program):
+    # They mostly wait, so there are more workers than cores.
+    command = [sys.executable, "-m", "pytest", "--quiet", "--numprocesses", "4",
+               *(f"tests/system/http_client/{name}" for name in CLIENT_TESTS)]
+    subprocess.run(command, cwd=ROOT, env={**os.environ, "TOKEN_ISSUER_PROXY": str(program)}, check=True)
