@@ -58,6 +58,7 @@ class TestProxies:
         ({"HTTP_PROXY": "proxy.test"}, False), ({"VAULT_HTTP_PROXY": "proxy.test"}, False),
     ], ids=str)
     def test_all_proxy_that_sees_the_token_is_named(self, plugin_proxy, http_proxy, settings, warned):
+        http_proxy.behaviour = hang  # a refused CONNECT would end the process
         proxy = plugin_proxy(**{"VAULT_ADDR": "http://vault.test", "ALL_PROXY": http_proxy.url, **settings})
         proxy.wait_log(msg="listening")
         assert ("ALL_PROXY: calls to Vault" in proxy.stderr) == warned

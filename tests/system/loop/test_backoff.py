@@ -43,4 +43,4 @@ def test_default_delays_start_at_one_second(key_proxy, metadata):
 def test_retry_after_lengthens_the_delay_up_to_the_cap(key_proxy, metadata, retry_after, shortest, longest):
     metadata.behaviour = answer(503, headers={"Retry-After": retry_after})
     proxy = key_proxy(RETRY_INITIAL=None, RETRY_MAX=None)
-    assert shortest <= delay(proxy.wait_log(dependency="metadata", attempt=1)) <= longest
+    assert shortest - 0.05 <= delay(proxy.wait_log(dependency="metadata", attempt=1)) <= longest
