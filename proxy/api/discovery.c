@@ -27,7 +27,9 @@ static bool refuse_without_keys(const struct call *call)
 
 static void allow_caching(const struct call *call)
 {
-    OWNED_STRING caching = string_format("public, max-age=%d", JWKS_MAX_AGE_S);
+    int64_t longest = call->api->issuance->signer->longest_caching_s;
+    OWNED_STRING caching = string_format(
+        "public, max-age=%d", longest > 0 && longest < JWKS_MAX_AGE_S ? (int)longest : JWKS_MAX_AGE_S);
     request_add_reply_header(call->request, "Cache-Control", caching);
 }
 

@@ -138,7 +138,10 @@ static int replace_in(int directory, const char *name, const struct text *conten
     unsigned long long random = 0;
     if (getrandom(&random, sizeof random, 0) < 0)
         return errno;
-    OWNED_STRING draft = string_format(".draft-%016llx", random);
+    OWNED_STRING draft =
+        flags & REPLACE_UNDER_LOCK ? string_join(".draft-", name) : string_format(".draft-%016llx", random);
+    if (flags & REPLACE_UNDER_LOCK)
+        unlinkat(directory, draft, 0);
     int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (fd < 0)
         return errno;

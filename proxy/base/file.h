@@ -23,6 +23,7 @@ enum replace_flag {
     REPLACE_DURABLY = 1 << 0,       /* wait for the disk */
     REPLACE_DIRECTORY = 1 << 1,     /* one that is in the way is removed if it is empty, and else renamed */
     REPLACE_KEEPING_OWNER = 1 << 2, /* when root replaces another user's file */
+    REPLACE_UNDER_LOCK = 1 << 3,    /* there is no other writer, so a draft that a crash left is removed */
 };
 
 /* Puts a new file in the place of whatever is at `path`, so that a reader sees the old one or all of the new.

@@ -68,6 +68,8 @@ static struct signer *new_managed_signer(struct app *app, const struct signer_op
         .makes_rsa = SETTING_NUMBER(settings, KEY_ALGORITHM) == KEYS_RS256,
         .in_use = &in_use,
         .revokes = app->revokes_keys,
+        .keeps_period = !SETTING_GIVEN(settings, KEY_ROTATION),
+        .keeps_algorithm = !SETTING_GIVEN(settings, KEY_ALGORITHM),
         .common = *common,
     };
     return options.store ? managed_signer_new(&app->loop, &options) : NULL;

@@ -32,5 +32,7 @@ enum exit_code command_rotate(struct settings *settings, const struct strings *a
            "Replicas follow at their next read. A service that verifies tokens by itself must fetch the key "
            "set again.\n",
            done.data);
+    if (SETTING_GIVEN(settings, KEY_IMPORT_FILE))
+        puts("Remove KEY_IMPORT_FILE now: its keys would return if the store were ever emptied.");
     return EXIT_CLEAN;
 }

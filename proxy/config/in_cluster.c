@@ -1,5 +1,6 @@
 /* Puts the pod's own cluster in the place of the issuer "in-cluster". */
 #include "config/trust_sections.h"
+#include "trust/rules.h"
 
 static char *copy_into(struct arena *arena, const char *text)
 {
@@ -13,8 +14,9 @@ static bool names_an_issuer(const char *claim)
            same_string(claim, "/act/iss");
 }
 
-/* Else a deny entry for "in-cluster" would pass its tests, and yet never match a real token. */
-static void rename_in_conditions(const struct trust_policy *policy, const struct rule *entries, size_t count,
+/* Else a deny entry for "in-cluster" would pass its tests, and yet never match a real token. False for a
+ * pattern that would do the same. */
+static bool rename_in_conditions(const struct trust_policy *policy, const struct rule *entries, size_t count,
                                  char *url)
 {
     for (const struct rule *entry = entries; entry < entries + count; entry++) {
@@ -22,12 +24,17 @@ static void rename_in_conditions(const struct trust_policy *policy, const struct
             const struct condition *condition = &entry->conditions[i];
             for (size_t j = 0; j < condition->pattern_count; j++) {
                 struct pattern *pattern = &condition->patterns[j];
-                if (same_string(pattern->text, IN_CLUSTER) &&
-                    names_an_issuer(policy->claim_names.items[condition->claim]))
+                if (!names_an_issuer(policy->claim_names.items[condition->claim]))
+                    break;
+                if (same_string(pattern->text, IN_CLUSTER))
                     *pattern = (struct pattern){ url, (uint32_t)strcspn(url, "*"), pattern->kind };
+                else if (pattern_matches(pattern, IN_CLUSTER, strlen(IN_CLUSTER)) &&
+                         !pattern_matches(pattern, url, strlen(url)))
+                    return false;
             }
         }
     }
+    return true;
 }
 
 bool trust_locate_cluster(const struct cluster_options *options, struct trust_policy *policy,
@@ -52,8 +59,11 @@ bool trust_locate_cluster(const struct cluster_options *options, struct trust_po
     source->jwks_url = copy_into(&policy->arena, jwks_url);
     source->ca_file = copy_into(&policy->arena, cluster.ca_file);
     source->bearer_token_file = copy_into(&policy->arena, cluster.token_file);
-    rename_in_conditions(policy, policy->rules, policy->rule_count, source->url);
-    rename_in_conditions(policy, policy->denials, policy->denial_count, source->url);
-    rename_in_conditions(policy, policy->revocations, policy->revocation_count, source->url);
-    return true;
+    return (rename_in_conditions(policy, policy->rules, policy->rule_count, source->url) &&
+            rename_in_conditions(policy, policy->denials, policy->denial_count, source->url) &&
+            rename_in_conditions(policy, policy->revocations, policy->revocation_count, source->url)) ||
+           fail(error,
+                "a pattern for an issuer matches " IN_CLUSTER
+                ", but not its real name %.250s; write it without *",
+                url);
 }

@@ -1,10 +1,12 @@
 /* A key store in a file, which several processes on one host may share. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "loop/worker.h"
 #include "sign/key_store.h"
 
@@ -45,8 +47,10 @@ static int take_lock(const char *store_path, struct error *error)
     OWNED_STRING path = string_join(store_path, ".lock");
     int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, STORE_MODE);
     if (fd < 0) {
-        error_set(error, "cannot open %s: %s; its directory must exist, and be writable by this user", path,
-                  strerror(errno));
+        error_set(error, "cannot open %s: %s%s", path, strerror(errno),
+                  errno == EMFILE || errno == ENFILE
+                      ? ""
+                      : "; its directory must exist, and be writable by this user");
         return -1;
     }
     struct stat lock;
@@ -69,7 +73,8 @@ static int take_lock(const char *store_path, struct error *error)
 static void write_under_lock(void *arg)
 {
     struct file_store *self = arg;
-    const char *path = self->store.name;
+    OWNED_STRING target = realpath(self->store.name, NULL); /* a rename would replace a link to the store */
+    const char *path = target ? target : self->store.name;
     self->result =
         (struct store_result){ .attempt = { .outcome = OUTCOME_FIXABLE, .error = self->error.text } };
     int lock = take_lock(path, &self->error);
@@ -80,7 +85,8 @@ static void write_under_lock(void *arg)
     if (read_contents(path, &found, &self->error)) {
         self->result.conflict = !same_string(text_string(&found), text_string(&self->seen));
         if (!self->result.conflict &&
-            file_replace(path, &self->contents, STORE_MODE, REPLACE_DURABLY | REPLACE_KEEPING_OWNER, &written,
+            file_replace(path, &self->contents, STORE_MODE,
+                         REPLACE_DURABLY | REPLACE_KEEPING_OWNER | REPLACE_UNDER_LOCK, &written,
                          &self->error))
             self->result.attempt.outcome = OUTCOME_OK;
     }
@@ -128,6 +134,11 @@ struct key_store *file_store_new(struct loop *loop, const char *path)
         .name = string_copy(path), .read = read_store, .write = write_store, .destroy = destroy
     };
     self->loop = loop;
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_size > 0 && S_ISREG(status.st_mode) && status.st_mode & S_IROTH)
+        LOG(LOG_LEVEL_WARN, "doubtful setting",
+            LOG_STRING("warning",
+                       "KEY_STORE: every user may read the file, which holds private keys; chmod 600 it"));
     self->worker = (struct worker){ .run = write_under_lock, .done = on_written, .arg = self };
     return &self->store;
 }

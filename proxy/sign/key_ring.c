@@ -81,9 +81,14 @@ static int64_t last_expiry(const struct ring_key *key, int64_t period)
     return key->published_until - skew_ms(period) / 1000;
 }
 
+int64_t key_ring_period(const struct key_ring *ring)
+{
+    return ring->current.published_until - ring->signs_until;
+}
+
 int64_t key_ring_last_expiry(const struct key_ring *ring, int64_t period)
 {
-    return last_expiry(&ring->current, period);
+    return last_expiry(&ring->current, least(period, key_ring_period(ring))); /* it may have been raised */
 }
 
 size_t key_ring_keys_due(const struct key_ring *ring, int64_t now)
@@ -181,6 +186,7 @@ static bool absorb(struct key_ring *ring, const struct key_ring *other, int64_t 
                   other->created_at > ring->revoked_at + skew_ms(period) / 1000;
     if (other->generation == 0 || !spared)
         return false;
+    period = least(period, key_ring_period(other));
     bool changed = keep_published(ring, &other->current, period, now);
     for (size_t i = 0; i < other->previous_count; i++)
         changed = keep_published(ring, &other->previous[i], period, now) || changed;
@@ -197,4 +203,19 @@ bool key_ring_reconcile(const struct key_ring *held, const struct key_ring *foun
     bool undone = outranks(held, found);
     key_ring_copy(undone ? held : found, out);
     return absorb(out, undone ? found : held, period, now) || undone;
+}
+
+struct key_plan key_ring_plan(const struct key_ring *held, const struct key_ring *found, enum caution caution,
+                              int64_t period, int64_t now, struct key_ring *planned)
+{
+    bool repairs = key_ring_reconcile(held, found, period, now, planned);
+    bool revoked = found->revoked_at > held->revoked_at; /* which waits for no write */
+    size_t due = key_ring_keys_due(planned, now);
+    if (caution == CAUTION_NO_USE && held->generation == 0)
+        return (struct key_plan){ .waits = true };
+    return (struct key_plan){ .uses_found = found->generation > 0 && (!repairs || revoked),
+                              .repairs = repairs,
+                              .writes = repairs || (due > 0 && caution == CAUTION_NONE),
+                              .waits = due > 0 && caution != CAUTION_NONE,
+                              .new_keys = due };
 }

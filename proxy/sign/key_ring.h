@@ -35,6 +35,9 @@ void key_ring_list(const struct key_ring *ring, struct jwks *out); /* all of the
 int64_t ring_read_interval_ms(int64_t period);
 int64_t ring_trusted_ms(int64_t period);
 
+/* The period under which the current key became so. */
+int64_t key_ring_period(const struct key_ring *ring);
+
 /* The latest `exp` that the current key may sign. */
 int64_t key_ring_last_expiry(const struct key_ring *ring, int64_t period);
 
@@ -42,6 +45,26 @@ int64_t key_ring_last_expiry(const struct key_ring *ring, int64_t period);
  * differs from `found`, and so must be written before it is used. */
 MUST_CHECK bool key_ring_reconcile(const struct key_ring *held, const struct key_ring *found, int64_t period,
                                    int64_t now, struct key_ring *out);
+
+/* What a replica does after a read. */
+struct key_plan {
+    bool uses_found; /* at once, and whether or not a write succeeds */
+    bool repairs;
+    bool writes; /* the planned ring, once key_ring_advance() has had its new keys, if any */
+    size_t new_keys;
+    bool waits; /* out of caution */
+};
+
+/* A replica that has just started cannot tell whether the store was emptied or restored a moment ago. So for
+ * two reads it leaves room for the others, which would write back what they hold. */
+enum caution {
+    CAUTION_NONE,
+    CAUTION_NO_WRITE, /* it neither fills the store nor takes a step */
+    CAUTION_NO_USE,   /* nor does it use the keys, which may be revoked ones */
+};
+
+struct key_plan key_ring_plan(const struct key_ring *held, const struct key_ring *found, enum caution caution,
+                              int64_t period, int64_t now, struct key_ring *planned);
 
 /* How many new keys key_ring_advance() needs: two for an empty ring, one for a step, and else none. */
 size_t key_ring_keys_due(const struct key_ring *ring, int64_t now);

@@ -3,13 +3,14 @@
 
 #include "kube/cluster.h"
 #include "loop/dependency.h"
+#include "sign/key_ring.h"
 
 /* Borrowed for the length of the callback. */
 struct store_result {
     struct attempt_result attempt;
     bool conflict;               /* of a write that failed: the store has changed since it was read */
     const struct text *contents; /* of a read that succeeded */
-    bool may_be_in_use;          /* by replicas that would soon undo an emptying or a restore */
+    enum caution caution;        /* that a new replica should take */
 };
 
 /* Called once, perhaps before the request returns. It may make the next request. */

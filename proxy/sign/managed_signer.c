@@ -4,6 +4,7 @@
 
 #include <openssl/ec.h>
 #include <openssl/rsa.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -28,11 +29,11 @@ struct managed_signer {
     /* Of the attempt under way. */
     unsigned reads;
     int64_t read_started;
-    bool read_is_good; /* `held` is what it found, so a step that fails can wait */
-    bool repairs;
+    struct key_plan plan;
     struct key_ring planned;
     struct worker worker;
     size_t keys_wanted;
+    atomic_bool stopping;
     EVP_PKEY *made[RING_MOST_NEW_KEYS]; /* the worker's while it runs */
 };
 
@@ -50,14 +51,15 @@ static bool adopt(struct managed_signer *self, const struct key_ring *ring, stru
         LOG(LOG_LEVEL_INFO, "signing key loaded", LOG_STRING("kid", jwk->kid),
             LOG_STRING("alg", jwk->algorithm->name), LOG_NUMBER("published", 2 + ring->previous_count),
             LOG_STRING("signs_until", timestamp_format(ring->signs_until).text));
+        if (ring->signs_until > clock_unix_seconds() + 2 * self->options.period_s)
+            log_write(
+                LOG_LEVEL_WARN,
+                "the next rotation is further off than KEY_ROTATION; that was lowered, or a clock is wrong",
+                NULL);
     }
     if (self->held.generation > 0 && ring->revoked_at > self->held.revoked_at)
         LOG(LOG_LEVEL_WARN, "all earlier keys are revoked",
             LOG_STRING("revoked_at", timestamp_format(ring->revoked_at).text));
-    if (self->in_use.count > 0 && !key_ring_has(ring, self->in_use.keys[0].kid))
-        LOG(LOG_LEVEL_WARN, "doubtful setting",
-            LOG_STRING("warning",
-                       "KEY_IMPORT_FILE: it is ignored, since the store has other keys; remove it"));
     jwks_free(&self->in_use);
     key_ring_copy(ring, &self->held);
     OWNED_JWKS keys = { 0 };
@@ -117,17 +119,18 @@ static void finish_with_keys(struct managed_signer *self, const struct attempt_r
 
 static void finish_unwritten(struct managed_signer *self, const struct attempt_result *failure)
 {
-    if (self->read_is_good && life_ms(self) > 0)
+    if (self->plan.uses_found && life_ms(self) > 0)
         LOG(failure->outcome == OUTCOME_TRANSIENT ? LOG_LEVEL_WARN : LOG_LEVEL_ERROR,
             "keys not rotated; the current one signs on", LOG_STRING("error", failure->error));
-    if (self->read_is_good)
+    if (self->plan.uses_found)
         finish_with_keys(self, failure);
     else
         finish(self, failure);
 }
 
 static const struct attempt_result too_slow = {
-    .outcome = OUTCOME_TRANSIENT, .error = "the key store answers too slowly for so short a KEY_ROTATION"
+    .outcome = OUTCOME_TRANSIENT,
+    .error = "reading the store or making a key takes too long for so short a KEY_ROTATION"
 };
 
 /* Writing */
@@ -148,8 +151,8 @@ static void on_written(const struct store_result *result, void *arg)
     } else if (!adopt(self, &self->planned, &error)) {
         finish_failed(self, OUTCOME_FIXABLE, error.text);
     } else {
-        LOG(self->repairs ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
-            self->repairs ? "key store repaired, as it had lost keys" : "key store written",
+        LOG(self->plan.repairs ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
+            self->plan.repairs ? "key store repaired, as it had lost keys" : "key store written",
             LOG_STRING("store", self->options.store->name), LOG_NUMBER("generation", self->held.generation));
         finish_with_keys(self, &too_slow);
     }
@@ -163,11 +166,30 @@ static void write_planned(struct managed_signer *self)
     self->options.store->write(self->options.store, &contents);
 }
 
+static int may_go_on(EVP_PKEY_CTX *context)
+{
+    struct managed_signer *self = EVP_PKEY_CTX_get_app_data(context);
+    return !atomic_load(&self->stopping);
+}
+
+/* With little CPU it takes many seconds, which a stop must not wait for. */
+static EVP_PKEY *make_rsa_key(struct managed_signer *self)
+{
+    EVP_PKEY_CTX *context = must_have(EVP_PKEY_CTX_new_from_name(NULL, "RSA", NULL));
+    EVP_PKEY_CTX_set_app_data(context, self);
+    EVP_PKEY_CTX_set_cb(context, may_go_on);
+    EVP_PKEY *key = NULL;
+    if (EVP_PKEY_keygen_init(context) == 1 && EVP_PKEY_CTX_set_rsa_keygen_bits(context, RSA_BITS) == 1)
+        EVP_PKEY_generate(context, &key);
+    EVP_PKEY_CTX_free(context);
+    return key;
+}
+
 static void make_keys(void *arg)
 {
     struct managed_signer *self = arg;
     for (size_t i = 0; i < self->keys_wanted; i++)
-        self->made[i] = self->options.makes_rsa ? EVP_RSA_gen(RSA_BITS) : EVP_EC_gen("P-256");
+        self->made[i] = self->options.makes_rsa ? make_rsa_key(self) : EVP_EC_gen("P-256");
 }
 
 static void free_made_keys(struct managed_signer *self)
@@ -221,15 +243,25 @@ static void on_write_tried(const struct store_result *result, void *arg)
 
 /* Reading */
 
-/* A store that is empty or overdue may have been emptied or restored a moment ago. A new replica cannot tell,
- * so it first gives the others two reads' time to write back what they hold. */
-static bool must_watch_first(struct managed_signer *self, const struct store_result *result)
+/* Two reads' time, in which any running replica reads too. */
+static bool has_watched_long_enough(struct managed_signer *self)
 {
     if (!self->watching_since)
         self->watching_since = self->read_started;
     self->has_watched |=
         self->read_started - self->watching_since >= 2 * ring_read_interval_ms(self->options.period_s);
-    return result->may_be_in_use && !self->has_watched && !self->repairs;
+    return self->has_watched;
+}
+
+/* The command may lack the server's settings, and must not change the algorithm in an emergency. */
+static void revoke_all(struct managed_signer *self, const struct key_ring *found)
+{
+    key_ring_copy(found, &self->planned);
+    if (found->generation > 0 && self->options.keeps_period)
+        self->options.period_s = key_ring_period(found);
+    if (found->generation > 0 && self->options.keeps_algorithm)
+        self->options.makes_rsa = found->next.kind == KEY_RSA;
+    write_with_new_keys(self, RING_MOST_NEW_KEYS);
 }
 
 static void on_read(const struct store_result *result, void *arg)
@@ -249,31 +281,32 @@ static void on_read(const struct store_result *result, void *arg)
         finish_failed(self, OUTCOME_FIXABLE, error.text);
         return;
     }
-    int64_t now = clock_unix_seconds();
-    self->repairs = key_ring_reconcile(&self->held, &found, self->options.period_s, now, &self->planned);
     if (self->options.revokes) {
-        write_with_new_keys(self, RING_MOST_NEW_KEYS);
+        revoke_all(self, &found);
         return;
     }
-    bool revoked = found.revoked_at > self->held.revoked_at; /* which waits for no write */
-    self->read_is_good = found.generation > 0 && (!self->repairs || revoked);
-    size_t due = key_ring_keys_due(&self->planned, now);
-    bool watches = must_watch_first(self, result);
-    if (self->read_is_good && !adopt(self, &found, &error)) {
+    if (found.generation > 0 && self->in_use.count > 0)
+        LOG(LOG_LEVEL_WARN, "doubtful setting",
+            LOG_STRING("warning", "KEY_IMPORT_FILE: it is ignored, since the store has keys; remove it"));
+    enum caution caution =
+        has_watched_long_enough(self) || self->loop->single_attempt ? CAUTION_NONE : result->caution;
+    self->plan = key_ring_plan(&self->held, &found, caution, self->options.period_s, clock_unix_seconds(),
+                               &self->planned);
+    if (self->plan.uses_found && !adopt(self, &found, &error)) {
         finish_failed(self, OUTCOME_FIXABLE, error.text);
     } else if (self->loop->single_attempt) {
         store->done = on_write_tried;
         store->write(store, NULL);
-    } else if (self->repairs || (due > 0 && !watches)) {
-        write_with_new_keys(self, due);
+    } else if (self->plan.writes) {
+        write_with_new_keys(self, self->plan.new_keys);
     } else {
-        error_set(
-            &error,
-            "%s has no key that may sign; waiting a moment, in case a running replica writes its keys back",
-            store->name);
-        finish_with_keys(
-            self, due > 0 ? &(struct attempt_result){ .outcome = OUTCOME_TRANSIENT, .error = error.text }
-                          : &too_slow);
+        error_set(&error,
+                  "%s may have been emptied or restored; waiting a moment, in case a running replica writes "
+                  "its keys back",
+                  store->name);
+        finish_with_keys(self, self->plan.waits ? &(struct attempt_result){ .outcome = OUTCOME_TRANSIENT,
+                                                                            .error = error.text }
+                                                : &too_slow);
     }
 }
 
@@ -281,7 +314,7 @@ static void read_store(struct managed_signer *self)
 {
     self->reads++;
     self->read_started = clock_monotonic_ms();
-    self->read_is_good = false;
+    self->plan = (struct key_plan){ 0 };
     self->options.store->done = on_read;
     self->options.store->read(self->options.store);
 }
@@ -323,6 +356,7 @@ static void write_metrics(const struct signer *signer, struct text *out)
 static void destroy(struct signer *signer)
 {
     struct managed_signer *self = (struct managed_signer *)signer;
+    atomic_store(&self->stopping, true);
     worker_cancel(&self->worker);
     free_made_keys(self);
     self->options.store->destroy(self->options.store);
@@ -352,6 +386,7 @@ struct signer *managed_signer_new(struct loop *loop, const struct managed_option
     self->options.store->arg = self;
     jwks_replace(&self->in_use, options->in_use);
     self->loop = loop;
+    self->signer.longest_caching_s = (options->period_s + 2) / 3;
     self->worker = (struct worker){ .run = make_keys, .done = on_keys_made, .arg = self };
     signer_start_with(
         &self->signer, loop,

@@ -10,6 +10,8 @@ struct managed_options {
     bool makes_rsa;
     struct jwks *in_use; /* keys to fill an empty store with, or none; taken over */
     bool revokes;        /* its one attempt replaces every key */
+    bool keeps_period;   /* these two: when it revokes, as the store had it */
+    bool keeps_algorithm;
     struct signer_options common;
 };
 

@@ -72,6 +72,31 @@ static json_object *secret_in(struct secret_store *self, struct fetch_result *re
     return NULL;
 }
 
+static int64_t time_in(json_object *object, const char *name)
+{
+    const char *text = json_string_member(object, name);
+    int64_t time = 0;
+    return text && timestamp_parse(text, &time) ? time : 0;
+}
+
+/* The API server notes who last wrote each field, by the name in our User-Agent. A backup tool may restore
+ * that note too, which is then older than the Secret. */
+static enum caution caution_for(json_object *metadata)
+{
+    int64_t lately = clock_unix_seconds() - NEW_FOR_S;
+    int64_t created_at = time_in(metadata, "creationTimestamp");
+    json_object *writers = json_member(metadata, "managedFields");
+    for (size_t i = 0; i < json_array_length(writers); i++) {
+        json_object *writer = json_object_array_get_idx(writers, i);
+        int64_t written_at = time_in(writer, "time");
+        bool ours = same_string(json_string_member(writer, "manager"), "token-issuer-proxy");
+        if (json_has(json_member(json_member(writer, "fieldsV1"), "f:data"), "f:" DATA_KEY) &&
+            (written_at < created_at ? created_at >= lately : !ours && written_at >= lately))
+            return CAUTION_NO_USE;
+    }
+    return created_at >= lately ? CAUTION_NONE : CAUTION_NO_WRITE;
+}
+
 static void on_read(struct fetch_result *result, void *arg)
 {
     struct secret_store *self = arg;
@@ -89,13 +114,9 @@ static void on_read(struct fetch_result *result, void *arg)
     json_object *metadata = json_member(secret, "metadata");
     memory_free(self->resource_version);
     self->resource_version = string_copy(json_string_member(metadata, "resourceVersion"));
-    const char *created = json_string_member(metadata, "creationTimestamp");
-    int64_t created_at = 0;
-    bool is_new =
-        created && timestamp_parse(created, &created_at) && clock_unix_seconds() - created_at <= NEW_FOR_S;
     self->store.done(&(struct store_result){ .attempt.outcome = OUTCOME_OK,
                                              .contents = &contents,
-                                             .may_be_in_use = !is_new },
+                                             .caution = caution_for(metadata) },
                      self->store.arg);
 }
 

@@ -66,6 +66,7 @@ struct signer {
     struct text keys_json;
     int64_t keys_trusted_until; /* on the monotonic clock; later, it may have missed a revocation */
     int64_t last_expiry;        /* the latest `exp` that it may sign */
+    int64_t longest_caching_s;  /* of its key set; 0 for the usual */
     bool unproven;              /* a single attempt passed, but only a mint could show that it can sign */
 };
 

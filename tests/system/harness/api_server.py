@@ -6,6 +6,7 @@ It has one Secret and the cluster's key set. tests/cluster runs the same paths a
 import base64
 import json
 import threading
+import time
 
 from .support import replace_file
 from .trust import Provider
@@ -28,6 +29,7 @@ class ApiServer(Provider):
         self.created = "2020-01-01T00:00:00Z"
         self.faults = {}  # by method
         self.version, self.text = 1, None
+        self.writers = []
         self._lock = threading.Lock()
 
     def renew_pod_token(self):
@@ -44,7 +46,12 @@ class ApiServer(Provider):
 
     def overwrite(self, text):
         with self._lock:
-            self.version, self.text = self.version + 1, text
+            self._write(text, "kubectl-replace")
+
+    def _write(self, text, manager):
+        self.version, self.text = self.version + 1, text
+        self.writers = [{"manager": manager, "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+                         "fieldsV1": {"f:data": {"f:keys.json": {}}}}] if text else []
 
     def route(self, call):
         if call.headers["Authorization"] != f"Bearer {self.pod_token}":
@@ -67,8 +74,9 @@ class ApiServer(Provider):
                 patch = json.loads(call.body)
                 if patch["metadata"]["resourceVersion"] != str(self.version):
                     return 409, {}
-                self.version += 1
-                self.text = base64.b64decode(patch["data"]["keys.json"], validate=True).decode()
+                self._write(base64.b64decode(patch["data"]["keys.json"], validate=True).decode(),
+                            call.headers["User-Agent"].partition("/")[0])
             data = {"data": {"keys.json": base64.b64encode(self.text.encode()).decode()}} if self.text else {}
-            metadata = {"resourceVersion": str(self.version), "creationTimestamp": self.created}
+            metadata = {"resourceVersion": str(self.version), "creationTimestamp": self.created,
+                        "managedFields": self.writers}
             return 200, {"kind": "Secret", "metadata": metadata, **data}

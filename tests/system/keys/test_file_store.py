@@ -69,9 +69,10 @@ def test_no_token_fails_through_rotations(managed):
 
 def test_the_sample_of_version_1_opens_and_takes_one_step_after_years(managed, store):
     sample = json.loads(SAMPLE.read_text())
-    replace_file(store, b"\xef\xbb\xbf" + SAMPLE.read_bytes().replace(b"\n", b"\r\n"))
+    replace_file(store, b"\xef\xbb\xbf" + SAMPLE.read_bytes().replace(b"\n", b"\r\n")).chmod(0o644)
     started = int(time.time())
     proxy = managed().ready()
+    proxy.wait_log("chmod 600")
     after = json.loads(store.read_text())
     assert key_id(proxy.mint().token) == sample["next"]["kid"]
     assert [key["kid"] for key in after["previous"]] == [sample["current"]["kid"]]
@@ -80,9 +81,9 @@ def test_the_sample_of_version_1_opens_and_takes_one_step_after_years(managed, s
 
 
 def test_no_token_outlives_its_key_when_the_period_is_raised(managed, store):
-    managed(period="10m").ready().stop()
+    managed(period="2m").ready().stop()
     token = managed(period="24h").ready().mint().token
-    assert expiry(token) == seconds(json.loads(store.read_text())["current"]["published_until"]) - 300
+    assert expiry(token) == seconds(json.loads(store.read_text())["current"]["published_until"]) - 20
 
 
 @pytest.mark.parametrize("damage, cause", [
@@ -147,12 +148,31 @@ def test_revoking_replaces_every_key_and_no_backup_undoes_it(managed, store, tmp
     proxy.wait_until(written_back, "the revocation to be written back")
 
 
+def test_revoking_follows_a_link_and_keeps_the_stores_algorithm_and_period(managed, launch, store, tmp_path):
+    managed(period="2h", KEY_ALGORITHM="RS256").ready().stop()
+    before = kids(json.loads(store.read_text()))
+    (tmp_path / "link").symlink_to(store)
+    launch("rotate", "--revoke", KEY_STORE=tmp_path / "link").exits(0)
+    proxy = managed(period="30s").ready()
+    assert not before & proxy.published_keys().keys()
+    assert {key["alg"] for key in proxy.published_keys().values()} == {"RS256"}
+    assert 7100 < metric(proxy, "key_rotation_due_timestamp_seconds") - time.time() <= 7200
+    proxy.wait_log("further off than KEY_ROTATION")
+    assert proxy.get("/.well-known/jwks.json").headers["Cache-Control"] == "public, max-age=10"
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 def test_root_leaves_the_store_to_its_owner(managed, store):
     managed().ready().stop()
     os.chown(store, 1234, 1234)
     managed("rotate", "--revoke").exits(0)
     assert {path.stat().st_uid for path in store.parent.glob("keys.json*")} == {1234}
+
+
+def test_the_draft_of_a_killed_writer_is_removed(managed, store):
+    draft = replace_file(store.with_name(".draft-" + store.name), SAMPLE.read_bytes())
+    managed().ready()
+    assert not draft.exists()
 
 
 def test_a_held_lock_blocks_the_write_and_not_the_loop(managed, store):

@@ -84,6 +84,23 @@ def test_an_old_empty_secret_is_left_to_the_replicas_that_run(in_pod, api):
     assert not new.logs(msg="key store written")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ["kubectl", "backup"])
+def test_a_new_replica_does_not_take_up_a_restored_key(in_pod, api, tool):
+    running = in_pod(period="12s").ready()
+    backup, leaked = api.text, key_id(running.mint().token)
+    in_pod("rotate", "--revoke", period="12s").exits(0)
+    running.wait_log(msg="all earlier keys are revoked")
+    api.faults["PATCH"] = answer(500)
+    api.overwrite(backup)
+    if tool == "backup":
+        api.writers[0].update(manager="token-issuer-proxy", time="2020-01-01T00:00:00Z")
+    new = in_pod(period="12s")
+    new.wait_log("may have been emptied or restored")
+    api.faults.clear()
+    assert leaked not in new.ready().published_keys() and leaked not in new.stderr
+
+
 def test_an_old_empty_secret_is_filled_after_two_reads(in_pod, api):
     api.created = "2020-01-01T00:00:00Z"
     proxy = in_pod(period="3s").ready()
@@ -163,6 +180,11 @@ def test_the_test_command_needs_no_cluster_and_the_server_does(launch, key_proxy
 ])
 def test_in_cluster_errors(key_proxy, api, cluster_file, issuers, words):
     assert words in key_proxy(TRUST_FILE=cluster_file(issuers=issuers), **api.settings).exits(2).stderr
+
+
+def test_a_pattern_that_would_match_only_in_tests_is_an_error(key_proxy, api, cluster_file):
+    path = cluster_file(deny=[{"claims": {"iss": "in-*", "sub": "eve"}}])
+    assert "not its real name" in key_proxy(TRUST_FILE=path, **api.settings).exits(2).stderr
 
 
 def test_beside_a_source_of_keys_it_is_only_a_name(key_proxy, api, idp, cluster_file):

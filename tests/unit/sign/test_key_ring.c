@@ -54,6 +54,14 @@ START_TEST(a_shorter_period_drops_no_key_early)
 }
 END_TEST
 
+START_TEST(a_longer_period_leaves_the_current_key_its_time)
+{
+    OWNED_KEY_RING ring = { 0 };
+    advance(&ring, 1, 120, START);
+    ck_assert_int_eq(key_ring_last_expiry(&ring, WEEK), START + 240 - 20);
+}
+END_TEST
+
 START_TEST(a_key_that_a_fast_clock_dropped_is_put_back)
 {
     OWNED_KEY_RING held = { 0 };
@@ -115,6 +123,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_key_is_published_for_a_period_before_and_after_it_signs);
     tcase_add_test(tests, downtime_of_any_length_causes_one_step);
     tcase_add_test(tests, a_shorter_period_drops_no_key_early);
+    tcase_add_test(tests, a_longer_period_leaves_the_current_key_its_time);
     tcase_add_test(tests, a_key_that_a_fast_clock_dropped_is_put_back);
     tcase_add_test(tests, a_revocation_outranks_any_generation_even_by_a_slow_clock);
     tcase_add_test(tests, an_import_after_a_revocation_is_undone);

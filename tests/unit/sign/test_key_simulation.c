@@ -1,6 +1,7 @@
 /* Replicas with skewed clocks share a store that loses writes, goes down, and is emptied, restored and
- * revoked. They crash and start again without keys. Time passes in seconds. The one thing that is spared is
- * the last copy of the newest keys: while the store lacks them, the replicas that hold them stay up. */
+ * revoked. They crash and start again without keys. Time passes in seconds. No design survives the loss of
+ * the last copy, so the store is damaged only once the running replicas have read it. Until it is repaired
+ * one of them stays up, its writes are lost only to outages, and nobody revokes. */
 #include "named_keys.h"
 #include "runner.h"
 
@@ -24,8 +25,7 @@ struct replica {
     int64_t next_read;
     int64_t watching_since;
     bool has_watched;
-    int64_t newest_revocation_seen; /* since it started */
-    int64_t behind_for;             /* seconds with the store up, and with revoked keys in use */
+    int64_t behind_for; /* seconds with the store up, and with revoked keys in use */
 
     struct key_ring planned; /* a write on its way */
     int64_t write_at;
@@ -37,8 +37,10 @@ struct world {
     int64_t now;
     struct key_ring store;
     unsigned version;
+    unsigned damaged_version;
     int64_t down_until;
-    bool damaged; /* emptied or restored, and not written since */
+    bool damaged;                 /* emptied or restored, and not written since */
+    const struct replica *keeper; /* the one that then stays up */
     struct key_ring backups[BACKUPS];
     int64_t revoked_at;
     struct replica replicas[REPLICAS];
@@ -66,11 +68,10 @@ static void give_new_keys(struct world *world, ring_change *change, struct key_r
 
 static void adopt(struct world *world, struct replica *replica, const struct key_ring *ring)
 {
+    if (ring->revoked_at < world->revoked_at)
+        ck_abort_msg("a replica took up revoked keys at %d", (int)(world->now - START));
     key_ring_copy(ring, &replica->held);
     replica->trusted_until = world->now + ring_trusted_ms(PERIOD) / 1000;
-    if (ring->revoked_at < replica->newest_revocation_seen)
-        ck_abort_msg("a replica went back on a revocation");
-    replica->newest_revocation_seen = ring->revoked_at;
 }
 
 static void read_store(struct world *world, struct replica *replica)
@@ -81,18 +82,21 @@ static void read_store(struct world *world, struct replica *replica)
         return;
     }
     int64_t now = world->now + replica->skew;
-    bool repairs = key_ring_reconcile(&replica->held, &world->store, PERIOD, now, &replica->planned);
-    if (world->store.generation > 0 && (!repairs || world->store.revoked_at > replica->held.revoked_at))
-        adopt(world, replica, &world->store);
     if (!replica->watching_since)
         replica->watching_since = world->now;
-    replica->has_watched |= world->now - replica->watching_since >= 2 * READ_INTERVAL;
-    bool steps = key_ring_keys_due(&replica->planned, now) > 0 && (replica->has_watched || repairs);
-    if (steps)
+    replica->has_watched |= world->now - replica->watching_since >= 2 * (int64_t)READ_INTERVAL;
+    enum caution caution = replica->has_watched                       ? CAUTION_NONE
+                           : world->version == world->damaged_version ? CAUTION_NO_USE
+                                                                      : CAUTION_NO_WRITE;
+    struct key_plan plan =
+        key_ring_plan(&replica->held, &world->store, caution, PERIOD, now, &replica->planned);
+    if (plan.uses_found)
+        adopt(world, replica, &world->store);
+    if (plan.writes && plan.new_keys > 0)
         give_new_keys(world, key_ring_advance, &replica->planned, now);
     replica->read_version = world->version;
-    replica->write_at = steps || repairs ? world->now + 1 + below(world, 2) : 0;
-    world->repairs += repairs;
+    replica->write_at = plan.writes ? world->now + 1 + below(world, 2) : 0;
+    world->repairs += plan.repairs;
 }
 
 static void write_store(struct world *world, struct replica *replica)
@@ -138,10 +142,10 @@ static void inject_faults(struct world *world)
     bool is_held = holds_the_store(world, chosen);
     world->damaged &= !(is_held && all_agree);
     int64_t fault = below(world, 1500);
-    if (fault < 10 && !world->damaged) {
+    if (world->damaged ? fault >= 1400 && chosen != world->keeper : fault < 10) {
         forget(chosen);
         chosen->down_until = world->now + below(world, fault == 0 ? 3 * PERIOD : 20);
-    } else if (fault < 12) {
+    } else if (fault == 10 || fault == 11) {
         world->down_until = world->now + below(world, fault == 10 ? PERIOD / 2 : 3 * PERIOD / 2);
     } else if (fault < 20) {
         key_ring_copy(&world->store, &world->backups[below(world, BACKUPS)]);
@@ -150,6 +154,8 @@ static void inject_faults(struct world *world)
                       &world->store);
         world->version++;
         world->damaged = true;
+        world->damaged_version = world->version;
+        world->keeper = chosen;
     } else if (fault == 28 && !world->damaged && world->now >= world->down_until) {
         world->first_unrevoked = world->key_count;
         give_new_keys(world, key_ring_revoke, &world->store, world->now + chosen->skew);
@@ -166,13 +172,12 @@ static bool is_ready(const struct world *world, const struct replica *replica)
            world->now + replica->skew < key_ring_last_expiry(&replica->held, PERIOD);
 }
 
-/* A replica learns of a revocation by reading. One that starts on a restored store cannot know of it, until
- * another has written it back. */
+/* A replica learns of a revocation at its next read. */
 static bool is_behind(struct world *world, struct replica *replica)
 {
     bool behind = replica->held.revoked_at < world->revoked_at;
     replica->behind_for = behind && world->now >= world->down_until ? replica->behind_for + 1 : 0;
-    if (replica->behind_for > 3 * READ_INTERVAL)
+    if (replica->behind_for > READ_INTERVAL + 2)
         ck_abort_msg("revoked keys are still in use at %d", (int)(world->now - START));
     return behind;
 }
