@@ -1,4 +1,5 @@
-# An install needs metadata.url or token.audiences, one signer, and an answer under `callers`.
+# An install needs only the image. It then manages its own keys, trusts this cluster, and admits only `helm test`.
+# With a signer, it also needs metadata.url or token.audiences, and an answer under `callers`.
 # An empty value leaves the proxy's own default, which `token-issuer-proxy --help` shows.
 # `enabled` is for a parent chart's `condition`. It has no default, which would overrule the parent's `tags`.
 
@@ -15,7 +16,19 @@ metadata:
   # The name or id of the service that tokens are for.
   select: ""
 
-# Set exactly one.
+# The keys that the pods make and rotate, in the Secret NAME-keys, unless a signer is named below.
+managedKeys:
+  # How long each key signs. No token may live longer. Empty means 168h.
+  rotation: ""
+  # ES256 or RS256, for new keys. Empty means ES256.
+  algorithm: ""
+  import:
+    # To move from signer.key: the Secret whose keys fill an empty store. Clear it in a later upgrade.
+    secretName: ""
+    # The entry of that Secret. Empty means signer.key.secretKey.
+    secretKey: ""
+
+# Instead of managed keys, set one of these.
 signer:
   key:
     # A Secret of PEM private keys. The first signs and all are published.
@@ -60,6 +73,7 @@ token:
   # The `iss` claim: the URL at which verifiers reach the proxy. Empty means the Service's.
   issuer: ""
   # The `aud` claim, instead of metadata.url, where there is no list of services. The first is the service's id.
+  # With managed keys and neither of the two, it is the release's name.
   audiences: []
   # jwt, or rfc9068 for the type at+jwt and a client_id claim.
   profile: ""
@@ -72,15 +86,18 @@ callers:
   # Give a token to anyone who can reach the Service.
   allowAnonymous: false
   kubernetes:
-    # Accept the service-account tokens of this cluster.
-    enabled: false
+    # Accept the service-account tokens of this cluster. Unless set, it is on with managed keys and no other issuers,
+    # except where there are no rules and allowAnonymous or client certificates admit the callers.
+    # enabled: true
     # The audience that callers must ask for in their projected token.
     audience: token-issuer
-    # Managed clusters have another: see `kubectl get --raw /.well-known/openid-configuration`.
-    issuer: https://kubernetes.default.svc.cluster.local
+    # The `iss` of those tokens, or in-cluster to read it from the pod's own. Empty means in-cluster with managed keys.
+    # With a signer, or if a rule, deny entry or test names it, it means https://kubernetes.default.svc.cluster.local.
+    issuer: ""
     # Goes before the caller's subject. Needed beside other issuers.
     subjectPrefix: ""
   # Other issuers, and the rules, as in the trust file. While this cluster is the only issuer, a rule may leave it out.
+  # In a rule, `serviceAccount: NAMESPACE/NAME` or NAMESPACE/* stands for this cluster and that `sub`.
   issuers: []
   rules: []
   # Callers who get nothing, as in the trust file. An entry that names no issuer applies to all.
@@ -180,7 +197,7 @@ podDisruptionBudget:
   enabled: false
 
 networkPolicy:
-  # Admit only the peers below and the pod of `helm test`. Outgoing traffic is left alone.
+  # Admit only the peers below and the pod of `helm test`. Outgoing traffic, as to the API server, is left alone.
   enabled: false
   # NetworkPolicy peers that may ask for tokens and keys (port 8080). Include a gateway that asks a gate.
   from: []
@@ -211,7 +228,8 @@ tests:
   enabled: true
   # Any image with sh, grep and curl.
   image: curlimages/curl:8.11.1
-  # A service account in this namespace that one of callers.rules admits.
+  # A service account in this namespace that one of callers.rules admits. With managed keys, empty means
+  # one that the chart makes, and admits with the scope and audience helm-test.
   serviceAccountName: ""
   # A Secret with the tls.crt and tls.key of a client, if tls.clientCASecretName is set.
   clientSecretName: ""

@@ -7,7 +7,7 @@ issuer:
   # The other chart's Service, such as http://token-issuer.auth.svc:8080.
   url: ""
   # The audience of the pod's token, which must be the issuer's callers.kubernetes.audience.
-  # Empty means NAME for a URL at NAME.NAMESPACE.svc, and token-issuer for any other.
+  # Empty means token-issuer, which is the default there too.
   audience: ""
   # A Secret whose ca.crt verifies the issuer's certificate. Empty means the public CAs.
   caSecretName: ""

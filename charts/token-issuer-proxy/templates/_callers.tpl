@@ -1,23 +1,27 @@
 {{/* Gates need no issuer and no rule: they then admit only our own tokens. */}}
 {{- define "token-issuer-proxy.hasTrust" -}}
-{{- if or .Values.callers.rules .Values.callers.gates }}true{{ end }}
+{{- if or .Values.callers.rules .Values.callers.gates (include "token-issuer-proxy.clusterIssuer" .) }}true{{ end }}
 {{- end }}
 
 {{/* The trust file, or nothing. */}}
 {{- define "token-issuer-proxy.trust" -}}
 {{- $issuers := .Values.callers.issuers | default list }}
-{{- $ruleDefaults := dict }}
-{{- $clusterIssuer := "" }}
-{{- with .Values.callers.kubernetes }}
-{{- if .enabled }}
+{{- $clusterIssuer := include "token-issuer-proxy.clusterIssuer" . }}
+{{- if $clusterIssuer }}
   {{- $issuers = prepend $issuers (include "token-issuer-proxy.apiServer" . | fromYaml) }}
-  {{- $ruleDefaults = dict "issuer" .issuer }}
-  {{- $clusterIssuer = .issuer }}
 {{- end }}
+{{- $rules := deepCopy (.Values.callers.rules | default list) }}
+{{- with include "token-issuer-proxy.ownTestAccount" . }}
+  {{- /* First, so that no wider rule gives it more. Its audience keeps it from services that ignore scopes. */}}
+  {{- $account := printf "%s/%s" (include "token-issuer-proxy.namespace" $) . }}
+  {{- $rules = prepend $rules (dict "name" "helm-test" "serviceAccount" $account "scopes" (list "helm-test") "audiences" (list "helm-test")) }}
 {{- end }}
-{{- $rules := list }}
-{{- range .Values.callers.rules }}
-  {{- $rules = append $rules (merge (deepCopy .) $ruleDefaults) }}
+{{- range $rule := $rules }}
+  {{- $_ := set $rule "issuer" (.issuer | default $clusterIssuer) }}
+  {{- with .serviceAccount }}
+    {{- $_ := set $rule "claims" (set ($rule.claims | default dict) "sub" (print "system:serviceaccount:" (replace "/" ":" .))) }}
+    {{- $_ := unset $rule "serviceAccount" }}
+  {{- end }}
 {{- end }}
 {{- $tests := deepCopy (.Values.callers.tests | default list) }}
 {{- range $tests }}
@@ -31,47 +35,38 @@
 {{- if include "token-issuer-proxy.hasTrust" . }}{{ toPrettyJson $file }}{{ end }}
 {{- end }}
 
-{{- define "token-issuer-proxy.apiServer" -}}
-url: {{ quote .issuer }}
-audiences: [{{ quote .audience }}]
-# The one address that every cluster's CA vouches for, whatever the issuer is called.
-jwks_url: https://kubernetes.default.svc/openid/v1/jwks
-ca_file: /run/token-issuer-api-server/ca.crt
-bearer_token_file: /run/token-issuer-api-server/token
-# So that a rollout sends no caller to a pod that cannot check its token yet.
-resolve: required
-attempts: 0
-{{- with .subjectPrefix }}
-subject_prefix: {{ quote . }}
-{{- end }}
-{{- end }}
-
 {{- define "token-issuer-proxy.checkCallers" -}}
 {{- with .Values }}
-{{- $hasIssuer := or .callers.kubernetes.enabled .callers.issuers }}
+{{- $cluster := include "token-issuer-proxy.clusterIssuer" $ }}
+{{- $hasIssuer := or $cluster .callers.issuers }}
 {{- $hasTrust := include "token-issuer-proxy.hasTrust" $ }}
 {{- if and .signer.plugin.signPath (or .callers.gates .callers.revoked) }}
-  {{- fail "With the plugin signer only Vault knows the keys and the claims: clear callers.gates and callers.revoked, or use signer.key or signer.transit." }}
+  {{- fail "With the plugin signer only Vault knows the keys and the claims: clear callers.gates and callers.revoked, or use another signer." }}
 {{- end }}
 {{- if not (or $hasIssuer $hasTrust .callers.allowAnonymous .tls.clientCASecretName) }}
   {{- fail "Nobody could get a token: set callers.kubernetes.enabled=true and callers.rules, or callers.allowAnonymous=true to admit all who can reach the Service." }}
 {{- end }}
-{{- if and $hasIssuer (not .callers.rules) }}
+{{- /* With managed keys the first rule may come in a later upgrade. */}}
+{{- if and (not .callers.rules) (or .callers.issuers (and $cluster (not (include "token-issuer-proxy.managed" $)))) }}
   {{- fail "No rule admits a caller: set callers.rules." }}
 {{- end }}
-{{- if and .callers.kubernetes.enabled .callers.issuers (not .callers.kubernetes.subjectPrefix) (not .signer.plugin.signPath) }}
+{{- if and $cluster .callers.issuers (not .callers.kubernetes.subjectPrefix) (not .signer.plugin.signPath) }}
   {{- fail "Two issuers could name the same subject: set callers.kubernetes.subjectPrefix, and subject_prefix in the others." }}
 {{- end }}
 {{- if and .callers.kubernetes.subjectPrefix .signer.plugin.signPath }}
   {{- fail "The plugin's role decides the subject: clear callers.kubernetes.subjectPrefix." }}
 {{- end }}
 {{- range .callers.rules }}
+  {{- if hasKey . "serviceAccount" }}
+    {{- include "token-issuer-proxy.checkServiceAccount" (dict "root" $ "rule" .) }}
+  {{- else if not .claims }}
+    {{- fail "A rule must say whom it admits: set its serviceAccount or its claims." }}
   {{- /* Beside other issuers a guess could admit every pod to a rule that was meant for people. */}}
-  {{- if or (not $hasIssuer) (and $.Values.callers.issuers (not .issuer)) }}
+  {{- else if or (not $hasIssuer) (and $.Values.callers.issuers (not .issuer)) }}
     {{- fail "A rule has no issuer: name one in it. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out." }}
   {{- end }}
-  {{- if and $.Values.signer.plugin.signPath (or (not .role) (omit . "description" "name" "issuer" "claims" "role")) }}
-    {{- fail "With the plugin signer a rule grants a Vault role: set its role, and beside it only name, description, issuer and claims." }}
+  {{- if and $.Values.signer.plugin.signPath (or (not .role) (omit . "description" "name" "issuer" "claims" "serviceAccount" "role")) }}
+    {{- fail "With the plugin signer a rule grants a Vault role: set its role, and beside it only name, description, issuer, claims and serviceAccount." }}
   {{- end }}
   {{- if and (not $.Values.signer.plugin.signPath) (or .role (not .scopes)) }}
     {{- fail "A rule must say what it grants: set its scopes, and no role." }}

@@ -5,12 +5,18 @@
 {{- range (first .).extraEnv }}{{ if eq .name (last $) }}true{{ end }}{{ end }}
 {{- end }}
 
+{{/* Is not empty if extraEnv says what tokens are for. Takes the values. */}}
+{{- define "token-issuer.metadataInEnv" -}}
+{{- range list "SERVICE_METADATA_FILE" "SERVICE_METADATA_URL" "TOKEN_AUDIENCE" }}{{ include "token-issuer.inExtraEnv" (list $ .) }}{{ end }}
+{{- end }}
+
+{{/* Takes root and managed, as the container does. */}}
 {{- define "token-issuer.check" -}}
-{{- with .Values }}
-{{- $metadataInEnv := or (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_FILE")) (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_URL")) (include "token-issuer.inExtraEnv" (list . "TOKEN_AUDIENCE")) }}
+{{- with .root.Values }}
+{{- $metadataInEnv := include "token-issuer.metadataInEnv" . }}
 {{- /* Only the sidecar has these, and its _keyless.tpl checks them. */}}
 {{- $keyless := or (.issuer).url (.issuer).tokenUrl }}
-{{- if not (or .metadata.url .token.audiences $metadataInEnv $keyless) }}
+{{- if not (or .metadata.url .token.audiences $metadataInEnv $keyless (and $.managed (not .metadata.select))) }}
   {{- fail "Set metadata.url to the list of services, such as http://api-keys:8080/v1/services, or name the audiences in token.audiences." }}
 {{- end }}
 {{- if and .token.audiences (or .metadata.url .metadata.select $metadataInEnv) }}
@@ -19,7 +25,7 @@
 {{- if and .metadata.url $metadataInEnv }}
   {{- fail "The metadata has two sources: clear metadata.url, or remove the other from extraEnv." }}
 {{- end }}
-{{- if ne 1 (list .signer.key.secretName .signer.transit.key .signer.plugin.signPath $keyless | compact | len) }}
+{{- if ne 1 (list .signer.key.secretName .signer.transit.key .signer.plugin.signPath $keyless $.managed | compact | len) }}
   {{- fail "Set exactly one signer: signer.key.secretName, signer.transit.key or signer.plugin.signPath." }}
 {{- end }}
 {{- if and .signer.transit.mount (not .signer.transit.key) }}
@@ -40,6 +46,10 @@
 {{- if .signer.key.secretName }}
   {{- if or .vault.address .vault.caSecretName .vault.namespace .vault.login.role .vault.agent.role }}
     {{- fail "The key signer does not use Vault: clear the values under vault, or choose another signer." }}
+  {{- end }}
+{{- else if $.managed }}
+  {{- if or .vault.address .vault.caSecretName .vault.namespace .vault.login.role .vault.agent.role }}
+    {{- fail "Managed keys do not use Vault: set signer.transit.key or signer.plugin.signPath, or clear the values under vault." }}
   {{- end }}
 {{- else if not $keyless }}
   {{- if not .vault.address }}

@@ -18,13 +18,14 @@ resources: {{- toYaml .Values.resources | nindent 2 }}
 Takes a dict:
   root       the chart's context
   settings   the settings that only this chart knows
+  managed    whether the proxy manages its own keys, which a sidecar never does
   probePort  the port of the probe listener
   readiness  whether the pod's readiness follows the proxy's
   volumes    the volumes that only this chart knows, to be mounted like those of ownVolumes
 */}}
 {{- define "token-issuer.container" -}}
 {{- $values := .root.Values -}}
-{{- include "token-issuer.check" .root -}}
+{{- include "token-issuer.check" . -}}
 {{- $settings := include "token-issuer.settings" .root | fromYaml | merge .settings -}}
 {{- $_ := set $settings "PROBE_ADDR" (printf ":%v" .probePort) -}}
 name: token-issuer-proxy

@@ -19,6 +19,20 @@ TLS_CLIENT_CA_FILE: /run/token-issuer-client-ca/ca.crt
 {{- if not (or .Values.token.issuer .Values.signer.plugin.signPath) }}
 TOKEN_ISSUER: {{ include "token-issuer-proxy.url" . }}
 {{- end }}
+{{- if include "token-issuer-proxy.needsCredentials" . }}
+KUBERNETES_CREDENTIALS_DIR: /run/token-issuer-api-server
+{{- end }}
+{{- if include "token-issuer-proxy.managed" . }}
+KEY_STORE: secret:{{ include "token-issuer-proxy.keyStore" . }}
+KEY_ROTATION: {{ (.Values.managedKeys).rotation | default "" | quote }}
+KEY_ALGORITHM: {{ (.Values.managedKeys).algorithm | default "" | quote }}
+{{- if ((.Values.managedKeys).import).secretName }}
+KEY_IMPORT_FILE: /run/token-issuer-import/keys.pem
+{{- end }}
+{{- if not (or .Values.metadata.url .Values.token.audiences (include "token-issuer.metadataInEnv" .Values)) }}
+TOKEN_AUDIENCE: {{ quote .Release.Name }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{/* The volumes beyond those of _container.tpl. */}}
@@ -27,12 +41,22 @@ TOKEN_ISSUER: {{ include "token-issuer-proxy.url" . }}
 - name: token-issuer-trust
   configMap: {name: {{ include "token-issuer-proxy.fullname" . }}}
 {{- end }}
-{{- if .Values.callers.kubernetes.enabled }}
+{{- if or (include "token-issuer-proxy.clusterIssuer" .) (include "token-issuer-proxy.needsCredentials" .) }}
 - name: token-issuer-api-server
   projected:
     sources:
       - serviceAccountToken: {path: token, expirationSeconds: 3600}
       - configMap: {name: kube-root-ca.crt}
+      {{- if include "token-issuer-proxy.needsCredentials" . }}
+      - downwardAPI:
+          items: [{path: namespace, fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}]
+      {{- end }}
+{{- end }}
+{{- with ((.Values.managedKeys).import).secretName }}
+- name: token-issuer-import
+  secret:
+    secretName: {{ quote . }}
+    items: [{key: {{ $.Values.managedKeys.import.secretKey | default $.Values.signer.key.secretKey | quote }}, path: keys.pem}]
 {{- end }}
 {{- with .Values.tls.secretName }}
 - name: token-issuer-tls

@@ -15,7 +15,7 @@
 {{- define "token-issuer-proxy.warnings" -}}
 {{- include "token-issuer.warnings" . }}
 {{- with .Values }}
-{{- if not .callers.kubernetes.enabled }}
+{{- if not (include "token-issuer-proxy.clusterIssuer" $) }}
   {{- $defaults := dict "callers.kubernetes.issuer" "https://kubernetes.default.svc.cluster.local" "callers.kubernetes.subjectPrefix" "" }}
   {{- if not .tests.serviceAccountName }}{{ $_ := set $defaults "callers.kubernetes.audience" "token-issuer" }}{{ end }}
   {{- include "token-issuer.unused" (list $ "without callers.kubernetes.enabled=true" $defaults) }}

@@ -1,8 +1,9 @@
 {{- include "token-issuer-proxy.checkValues" . }}
 {{- $settings := include "token-issuer-proxy.settings" . | fromYaml }}
 {{- $volumes := include "token-issuer-proxy.volumes" . | fromYamlArray }}
-{{- $proxy := dict "root" . "settings" $settings "volumes" $volumes "probePort" 8081 "readiness" true }}
+{{- $proxy := dict "root" . "settings" $settings "volumes" $volumes "probePort" 8081 "readiness" true "managed" (include "token-issuer-proxy.managed" .) }}
 {{- $container := include "token-issuer.container" $proxy }}
+{{- include "token-issuer-proxy.checkKeys" . }}
 {{- include "token-issuer-proxy.checkCallers" . }}
 {{- $annotations := include "token-issuer.agentAnnotations" . | fromYaml }}
 {{- if $annotations }}

@@ -8,6 +8,7 @@ metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $) | nindent 2 
 spec:
   podSelector:
     matchLabels: {{- include "token-issuer-proxy.selector" . | nindent 6 }}
+  {{- /* Not Egress: the pods must reach the API server, whose address a chart cannot know. */}}
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: 8080, protocol: TCP}]

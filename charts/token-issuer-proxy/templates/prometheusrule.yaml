@@ -63,4 +63,16 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: {{`"{{ $labels.pod }} has dropped log lines."`}}
+        {{- if include "token-issuer-proxy.managed" . }}
+        - alert: TokenIssuerKeyStoreUnread
+          expr: time() - token_issuer_key_store_read_timestamp_seconds{ {{- $ours -}} } > 600
+          labels: {severity: critical}
+          annotations:
+            summary: {{`"{{ $labels.pod }} has not read its keys for 10 minutes, and stops signing after an hour."`}}
+        - alert: TokenIssuerRotationOverdue
+          expr: time() - token_issuer_key_rotation_due_timestamp_seconds{ {{- $ours -}} } > 900
+          labels: {severity: warning}
+          annotations:
+            summary: {{`"{{ $labels.pod }} still signs with a key that was due for rotation over 15 minutes ago."`}}
+        {{- end }}
 {{- end }}

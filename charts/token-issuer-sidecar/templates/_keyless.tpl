@@ -132,8 +132,8 @@ TOKEN_FILES: {{ toJson . | quote }}
     sources:
       - serviceAccountToken:
           path: token
-          {{- /* The last is the default of the other chart's callers.kubernetes.audience. */}}
-          audience: {{ coalesce .Values.issuer.audience (include "token-issuer-sidecar.service" .) "token-issuer" | quote }}
+          {{- /* The default is that of the other chart's callers.kubernetes.audience. */}}
+          audience: {{ .Values.issuer.audience | default "token-issuer" | quote }}
           {{- /* The issuer's tokens end with this one, and the kubelet renews a shorter one with too little left. */}}
           expirationSeconds: 3600
 {{- end }}

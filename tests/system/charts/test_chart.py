@@ -29,7 +29,6 @@ def test_defaults():
 @pytest.mark.parametrize("assignments, fix", [
     ([KEY, ANONYMOUS], "Set metadata.url"),
     ([*LEAST, extra_env("SERVICE_METADATA_FILE")], "clear metadata.url"),
-    ([METADATA, ANONYMOUS], "Set exactly one signer"),
     ([*PLUGIN, KEY], "Set exactly one signer"),
     ([METADATA, KEY], "callers.allowAnonymous=true"),
     ([METADATA, "signer.plugin.signPath=p", VAULT, "vault.agent.role=r"], "callers.allowAnonymous=true"),

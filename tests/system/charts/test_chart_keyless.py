@@ -37,12 +37,11 @@ def test_the_url_is_enough():
     }.items()
     assert "TOKEN_ISSUER" not in settings_of(manifests)
     assert volumes_of(manifests).keys() == {"token-issuer-identity"}
-    assert identity_of(manifests) == {"path": "token", "audience": "sts", "expirationSeconds": 3600}
+    assert identity_of(manifests) == {"path": "token", "audience": "token-issuer", "expirationSeconds": 3600}
 
 
 @pytest.mark.parametrize("assignments, audience", [
-    (["issuer.url=http://STS.auth.svc.cluster.local.:8080/"], "sts"),
-    (["issuer.url=https://sts.auth.svc"], "sts"),
+    (["issuer.url=http://STS.auth.svc.cluster.local.:8080/"], "token-issuer"),
     (["issuer.url=https://sts.example"], "token-issuer"), ([URL, "issuer.audience=other"], "other"),
     (["issuer.url=http://sts:8080", "issuer.allowHttp=true"], "token-issuer"),
 ])

@@ -3,7 +3,8 @@
 would otherwise fill in, and a second apply finds nothing to change.
 */}}
 {{- if include "token-issuer-proxy.isOn" .Values.tests.enabled }}
-{{- $credentials := or .Values.tests.serviceAccountName .Values.tls.secretName .Values.tests.clientSecretName }}
+{{- $account := include "token-issuer-proxy.testAccount" . }}
+{{- $credentials := or $account .Values.tls.secretName .Values.tests.clientSecretName }}
 apiVersion: v1
 kind: Pod
 metadata:
@@ -16,7 +17,7 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
   restartPolicy: Never
-  serviceAccountName: {{ .Values.tests.serviceAccountName | default "default" | quote }}
+  serviceAccountName: {{ $account | default "default" | quote }}
   automountServiceAccountToken: false
   {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" }}
   {{- with get $.Values $field }}
@@ -39,7 +40,7 @@ spec:
         - -c
         # Prints a refusal, but never a token. The Service can lag a moment behind a pod that is just ready.
         - |
-          {{- if .Values.tests.serviceAccountName }}
+          {{- if $account }}
           set -- -H "Authorization: Bearer $(cat /credentials/token)"
           {{- end }}
           {{- if .Values.tls.secretName }}
@@ -63,7 +64,7 @@ spec:
       {{- else }}
       projected:
         sources:
-          {{- if .Values.tests.serviceAccountName }}
+          {{- if $account }}
           - serviceAccountToken: {path: token, expirationSeconds: 3600, audience: {{ quote .Values.callers.kubernetes.audience }}}
           {{- end }}
           {{- with .Values.tls.secretName }}

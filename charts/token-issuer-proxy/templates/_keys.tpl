@@ -1,0 +1,50 @@
+{{/* Managed keys. The values under managedKeys may be absent, as _container.tpl explains. */}}
+
+{{/*
+Is not empty if no signer is named. Version 0.1.0 refused that, so a default that depends on it changes no stored release.
+*/}}
+{{- define "token-issuer-proxy.managed" -}}
+{{- with .Values.signer }}{{ if not (or .key.secretName .transit.key .plugin.signPath) }}true{{ end }}{{ end }}
+{{- end }}
+
+{{- define "token-issuer-proxy.keyStore" -}}
+{{ include "token-issuer-proxy.fullname" . }}-keys
+{{- end }}
+
+{{/* Turns a duration such as 1h30m into seconds. */}}
+{{- define "token-issuer-proxy.seconds" -}}
+{{- $units := dict "ms" 0.001 "s" 1 "m" 60 "h" 3600 }}
+{{- $sum := 0.0 }}
+{{- range regexFindAll "[0-9.]+(ms|s|m|h)" (lower . | nospace) -1 }}
+  {{- $sum = addf $sum (mulf (regexFind "[0-9.]+" .) (get $units (regexFind "[a-z]+" .))) }}
+{{- end }}
+{{- $sum }}
+{{- end }}
+
+{{- define "token-issuer-proxy.checkKeys" -}}
+{{- $keys := .Values.managedKeys | default dict }}
+{{- if and ($keys.import).secretKey (not $keys.import.secretName) }}
+  {{- fail "managedKeys.import.secretKey names an entry of a Secret: clear it, or set managedKeys.import.secretName." }}
+{{- end }}
+{{- if not (include "token-issuer-proxy.managed" .) }}
+  {{- if or $keys.rotation $keys.algorithm ($keys.import).secretName }}
+    {{- fail "Managed keys are used only when no signer is named: clear the values under managedKeys, or those under signer." }}
+  {{- end }}
+{{- else }}
+  {{- if eq (include "token-issuer-proxy.serviceAccount" .) "default" }}
+    {{- fail "Every pod that runs as the account \"default\" could read the keys: set serviceAccount.name to another." }}
+  {{- end }}
+  {{- if eq (toString ($keys.import).secretName) (include "token-issuer-proxy.keyStore" .) }}
+    {{- fail "The chart keeps its own keys in the Secret of that name: copy yours, and set managedKeys.import.secretName to the copy." }}
+  {{- end }}
+  {{- /* Running pods would reject such a rule, and Helm would not notice. */}}
+  {{- $period := $keys.rotation | default "168h" }}
+  {{- $lifetimes := list (.Values.token.ttl | default "1h") }}
+  {{- range .Values.callers.rules }}{{ $lifetimes = append $lifetimes .ttl }}{{ end }}
+  {{- range compact $lifetimes }}
+    {{- if gt (include "token-issuer-proxy.seconds" . | float64) (include "token-issuer-proxy.seconds" $period | float64) }}
+      {{- fail (printf "A token of %s would outlive its key: shorten token.ttl and each rule's ttl to %s, or raise managedKeys.rotation." . $period) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}

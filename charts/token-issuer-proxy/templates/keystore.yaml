@@ -1,0 +1,26 @@
+{{- if include "token-issuer-proxy.managed" . }}
+{{- $name := include "token-issuer-proxy.keyStore" . }}
+{{- /* The pods fill it. With a `data` key, even a null one, an upgrade would empty it again. */}}
+apiVersion: v1
+kind: Secret
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "name" $name "annotations" (dict "helm.sh/resource-policy" "keep")) | nindent 2 }}
+type: Opaque
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "name" $name) | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ quote $name }}]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "name" $name) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "token-issuer-proxy.serviceAccount" . | quote }}
+    namespace: {{ include "token-issuer-proxy.namespace" . | quote }}
+{{- end }}
