@@ -1,6 +1,8 @@
 """Fixtures for the tests that scripts/e2e runs on a real cluster."""
 
 import contextlib
+import fcntl
+import itertools
 import os
 import uuid
 
@@ -14,9 +16,17 @@ from kube import IMAGE, METADATA_URL, TOOLS, Namespace  # noqa: E402
 NAMESPACES = pytest.StashKey()
 
 
-def pytest_collection_modifyitems():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "long: mostly waits, so it starts first")
+
+
+def pytest_collection_modifyitems(items):
     if "E2E_IMAGE_ARCHIVE" not in os.environ:
         pytest.exit("run these tests with scripts/e2e, so that they never touch your current cluster", 2)
+    # A worker is given two tests at first, so the long ones start at once only if they are spaced out.
+    long = [item for item in items if item.get_closest_marker("long")]
+    rest = [item for item in items if item not in long]
+    items[:] = [item for pair in itertools.zip_longest(long, rest) for item in pair if item]
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -28,7 +38,15 @@ def pytest_runtest_makereport(item, call):
 
 
 @pytest.fixture
-def new_namespace(request):
+def cluster_to_itself():
+    """Every test shares a lock. Calling this waits for the others, and keeps more from starting."""
+    with open(os.environ["E2E_IMAGE_ARCHIVE"]) as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield lambda: fcntl.flock(lock, fcntl.LOCK_EX)
+
+
+@pytest.fixture
+def new_namespace(request, cluster_to_itself):
     made = request.node.stash.setdefault(NAMESPACES, [])
     with contextlib.ExitStack() as stack:
         def make():

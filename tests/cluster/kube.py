@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from datetime import datetime
@@ -21,6 +22,10 @@ RELEASE = "token-issuer-proxy"
 PROXIES = f"app.kubernetes.io/name={RELEASE}"
 METADATA_URL = "http://api-keys:8080/v1/services"
 
+IDENTITY = {"identity": {"projected": {"sources": [
+    {"serviceAccountToken": {"path": "token", "audience": "token-issuer"}},
+]}}}
+
 RESTRICTED = {
     "runAsNonRoot": True, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]},
     "seccompProfile": {"type": "RuntimeDefault"},
@@ -32,7 +37,7 @@ http {
   access_log off;
   client_body_temp_path /tmp; proxy_temp_path /tmp; fastcgi_temp_path /tmp;
   uwsgi_temp_path /tmp; scgi_temp_path /tmp;
-  server { listen 8080; default_type application/json; location / { return 404; } %s }
+  %s
 }
 """
 
@@ -59,6 +64,10 @@ def ready_since(pod):
         if condition["type"] == "Ready" and condition["status"] == "True":
             return datetime.strptime(condition["lastTransitionTime"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
     return None
+
+
+def names(pods):
+    return {pod["metadata"]["name"] for pod in pods}
 
 
 def keys_of(jwks):
@@ -130,7 +139,12 @@ class Namespace:
     def stand_in(self, name, replies):
         """A Service that answers each path with a fixed body. Returns when it became ready."""
         locations = "".join(f"location = {path} {{ return 200 '{body}'; }}" for path, body in replies.items())
-        self.apply("ConfigMap", name, data={"nginx.conf": NGINX % locations})
+        return self.nginx(name, "server { listen 8080; default_type application/json; "
+                                f"location / {{ return 404; }} {locations} }}")
+
+    def nginx(self, name, servers):
+        """A Service for the one of these servers that is on port 8080. Returns when it became ready."""
+        self.apply("ConfigMap", name, data={"nginx.conf": NGINX % servers})
         self.expose(name)
         return self.start(name, ["nginx", "-e", "stderr", "-c", "/config/nginx.conf"],
                           {"config": {"configMap": {"name": name}}},
@@ -152,9 +166,23 @@ class Namespace:
         reply = json.loads(self.curl("--fail-with-body", "-X", "POST", self.url + KEYS_ROUTE))
         return verify(reply["value"], keys_of(self.curl(self.url + JWKS_ROUTE)), self.url)
 
+    def wait_for_log(self, text):
+        for pod in names(self.pods()):
+            eventually(lambda: text in self.kubectl("logs", pod), f"{pod} to log {text}")
+
+    def follow(self, commands):
+        """Runs commands of the manual here, from the root of the checkout."""
+        here = "".join(f'{tool}() {{ command {tool} --namespace {self.name} "$@"; }}\n'
+                       for tool in ("helm", "kubectl"))
+        return run("bash", "-ec", here + commands, cwd=ROOT)
+
     def follow_notes(self, notes, directory):
         """Runs the commands that `helm install` printed, and returns the reply."""
         commands = notes.split("Get a token:\n\n")[1].split("\n\n")[0]
+        # Tests run side by side, so each needs a local port of its own.
+        port = 18080 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+        commands = re.sub(r"127\.0\.0\.1:(8080)?", f"127.0.0.1:{port}", commands)
+        commands = commands.replace(" 8080 &", f" {port}:8080 &")
         *setup, request = commands.replace("\\\n", "").splitlines()
         script = ["exec 3>&1 >&2", *setup, f"{request} >&3", "kill $!"]
         return json.loads(run("bash", "-c", "\n".join(script), cwd=directory))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.charts import EXAMPLE, with_released_defaults
+from harness.charts import EXAMPLE
 from harness.nvcf import NVCF_ID
 from kube import CHART, IMAGE, RELEASE, TOOLS, run
 
@@ -23,10 +23,11 @@ CLIENT, SERVER = "--server-side=false", "--server-side=true"
 
 
 @pytest.mark.parametrize("sides", [(CLIENT, SERVER), (SERVER, CLIENT)], ids=["client", "server"])
-@pytest.mark.parametrize("case", ["least", "elaborate", "sidecar"])
+@pytest.mark.parametrize("case", ["defaults", "elaborate", "sidecar"])
 def test_rendered_manifests_can_be_applied_again(namespace, values, case, sides):
     chart, values = {
-        "least": (CHART, values), "elaborate": (CHART, {**values, **ELABORATE}),
+        "defaults": (CHART, {"image": IMAGE, "tests": {"image": TOOLS}}),
+        "elaborate": (CHART, {**values, **ELABORATE}),
         "sidecar": (EXAMPLE, {"image": TOOLS, "tokenIssuer": {"image": IMAGE}}),
     }[case]
     manifests = namespace.helm("template", RELEASE, chart, "--values=-", stdin=json.dumps(values))
@@ -42,28 +43,18 @@ def test_rendered_manifests_can_be_applied_again(namespace, values, case, sides)
     assert first == second
 
 
-def test_upgrade_reuses_values_that_lack_the_newer_ones(namespace, values, tmp_path):
-    namespace.start_metadata()
-    namespace.release("install", {**values, "replicaCount": 1}, "--wait",
-                      chart=with_released_defaults(CHART, tmp_path))
-    namespace.release("upgrade", {"commonLabels": {"team": "a"}}, "--wait", "--reuse-values")
-    assert "service" not in json.loads(namespace.helm("get", "values", RELEASE, "--all", "--output=json"))
-    assert namespace.pods("team=a")
-    assert "got a token" in namespace.helm("test", RELEASE, "--logs")
-
-
-def test_another_namespace_with_its_own_account_and_priority(namespace, new_namespace, values):
+def test_another_namespace_with_its_own_account_and_priority(namespace, new_namespace, values, tmp_path):
     namespace.start_metadata()
     namespace.apply("ServiceAccount", "ours")
     run("kubectl", "create", "priorityclass", namespace.name, "--value=7")
     try:
-        new_namespace().release("install", {
-            **values, "namespaceOverride": namespace.name, "priorityClassName": namespace.name,
+        notes = new_namespace().release("install", {
+            **values, "signer": {}, "namespaceOverride": namespace.name,
+            "priorityClassName": namespace.name,
             "serviceAccount": {"create": False, "name": "ours"}, "replicaCount": 1,
         }, "--wait")
     finally:
         run("kubectl", "delete", "priorityclass", namespace.name)
     (pod,) = namespace.pods()
     assert (pod["spec"]["serviceAccountName"], pod["spec"]["priority"]) == ("ours", 7)
-    namespace.start_caller()
-    assert namespace.verified_token()["aud"] == [NVCF_ID]
+    assert namespace.follow_notes(notes, tmp_path)["issuer_service_id"] == NVCF_ID

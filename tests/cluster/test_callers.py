@@ -5,18 +5,14 @@ import shutil
 
 from harness.crypto import Authority
 from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, verify
-from kube import RELEASE, eventually, keys_of
-
-PROJECTED = {"identity": {"projected": {"sources": [
-    {"serviceAccountToken": {"path": "token", "audience": "token-issuer"}},
-]}}}
+from kube import IDENTITY, RELEASE, eventually, keys_of
 
 
 def test_projected_token_is_admitted_only_from_its_namespace(namespace, new_namespace, values, tmp_path):
     stranger = new_namespace()
     for each in namespace, stranger:
         each.apply("ServiceAccount", "installer")
-        each.start_caller(PROJECTED, "installer")
+        each.start_caller(IDENTITY, "installer")
     namespace.start_metadata()
     subject = f"system:serviceaccount:{namespace.name}:installer"
     rule = {"name": "installer", "claims": {"sub": subject}, "scopes": ["register_function"]}

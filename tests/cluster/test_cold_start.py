@@ -93,6 +93,7 @@ def test_unready_sidecar_leaves_the_application_ready_unless_asked(namespace, si
     eventually(lambda: ready_since(namespace.pods("app=gated")[0]), "readiness")
 
 
+@pytest.mark.long
 def test_transit_with_no_agent_waits_for_vault_and_metadata(namespace, values, vault_account):
     with ThreadPoolExecutor() as pool:
         install = pool.submit(namespace.release, "install", {

@@ -4,6 +4,7 @@ import json
 import re
 import time
 
+import pytest
 import yaml
 
 from harness.support import ROOT
@@ -37,6 +38,7 @@ def sleep_until(moment):
     time.sleep(max(0, moment - time.time()))
 
 
+@pytest.mark.long
 def test_curl_never_fails_though_the_issuer_is_late_and_then_killed(namespace, signing_key):
     issuer = f"http://token-issuer.{namespace.name}.svc:8080"
     applications = "app in (example, shop, job)"

@@ -1,14 +1,12 @@
-"""The image, the manifests, and what the chart tells an operator to do."""
+"""The image and the manifests."""
 
 import json
 import os
-import subprocess
 import tarfile
 
 import pytest
 import yaml
 
-from harness.nvcf import NVCF_ID
 from kube import CHART, RELEASE, run
 
 
@@ -39,17 +37,3 @@ def test_api_server_accepts_every_kind_that_it_knows(namespace, file):
     accepted = namespace.kubectl("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors",
                                  "--filename=-", stdin=yaml.safe_dump_all(manifests))
     assert len(accepted.splitlines()) == len(manifests) >= 4
-
-
-def test_notes_and_helm_test_get_a_token(namespace, values, tmp_path):
-    namespace.start_metadata()
-    notes = namespace.release("install", {**values, "replicaCount": 1}, "--wait")
-    assert namespace.follow_notes(notes, tmp_path)["issuer_service_id"] == NVCF_ID
-    assert "got a token" in namespace.helm("test", RELEASE, "--logs")
-
-    namespace.kubectl("scale", f"deployment/{RELEASE}", "--replicas=0")
-    namespace.kubectl("delete", "service", RELEASE)
-    namespace.stand_in(RELEASE, {"/v1/admin/keys": "{}"})
-    failed = subprocess.run(["helm", "--namespace", namespace.name, "test", RELEASE], capture_output=True)
-    assert failed.returncode
-    assert "no token" in namespace.kubectl("logs", f"{RELEASE}-test")

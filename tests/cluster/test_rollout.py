@@ -1,32 +1,27 @@
-"""Upgrades and key rotation under steady requests."""
+"""The move from NVCF's own chart, under steady requests."""
 
 import json
 
-from harness.crypto import new_key, pem
 from harness.nvcf import ROLE, SCOPES, SIGN_PATH, VAULT_TOKEN, Plugin
-from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, key_id, verify
+from harness.proxy import KEYS_ROUTE
 from harness.support import ROOT
-from kube import CHART, IMAGE, METADATA_URL, eventually, keys_of
+from kube import CHART, IMAGE, METADATA_URL, eventually, names
 
-# Each round is a line: three tokens over one connection, then the key set over another, which may reach the
-# other replica. Nothing is retried, and a failure leaves its message in the line.
+# Each round is a line: three tokens over one connection. A failure leaves its message in the line.
 LOAD = f"""
-while sleep 0.05; do
-  {{
-    curl -sS --max-time 10 -X POST "$0{KEYS_ROUTE}" "$0{KEYS_ROUTE}" "$0{KEYS_ROUTE}"
-    [ -z "$1" ] || curl -sS --max-time 10 "$0$1"
-  }} 2>&1 | tr '\\n' '\\t'
+while sleep 0.2; do
+  curl -sS --max-time 10 -X POST "$0{KEYS_ROUTE}" "$0{KEYS_ROUTE}" "$0{KEYS_ROUTE}" 2>&1 | tr '\\n' '\\t'
   echo
 done
 """
 
 
 class Load:
-    def __init__(self, namespace, url, jwks_route=""):
+    def __init__(self, namespace, url):
         self._namespace = namespace
         namespace.start_caller()
         namespace.curl("--fail", url + "/healthz")
-        namespace.start("load", ["sh", "-c", LOAD, url, jwks_route])
+        namespace.start("load", ["sh", "-c", LOAD, url])
         self.advance()
 
     def rounds(self):
@@ -34,54 +29,13 @@ class Load:
         return [line.rstrip("\t").split("\t") for line in lines]
 
     def advance(self):
-        """Waits for enough further rounds that each replica has very likely served one."""
-        wanted = len(self.rounds()) + 20
+        wanted = len(self.rounds()) + 5
         eventually(lambda: len(self.rounds()) >= wanted, "more requests")
 
 
 def token_in(reply):
     assert reply.startswith('{"id"'), reply
     return json.loads(reply)["value"]
-
-
-def names(pods):
-    return {pod["metadata"]["name"] for pod in pods}
-
-
-def test_upgrade_and_key_rotation_fail_no_request(namespace, values, signing_key):
-    namespace.start_metadata()
-    namespace.release("install", values, "--wait")
-    load = Load(namespace, namespace.url, JWKS_ROUTE)
-
-    before = names(namespace.pods())
-    namespace.release("upgrade", {**values, "token": {"ttl": "30m"}}, "--wait")
-    eventually(lambda: not before & names(namespace.pods()), "the old pods to go")
-    replicas = [f"http://{pod['status']['podIP']}:8080" for pod in namespace.pods()]
-
-    def rotate(keys, published, signs_with_old):
-        def followed(url):
-            token = token_in(namespace.curl("-X", "POST", url + KEYS_ROUTE))
-            return (len(keys_of(namespace.curl(url + JWKS_ROUTE))), key_id(token) == old_id) == \
-                (published, signs_with_old)
-        namespace.secret("signing-keys", {"keys.pem": pem(*keys)})
-        eventually(lambda: all(map(followed, replicas)), "both replicas to follow the Secret")
-        load.advance()
-
-    (old_id,) = keys_of(namespace.curl(namespace.url + JWKS_ROUTE))
-    next_key = new_key()
-    rotate([signing_key, next_key], published=2, signs_with_old=True)
-    rotate([next_key, signing_key], published=2, signs_with_old=False)
-    rotate([next_key], published=1, signs_with_old=False)
-
-    rounds, seen = load.rounds(), set()
-    for *replies, jwks in rounds:
-        assert len(replies) == 3, (replies, jwks)
-        for token in map(token_in, replies):
-            claims = verify(token, keys_of(jwks), namespace.url)
-            seen.add((claims["exp"] - claims["iat"], key_id(token) == old_id))
-    print(f"{3 * len(rounds)} tokens, each verified, none failed")
-    assert seen == {(3600, True), (1800, True), (1800, False)}
-    assert namespace.restarts() == [0, 0]
 
 
 def test_image_swap_in_nvcfs_deployment_then_upgrade_in_place(namespace):

@@ -1,0 +1,161 @@
+"""Managed keys under steady traffic, through all that an operator does to a release."""
+
+import contextlib
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.charts import with_released_defaults
+from harness.crypto import new_key, pem
+from harness.manual import printed_in_manual
+from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, key_id, verify
+from harness.support import ROOT
+from kube import CHART, IDENTITY, IMAGE, RELEASE, TOOLS, eventually, keys_of, names, run
+
+PERIOD = 30
+OUTAGE = PERIOD * 3 // 5
+
+
+class Traffic:
+    """Runs traffic.py in a pod, beside a caller that has the same identity."""
+
+    def __init__(self, namespace, cache_seconds):
+        self._namespace = namespace
+        namespace.start_caller(IDENTITY)
+        namespace.curl("--fail", namespace.url + "/healthz")
+        script = (ROOT / "tests/cluster/traffic.py").read_text()
+        namespace.start("load", ["python3", "-c", script, namespace.url, str(cache_seconds)], IDENTITY)
+        eventually(self.rounds, "a first round")
+
+    def rounds(self):
+        rounds = list(map(json.loads, self._namespace.kubectl("logs", "load").split("\n")[:-1]))
+        assert [each for each in rounds if "error" in each] == []
+        return rounds
+
+    def until(self, condition, what):
+        """Waits for a round from now on that meets the condition."""
+        now = time.time()
+        eventually(lambda: any(each["time"] > now and condition(each) for each in self.rounds()), what)
+
+    def next_rotation(self):
+        used = {each["kid"] for each in self.rounds()}
+        self.until(lambda each: each["kid"] not in used, "a rotation")
+
+    def token(self):
+        identity = self._namespace.kubectl("exec", "caller", "--", "cat", "/identity/token")
+        return json.loads(self._namespace.curl("--fail-with-body", "--oauth2-bearer", identity, "-X", "POST",
+                                               self._namespace.url + KEYS_ROUTE))["value"]
+
+
+def published(namespace):
+    """The key set of each replica."""
+    return [keys_of(namespace.curl(f"http://{pod['status']['podIP']}:8080{JWKS_ROUTE}"))
+            for pod in namespace.pods()]
+
+
+@contextlib.contextmanager
+def replacing_the_pods(namespace):
+    before = names(namespace.pods())
+    yield
+    eventually(lambda: not before & names(namespace.pods()), "the old pods to go")
+
+
+def stop_api_server(seconds):
+    pid = int(Path(os.environ["CLUSTER_DIR"], "run/kube-apiserver.pid").read_text())
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        time.sleep(seconds)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@pytest.mark.long
+def test_no_token_fails_and_no_key_is_lost(namespace, cluster_to_itself):
+    values = {"image": IMAGE, "managedKeys": {"rotation": f"{PERIOD}s"}, "token": {"ttl": f"{PERIOD}s"},
+              "callers": {"rules": [{"serviceAccount": f"{namespace.name}/default", "scopes": ["read"]}]}}
+    namespace.release("install", values, "--wait")
+    traffic = Traffic(namespace, PERIOD / 3)
+
+    values["logLevel"] = "info"
+    with replacing_the_pods(namespace):
+        namespace.release("upgrade", values, "--wait")
+
+    # Helm 4 renamed the flag. Either way it empties the Secret, and the pods must fill it again.
+    is_helm_3 = run("helm", "version", "--short").startswith("v3")
+    force = ["--force"] if is_helm_3 else ["--force-replace", "--server-side=false"]
+    namespace.release("upgrade", values, *force)
+    eventually(lambda: namespace.kubectl("get", f"secret/{RELEASE}-keys", "--output=jsonpath={.data}"),
+               "the keys to be written back")
+    with replacing_the_pods(namespace):
+        namespace.helm("rollback", RELEASE, "1", "--wait")
+
+    cluster_to_itself()
+    if "IN_CLUSTER" in os.environ:  # the API server of --kind or --k3d is not ours to stop
+        # So that a rotation falls due in the middle of the outage.
+        traffic.next_rotation()
+        last = traffic.rounds()[-1]["kid"]
+        began = min(each["time"] for each in traffic.rounds() if each["kid"] == last)
+        time.sleep(max(0, began + PERIOD - OUTAGE / 2 - time.time()))
+        stop_api_server(OUTAGE)
+    traffic.next_rotation()
+    traffic.until(lambda each: each["earlier"], "a token of the previous key to be verified again")
+
+    rounds = traffic.rounds()
+    signers = {each["kid"] for each in rounds}
+    print(f"{len(rounds)} tokens of {len(signers)} keys in {rounds[-1]['time'] - rounds[0]['time']:.0f} s, "
+          f"none failed; the shortest lifetime was {min(each['lifetime'] for each in rounds)} s")
+    assert len(signers) >= 4
+    assert namespace.restarts() == [0, 0]
+
+    earlier = traffic.token()
+    namespace.kubectl("delete", "pod/load", "--wait=false")
+    with replacing_the_pods(namespace):
+        namespace.helm("uninstall", RELEASE)
+    namespace.release("install", values, "--wait")
+    before = published(namespace)
+    assert [verify(earlier, keys, namespace.url)["aud"] for keys in before] == [[RELEASE]] * 2
+
+    namespace.follow(printed_in_manual("Managed keys")[0])
+    revoked = {kid for keys in before for kid in keys}
+    eventually(lambda: not any(revoked & keys.keys() for keys in published(namespace)), "the revocation")
+    fresh = traffic.token()
+    assert [verify(fresh, keys, namespace.url)["scopes"] for keys in published(namespace)] == [["read"]] * 2
+
+
+@pytest.mark.long
+def test_a_released_key_file_is_rotated_and_then_imported(namespace, values, signing_key, tmp_path):
+    namespace.start_metadata()
+    rule = {"claims": {"sub": f"system:serviceaccount:{namespace.name}:default"}, "scopes": ["read"]}
+    namespace.release("install", {
+        **values, "callers": {"kubernetes": {"enabled": True}, "rules": [rule]},
+        "tests": {"image": TOOLS, "serviceAccountName": "default"},
+    }, "--wait", chart=with_released_defaults(CHART, tmp_path))
+    traffic = Traffic(namespace, 1)
+    tokens = [traffic.token()]
+
+    next_key = new_key()
+    namespace.secret("signing-keys", {"keys.pem": pem(signing_key, next_key)})
+    eventually(lambda: list(map(len, published(namespace))) == [2, 2], "both replicas to publish the key")
+    traffic.until(lambda each: len(each["published"]) == 2, "the verifier to have the key")
+    namespace.secret("signing-keys", {"keys.pem": pem(next_key, signing_key)})
+    traffic.until(lambda each: each["kid"] != key_id(tokens[0]), "the new key to sign")
+    tokens.append(eventually(lambda: key_id(token := traffic.token()) != key_id(tokens[0]) and token,
+                             "a token of the new key"))
+
+    for step in printed_in_manual("From a key file to managed keys"):
+        with replacing_the_pods(namespace):
+            namespace.follow(step)
+        for keys in published(namespace):
+            assert len(keys) == 3
+            assert [verify(token, keys, namespace.url)["scopes"] for token in tokens] == [["read"]] * 2
+        traffic.until(lambda each: each["kid"] == key_id(tokens[1]), "the imported key to sign")
+
+    assert "signing-keys" not in namespace.kubectl("get", "secrets,deployments", "--output=yaml")
+    assert "service" not in json.loads(namespace.helm("get", "values", RELEASE, "--all", "--output=json"))
+    assert "got a token" in namespace.helm("test", RELEASE, "--logs")
+    print(f"{len(traffic.rounds())} tokens, none failed")
+    assert namespace.restarts() == [0, 0]
