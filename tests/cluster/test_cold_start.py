@@ -57,6 +57,7 @@ def install_before_metadata(namespace, values, selector, count, **release):
     assert max(lags) <= BUDGET
 
 
+@pytest.mark.long
 def test_deployment_waits_for_late_metadata(namespace, values):
     install_before_metadata(namespace, values, f"app.kubernetes.io/name={RELEASE}", 2)
     assert namespace.restarts() == [0, 0]
@@ -64,6 +65,7 @@ def test_deployment_waits_for_late_metadata(namespace, values):
     assert namespace.verified_token()["aud"] == [NVCF_ID]
 
 
+@pytest.mark.long
 def test_sidecar_holds_the_application_and_outlasts_it(namespace, signing_key):
     install_before_metadata(namespace, {"image": TOOLS, "tokenIssuer": {"image": IMAGE}}, APPLICATION, 1,
                             **EXAMPLE)

@@ -41,9 +41,9 @@ class Traffic:
         now = time.time()
         eventually(lambda: any(each["time"] > now and condition(each) for each in self.rounds()), what)
 
-    def next_rotation(self):
-        used = {each["kid"] for each in self.rounds()}
-        self.until(lambda each: each["kid"] not in used, "a rotation")
+    def signers(self):
+        """When each key was first seen to sign."""
+        return {each["kid"]: each["time"] for each in reversed(self.rounds())}
 
     def token(self):
         identity = self._namespace.kubectl("exec", "caller", "--", "cat", "/identity/token")
@@ -93,22 +93,19 @@ def test_no_token_fails_and_no_key_is_lost(namespace, cluster_to_itself):
     with replacing_the_pods(namespace):
         namespace.helm("rollback", RELEASE, "1", "--wait")
 
+    eventually(lambda: len(traffic.signers()) >= 3, "two rotations")
     cluster_to_itself()
+    used = traffic.signers()
     if "IN_CLUSTER" in os.environ:  # the API server of --kind or --k3d is not ours to stop
         # So that a rotation falls due in the middle of the outage.
-        traffic.next_rotation()
-        last = traffic.rounds()[-1]["kid"]
-        began = min(each["time"] for each in traffic.rounds() if each["kid"] == last)
-        time.sleep(max(0, began + PERIOD - OUTAGE / 2 - time.time()))
+        time.sleep((max(used.values()) - OUTAGE / 2 - time.time()) % PERIOD)
+        used = traffic.signers()
         stop_api_server(OUTAGE)
-    traffic.next_rotation()
-    traffic.until(lambda each: each["earlier"], "a token of the previous key to be verified again")
+    traffic.until(lambda each: each["kid"] not in used and each["earlier"], "another rotation")
 
-    rounds = traffic.rounds()
-    signers = {each["kid"] for each in rounds}
+    rounds, signers = traffic.rounds(), traffic.signers()
     print(f"{len(rounds)} tokens of {len(signers)} keys in {rounds[-1]['time'] - rounds[0]['time']:.0f} s, "
           f"none failed; the shortest lifetime was {min(each['lifetime'] for each in rounds)} s")
-    assert len(signers) >= 4
     assert namespace.restarts() == [0, 0]
 
     earlier = traffic.token()

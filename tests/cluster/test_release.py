@@ -32,6 +32,8 @@ def test_api_server_accepts_every_kind_that_it_knows(namespace, file):
     known = run("kubectl", "api-versions").split()
     rendered = yaml.safe_load_all(namespace.helm("template", RELEASE, CHART, "--values", file))
     manifests = [each for each in rendered if each["apiVersion"] in known]
+    # A pod is refused unless its account really exists.
+    namespace.apply("ServiceAccount", f"{RELEASE}-test")
     # With this flag a Deployment whose pods Pod Security would refuse is an error too.
     run("kubectl", "label", "namespace", namespace.name, "pod-security.kubernetes.io/warn=restricted")
     accepted = namespace.kubectl("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors",
