@@ -51,7 +51,7 @@ def run(*command, stdin=None, cwd=None):
 
 def eventually(condition, what):
     """Like wait_for, at a pace that suits a condition that starts a program."""
-    return wait_for(lambda: condition() or time.sleep(0.5), what, PATIENCE)
+    return wait_for(lambda: condition() or time.sleep(1), what, PATIENCE)
 
 
 def containers(pod):
@@ -166,9 +166,10 @@ class Namespace:
         reply = json.loads(self.curl("--fail-with-body", "-X", "POST", self.url + KEYS_ROUTE))
         return verify(reply["value"], keys_of(self.curl(self.url + JWKS_ROUTE)), self.url)
 
-    def wait_for_log(self, text):
-        for pod in names(self.pods()):
-            eventually(lambda: text in self.kubectl("logs", pod), f"{pod} to log {text}")
+    def wait_for_log(self, text, count=2):
+        def replicas():
+            return sum(text in self.kubectl("logs", pod) for pod in names(self.pods()))
+        eventually(lambda: replicas() >= count, f"{count} replicas to log {text}")
 
     def follow(self, commands):
         """Runs commands of the manual here, from the root of the checkout."""

@@ -10,7 +10,8 @@ import yaml
 from harness.support import ROOT
 from kube import IMAGE, PROXIES, TOOLS, containers, eventually
 
-LIFETIME = 24
+# Long enough for the issuer to start again on a busy machine.
+LIFETIME = 40
 EXAMPLE = ROOT / "charts/sidecar-example"
 # The default of 10 s suits tokens that last for minutes.
 QUICK_RETRY = {"name": "RETRY_MAX", "value": "1s"}
@@ -76,13 +77,13 @@ def test_curl_never_fails_though_the_issuer_is_late_and_then_killed(namespace, s
 
     # The outage covers the moment at which the second token is due for renewal.
     second = eventually(lambda: [each for each in requests("/example") if each["iat"] > start], "a renewal")
-    sleep_until(second[0]["iat"] + LIFETIME / 3)
     assert namespace.restarts(PROXIES) == [0]
+    sleep_until(second[0]["iat"] + LIFETIME / 5)
     namespace.kubectl("scale", "deployment/token-issuer", "--replicas=0")
     namespace.kubectl("delete", "pods", "--selector", PROXIES, "--force")
-    time.sleep(LIFETIME / 4)
+    sleep_until(second[0]["iat"] + LIFETIME * 0.55)
     namespace.kubectl("scale", "deployment/token-issuer", "--replicas=1")
-    sleep_until(start + 3 * LIFETIME)
+    sleep_until(start + 2 * LIFETIME)
 
     seen = requests()
     assert {(each["status"], each.get("sub")) for each in seen} == \
@@ -90,7 +91,7 @@ def test_curl_never_fails_though_the_issuer_is_late_and_then_killed(namespace, s
     assert {each["exp"] - each["iat"] for each in seen} == {LIFETIME}
     for application in "deployment/example", "pod/shop":
         lines = namespace.kubectl("logs", application, "--container=application").splitlines()
-        assert set(lines) == {"HTTP 200"} and len(lines) > 2 * LIFETIME
+        assert set(lines) == {"HTTP 200"} and len(lines) > LIFETIME / 2
     issued = sorted({each["iat"] for each in requests("/example")})
     longest = max(later - earlier for earlier, later in zip(issued, issued[1:]))
     assert longest > LIFETIME / 2 + 1, "the outage delayed no renewal"

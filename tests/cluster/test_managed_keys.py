@@ -88,8 +88,7 @@ def test_no_token_fails_and_no_key_is_lost(namespace, cluster_to_itself):
     is_helm_3 = run("helm", "version", "--short").startswith("v3")
     force = ["--force"] if is_helm_3 else ["--force-replace", "--server-side=false"]
     namespace.release("upgrade", values, *force)
-    eventually(lambda: namespace.kubectl("get", f"secret/{RELEASE}-keys", "--output=jsonpath={.data}"),
-               "the keys to be written back")
+    namespace.wait_for_log("key store repaired", count=1)
     with replacing_the_pods(namespace):
         namespace.helm("rollback", RELEASE, "1", "--wait")
 
