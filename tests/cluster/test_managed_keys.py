@@ -14,7 +14,7 @@ from harness.crypto import new_key, pem
 from harness.manual import printed_in_manual
 from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, key_id, verify
 from harness.support import ROOT
-from kube import CHART, IDENTITY, IMAGE, RELEASE, TOOLS, eventually, keys_of, names, run
+from kube import CHART, IDENTITY, IMAGE, PROXIES, RELEASE, TOOLS, eventually, keys_of, names, run
 
 PERIOD = 30
 OUTAGE = PERIOD * 3 // 5
@@ -83,6 +83,8 @@ def test_no_token_fails_and_no_key_is_lost(namespace, cluster_to_itself):
     values["logLevel"] = "info"
     with replacing_the_pods(namespace):
         namespace.release("upgrade", values, "--wait")
+    # A new replica tells our own writes from a restore by the manager that the API server records.
+    assert "emptied or restored" not in namespace.kubectl("logs", "--selector", PROXIES, "--tail=-1")
 
     # Helm 4 renamed the flag. Either way it empties the Secret, and the pods must fill it again.
     is_helm_3 = run("helm", "version", "--short").startswith("v3")
