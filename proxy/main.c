@@ -8,60 +8,19 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "cli/command.h"
+#include "cli/help.h"
 
 /* The first is the default. */
-static const struct {
-    const char *name;
-    command *run;
-    const char *help; /* follows the name */
-} commands[] = {
-    { "serve", command_serve,
-      " [--once]\n"
-      "            Serve tokens, and keep the token files. This is the default.\n"
-      "            With --once, write the token files and exit." },
-    { "token", command_token,
-      " [--format raw|header|json|exec-credential] [--scope SCOPE]... [--audience AUDIENCE]...\n"
-      "            Print one token. Waits for STARTUP_TIMEOUT, or else 30s." },
-    { "check", command_check,
-      "     Validate the settings and try each dependency once. Hands out no token." },
-    { "explain", command_explain,
-      " [--scope SCOPE]... [--audience AUDIENCE]... [--gate NAME]\n"
-      "            Read a caller's token on standard input, and say what it gets or why not.\n"
-      "            With --gate, say what that gate makes of it." },
-    { "test", command_test,
-      " FILE...\n"
-      "            Check a trust file and run its tests, with no settings and no network." },
-    { "rotate", command_rotate,
-      " --revoke\n"
-      "            Replace every key in KEY_STORE at once, after a leak. No token in use stays valid." },
-    { "probe", command_probe,
-      " [--wait] [--timeout DURATION] [PATH or URL]\n"
-      "            Ask a running proxy for /readyz, on PROBE_ADDR or else LISTEN_ADDR.\n"
-      "            With --wait, ask until it passes." },
-};
+static const struct command *const commands[] = { &serve_command,   &token_command, &check_command,
+                                                  &explain_command, &test_command,  &rotate_command,
+                                                  &probe_command };
 
-static void write_help(void)
+static const struct command *find_command(const struct strings *arguments)
 {
-    puts("Usage: token-issuer-proxy [COMMAND] [--dev] [--SETTING VALUE]...\n"
-         "\n"
-         "Issues admin tokens, and waits for whatever it depends on.\n"
-         "\n"
-         "Commands:");
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        printf("  %s%s\n", commands[i].name, commands[i].help);
-    puts("\n"
-         "Options:\n"
-         "  --dev       Fill in what is unset: a throwaway key, example metadata, 127.0.0.1:8080.\n"
-         "  --help      Print this text.\n"
-         "  --version   Print the version.\n"
-         "\n"
-         "Exit codes: 0 success, 1 a dependency, a check or a test failed, 2 bad settings or a bad file.\n"
-         "\n"
-         "Settings are flags or environment variables. A flag wins, and empty means unset.\n"
-         "Each VAULT_ variable has a BAO_ twin, which wins over it. Durations read 500ms, 10s, 1h30m.\n"
-         "HTTP_PROXY, HTTPS_PROXY, NO_PROXY, SSL_CERT_FILE and SSL_CERT_DIR work as in Go programs.\n");
-    settings_write_help(stdout);
+    for (size_t i = 0; arguments->count > 0 && i < COUNT_OF(commands); i++)
+        if (same_string(arguments->items[0], commands[i]->name))
+            return commands[i];
+    return NULL;
 }
 
 static void configure_log(const struct settings *settings)
@@ -80,18 +39,21 @@ static enum exit_code run_command_line(char *const *arguments)
     OWNED_STRINGS rest = { 0 };
     settings_read(&settings, arguments, &rest);
     configure_log(&settings);
+    const struct command *command = find_command(&rest);
     if (strings_contain(&rest, "--help") || strings_contain(&rest, "-h")) {
-        write_help();
+        if (command)
+            help_write_command(command);
+        else
+            help_write(commands, COUNT_OF(commands));
         return EXIT_CLEAN;
     }
     if (strings_contain(&rest, "--version")) {
         puts("token-issuer-proxy " VERSION);
         return EXIT_CLEAN;
     }
-    for (size_t i = 0; rest.count > 0 && i < COUNT_OF(commands); i++)
-        if (same_string(rest.items[0], commands[i].name))
-            return commands[i].run(&settings, &(struct strings){ rest.items + 1, rest.count - 1 });
-    return commands[0].run(&settings, &rest);
+    if (command)
+        return command->run(&settings, &(struct strings){ rest.items + 1, rest.count - 1 });
+    return commands[0]->run(&settings, &rest);
 }
 
 static void log_libevent(int severity, const char *message)

@@ -25,6 +25,7 @@ proxy_sources = files(
   'cli/app_signer.c',
   'cli/check.c',
   'cli/explain.c',
+  'cli/help.c',
   'cli/lifecycle.c',
   'cli/probe.c',
   'cli/rotate.c',

@@ -19,7 +19,7 @@ static bool print_dependency(const struct dependency *dependency)
     return ok;
 }
 
-enum exit_code command_check(struct settings *settings, const struct strings *arguments)
+static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
     log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
     CLEANUP(app_end) struct app app = { 0 };
@@ -40,3 +40,18 @@ enum exit_code command_check(struct settings *settings, const struct strings *ar
     app_log_out(&app, DEPENDENCY_NEVER);
     return ok ? EXIT_CLEAN : EXIT_FAILED;
 }
+
+const struct command check_command = {
+    .name = "check",
+    .arguments = "[--SETTING VALUE]...",
+    .summary = "Validate the settings, and try each dependency once.",
+    .help = "Run it with the settings of the server. It opens no listener and issues no token.\n"
+            "Each line starts with [+] for a success, [-] for a failure or [!] for a warning.\n"
+            "\n"
+            "It exits 0 if everything works, 1 if a dependency fails, and 2 for a\n"
+            "configuration error.\n"
+            "\n"
+            "Example:\n"
+            "  token-issuer-proxy check --dev",
+    .run = run,
+};

@@ -166,7 +166,7 @@ static bool fetch_needs(struct app *app, const struct jwt *jwt, const struct gat
     return true;
 }
 
-enum exit_code command_explain(struct settings *settings, const struct strings *arguments)
+static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
     log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
     CLEANUP(app_end) struct app app = { 0 };
@@ -213,3 +213,23 @@ enum exit_code command_explain(struct settings *settings, const struct strings *
     app_log_out(&app, DEPENDENCY_NEVER);
     return admitted ? EXIT_CLEAN : EXIT_FAILED;
 }
+
+const struct command explain_command = {
+    .name = "explain",
+    .arguments = "[--scope SCOPE]... [--audience AUDIENCE]... [--gate NAME]",
+    .summary = "Say what a caller's token would get, or why it would be refused.",
+    .help = "It reads the token on standard input, fetches its issuer's keys, and applies the trust\n"
+            "file. Run it with the settings of the server. It issues no token.\n"
+            "\n"
+            "  --scope SCOPE         Ask for this scope only. It may be repeated.\n"
+            "  --audience AUDIENCE   Ask for this audience only. It may be repeated.\n"
+            "  --gate NAME           Say what this gate would answer instead.\n"
+            "\n"
+            "It exits 0 if the token is admitted, 1 if it is refused, and 2 for a\n"
+            "configuration error.\n"
+            "\n"
+            "Example:\n"
+            "  token-issuer-proxy explain --trust-file trust.json --scope read <token.jwt",
+    .settings = (const enum setting_id[]){ SETTING_TRUST_FILE, SETTING_COUNT },
+    .run = run,
+};

@@ -62,7 +62,7 @@ static void give_up(int number)
     _exit(EXIT_FAILED);
 }
 
-enum exit_code command_probe(struct settings *settings, const struct strings *arguments)
+static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
     strings_free(&settings->errors); /* it may share the server's environment without its files */
     struct probe_options options = { 0 };
@@ -77,3 +77,20 @@ enum exit_code command_probe(struct settings *settings, const struct strings *ar
     (void)signal(SIGINT, give_up);
     return probe_run(&options, stdout) ? EXIT_CLEAN : EXIT_FAILED;
 }
+
+const struct command probe_command = {
+    .name = "probe",
+    .arguments = "[--wait] [--timeout DURATION] [PATH or URL]",
+    .summary = "Ask a running proxy whether it is ready, where there is no curl.",
+    .help = "It asks for PATH, or else /readyz, on PROBE_ADDR or else LISTEN_ADDR, and prints the reply.\n"
+            "\n"
+            "  --wait               Keep asking until the answer is 200.\n"
+            "  --timeout DURATION   Give up after this long. The default is 3s, or never with --wait.\n"
+            "\n"
+            "It exits 0 for a 200, 1 for any other outcome, and 2 for a configuration error.\n"
+            "\n"
+            "Example:\n"
+            "  token-issuer-proxy probe '/readyz?verbose'",
+    .settings = (const enum setting_id[]){ SETTING_PROBE_ADDR, SETTING_LISTEN_ADDR, SETTING_COUNT },
+    .run = run,
+};

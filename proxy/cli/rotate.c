@@ -2,7 +2,7 @@
 #include "cli/app.h"
 #include "cli/command.h"
 
-enum exit_code command_rotate(struct settings *settings, const struct strings *arguments)
+static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
     log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
     CLEANUP(app_end) struct app app = { .revokes_keys = true };
@@ -36,3 +36,22 @@ enum exit_code command_rotate(struct settings *settings, const struct strings *a
         puts("Remove KEY_IMPORT_FILE now: its keys would return if the store were ever emptied.");
     return EXIT_CLEAN;
 }
+
+const struct command rotate_command = {
+    .name = "rotate",
+    .arguments = "--revoke [--SETTING VALUE]...",
+    .summary = "Replace every managed key at once, after a leak.",
+    .help = "Keys rotate by themselves, so this is only for an emergency. Run it with the settings of\n"
+            "the server. Unless they are set, the period and the algorithm stay those of the store.\n"
+            "\n"
+            "  --revoke   Confirm that every token in use is to become invalid.\n"
+            "\n"
+            "It exits 0 once the new keys are stored, 1 if they may not be, and 2 for a\n"
+            "configuration error. It is safe to run again.\n"
+            "\n"
+            "Example:\n"
+            "  token-issuer-proxy rotate --revoke --key-store keys.json",
+    .settings = (const enum setting_id[]){ SETTING_KEY_STORE, SETTING_KEY_ROTATION, SETTING_KEY_ALGORITHM,
+                                           SETTING_COUNT },
+    .run = run,
+};

@@ -101,7 +101,7 @@ static void serve(struct app *app, struct api *api, struct lifecycle *lifecycle)
     app->issuance.defaults.issuer = NULL;
 }
 
-enum exit_code command_serve(struct settings *settings, const struct strings *arguments)
+static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
     lifecycle_hold_signals(true);
     struct app app = { 0 };
@@ -122,3 +122,25 @@ enum exit_code command_serve(struct settings *settings, const struct strings *ar
     api_close(&api);
     return lifecycle_end(&lifecycle);
 }
+
+const struct command serve_command = {
+    .name = "serve",
+    .arguments = "[--once] [--dev] [--SETTING VALUE]...",
+    .summary = "Serve tokens and gates, and keep the token files. This is the default.",
+    .help = "An issuer needs a signer, TOKEN_ISSUER and TOKEN_AUDIENCE, and a TRUST_FILE unless it\n"
+            "listens on loopback. A keyless sidecar needs OAUTH_TOKEN_URL and OAUTH_IDENTITY_FILE.\n"
+            "\n"
+            "  --once   Write the token files and exit, without listening.\n"
+            "  --dev    Fill in what is unset, with a throwaway key.\n"
+            "\n"
+            "It exits 0 after SIGTERM, 1 if a dependency fails for good, and 2 for a\n"
+            "configuration error.\n"
+            "\n"
+            "Example:\n"
+            "  token-issuer-proxy serve --listen-addr 127.0.0.1:8080 --key-store keys.json \\\n"
+            "    --token-issuer http://127.0.0.1:8080 --token-audience api",
+    .settings = (const enum setting_id[]){ SETTING_LISTEN_ADDR, SETTING_TRUST_FILE, SETTING_TOKEN_ISSUER,
+                                           SETTING_TOKEN_AUDIENCE, SETTING_KEY_STORE, SETTING_OAUTH_TOKEN_URL,
+                                           SETTING_OAUTH_IDENTITY_FILE, SETTING_TOKEN_FILE, SETTING_COUNT },
+    .run = run,
+};

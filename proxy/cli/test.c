@@ -32,7 +32,7 @@ static enum exit_code test_file(const char *path)
     return failed > 0 ? EXIT_FAILED : EXIT_CLEAN;
 }
 
-enum exit_code command_test(struct settings *settings, const struct strings *arguments)
+static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
     strings_free(&settings->errors); /* it uses none of them */
     for (size_t i = 0; i < arguments->count; i++)
@@ -49,3 +49,16 @@ enum exit_code command_test(struct settings *settings, const struct strings *arg
     }
     return worst;
 }
+
+const struct command test_command = {
+    .name = "test",
+    .arguments = "FILE...",
+    .summary = "Check trust files, and run the tests in them.",
+    .help = "It uses no settings and no network, so it suits a pipeline or a commit hook.\n"
+            "\n"
+            "It exits 0 if every test passes, 1 if one fails, and 2 if a file is invalid.\n"
+            "\n"
+            "Example:\n"
+            "  token-issuer-proxy test trust.json",
+    .run = run,
+};

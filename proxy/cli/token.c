@@ -1,6 +1,6 @@
 #include "cli/lifecycle.h"
 
-enum exit_code command_token(struct settings *settings, const struct strings *arguments)
+static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
     lifecycle_hold_signals(true);
     CLEANUP(token_file_options_free) struct token_file_options printed = { 0 };
@@ -25,3 +25,24 @@ enum exit_code command_token(struct settings *settings, const struct strings *ar
     }
     return lifecycle_end(&lifecycle);
 }
+
+const struct command token_command = {
+    .name = "token",
+    .arguments = "[--format FORMAT] [--scope SCOPE]... [--audience AUDIENCE]...",
+    .summary = "Print one token, from any signer.",
+    .help = "It takes the settings of the server, opens no listener, and logs to standard error.\n"
+            "It waits for its dependencies for STARTUP_TIMEOUT, or else for 30s.\n"
+            "\n"
+            "  --format FORMAT       raw (the default), header, json, or exec-credential for kubectl.\n"
+            "  --scope SCOPE         Ask for this scope only. It may be repeated.\n"
+            "  --audience AUDIENCE   Ask for this audience only. It may be repeated.\n"
+            "\n"
+            "It exits 0 with a token, 1 without one, and 2 for a configuration error.\n"
+            "\n"
+            "Example:\n"
+            "  token-issuer-proxy token --dev --format header",
+    .settings =
+        (const enum setting_id[]){ SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_IDENTITY_FILE, SETTING_TOKEN_SCOPES,
+                                   SETTING_TOKEN_AUDIENCE, SETTING_STARTUP_TIMEOUT, SETTING_COUNT },
+    .run = run,
+};

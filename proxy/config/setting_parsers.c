@@ -71,7 +71,7 @@ bool parse_key_store(const char *text, int64_t *number, struct error *error)
     if (secret)
         return is_kubernetes_name(secret) ||
                fail(error, "write secret:NAME, in lower case and with no namespace; the pod's own is used");
-    /* A slip would else put new keys into a file of that name, and each replica would have its own. */
+    /* A typo would otherwise put new keys into a file of that name, and each replica would have its own. */
     size_t first = strcspn(text, "/");
     if (is_quoted(text) || memchr(text, ':', first) || starts_with(text, "secret/") ||
         starts_with(text, "secrets/"))

@@ -1,13 +1,14 @@
 #include "config/settings.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "config/setting_parsers.h"
 
 #define VAULT_PREFIX "VAULT_"
 
-static char *flag_of(const struct setting *setting)
+char *setting_flag(const struct setting *setting)
 {
     char *flag = string_format("--%s", setting->name);
     for (char *at = flag; *at; at++)
@@ -19,7 +20,7 @@ static enum setting_id find_flag(const char *argument)
 {
     enum setting_id id = 0;
     for (; id < SETTING_COUNT; id++) {
-        OWNED_STRING flag = flag_of(&setting_table[id]);
+        OWNED_STRING flag = setting_flag(&setting_table[id]);
         if (starts_with(argument, flag) && strcspn(argument, "=") == strlen(flag))
             break;
     }
@@ -233,16 +234,4 @@ bool settings_print_errors(const struct settings *settings)
     for (size_t i = 0; i < settings->errors.count; i++)
         (void)fprintf(stderr, "%s\n", settings->errors.items[i]);
     return settings->errors.count > 0;
-}
-
-void settings_write_help(FILE *out)
-{
-    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        const struct setting *setting = &setting_table[id];
-        OWNED_STRING flag = flag_of(setting);
-        (void)fprintf(out, "  %s, %s", flag, setting->name);
-        if (setting->fallback)
-            (void)fprintf(out, " (default %s)", setting->fallback);
-        (void)fprintf(out, "\n      %s\n", setting->help);
-    }
 }

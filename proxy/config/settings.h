@@ -1,12 +1,10 @@
 /* The table of settings, and their values from the command line and the environment. */
 #pragma once
 
-#include <stdio.h>
-
 #include "base/error.h"
 #include "base/string_list.h"
 
-/* Those of one part are kept together; see settings_are_sound(). */
+/* Those of one part are kept together, for settings_are_sound() and for the groups of --help. */
 enum setting_id {
     SETTING_LISTEN_ADDR,
     SETTING_PROBE_ADDR,
@@ -36,7 +34,6 @@ enum setting_id {
     SETTING_TRANSIT_PUBLISH_AHEAD,
     SETTING_SIGN_PATH,
     SETTING_ROLE,
-    SETTING_SIGNER_GRACE,
     SETTING_TOKEN_ISSUER,
     SETTING_TOKEN_SUBJECT,
     SETTING_TOKEN_SCOPES,
@@ -44,7 +41,6 @@ enum setting_id {
     SETTING_TOKEN_PROFILE,
     SETTING_TOKEN_FILE,
     SETTING_TOKEN_FILES,
-    SETTING_WAIT_FOR,
     SETTING_OAUTH_TOKEN_URL,
     SETTING_OAUTH_ALLOW_HTTP,
     SETTING_OAUTH_GRANT,
@@ -72,11 +68,13 @@ enum setting_id {
     SETTING_VAULT_CLIENT_KEY,
     SETTING_VAULT_TLS_SERVER_NAME,
     SETTING_VAULT_SKIP_VERIFY,
+    SETTING_WAIT_FOR,
     SETTING_RETRY_INITIAL,
     SETTING_RETRY_MAX,
     SETTING_RETRY_STATUSES,
     SETTING_ISSUER_RETRY_INITIAL,
     SETTING_ISSUER_RETRY_MAX,
+    SETTING_SIGNER_GRACE,
     SETTING_STARTUP_TIMEOUT,
     SETTING_SHUTDOWN_DELAY,
     SETTING_SHUTDOWN_TIMEOUT,
@@ -117,7 +115,7 @@ struct settings {
     bool once;               /* write the token files, and exit */
     bool one_token;          /* print one, and exit */
     struct strings errors;   /* each starts with the name of a setting or flag */
-    struct strings warnings; /* the same, for what is accepted but looks like a slip */
+    struct strings warnings; /* the same, for what is accepted but looks unintended */
 };
 
 /* Reads the flags in the NULL-terminated `arguments`, then the environment. What is not a setting's flag is
@@ -157,7 +155,8 @@ void settings_read_command_flags(struct settings *settings, const struct strings
 /* Writes the errors to standard error as plain lines, and returns whether there were any. */
 bool settings_print_errors(const struct settings *settings);
 
-void settings_write_help(FILE *out);
+/* Such as --listen-addr. The caller frees it. */
+char *setting_flag(const struct setting *setting);
 
 /* clang-format off */
 #define SETTING_TEXT(settings, id) ((const char *)(settings)->values[SETTING_##id].text)

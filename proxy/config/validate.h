@@ -25,5 +25,5 @@ bool settings_listen_on_loopback(const struct settings *settings);
 
 /* The variables that Go programs read, and that are not in our table of settings. */
 
-/* Adds a warning for each that we do not support, or that looks like a slip. None repeats a secret. */
+/* Adds a warning for each that we do not support, or that looks unintended. None repeats a secret. */
 void environment_review(struct settings *settings);

@@ -62,7 +62,7 @@ static enum outcome write_file(struct token_file *file, const struct text *conte
             error_set(error, "cannot write to standard output: %s", strerror(errno));
         return ok ? OUTCOME_OK : OUTCOME_PERMANENT;
     }
-    /* Before the first write, a directory there is more likely a slip in the path than tampering. */
+    /* Before the first write, a directory there is more likely a typo in the path than tampering. */
     unsigned flags = file->dependency->machine.resolved ? REPLACE_DIRECTORY : 0;
     if (file_replace(path, contents, file->options.mode, flags, &file->written, error))
         return OUTCOME_OK;

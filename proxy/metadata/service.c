@@ -69,16 +69,16 @@ static bool read_entry(json_object *entry, struct service *out, struct error *er
 {
     const char *id = json_string_member(entry, "service_id");
     if (!id || !*id)
-        return fail(error, "the service has no \"service_id\" string; mend the list");
+        return fail(error, "the service has no \"service_id\" string; fix the list");
     json_object *audiences = json_member(entry, "audience_service_ids");
     if (audiences &&
         (!json_strings(audiences, &out->audience_ids) || strings_contain(&out->audience_ids, "")))
-        return fail(error, "\"audience_service_ids\" of %.64s must be a list of ids; mend the list", id);
+        return fail(error, "\"audience_service_ids\" of %.64s must be a list of ids; fix the list", id);
     bool stray_space = has_stray_space(id);
     for (size_t i = 0; i < out->audience_ids.count; i++)
         stray_space = stray_space || has_stray_space(out->audience_ids.items[i]);
     if (stray_space) /* no verifier would accept it as an audience */
-        return fail(error, "an id of \"%.64s\" starts or ends with a space; mend the list", id);
+        return fail(error, "an id of \"%.64s\" starts or ends with a space; fix the list", id);
     out->has_audience_ids = audiences != NULL;
     out->id = string_copy(id);
     out->name = string_copy(json_string_member(entry, "service_name"));

@@ -336,7 +336,7 @@ static void describe(const struct signer *signer, struct text *out)
     else
         text_add_format(out, "; by %s, %s signs until %s", self->options.store->name,
                         self->held.current.jwk.kid, timestamp_format(self->held.signs_until).text);
-    if (self->options.revokes && self->held.generation == 1) /* a slip in KEY_STORE would look like success */
+    if (self->options.revokes && self->held.generation == 1) /* a typo in KEY_STORE would look like success */
         text_add(out, ".\nThat store was EMPTY: check that it is the one that the replicas use");
 }
 

@@ -159,7 +159,7 @@ static void on_discovery(const struct document *document, void *arg)
                   issuer->source.url, named);
         finish(issuer, OUTCOME_PERMANENT, &error);
     } else if (!url_parse_foreign(jwks_url, &parsed, &error)) {
-        error_set(&error, "%s has a bad \"jwks_uri\": %s; mend it, or set jwks_url", issuer->job.url.shown,
+        error_set(&error, "%s has a bad \"jwks_uri\": %s; fix it, or set jwks_url", issuer->job.url.shown,
                   error.text);
         finish(issuer, OUTCOME_PERMANENT, &error);
     } else {

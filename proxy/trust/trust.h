@@ -27,7 +27,7 @@ bool trust_prepare(struct trust *trust, const struct trust_policy *policy);
 void trust_end_preparing(struct trust *trust);
 
 /* For a file that cannot be used, though its issuers are sound. If these `urls` only leave out some that are
- * in force, those admit nobody from now on. A URL that is new may be a slip, and then nothing changes. */
+ * in force, those admit nobody from now on. A URL that is new may be a typo, and then nothing changes. */
 void trust_cut_off_others(struct trust *trust, const struct strings *urls);
 
 enum verification {

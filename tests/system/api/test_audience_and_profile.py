@@ -46,7 +46,7 @@ def test_rfc9068_writes_the_type_and_client_id(start, trust_file, idp):
     (NO_LIST, ["SERVICE_METADATA_URL", "TOKEN_AUDIENCE"]),
     ({"TOKEN_PROFILE": "at+jwt"}, ["TOKEN_PROFILE", "rfc9068"]),
 ])
-def test_mistakes_are_named(key_proxy, settings, words):
+def test_errors_are_named(key_proxy, settings, words):
     log = key_proxy(**settings).exits(2).stderr
     assert [word for word in words if word not in log] == []
 

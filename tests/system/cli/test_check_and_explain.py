@@ -28,11 +28,11 @@ class TestCheck:
         assert down.issuer in lines[3] and "503; check that it is up" in lines[3]
         assert [len(server.calls) for server in (metadata, down, mistyped)] == [1, 1, 1]
 
-    def test_a_cause_with_a_cure_of_its_own_gets_no_second(self, plugin_proxy, plugin):
+    def test_a_cause_with_a_fix_of_its_own_gets_no_second(self, plugin_proxy, plugin):
         plugin.on_check = answer(503, {"errors": ["Vault is sealed"]})
         assert plugin_proxy("check").exits(1).stdout.endswith("; unseal it\n")
 
-    def test_every_mistake_is_listed_and_nothing_is_fetched(self, trusting, idp, metadata):
+    def test_every_error_is_listed_and_nothing_is_fetched(self, trusting, idp, metadata):
         proxy = trusting(idp, "check", entry={"audience": "x"}, rule={"ttl": 5}, TOKEN_TTL="soon").exits(2)
         for place in "TOKEN_TTL", "issuers[0].audience: unknown key", "rules[0].ttl":
             assert place in proxy.stderr

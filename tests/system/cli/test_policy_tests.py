@@ -41,7 +41,7 @@ def test_failure_shows_its_name_what_it_expected_what_it_got_and_why(launch, wri
     ({"scopes": ["read"]}, {}, 1, "expected: scopes read"),
     ({"audiences": ["b"]}, {"rule": {"audiences": ["a"]}}, 1, "expected: audiences b"),
     ({"claims": {"a": 2}}, {"rule": {"add_claims": {"a": 1}}}, 1, "expected: claim a: 2"),
-    ("refused", {"request": {"audiences": ["a"]}}, 1, "name them in the rule"),
+    ("refused", {"request": {"audiences": ["a"]}}, 1, "name them there"),
     ({}, {"deny": DENY}, 1, "the deny entry stop matches"),
     ("granted", {}, 2, "tests[0].expect: it must be"),
 ])

@@ -48,7 +48,7 @@ def test_a_changed_metadata_file_is_followed_and_a_bad_one_is_not(key_proxy, tmp
     assert proxy.verify(proxy.mint().token)["aud"] == ["new"]
 
 
-def test_a_name_that_two_services_share_is_a_mistake(key_proxy, metadata):
+def test_a_name_that_two_services_share_is_an_error(key_proxy, metadata):
     metadata.services = [{"service_id": each, "service_name": "nvcf-api"} for each in "ab"]
     assert "2 services match" in key_proxy().exits(1).logs()[-1]["error"]
 
@@ -73,6 +73,6 @@ def test_spaces_around_the_lines_of_a_key_change_nothing(key_proxy, key_file):
 @pytest.mark.parametrize("service", [
     {"service_id": "api "}, {"service_id": "a", "audience_service_ids": [" b"]},
 ])
-def test_a_stray_space_in_an_id_is_a_mistake(key_proxy, metadata, service):
+def test_a_stray_space_in_an_id_is_an_error(key_proxy, metadata, service):
     metadata.services = [service]
     assert "with a space" in key_proxy().exits(1).logs()[-1]["error"]

@@ -6,7 +6,7 @@ import pytest
 
 from harness.support import ROOT, replace_file
 
-MISTAKES = {
+BAD_VALUES = {
     "LISTEN_ADDR": ["8080", "127.0.0.1", "127.0.0.1:65536", "127.0.0.1:-1", "127.0.0.1:0x", "::1:0"],
     "PROBE_ADDR": ["127.0.0.1"],
     "RETRY_INITIAL": ["1", "0s", "-1s", "1 s", "1d", "s", "9" * 30 + "h"],
@@ -35,8 +35,8 @@ MISTAKES = {
 }
 
 
-@pytest.mark.parametrize("name, value", [(name, value) for name in MISTAKES for value in MISTAKES[name]])
-def test_mistake_is_named_before_anything_starts(key_proxy, metadata, name, value):
+@pytest.mark.parametrize("name, value", [(name, value) for name in BAD_VALUES for value in BAD_VALUES[name]])
+def test_error_is_named_before_anything_starts(key_proxy, metadata, name, value):
     proxy = key_proxy(**{name: value}).exits(2)
     assert name in proxy.stderr
     assert metadata.connections == 0
@@ -45,7 +45,7 @@ def test_mistake_is_named_before_anything_starts(key_proxy, metadata, name, valu
 @pytest.mark.parametrize("name, value", [
     ("VAULT_ADDR", None), ("VAULT_ADDR", "{address}"), ("VAULT_CACERT", "missing"),
 ])
-def test_mistake_in_the_plugin_settings(plugin_proxy, plugin, name, value):
+def test_error_in_the_plugin_settings(plugin_proxy, plugin, name, value):
     value = value and value.format(address=plugin.port.address)
     assert name in plugin_proxy(**{name: value}).exits(2).stderr
     assert plugin.connections == 0
@@ -64,11 +64,11 @@ def test_ca_file_written_on_windows(key_proxy, metadata, authority, start):
     assert proxy.ready().mint().token
 
 
-def test_every_mistake_is_reported_at_once(key_proxy):
-    mistakes = {"LISTEN_ADDR": "8080", "RETRY_MAX": "soon", "LOG_LEVEL": "loud", "TOKEN_ISSUER": None,
+def test_every_error_is_reported_at_once(key_proxy):
+    bad_values = {"LISTEN_ADDR": "8080", "RETRY_MAX": "soon", "LOG_LEVEL": "loud", "TOKEN_ISSUER": None,
                 "SIGNING_KEY_FILE": "missing", "SERVICE_METADATA_URL": "http://"}
-    stderr = key_proxy(**mistakes).exits(2).stderr
-    assert [name for name in mistakes if name not in stderr] == []
+    stderr = key_proxy(**bad_values).exits(2).stderr
+    assert [name for name in bad_values if name not in stderr] == []
 
 
 def test_no_settings_at_all(launch):

@@ -1,4 +1,4 @@
-"""Things that can be broken and mended at random. Each has mend(rng) and spoil(rng)."""
+"""Things that can be broken and repaired at random. Each has repair(rng) and spoil(rng)."""
 
 import contextlib
 import http.client
@@ -53,7 +53,7 @@ class FaultyServer:
         self._stopped = False
         self._fault = None
         self._used = set()
-        self._silent = set()  # mending does not bring these connections back
+        self._silent = set()  # repairing does not bring these connections back
         self.bad_answers = 0
         server.behaviour = self._answer
 
@@ -67,14 +67,14 @@ class FaultyServer:
         self.bad_answers += bool(fault)
         (fault or self._healthy)(call)
 
-    def mend(self, rng):
+    def repair(self, rng):
         self._fault = None
         if self._stopped:
             self._server.up()
             self._stopped = False
 
     def spoil(self, rng):
-        self.mend(rng)
+        self.repair(rng)
         draw = rng.random()
         if draw < 0.12:
             self._server.down()
@@ -116,7 +116,7 @@ class FaultyLog:
     def __init__(self, relay):
         self._relay = relay
 
-    def mend(self, rng):
+    def repair(self, rng):
         self._relay.resume()
 
     def spoil(self, rng):
@@ -130,12 +130,12 @@ class FaultyFiles:
         self._make = make
         self._paths = paths
 
-    def mend(self, rng):
+    def repair(self, rng):
         for path, content in zip(self._paths, self._make(rng)):
             replace_file(path, content)
 
     def spoil(self, rng):
-        self.mend(rng)
+        self.repair(rng)
         path = rng.choice(self._paths)
         content = rng.choice([None, b"", rng.randbytes(100), path.read_bytes()[:-10]])
         if content is None:
@@ -152,9 +152,9 @@ class FaultyTrustFile(FaultyFiles):
         self._hung_url = hung_url
         self.empty_since = None
 
-    def mend(self, rng):
+    def repair(self, rng):
         self.empty_since = None
-        super().mend(rng)
+        super().repair(rng)
 
     def spoil(self, rng):
         rng.choice([super().spoil, self._trust_nobody, self._add_hung_issuers])(rng)
@@ -182,13 +182,13 @@ class FaultyVault:
         self._sealed = False
         self._version = 1
 
-    def mend(self, rng):
+    def repair(self, rng):
         if self._sealed:
             self._vault.unseal()
             self._sealed = False
 
     def spoil(self, rng):
-        self.mend(rng)
+        self.repair(rng)
         rng.choice([self._seal, self._rotate, self._retire_old_versions, self._revoke_logins])()
 
     def _seal(self):

@@ -102,7 +102,7 @@ class Scene:
     def add_files(self, make, *names):
         paths = [self.directory / name for name in names]
         self.parts.append(FaultyFiles(make, *paths))
-        self.parts[-1].mend(self.rng)
+        self.parts[-1].repair(self.rng)
         return paths
 
     def add_tls(self, signer, authority):
@@ -123,7 +123,7 @@ class Scene:
             return [json.dumps({"issuers": [entry], "rules": [rule]})]
         path, relay = self.directory / f"trust-{signer}.json", LogRelay(log)
         self.trust_files[signer] = FaultyTrustFile(trust, path, self._hung_url)
-        self.trust_files[signer].mend(self.rng)
+        self.trust_files[signer].repair(self.rng)
         self.parts += [self.trust_files[signer], FaultyLog(relay)]
         return {"relay": relay, "LOG_FORMAT": "json",
                 "TRUST_FILE": path, "SERVICE_METADATA_REFRESH": "1s", "SIGNER_GRACE": "2s",
@@ -140,7 +140,7 @@ class Scene:
         elif draw < 0.4:
             part.spoil(self.rng)
         else:
-            part.mend(self.rng)
+            part.repair(self.rng)
 
 
 def start_key_signer(scene, key_proxy, authority):
@@ -444,12 +444,12 @@ def test_every_request_is_answered_and_every_token_is_logged_through_random_faul
     assert all(bad_answers.values()), "a server's faults met no request"
 
     for part in scene.parts:
-        part.mend(scene.rng)
+        part.repair(scene.rng)
     for signer, proxy in scene.proxies.items():
         outcomes = sum((caller.outcomes for caller in callers if caller.signer == signer), Counter())
         print(f"{signer}: {dict(outcomes)}")
         assert outcomes["verified"], "no token was issued between the faults"
-        proxy.wait_until(Caller(scene, signer, plugin, CALLERS).ask, "a token, once all is mended")
+        proxy.wait_until(Caller(scene, signer, plugin, CALLERS).ask, "a token, once all is repaired")
         proxy.ready().wait_until(lambda: descriptors(scene, signer) <= at_start[signer] + SPARE_DESCRIPTORS,
                                  "descriptors to be closed")
         print(f"{signer}: descriptors {at_start[signer]} to {descriptors(scene, signer)}")

@@ -79,7 +79,7 @@ def test_a_signal_during_the_rest_is_not_lost(key_proxy, trust_file):
         proxy.wait_until(lambda: len(proxy.logs(file=str(trust_file.path))) == count, "a reload")
 
 
-def test_a_file_that_another_can_mend_is_tried_again(key_proxy, trust_file, authority, tmp_path):
+def test_a_file_that_another_can_fix_is_tried_again(key_proxy, trust_file, authority, tmp_path):
     proxy = key_proxy(TRUST_FILE=trust_file.write([ISSUER], [])).ready()
     late = tmp_path / "late.pem"
     assert "error" in load(proxy, trust_file.path, {"issuers": [{**ISSUER, "ca_file": str(late)}]})

@@ -108,7 +108,7 @@ def test_body_cannot_widen_the_grant(wide_proxy):
         assert wide_proxy.mint(body).refusal == (403, "access_denied"), body
 
 
-def test_mistake_in_the_body_yields_no_token(wide_proxy):
+def test_error_in_the_body_yields_no_token(wide_proxy):
     for body in [
         {"scope": "read"}, {"Scopes": ["read"]}, {"scopes": "read"}, {"scopes": None}, {"scopes": []},
         {"scopes": [1]}, {"scopes": ["read\0x"]}, {"audiences": "a"}, {"audiences": []}, {"ttl": None},
@@ -235,4 +235,4 @@ def test_bad_new_key_file_is_an_error_and_the_old_key_stays(key_proxy, key_file,
 
     replace_file(key_file, pem(new_key()))
     proxy.send_signal(signal.SIGHUP)
-    proxy.wait_until(lambda: signing_key(proxy) != before, "the mended file")
+    proxy.wait_until(lambda: signing_key(proxy) != before, "the repaired file")

@@ -194,14 +194,14 @@ def test_check_passes_when_we_may_not_ask(plugin_proxy, plugin, reply):
     ("valid_tokens", set(), "token", "ERROR"),
     ("roles", {}, "policy", "ERROR"),
 ], ids=["sealed", "500", "dead token", "no policy"])
-def test_failed_check_keeps_waiting_until_mended(plugin_proxy, plugin, attribute, broken, named, level):
-    mended = getattr(plugin, attribute)
+def test_failed_check_keeps_waiting_until_fixed(plugin_proxy, plugin, attribute, broken, named, level):
+    repaired = getattr(plugin, attribute)
     setattr(plugin, attribute, broken)
     proxy = plugin_proxy()
     assert proxy.wait_retries("signer", 3)[0]["level"] == level
     assert proxy.probe().status == 503
     assert named in signer_report(proxy)
-    setattr(plugin, attribute, mended)
+    setattr(plugin, attribute, repaired)
     proxy.ready()
     assert not plugin.sign_calls
 

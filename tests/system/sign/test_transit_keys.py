@@ -156,7 +156,7 @@ def test_two_retirements_within_one_request_do_not_fail_it(transit_proxy, transi
     assert len(relay.calls_to("/sign/")) == 3
 
 
-def test_key_too_large_for_a_reply_names_the_cure(transit_proxy, transit, relay):
+def test_key_too_large_for_a_reply_names_the_fix(transit_proxy, transit, relay):
     def multiply(data):
         data["keys"] = {str(number): data["keys"]["1"] for number in range(1, 5000)}
 

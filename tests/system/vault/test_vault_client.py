@@ -69,7 +69,7 @@ def test_unix_socket(transit_proxy, secure):
     assert transit_proxy(secure, VAULT_ADDR=f"unix://{secure.vault.socket}").ready().mint().token
 
 
-def test_plain_http_to_a_tls_port_names_the_cure(transit_proxy, secure):
+def test_plain_http_to_a_tls_port_names_the_fix(transit_proxy, secure):
     proxy = transit_proxy(secure, "check", VAULT_ADDR=secure.vault.tls_url.replace("https", "http"))
     assert "use https://" in proxy.exits(1).stdout
 

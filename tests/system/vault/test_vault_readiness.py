@@ -1,4 +1,4 @@
-"""Each way in which Vault can be unable to sign has its own message, and clears when it is mended."""
+"""Each way in which Vault can be unable to sign has its own message, and clears when it is repaired."""
 
 import time
 
@@ -22,7 +22,7 @@ MESSAGES = {
 
 
 def spoil(fault, transit, token_file):
-    """Causes the fault, and returns its cure."""
+    """Causes the fault, and returns its fix."""
     vault = transit.vault
     if fault == "sealed":
         vault.seal()
@@ -52,7 +52,7 @@ def test_fault_is_named_everywhere_and_clears_by_itself(transit_proxy, vault, ow
     token_file = replace_file(tmp_path / "sink", transit.new_token())
     settings = {"VAULT_TOKEN_FILE": token_file, "SIGNER_GRACE": "0s"}
     running = transit_proxy(transit, **settings).ready()
-    mend = spoil(fault, transit, token_file)
+    repair = spoil(fault, transit, token_file)
     starting = transit_proxy(transit, **settings)
     running.published_keys()  # brings its next check forward
 
@@ -68,7 +68,7 @@ def test_fault_is_named_everywhere_and_clears_by_itself(transit_proxy, vault, ow
     refusal = starting.mint()
     assert refusal.refusal == (503, "signer_unavailable") and message in refusal.text
 
-    mend()
+    repair()
     for proxy in (running, starting):
         assert signer_status(proxy.ready())["last_error"] is None
         assert proxy.verify(proxy.mint().token)

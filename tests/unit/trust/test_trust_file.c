@@ -45,7 +45,7 @@ START_TEST(a_sound_file_is_read)
     ck_assert_msg(policy, "%s", errors.data);
 }
 
-static void assert_one_mistake(const char *json, bool plugin, const char *start)
+static void assert_one_error(const char *json, bool plugin, const char *start)
 {
     OWNED_TEXT errors = { 0 };
     OWNED_POLICY policy = policy_of(json, plugin, &errors);
@@ -54,7 +54,7 @@ static void assert_one_mistake(const char *json, bool plugin, const char *start)
                   errors.data);
 }
 
-static const char *const mistaken[][2] = {
+static const char *const invalid_files[][2] = {
     { "", "line 1: " },
     { "[]", "line 1: expected a JSON object" },
     { "{\n'issuers':[]\n'rules':[]}", "line 3: " },
@@ -132,16 +132,16 @@ static const char *const mistaken[][2] = {
     { CLAIMS("{'/a~':'a'}"), "rules[0].claims./a~: in a JSON pointer" },
 };
 
-START_TEST(a_mistake_names_its_place)
+START_TEST(an_error_names_its_place)
 {
-    assert_one_mistake(mistaken[_i][0], false, mistaken[_i][1]);
+    assert_one_error(invalid_files[_i][0], false, invalid_files[_i][1]);
 }
 
 #define SCOPE(scope) RULES("{" WHO ",'scopes':['s'," scope "]}")
 #define SECTION(key, entry) "{'issuers':[" ISSUER "],'" key "':[" entry "]}"
 #define TEST_WITH(more) SECTION("tests", "{'claims':{'iss':'https://a.test'}" more "}")
 
-static const char *const mistaken_policy[][2] = {
+static const char *const invalid_files_policy[][2] = {
     { SCOPE("{'template':'${a}'}"), "rules[0].scopes[1]: the template is malformed: a scope must start" },
     { SCOPE("{'template':'a:${a}','b':1}"), "rules[0].scopes[1]: a template is an object with one key" },
     { RULE_WITH("'audiences':[{'template':'${a'}]"), "rules[0].audiences[0]: the template is malformed" },
@@ -168,9 +168,9 @@ static const char *const mistaken_policy[][2] = {
     { TEST_WITH(",'expect':{},'request':{'scopes':'s'}"), "tests[0].request.scopes: it must be a list" },
 };
 
-START_TEST(a_mistake_in_templates_denials_or_tests_names_its_place)
+START_TEST(a_error_in_templates_denials_or_tests_names_its_place)
 {
-    assert_one_mistake(mistaken_policy[_i][0], false, mistaken_policy[_i][1]);
+    assert_one_error(invalid_files_policy[_i][0], false, invalid_files_policy[_i][1]);
 }
 
 static const char *const beyond_the_plugin[][2] = {
@@ -184,12 +184,12 @@ static const char *const beyond_the_plugin[][2] = {
     { ISSUER_WITH("'subject_prefix':'a:'"), "issuers[0].subject_prefix: the plugin signer cannot" },
 };
 
-START_TEST(what_the_plugin_cannot_enforce_is_a_mistake)
+START_TEST(what_the_plugin_cannot_enforce_is_a_error)
 {
-    assert_one_mistake(beyond_the_plugin[_i][0], true, beyond_the_plugin[_i][1]);
+    assert_one_error(beyond_the_plugin[_i][0], true, beyond_the_plugin[_i][1]);
 }
 
-START_TEST(every_mistake_is_reported_at_once)
+START_TEST(every_error_is_reported_at_once)
 {
     OWNED_TEXT errors = { 0 };
     OWNED_POLICY policy = policy_of(
@@ -207,7 +207,7 @@ static const char *const with_password[] = {
     RULES("{'issuer':'https://u:secret@a.test','claims':{'sub':'a'},'scopes':['s']}"),
 };
 
-START_TEST(a_mistake_repeats_no_password)
+START_TEST(a_error_repeats_no_password)
 {
     OWNED_TEXT errors = { 0 };
     OWNED_POLICY policy = policy_of(with_password[_i], false, &errors);
@@ -219,10 +219,10 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, what_is_left_out_has_its_default);
     tcase_add_loop_test(tests, a_sound_file_is_read, 0, COUNT_OF(sound));
-    tcase_add_loop_test(tests, a_mistake_names_its_place, 0, COUNT_OF(mistaken));
-    tcase_add_loop_test(tests, what_the_plugin_cannot_enforce_is_a_mistake, 0, COUNT_OF(beyond_the_plugin));
-    tcase_add_loop_test(tests, a_mistake_in_templates_denials_or_tests_names_its_place, 0,
-                        COUNT_OF(mistaken_policy));
-    tcase_add_test(tests, every_mistake_is_reported_at_once);
-    tcase_add_loop_test(tests, a_mistake_repeats_no_password, 0, COUNT_OF(with_password));
+    tcase_add_loop_test(tests, an_error_names_its_place, 0, COUNT_OF(invalid_files));
+    tcase_add_loop_test(tests, what_the_plugin_cannot_enforce_is_a_error, 0, COUNT_OF(beyond_the_plugin));
+    tcase_add_loop_test(tests, a_error_in_templates_denials_or_tests_names_its_place, 0,
+                        COUNT_OF(invalid_files_policy));
+    tcase_add_test(tests, every_error_is_reported_at_once);
+    tcase_add_loop_test(tests, a_error_repeats_no_password, 0, COUNT_OF(with_password));
 }

@@ -1,4 +1,4 @@
-"""Slips of operators and callers that must cost neither a secret, nor a wider token, nor the process."""
+"""Errors of operators and callers that must cost neither a secret, nor a wider token, nor the process."""
 
 import pytest
 
