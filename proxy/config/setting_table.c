@@ -8,7 +8,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW(LISTEN_ADDR, ":8080", parse_listen_address,
         "The address that serves tokens, or none. With no host it takes IPv4 and IPv6."),
     ROW(PROBE_ADDR, NULL, parse_address,
-        "A second address, which serves no tokens. /statusz and /metrics then move there."),
+        "A second address, which serves no tokens or gates. /statusz and /metrics then move there."),
     ROW(TLS_CERT_FILE, NULL, parse_readable_file, "PEM certificate chain that turns on TLS for LISTEN_ADDR."),
     ROW(TLS_KEY_FILE, NULL, parse_readable_file, "PEM private key of TLS_CERT_FILE."),
     ROW(TLS_CLIENT_CA_FILE, NULL, parse_readable_file,

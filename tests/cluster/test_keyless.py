@@ -7,6 +7,7 @@ import time
 import pytest
 import yaml
 
+from harness.manual import printed
 from harness.support import ROOT
 from kube import IMAGE, PROXIES, TOOLS, containers, eventually
 
@@ -18,7 +19,7 @@ QUICK_RETRY = {"name": "RETRY_MAX", "value": "1s"}
 
 
 def pod_of_the_manual(namespace):
-    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.DOTALL)
+    (text,) = printed("kubernetes.md", "The same pod without Helm")
     text = re.sub(r"registry\.example/\S+", "{repository}:{tag}".format(**IMAGE), text)
     text = re.sub(r"curlimages/\S+", TOOLS, text).replace(".auth.svc", f".{namespace.name}.svc")
     pod = yaml.safe_load(text)

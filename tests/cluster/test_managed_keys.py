@@ -11,7 +11,7 @@ import pytest
 
 from harness.charts import with_released_defaults
 from harness.crypto import new_key, pem
-from harness.manual import printed_in_manual
+from harness.manual import printed
 from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, key_id, verify
 from harness.support import ROOT
 from kube import CHART, IDENTITY, IMAGE, PROXIES, RELEASE, TOOLS, eventually, keys_of, names, run
@@ -117,7 +117,7 @@ def test_no_token_fails_and_no_key_is_lost(namespace, cluster_to_itself):
     before = published(namespace)
     assert [verify(earlier, keys, namespace.url)["aud"] for keys in before] == [[RELEASE]] * 2
 
-    namespace.follow(printed_in_manual("Managed keys")[0])
+    namespace.follow(printed("kubernetes.md", "Managed keys")[0])
     revoked = {kid for keys in before for kid in keys}
     eventually(lambda: not any(revoked & keys.keys() for keys in published(namespace)), "the revocation")
     fresh = traffic.token()
@@ -144,7 +144,7 @@ def test_a_released_key_file_is_rotated_and_then_imported(namespace, values, sig
     tokens.append(eventually(lambda: key_id(token := traffic.token()) != key_id(tokens[0]) and token,
                              "a token of the new key"))
 
-    for step in printed_in_manual("From a key file to managed keys"):
+    for step in printed("kubernetes.md", "From a key file to managed keys"):
         with replacing_the_pods(namespace):
             namespace.follow(step)
         for keys in published(namespace):

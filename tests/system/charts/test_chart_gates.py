@@ -10,6 +10,7 @@ import yaml
 
 from harness.charts import (ANONYMOUS, CHART, CLUSTER, KEY, LEAST, METADATA, PLUGIN, RULE, VAULT,
                             helm_template, pod_of, proxy_of, render, settings_of, with_released_defaults)
+from harness.manual import printed
 from harness.proxy import BINARY
 from harness.support import ROOT, mount_secret, replace_file, require_program
 
@@ -25,8 +26,7 @@ def trust_of(manifests):
 
 @pytest.mark.parametrize("needed, code", [("read", 0), ("write", 1)])
 def test_the_example_in_the_manual_with_its_unquoted_time(tmp_path, needed, code):
-    section = (ROOT / "docs/kubernetes.md").read_text().split("### Gates and revoked tokens")[1]
-    example = textwrap.dedent(re.search(r"(^    .*\n)+", section, re.MULTILINE)[0])
+    (example,) = printed("kubernetes.md", "Gates and revoked tokens")
     example = example.replace("reports, scopes: [read]", f"reports, scopes: [{needed}]")
     text = trust_of(render(METADATA, KEY, options=[f"--values={replace_file(tmp_path / 'v.yaml', example)}"]))
     assert json.loads(text)["revoked"][0]["issued_before"] == re.search("issued_before: (.*)", example)[1]

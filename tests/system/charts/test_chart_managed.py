@@ -9,7 +9,7 @@ import yaml
 from harness.charts import (ANONYMOUS, CHART, CLUSTER, KEY, LEAST, METADATA, OTHER_ISSUER, RULE, VAULT,
                             extra_env, helm_template, notes, pod_of, proxy_of, render, render_all,
                             settings_of, with_released_defaults)
-from harness.manual import printed_in_manual
+from harness.manual import printed
 from harness.proxy import BINARY
 from harness.support import ROOT, replace_file, require_program
 
@@ -128,7 +128,7 @@ def test_the_network_policy_leaves_the_way_to_the_api_server_open():
 
 
 def test_the_manuals_first_rule_and_gate_work_together(tmp_path):
-    values = yaml.safe_load(printed_in_manual("Admit a service account")[0])
+    values = yaml.safe_load(printed("kubernetes.md", "Admit a service account")[0])
     values["callers"]["tests"] = [{"claims": {"sub": "system:serviceaccount:shop:default"},
                                    "request": {"gate": "reports"}, "expect": {"scopes": ["read"]}}]
     manifests = render(options=[f"--values={replace_file(tmp_path / 'v.yaml', json.dumps(values))}"])

@@ -11,6 +11,7 @@ import yaml
 
 from harness.charts import (ANONYMOUS, CLUSTER, KEY, LEAST, METADATA, RULE, VAULT, extra_env, helm_template,
                             render, settings_of, sidecar)
+from harness.manual import printed
 from harness.proxy import BINARY
 from harness.support import ROOT
 
@@ -34,8 +35,7 @@ def run_tests(tmp_path):
 
 
 def test_the_example_in_the_manual_passes_and_needs_its_deny_entry(run_tests):
-    section = (ROOT / "docs/kubernetes.md").read_text().split("### Templates, deny entries and tests")[1]
-    callers = yaml.safe_load(textwrap.dedent(re.search(r"(^    .*\n)+", section, re.MULTILINE)[0]))["callers"]
+    callers = yaml.safe_load(printed("kubernetes.md", "Templates, deny entries and tests")[0])["callers"]
     file, result = run_tests(callers)
     assert (result.returncode, len(file["tests"])) == (0, 2), result
     assert run_tests({**callers, "deny": []})[1].returncode == 1

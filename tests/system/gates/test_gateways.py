@@ -7,7 +7,8 @@ import re
 import pytest
 
 from harness.gates import ask
-from harness.gateways import GATEWAYS, Gateway, printed
+from harness.gateways import GATEWAYS, Gateway
+from harness.manual import printed
 from harness.standin import Server, answer
 from harness.trust import bearer
 
@@ -121,8 +122,8 @@ def test_large_tokens_pass_in_both_directions(gated, gateway_for, backend, idp):
 
 
 def test_the_trust_files_on_the_page_work(gated, idp):
-    text = printed("Gates and revocation")[0].replace("https://login.example.com", idp.issuer)
+    text = printed("gates.md", "Gates and revocation")[0].replace("https://login.example.com", idp.issuer)
     gate = gated(**json.loads(text))
-    gate.change(**json.loads(printed("Revoking tokens")[0]))
+    gate.change(**json.loads(printed("gates.md", "Revoking tokens")[0]))
     assert ask(gate.proxy, idp.token(groups=["analysts"])).status == 200
     assert ask(gate.proxy, idp.token(groups=["guests"])).status == 403

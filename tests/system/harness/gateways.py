@@ -4,14 +4,8 @@ import re
 import subprocess
 
 from .client import Connection, accepts_connections
-from .support import PATIENCE, ROOT, ReservedPort, require_program, wait_for
-
-
-def printed(heading):
-    """The code blocks in that section of the page."""
-    page = (ROOT / "docs/gates.md").read_text()
-    section = re.search(rf"^#+ {heading}\n(.*?)(?=^#+ |\Z)", page, re.M | re.S)[1]
-    return re.findall(r"^```\w+\n(.*?)^```$", section, re.M | re.S)
+from .manual import printed
+from .support import PATIENCE, ReservedPort, require_program, wait_for
 
 
 def nginx(directory, site):
@@ -47,7 +41,7 @@ class Gateway:
         self.url = f"http://{self._port.address}"
         ports = {"8000": self._port.number, "8080": proxy.url.rpartition(":")[2], "9000": backend.port.number}
         files = [re.sub(r":(8000|8080|9000)\b", lambda match: f":{ports[match[1]]}", block)
-                 for block in printed(name)]
+                 for block in printed("gates.md", name)]
         directory.mkdir()
         self._log_path = directory / "log"
         with open(self._log_path, "wb") as log:

@@ -2,22 +2,21 @@
 
 import json
 import os
-import re
 import subprocess
 
 import jwt
 import pytest
 
 from harness.crypto import new_key, public_pem
+from harness.manual import printed
 from harness.proxy import ISSUER, key_id
 from harness.standin import Server
-from harness.support import PATIENCE, ROOT, replace_file
+from harness.support import PATIENCE, replace_file
 from harness.vault_setup import ACCOUNT, pod_claims
 
 
 def blocks(heading, language):
-    section = re.search(rf"^#+ {heading}\n(.*?)^#", (ROOT / "docs/vault.md").read_text(), re.S | re.M)[1]
-    return re.findall(rf"```{language}\n(.*?)```", section, re.S)
+    return printed("vault.md", heading, language)
 
 
 def settings_under(*headings):

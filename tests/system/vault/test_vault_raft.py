@@ -1,4 +1,4 @@
-"""Three Raft nodes lose their leader. With -s, this prints the figures of docs/vault.md."""
+"""Three Raft nodes lose their leader. With -s, this prints the figures of docs/performance.md."""
 
 import time
 
