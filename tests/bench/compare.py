@@ -3,18 +3,18 @@
 import argparse
 import base64
 import json
-import os
 import statistics
 import subprocess
 import time
-import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
 import jwt
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from gate_cases import gate, gate_million, gate_unseen
-from rig import MINT, Call, Rig, Round, Run, Server, free_port
+from issuer_cases import client_credentials, scale_out
+from rig import CLUSTER, MINT, Call, Rig, Round, Run, Server, form, free_port
+from sidecar_case import sidecar
 
 
 def figures_of(server: Server, run: Run) -> dict[str, float]:
@@ -68,12 +68,7 @@ def key(rig: Rig) -> Round:
 
 def transit(rig: Rig) -> Round:
     """The transit signer with 64 callers and a real Vault, beside `vault proxy` and single signatures."""
-    port, peer_port = free_port(), free_port()
-    environment = {"PATH": os.environ["PATH"], "HOME": str(rig.folder)}
-    vault = rig.start(port, ["vault", "server", "-dev", "-dev-root-token-id=root", "-log-level=warn",
-                             f"-dev-listen-address=127.0.0.1:{port}"], environment)
-    while "Root Token" not in vault.wait(Call("/v1/sys/health", method="GET")).log.read_text():
-        time.sleep(0.1)
+    vault, peer_port = rig.vault(), free_port()
     root = {"X-Vault-Token": "root"}
     vault.send(Call("/v1/sys/mounts/transit", '{"type":"transit"}'), **root)
     vault.send(Call("/v1/transit/keys/bench", '{"type":"ecdsa-p256"}'), **root)
@@ -87,7 +82,7 @@ def transit(rig: Rig) -> Round:
         auto_auth {{ method "token_file" {{ config = {{ token_file_path = "{token_file}" }} }} }}
         api_proxy {{ use_auto_auth_token = "force" }}
         listener "tcp" {{ address = "127.0.0.1:{peer_port}", tls_disable = true }}""")
-    peer = rig.start(peer_port, ["vault", "proxy", f"-config={config}"], environment).wait(sign)
+    peer = rig.start(peer_port, ["vault", "proxy", f"-config={config}"], rig.plain_environment).wait(sign)
 
     def measure() -> dict[str, float]:
         us, them = rig.load(ours, MINT, 64), rig.load(peer, sign, 64)
@@ -100,26 +95,18 @@ def transit(rig: Rig) -> Round:
 
 def exchange(rig: Rig) -> Round:
     """Exchanging an RS256 token past 100 deny entries by the last of 1,000 rules, beside one rule alone."""
-    private = rsa.generate_private_key(65537, 2048)
-    jwk = {**json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(private.public_key())), "kid": "k"}
-    keys = rig.nginx(f"location / {{ return 200 '{json.dumps({'keys': [jwk]})}'; }}").wait(Call("/"))
-    issuer = "https://kubernetes.default.svc.cluster.local"
-    claims = {"iss": issuer, "aud": ["token-issuer"], "exp": int(time.time()) + 86400,
-              "sub": "system:serviceaccount:team-999:installer", "kubernetes.io": {"namespace": "team-999"}}
-    call = Call("/token/exchange", urllib.parse.urlencode({
-        "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
-        "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
-        "subject_token": jwt.encode(claims, private, "RS256", {"kid": "k"}),
-    }), "application/x-www-form-urlencoded")
+    issuer, token = rig.cluster_identity("system:serviceaccount:team-999:installer",
+                                         **{"kubernetes.io": {"namespace": "team-999"}})
+    call = form("/token/exchange", grant_type="urn:ietf:params:oauth:grant-type:token-exchange",
+                subject_token_type="urn:ietf:params:oauth:token-type:jwt", subject_token=token)
 
     def with_rules(count: int, denied: int) -> Server:
-        rules = [{"issuer": issuer, "scopes": ["deploy"],
+        rules = [{"issuer": CLUSTER, "scopes": ["deploy"],
                   "claims": {"sub": f"system:serviceaccount:team-{team}:*",
                              "/kubernetes.io/namespace": f"team-{team}"}}
                  for team in range(1000 - count, 1000)]
         deny = [{"claims": {"sub": f"system:serviceaccount:sandbox-{team}:*"}} for team in range(denied)]
-        trust = {"issuers": [{"url": issuer, "audiences": ["token-issuer"], "jwks_url": keys.url}],
-                 "deny": deny, "rules": rules}
+        trust = {"issuers": [issuer], "deny": deny, "rules": rules}
         return rig.key_proxy(TRUST_FILE=rig.file(f"trust-{count}.json", json.dumps(trust))).wait(call)
     many, one = with_rules(1000, 100), with_rules(1, 0)
 
@@ -158,7 +145,8 @@ def million(rig: Rig) -> Round:
     return lambda: figures
 
 
-CASES = (plugin, key, transit, exchange, probes, million, gate, gate_unseen, gate_million)
+CASES = (gate, client_credentials, sidecar, key, plugin, transit, scale_out, exchange, probes, gate_unseen,
+         million, gate_million)
 
 
 def main() -> None:

@@ -10,10 +10,15 @@ import subprocess
 import tempfile
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("TOKEN_ISSUER_PROXY") or ROOT / "build/release/token-issuer-proxy"
@@ -69,7 +74,12 @@ class Call:
     method: str = "POST"
 
 
+def form(path: str, **fields: str) -> Call:
+    return Call(path, urllib.parse.urlencode(fields), "application/x-www-form-urlencoded")
+
+
 MINT = Call("/v1/admin/keys")
+CLUSTER = "https://kubernetes.default.svc.cluster.local"
 Round = Callable[[], dict[str, float]]
 
 
@@ -143,8 +153,8 @@ class Server:
         raise SystemExit(f"{self.process.args} never answered {call.path}:\n{self.log.read_text()[-2000:]}")
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """Of all its threads, to the nanosecond. The id is the one that clock_getcpuclockid(3) gives."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def mebibytes(self, field: str) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -159,6 +169,7 @@ class Rig(contextlib.ExitStack):
         self.seconds = seconds
         self._numbers = itertools.count()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.plain_environment = {"PATH": os.environ["PATH"], "HOME": str(self.folder)}
 
     def file(self, name: str, text: str) -> Path:
         (self.folder / name).write_text(text)
@@ -174,6 +185,36 @@ class Rig(contextlib.ExitStack):
 
     def pool(self, tokens: list[str]) -> Pool:
         return Pool(self.file(f"pool-{next(self._numbers)}", "\n".join(tokens)), len(tokens))
+
+    def vault(self) -> Server:
+        """In memory, with the root token "root"."""
+        port = free_port()
+        vault = self.start(port, ["vault", "server", "-dev", "-dev-root-token-id=root", "-log-level=warn",
+                                  f"-dev-listen-address=127.0.0.1:{port}"], self.plain_environment)
+        while "Root Token" not in vault.wait(Call("/v1/sys/health", method="GET")).log.read_text():
+            time.sleep(0.1)
+        return vault
+
+    def cluster_identity(self, subject: str, **claims: object) -> tuple[dict, str]:
+        """An issuer's entry for the trust file, and an RS256 token of it like a pod's."""
+        private = rsa.generate_private_key(65537, 2048)
+        jwk = {**json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(private.public_key())), "kid": "k"}
+        keys = self.file(f"keys-{next(self._numbers)}.json", json.dumps({"keys": [jwk]}))
+        claims = {"iss": CLUSTER, "aud": ["token-issuer"], "exp": int(time.time()) + 86400, "sub": subject,
+                  **claims}
+        return ({"url": CLUSTER, "audiences": ["token-issuer"], "jwks_file": str(keys)},
+                jwt.encode(claims, private, "RS256", {"kid": "k"}))
+
+    def pod_and_trust_file(self) -> tuple[str, Path]:
+        """A token with the claims that Kubernetes gives a pod, and a trust file that grants it `read`."""
+        names = {part: {"name": f"{part}-name", "uid": str(uuid.uuid4())}
+                 for part in ("node", "pod", "serviceaccount")}
+        issuer, token = self.cluster_identity(
+            "system:serviceaccount:shop:web", iat=int(time.time()), nbf=int(time.time()),
+            jti=str(uuid.uuid4()), **{"kubernetes.io": {"namespace": "shop", **names}})
+        rule = {"issuer": CLUSTER, "claims": {"sub": "system:serviceaccount:shop:*"}, "scopes": ["read"]}
+        trust = json.dumps({"issuers": [issuer], "rules": [rule]})
+        return token, self.file(f"trust-{next(self._numbers)}.json", trust)
 
     def proxy(self, port: int = 0, **settings: object) -> Server:
         """With the audit log on and written to a file."""
@@ -197,7 +238,7 @@ class Rig(contextlib.ExitStack):
 
     def load(self, server: Server, call: Call, callers: int = 32, pool: Pool | None = None) -> Run:
         tokens = WRK_POOL_SCRIPT.format(file=pool.file, start=pool.shown % pool.size) if pool else ""
-        script = self.file(f"{call.method}.lua", WRK_SCRIPT.format(
+        script = self.file(f"{server.port}-{call.method}.lua", WRK_SCRIPT.format(
             method=call.method, body=f"[==[{call.body}]==]" if call.body else "nil",
             content_type=call.content_type) + tokens)
         os.truncate(server.log, 0)

@@ -1,18 +1,17 @@
 """The image's limits, and its binary on its own libraries. These tests need the archive, but no cluster."""
 
 import contextlib
-import json
 import os
 import re
 import shlex
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
 
 from harness.crypto import new_key, pem
+from harness.image import command_of, libraries_of, unpack
 from harness.limits import MIB, memory
 from harness.nvcf import MetadataService
 from harness.proxy import ISSUER, Proxy
@@ -23,28 +22,18 @@ CLIENT_TESTS = ["test_failure_classes.py", "test_go_environment.py", "test_libcu
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("image")
-    with tarfile.open(os.environ["E2E_IMAGE_ARCHIVE"]) as archive:
-        (manifest,) = json.load(archive.extractfile("manifest.json"))
-        for layer in manifest["Layers"]:
-            tarfile.open(fileobj=archive.extractfile(layer)).extractall(directory)
-    return directory
+    return unpack(os.environ["E2E_IMAGE_ARCHIVE"], tmp_path_factory.mktemp("image"))
 
 
 @pytest.fixture(scope="module")
 def libraries(root):
-    """The dynamic loader is one of them."""
-    return set(root.rglob("*.so.*"))
+    return libraries_of(root)
 
 
 @pytest.fixture(scope="module")
-def program(root, libraries, tmp_path_factory):
-    """Starts the image's binary with the image's loader and libraries, but among this machine's files."""
-    (loader,) = [path for path in libraries if path.name.startswith("ld")]
-    directories = ":".join({str(path.parent) for path in libraries})
-    command = [str(loader), "--library-path", directories, str(root / "usr/bin/token-issuer-proxy")]
+def program(root, tmp_path_factory):
     script = tmp_path_factory.mktemp("program") / "token-issuer-proxy"
-    script.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(command_of(root))} "$@"\n')
     script.chmod(0o755)
     return script
 

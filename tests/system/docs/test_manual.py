@@ -8,6 +8,7 @@ import pytest
 
 from harness.limits import RELEASE_BINARY
 from harness.manual import follow_tutorial
+from harness.sidecar import run_token
 from harness.support import PATIENCE, ROOT, ReservedPort, replace_file
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -60,6 +61,8 @@ def test_each_command_has_its_own_help_with_an_example_that_it_accepts(launch, t
         with contextlib.chdir(tmp_path):
             if name == "serve":
                 assert launch(*arguments).ready().mint().token
+            elif name == "token":  # launch would take the token for a leak
+                assert run_token({}, *arguments[1:]).stdout.startswith("Authorization: Bearer ey")
             elif name == "probe":
                 running = launch("--dev", LISTEN_ADDR="127.0.0.1:0").ready()
                 launch(*arguments, PROBE_ADDR=running.url.removeprefix("http://")).exits(0)
