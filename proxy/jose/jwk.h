@@ -32,14 +32,23 @@ struct algorithm {
 /* NULL for anything else, such as "none" and the HMAC family. */
 const struct algorithm *algorithm_named(const char *name);
 
+/* What jws_verify() keeps from one token to the next: to set it up takes a quarter of an RSA verification. */
+struct verifier {
+    const struct algorithm *algorithm;
+    EVP_MD *digest;
+    EVP_PKEY_CTX *context;
+};
+
 struct jwk {
-    EVP_PKEY *key; /* in a packed set, NULL until jwks_unpack() */
+    EVP_PKEY *key;             /* in a packed set, NULL until jwks_unpack() */
+    struct verifier *verifier; /* may be NULL */
     enum key_kind kind;
     uint32_t packed_at;
     char *kid;                         /* NULL if an issuer gave it none */
     const struct algorithm *algorithm; /* NULL if any that fits its kind will do */
 };
 
+void verifier_release(struct verifier **verifier);
 void jwk_free(struct jwk *jwk);
 struct jwk jwk_copy(const struct jwk *jwk);
 

@@ -183,6 +183,7 @@ void jwks_repack(struct jwks *set)
 {
     for (struct jwk *jwk = set->keys; jwks_unpacked_count(set) > 0; jwk++) {
         set->packed->unpacked -= jwk->key != NULL;
+        verifier_release(&jwk->verifier);
         EVP_PKEY_free(jwk->key);
         jwk->key = NULL;
     }

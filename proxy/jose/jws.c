@@ -163,7 +163,42 @@ static bool use_pss(EVP_PKEY_CTX *context)
            EVP_PKEY_CTX_set_rsa_pss_saltlen(context, RSA_PSS_SALTLEN_DIGEST) == 1;
 }
 
-bool jws_verify(const struct jwk *jwk, const struct algorithm *algorithm, const struct text *signed_part,
+static bool prepare_verifier(struct jwk *jwk, const struct algorithm *algorithm)
+{
+    if (jwk->verifier && jwk->verifier->algorithm == algorithm)
+        return true;
+    verifier_release(&jwk->verifier);
+    struct verifier *verifier = jwk->verifier = memory_new(1, sizeof *verifier);
+    *verifier = (struct verifier){ algorithm, EVP_MD_fetch(NULL, algorithm->digest, NULL),
+                                   EVP_PKEY_CTX_new_from_pkey(NULL, jwk->key, NULL) };
+    bool ok = verifier->digest && verifier->context && EVP_PKEY_verify_init(verifier->context) == 1 &&
+              EVP_PKEY_CTX_set_signature_md(verifier->context, verifier->digest) == 1 &&
+              (!algorithm->pss || use_pss(verifier->context));
+    if (!ok)
+        verifier_release(&jwk->verifier);
+    return ok;
+}
+
+static bool verify_bytes(struct jwk *jwk, const struct algorithm *algorithm, const struct text *input,
+                         const struct text *signature)
+{
+    const unsigned char *bytes = (const unsigned char *)text_string(input);
+    const unsigned char *signature_bytes = (const unsigned char *)text_string(signature);
+    if (algorithm->digest) {
+        unsigned char digest[EVP_MAX_MD_SIZE];
+        unsigned size = 0;
+        return prepare_verifier(jwk, algorithm) &&
+               EVP_Digest(bytes, input->length, digest, &size, jwk->verifier->digest, NULL) == 1 &&
+               EVP_PKEY_verify(jwk->verifier->context, signature_bytes, signature->length, digest, size) == 1;
+    }
+    EVP_MD_CTX *context = must_have(EVP_MD_CTX_new());
+    bool ok = EVP_DigestVerifyInit(context, NULL, NULL, NULL, jwk->key) == 1 &&
+              EVP_DigestVerify(context, signature_bytes, signature->length, bytes, input->length) == 1;
+    EVP_MD_CTX_free(context);
+    return ok;
+}
+
+bool jws_verify(struct jwk *jwk, const struct algorithm *algorithm, const struct text *signed_part,
                 const struct text *signature)
 {
     if (!jwk_fits(jwk, algorithm))
@@ -172,17 +207,7 @@ bool jws_verify(const struct jwk *jwk, const struct algorithm *algorithm, const 
     OWNED_TEXT der = { 0 };
     if (traits->group && !ecdsa_raw_to_der(signature, traits->coordinate_size, &der))
         return false;
-    const struct text *checked = traits->group ? &der : signature;
-
-    EVP_MD_CTX *context = must_have(EVP_MD_CTX_new());
-    EVP_MD_CTX_set_flags(context, EVP_MD_CTX_FLAG_FINALISE); /* used once, so OpenSSL need not copy it */
-    EVP_PKEY_CTX *key_context = NULL;
-    bool ok =
-        EVP_DigestVerifyInit_ex(context, &key_context, algorithm->digest, NULL, NULL, jwk->key, NULL) == 1 &&
-        (!algorithm->pss || use_pss(key_context)) &&
-        EVP_DigestVerify(context, (const unsigned char *)text_string(checked), checked->length,
-                         (const unsigned char *)text_string(signed_part), signed_part->length) == 1;
-    EVP_MD_CTX_free(context);
+    bool ok = verify_bytes(jwk, algorithm, signed_part, traits->group ? &der : signature);
     if (!ok)
         ERR_clear_error();
     return ok;

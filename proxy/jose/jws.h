@@ -36,5 +36,5 @@ void jws_signer_free(struct jws_signer *signer);
 MUST_CHECK bool jws_sign(struct jws_signer *signer, const struct text *claims, struct text *token);
 
 /* True only if `jwk` fits `algorithm` and the signature is its own (RFC 7515 section 5.2). */
-MUST_CHECK bool jws_verify(const struct jwk *jwk, const struct algorithm *algorithm,
-                           const struct text *signed_part, const struct text *signature);
+MUST_CHECK bool jws_verify(struct jwk *jwk, const struct algorithm *algorithm, const struct text *signed_part,
+                           const struct text *signature);
