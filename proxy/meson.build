@@ -79,6 +79,7 @@ proxy_sources = files(
   'loop/health.c',
   'loop/loop.c',
   'loop/scheduler.c',
+  'loop/tick.c',
   'loop/tls_files.c',
   'loop/watch.c',
   'loop/worker.c',

@@ -10,7 +10,7 @@
 #include "loop/health.h"
 #include "probes/notify.h"
 
-enum { ONE_TOKEN_TIMEOUT_MS = 30000, DRAIN_POLL_MS = 10, RETURN_MEMORY_MS = 1000, LEAST_LOG_WAIT_MS = 1000 };
+enum { ONE_TOKEN_TIMEOUT_MS = 30000, DRAIN_POLL_MS = 10, LEAST_LOG_WAIT_MS = 1000 };
 
 static void tell_systemd(const char *message)
 {
@@ -104,9 +104,9 @@ static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
 }
 
 /* glibc would keep all that a burst, or the parse of a trust file, once needed. */
-static void return_memory(evutil_socket_t fd, short events, void *arg)
+static void return_memory(void *arg)
 {
-    (void)fd, (void)events, (void)arg;
+    (void)arg;
     malloc_trim(0);
 }
 
@@ -161,8 +161,8 @@ void lifecycle_run(struct lifecycle *lifecycle)
                              : SETTING_NUMBER(settings, STARTUP_TIMEOUT);
     if (timeout_ms > 0)
         timer_start(lifecycle->startup_timer, timeout_ms);
-    struct event *memory_timer = must_have(event_new(loop->base, -1, EV_PERSIST, return_memory, NULL));
-    timer_start(memory_timer, RETURN_MEMORY_MS);
+    struct chore memory_return;
+    chore_start(&loop->ticker, &memory_return, TICKS_A_SECOND, return_memory, NULL);
     struct event *signals[COUNT_OF(signal_numbers)];
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         signals[i] = must_have(evsignal_new(loop->base, signal_numbers[i], on_signal, lifecycle));
@@ -180,7 +180,7 @@ void lifecycle_run(struct lifecycle *lifecycle)
         event_free(signals[i]);
     event_free(lifecycle->startup_timer);
     event_free(lifecycle->stop_timer);
-    event_free(memory_timer);
+    chore_stop(&memory_return);
     lifecycle->startup_timer = lifecycle->stop_timer = NULL;
     text_free(&lifecycle->status);
 }

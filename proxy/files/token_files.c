@@ -8,7 +8,6 @@
 #include "base/log.h"
 
 enum {
-    INSPECT_MS = 1000,
     LEAST_RENEWAL_MS = 200,
     USUAL_LIFE_MS = 5 * 60 * 1000, /* of a token that does not say */
 };
@@ -45,7 +44,7 @@ struct token_files {
     struct backoff backoff;
     struct issuance_route route;
     struct event *review;
-    struct event *inspection;
+    struct chore inspection;
     STAILQ_HEAD(, token_file) all;
 };
 
@@ -92,9 +91,8 @@ static void deliver(struct token_file *file)
 }
 
 /* The directory is shared with the application. */
-static void on_inspection(evutil_socket_t fd, short events, void *arg)
+static void inspect_files(void *arg)
 {
-    (void)fd, (void)events;
     struct token_files *files = arg;
     struct token_file *file;
     STAILQ_FOREACH(file, &files->all, link) {
@@ -255,9 +253,8 @@ struct token_files *token_files_new(struct issuance *issuance, struct backoff ba
     STAILQ_INIT(&files->all);
     struct loop *loop = issuance->loop;
     loop->review = files->review = must_have(evtimer_new(loop->base, on_review, files));
-    files->inspection = must_have(event_new(loop->base, -1, EV_PERSIST, on_inspection, files));
     if (!loop->single_attempt)
-        timer_start(files->inspection, INSPECT_MS);
+        chore_start(&loop->ticker, &files->inspection, TICKS_A_SECOND, inspect_files, files);
     return files;
 }
 
@@ -315,7 +312,7 @@ void token_files_stop(struct token_files *files)
         return;
     files->issuance->loop->review = NULL;
     event_del(files->review);
-    event_del(files->inspection);
+    chore_stop(&files->inspection);
     struct token_file *file;
     STAILQ_FOREACH(file, &files->all, link) {
         dependency_stop(file->dependency);
@@ -342,6 +339,6 @@ void token_files_free(struct token_files *files)
         memory_free(file);
     }
     event_free(files->review);
-    event_free(files->inspection);
+    chore_stop(&files->inspection);
     memory_free(files);
 }

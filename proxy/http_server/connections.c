@@ -15,7 +15,6 @@ enum {
     REQUEST_TIMEOUT_MS = 10000, /* to send a request, and again to read its reply */
     IDLE_TIMEOUT_MS = 120000,   /* longer than gateways keep a pooled connection */
     DRAIN_IDLE_MS = 100,        /* for a request that is already on the wire */
-    SWEEP_INTERVAL_MS = 250,
     ACCEPTS_PER_TURN = 128,
     MAX_TLS_STEPS = 5, /* between two replies: the handshake and KeyUpdates, which could come without end */
     /* An endless chunk-size line, or pipelining without reading, escapes evhttp's own limits. */
@@ -124,7 +123,7 @@ struct connections {
     TAILQ_HEAD(, connection) evictable; /* the longest idle or stalled first */
     struct connection **by_fd;          /* evhttp has no slot for our pointer */
     size_t by_fd_size;
-    struct event *sweep;
+    struct chore sweep;
     struct event *trim;
     struct event *measure;
 };
@@ -335,9 +334,8 @@ static void drop_for_connection_limit(const struct listener *listener)
         drop(each, DROP_CONNECTION_LIMIT);
 }
 
-static void on_sweep(evutil_socket_t fd, short events, void *arg)
+static void sweep(void *arg)
 {
-    (void)fd, (void)events;
     struct connections *connections = arg;
     int64_t now = clock_monotonic_ms();
     for (struct connection *each = TAILQ_FIRST(&connections->evictable), *next; each; each = next) {
@@ -750,8 +748,7 @@ struct connections *connections_new(struct loop *loop)
     TAILQ_INIT(&connections->evictable);
     connections->measure = must_have(evtimer_new(loop->base, on_measure, connections));
     connections->trim = must_have(evtimer_new(loop->base, on_trim, connections));
-    connections->sweep = must_have(event_new(loop->base, -1, EV_PERSIST, on_sweep, connections));
-    timer_start(connections->sweep, SWEEP_INTERVAL_MS);
+    chore_start(&loop->ticker, &connections->sweep, 1, sweep, connections);
     return connections;
 }
 
@@ -759,7 +756,7 @@ void connections_free(struct connections *connections)
 {
     event_free(connections->trim);
     event_free(connections->measure);
-    event_free(connections->sweep);
+    chore_stop(&connections->sweep);
     memory_free(connections->by_fd);
     memory_free(connections);
 }

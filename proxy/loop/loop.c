@@ -8,7 +8,8 @@ void loop_init(struct loop *loop)
                                       EVENT_BASE_FLAG_IGNORE_ENV);
     *loop = (struct loop){ .base = must_have(event_base_new_with_config(config)) };
     event_config_free(config);
-    loop->watcher = watcher_new(loop->base);
+    ticker_init(&loop->ticker, loop->base);
+    loop->watcher = watcher_new(loop->base, &loop->ticker);
     loop->scheduler = scheduler_new(loop->base);
     TAILQ_INIT(&loop->dependencies);
 }
@@ -17,6 +18,7 @@ void loop_destroy(struct loop *loop)
 {
     scheduler_free(loop->scheduler);
     watcher_free(loop->watcher);
+    ticker_destroy(&loop->ticker);
     event_base_free(loop->base);
     *loop = (struct loop){ 0 };
 }

@@ -10,6 +10,7 @@ enum { HTTP_STATUS_LIMIT = 600 };
 
 struct loop {
     struct event_base *base;
+    struct ticker ticker;
     struct watcher *watcher;
     struct scheduler *scheduler;
     bool single_attempt;          /* try each dependency once, and never again */

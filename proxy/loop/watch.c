@@ -7,7 +7,6 @@
 #include "base/log.h"
 
 enum {
-    POLL_INTERVAL_MS = 500,
     TURN_MS = 10, /* after this much reloading, the loop gets a turn */
     MIN_REST_MS = 250,
     MIN_RETRY_MS = 1750, /* the fourth poll */
@@ -35,7 +34,7 @@ struct watch {
 };
 
 struct watcher {
-    struct event *poll;
+    struct chore poll;
     struct event *resume;     /* pending while reloads that are due wait for their turn */
     struct event *reload_all; /* pending while that waits for `rested_at` */
     int64_t rested_at;
@@ -111,9 +110,8 @@ static void on_resume(evutil_socket_t fd, short events, void *watcher)
     reload_due_files(watcher);
 }
 
-static void on_poll(evutil_socket_t fd, short events, void *arg)
+static void poll_files(void *arg)
 {
-    (void)fd, (void)events;
     struct watcher *watcher = arg;
     int64_t now = clock_monotonic_ms();
     struct watch *watch;
@@ -158,20 +156,19 @@ unsigned watcher_count_rejected(const struct watcher *watcher)
     return count;
 }
 
-struct watcher *watcher_new(struct event_base *base)
+struct watcher *watcher_new(struct event_base *base, struct ticker *ticker)
 {
     struct watcher *watcher = memory_new(1, sizeof *watcher);
     TAILQ_INIT(&watcher->watches);
-    watcher->poll = must_have(event_new(base, -1, EV_PERSIST, on_poll, watcher));
     watcher->resume = must_have(evtimer_new(base, on_resume, watcher));
     watcher->reload_all = must_have(evtimer_new(base, on_reload_all, watcher));
-    timer_start(watcher->poll, POLL_INTERVAL_MS);
+    chore_start(ticker, &watcher->poll, 1, poll_files, watcher);
     return watcher;
 }
 
 void watcher_free(struct watcher *watcher)
 {
-    event_free(watcher->poll);
+    chore_stop(&watcher->poll);
     event_free(watcher->resume);
     event_free(watcher->reload_all);
     memory_free(watcher);

@@ -2,9 +2,8 @@
  * which Kubernetes swaps, on any filesystem. */
 #pragma once
 
-#include <event2/event.h>
-
 #include "base/error.h"
+#include "loop/tick.h"
 
 struct watcher;
 struct watch;
@@ -13,7 +12,7 @@ struct watch;
  * watches, but not its own. */
 typedef bool watch_reload(void *arg, struct error *error);
 
-struct watcher *watcher_new(struct event_base *base);
+struct watcher *watcher_new(struct event_base *base, struct ticker *ticker);
 void watcher_free(struct watcher *watcher); /* after its watches */
 
 /* At once, or after a short rest if that was just done: many calls in a row cost two reloads. */

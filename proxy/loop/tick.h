@@ -1,0 +1,28 @@
+/* Periodic chores share one timer, since waking up is nearly all that an idle sidecar costs. */
+#pragma once
+
+#include <event2/event.h>
+#include <sys/queue.h>
+
+enum { TICK_MS = 500, TICKS_A_SECOND = 1000 / TICK_MS };
+
+/* Its owner embeds it. A chore may not start or stop another. */
+struct chore {
+    void (*run)(void *arg); /* NULL while it is stopped */
+    void *arg;
+    unsigned period; /* in ticks */
+    LIST_ENTRY(chore) link;
+};
+
+struct ticker {
+    struct event *timer;
+    unsigned count;
+    LIST_HEAD(, chore) chores;
+};
+
+void ticker_init(struct ticker *ticker, struct event_base *base);
+void ticker_destroy(struct ticker *ticker); /* after its chores have stopped */
+
+void chore_start(struct ticker *ticker, struct chore *chore, unsigned period, void (*run)(void *arg),
+                 void *arg);
+void chore_stop(struct chore *chore); /* also one that is zeroed or stopped */
