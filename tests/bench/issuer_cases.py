@@ -19,7 +19,8 @@ def issuer(rig: Rig, trust_file: Path) -> Server:
 
 
 def asking_with(secret: str) -> Call:
-    return form("/token", grant_type="client_credentials", client_id="app", client_secret=secret, scope="read")
+    return form("/token", grant_type="client_credentials", client_id="app", client_secret=secret,
+                scope="read")
 
 
 def check_issues(server: Server, secret: str, keys_path: str) -> None:

@@ -44,8 +44,8 @@ def sidecar(rig: Rig) -> Round:
     subprocess.run([ROOT / "scripts/image", "localhost/token-issuer-proxy:bench", archive], check=True)
     image = unpack(archive, rig.folder / "image")
     certificate, key = rig.folder / "tls.crt", rig.folder / "tls.key"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=issuer", "-addext",
-                    "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=issuer",
+                    "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate],
                    check=True, capture_output=True)
     roots = rig.file("roots.pem", (image / SYSTEM_ROOTS).read_text() + certificate.read_text())
     identity, trust_file = rig.pod_and_trust_file()
@@ -81,5 +81,6 @@ def sidecar(rig: Rig) -> Round:
              for name, server in servers.items()}
     figures = {f"{name}: {figure}": value for name in found for figure, value in found[name].items()}
     for figure, value in found["ours"].items():
-        figures[f"RATIO vault agent's to ours: {figure.partition(',')[0]}"] = found["vault agent"][figure] / value
+        ratio = found["vault agent"][figure] / value
+        figures[f"RATIO vault agent's to ours: {figure.partition(',')[0]}"] = ratio
     return lambda: figures

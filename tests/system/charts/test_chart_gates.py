@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import textwrap
 
 import pytest
 import yaml
@@ -12,7 +11,7 @@ from harness.charts import (ANONYMOUS, CHART, CLUSTER, KEY, LEAST, METADATA, PLU
                             helm_template, pod_of, proxy_of, render, settings_of, with_released_defaults)
 from harness.manual import printed
 from harness.proxy import BINARY
-from harness.support import ROOT, mount_secret, replace_file, require_program
+from harness.support import mount_secret, replace_file, require_program
 
 GATE = "callers.gates[0].name=reports,callers.gates[0].scopes={read}"
 REVOKED = "callers.revoked[0].claims.sub=robot"

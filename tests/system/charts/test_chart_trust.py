@@ -1,9 +1,7 @@
 """The trust file and the token settings that the charts write, as the real binary reads them."""
 
 import json
-import re
 import subprocess
-import textwrap
 
 import jwt
 import pytest
@@ -13,7 +11,6 @@ from harness.charts import (ANONYMOUS, CLUSTER, KEY, LEAST, METADATA, RULE, VAUL
                             render, settings_of, sidecar)
 from harness.manual import printed
 from harness.proxy import BINARY
-from harness.support import ROOT
 
 LARGEST = 2**53 - 1
 OTHER = {"url": "https://other.example", "audiences": ["us"], "subject_prefix": "other:",

@@ -66,7 +66,7 @@ def test_ca_file_written_on_windows(key_proxy, metadata, authority, start):
 
 def test_every_error_is_reported_at_once(key_proxy):
     bad_values = {"LISTEN_ADDR": "8080", "RETRY_MAX": "soon", "LOG_LEVEL": "loud", "TOKEN_ISSUER": None,
-                "SIGNING_KEY_FILE": "missing", "SERVICE_METADATA_URL": "http://"}
+                  "SIGNING_KEY_FILE": "missing", "SERVICE_METADATA_URL": "http://"}
     stderr = key_proxy(**bad_values).exits(2).stderr
     assert [name for name in bad_values if name not in stderr] == []
 
