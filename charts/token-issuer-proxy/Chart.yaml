@@ -1,6 +1,6 @@
 apiVersion: v2
 name: token-issuer-proxy
-description: Issues admin tokens, and waits for its dependencies without restarting
+description: Issues short-lived tokens (JWTs) to pods, and checks them for gateways
 type: application
 version: 0.1.0
 appVersion: 0.1.0

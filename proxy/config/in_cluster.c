@@ -37,6 +37,40 @@ static bool rename_in_conditions(const struct trust_policy *policy, const struct
     return true;
 }
 
+static bool uses_the_name(const struct trust_policy *policy, const struct rule *entry)
+{
+    for (size_t i = 0; i < entry->condition_count; i++) {
+        const struct condition *condition = &entry->conditions[i];
+        for (size_t j = 0; j < condition->pattern_count; j++)
+            if (same_string(condition->patterns[j].text, IN_CLUSTER) &&
+                names_an_issuer(policy->claim_names.items[condition->claim]))
+                return true;
+    }
+    return false;
+}
+
+static void refuse_the_name(const struct trust_policy *policy, const char *section,
+                            const struct rule *entries, size_t count, struct strings *errors)
+{
+    size_t at = 0;
+    while (at < count && !uses_the_name(policy, &entries[at]))
+        at++;
+    if (at == count)
+        return;
+    OWNED_STRING error = string_format("%s[%zu].claims: no issuer is called " IN_CLUSTER
+                                       ", so this would match nothing; write the cluster's URL",
+                                       section, at);
+    strings_add(errors, error);
+}
+
+void trust_refuse_stray_cluster(const struct trust_policy *policy, struct strings *errors)
+{
+    if (trust_policy_find_issuer(policy, IN_CLUSTER))
+        return;
+    refuse_the_name(policy, "deny", policy->denials, policy->denial_count, errors);
+    refuse_the_name(policy, "revoked", policy->revocations, policy->revocation_count, errors);
+}
+
 bool trust_locate_cluster(const struct cluster_options *options, struct trust_policy *policy,
                           struct error *error)
 {

@@ -197,8 +197,10 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
     struct trust_policy *policy = read_issuers(&top, &settled);
     trust_read_rules(&top, &settled, policy);
     trust_read_gates(&top, &settled, policy);
-    if (report->errors.count == 0)
+    if (report->errors.count == 0) {
         rules_prepare(policy);
+        trust_refuse_stray_cluster(policy, &report->errors);
+    }
     trust_run_tests(&top, &settled, policy, report);
     bool names_cluster = report->errors.count == 0 && trust_policy_find_issuer(policy, IN_CLUSTER);
     if (names_cluster && !trust_locate_cluster(options->cluster, policy, &error))

@@ -24,6 +24,10 @@ static inline bool is_in_cluster(const struct issuer_source *source)
            !source->jwks_file;
 }
 
+/* Once no issuer has that name, a deny entry or a revocation that still uses it would let its caller back in.
+ */
+void trust_refuse_stray_cluster(const struct trust_policy *policy, struct strings *errors);
+
 /* After the tests, which take the name literally. The rules must then be prepared again. Does nothing
  * without `options`. */
 MUST_CHECK bool trust_locate_cluster(const struct cluster_options *options, struct trust_policy *policy,

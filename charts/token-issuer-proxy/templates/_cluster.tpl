@@ -36,11 +36,28 @@ subject_prefix: {{ quote . }}
 {{- end }}
 {{- end }}
 
-{{/* Is not empty if the proxy finds the API server by itself, from KUBERNETES_CREDENTIALS_DIR. */}}
-{{- define "token-issuer-proxy.needsCredentials" -}}
+{{/* Is not empty if an issuer is called in-cluster. */}}
+{{- define "token-issuer-proxy.hasInCluster" -}}
 {{- $urls := list (include "token-issuer-proxy.clusterIssuer" .) }}
 {{- range .Values.callers.issuers }}{{ $urls = append $urls .url }}{{ end }}
-{{- if or (include "token-issuer-proxy.managed" .) (has "in-cluster" $urls) }}true{{ end }}
+{{- if has "in-cluster" $urls }}true{{ end }}
+{{- end }}
+
+{{/* Is not empty if the proxy finds the API server by itself, from KUBERNETES_CREDENTIALS_DIR. */}}
+{{- define "token-issuer-proxy.needsCredentials" -}}
+{{ or (include "token-issuer-proxy.managed" .) (include "token-issuer-proxy.hasInCluster" .) }}
+{{- end }}
+
+{{/* Running pods would reject an entry that names no issuer, and Helm would not notice. */}}
+{{- define "token-issuer-proxy.checkClusterName" -}}
+{{- if not (include "token-issuer-proxy.hasInCluster" .) }}
+{{- range concat (.Values.callers.deny | default list) (.Values.callers.revoked | default list) }}
+  {{- $issuers := pick (.claims | default dict) "iss" "/iss" "idp" "/idp" "/act/iss" }}
+  {{- if list .issuer $issuers | toJson | contains (quote "in-cluster") }}
+    {{- fail "An entry of callers.deny or callers.revoked says in-cluster, but no issuer has that name: write the cluster's URL in it, or set callers.kubernetes.issuer=in-cluster and use that name everywhere." }}
+  {{- end }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{/* The account that the chart makes and admits for `helm test`, or nothing. */}}

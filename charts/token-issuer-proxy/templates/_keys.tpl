@@ -37,6 +37,13 @@ Is not empty if no signer is named. Version 0.1.0 refused that, so a default tha
   {{- if eq (toString ($keys.import).secretName) (include "token-issuer-proxy.keyStore" .) }}
     {{- fail "The chart keeps its own keys in the Secret of that name: copy yours, and set managedKeys.import.secretName to the copy." }}
   {{- end }}
+  {{- /* An upgrade that forgot --reuse-values must not replace a signer, and so fail every token in use. */}}
+  {{- if and .Release.IsUpgrade (not (or $keys.rotation $keys.algorithm ($keys.import).secretName)) }}
+    {{- $running := lookup "apps/v1" "Deployment" (include "token-issuer-proxy.namespace" .) (include "token-issuer-proxy.fullname" .) }}
+    {{- if and $running (not (toJson $running.spec | contains (quote "KEY_STORE"))) }}
+      {{- fail "This upgrade would replace the release's signer with new keys: add --reuse-values to keep it. To move to managed keys, set managedKeys.import.secretName, or managedKeys.algorithm=ES256 to start afresh." }}
+    {{- end }}
+  {{- end }}
   {{- /* Running pods would reject such a rule, and Helm would not notice. */}}
   {{- $period := $keys.rotation | default "168h" }}
   {{- $lifetimes := list (.Values.token.ttl | default "1h") }}

@@ -5,6 +5,7 @@
 {{- $container := include "token-issuer.container" $proxy }}
 {{- include "token-issuer-proxy.checkKeys" . }}
 {{- include "token-issuer-proxy.checkCallers" . }}
+{{- include "token-issuer-proxy.checkClusterName" . }}
 {{- $annotations := include "token-issuer.agentAnnotations" . | fromYaml }}
 {{- if $annotations }}
 {{- /* Only its owner and group may read the agent's token file. */}}

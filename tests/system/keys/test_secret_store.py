@@ -187,6 +187,16 @@ def test_a_pattern_that_would_match_only_in_tests_is_an_error(key_proxy, api, cl
     assert "not its real name" in key_proxy(TRUST_FILE=path, **api.settings).exits(2).stderr
 
 
+@pytest.mark.parametrize("section, claim", [("deny", "iss"), ("revoked", "idp"), ("revoked", "/act/iss")])
+def test_an_entry_that_outlives_the_name_is_an_error(launch, cluster_file, section, claim):
+    entries = [{"claims": {"sub": "in-cluster"}}, {"claims": {claim: ["other", "in-cluster"], "sub": "eve"}}]
+    rule = {"issuer": CLUSTER_ISSUER, "claims": {"sub": "*"}, "scopes": ["read"]}
+    path = cluster_file(issuers=[{**IN_CLUSTER, "url": CLUSTER_ISSUER}], rules=[rule], tests=[],
+                        **{section: entries})
+    ended = launch("test", path).exits(2)
+    assert f"{section}[1].claims: no issuer is called in-cluster" in ended.stdout + ended.stderr
+
+
 def test_beside_a_source_of_keys_it_is_only_a_name(key_proxy, api, idp, cluster_file):
     path = cluster_file(issuers=[{**IN_CLUSTER, "jwks_url": idp.url + "/keys"}])
     proxy = key_proxy(TRUST_FILE=path, **api.settings).ready()
