@@ -32,6 +32,7 @@ proxy_sources = files(
   'cli/serve.c',
   'cli/test.c',
   'cli/token.c',
+  'config/environment.c',
   'config/in_cluster.c',
   'config/setting_parsers.c',
   'config/setting_table.c',

@@ -3,13 +3,11 @@
 
 #include "http_server/server.h"
 #include "issuance/issuance.h"
+#include "net/oauth_names.h"
 
 #define PATH_ADMIN_KEYS "/v1/admin/keys"
 #define PATH_EXCHANGE "/token/exchange"
 #define PATH_JWKS "/.well-known/jwks.json"
-#define GRANT_TYPE_EXCHANGE "urn:ietf:params:oauth:grant-type:token-exchange"
-#define GRANT_TYPE_CLIENT "client_credentials"
-#define GRANT_TYPE_BEARER "urn:ietf:params:oauth:grant-type:jwt-bearer"
 
 enum { STATUS_SLOTS = 9, LISTENER_COUNT = 2 };
 

@@ -177,8 +177,8 @@ static void note_admission(struct token_call *base, const struct minted *minted,
     call->expires_at = claims->expires_at;
     write_header_safe(claims->subject, &call->subject);
     strings_join(claims->scopes, " ", &call->scopes);
-    call->until_unix_ms =
-        minted->token ? (claims->issued_at + claims->expires_at) * 500 : claims->expires_at * 1000;
+    int64_t half_life_at_ms = (claims->issued_at + claims->expires_at) * 1000 / 2;
+    call->until_unix_ms = minted->token ? half_life_at_ms : claims->expires_at * 1000;
 }
 
 static void end(struct token_call *base, const struct refusal *refusal)

@@ -6,7 +6,7 @@
 #define PATH_OAUTH_METADATA "/.well-known/oauth-authorization-server"
 
 enum trait {
-    TOKENS = 1 << 0,  /* by POST, and never on the probe listener; all others take GET and HEAD */
+    TOKENS = 1 << 0,  /* never on the probe listener, and by POST unless SUBTREE; others take GET and HEAD */
     PRIVATE = 1 << 1, /* only on the probe listener, if there is one */
     REPORT = 1 << 2,  /* its reply grows with the issuers or the keys, so it waits its turn for the CPU */
     UNDER_ISSUER = 1 << 3,  /* it is also below the path of TOKEN_ISSUER */

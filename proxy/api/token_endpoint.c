@@ -10,9 +10,6 @@
 #include "net/form.h"
 
 #define FORM_TYPE "application/x-www-form-urlencoded"
-#define TOKEN_TYPE(name) "urn:ietf:params:oauth:token-type:" name
-
-#define ASSERTION_TYPE "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 struct oauth_grant {
     const char *type;
@@ -178,17 +175,20 @@ static bool read_request(struct token_call *call, struct token_request *request,
 
     const struct issuance *issuance = call->call.api->issuance;
     if (request->caller_token.length > 0 && !issuance->trust)
-        return refuse(refusal, REFUSAL_INVALID_TOKEN,
-                      "no issuer is configured here; the operator must set TRUST_FILE");
+        return refuse(
+            refusal, REFUSAL_INVALID_TOKEN,
+            issuance->signer->type->takes_request
+                ? "a keyless sidecar checks no identity; use grant_type=client_credentials with no secret"
+                : NO_ISSUERS);
     const char *scope = form_value(&form, "scope");
     strings_add_split(&request->scopes, scope ? scope : "", " ");
     form_values(&form, "audience", &request->audiences);
     form_values(&form, "resource", &request->audiences);
     if (scope && request->scopes.count == 0)
         return refuse(refusal, REFUSAL_SCOPE, "scope names no scope; name one or leave it out");
+    /* The decision checks this too, but only after any wait for a dependency. */
     if (issuance->signer->type->takes_role && (scope || request->audiences.count > 0))
-        return refuse(refusal, scope ? REFUSAL_SCOPE : REFUSAL_AUDIENCE,
-                      "this signer cannot narrow a token; leave out scope, audience and resource");
+        return refuse(refusal, scope ? REFUSAL_SCOPE : REFUSAL_AUDIENCE, CANNOT_NARROW);
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "config/environment.h"
 #include "config/setting_parsers.h"
 #include "config/token_file_list.h"
 #include "config/trust_file.h"
@@ -46,8 +47,8 @@ static struct token_defaults defaults_of(const struct settings *settings)
         .anonymous_grant = { .ttl_s = SETTING_NUMBER(settings, TOKEN_TTL) / 1000,
                              .role = signer->takes_role ? string_copy(SETTING_TEXT(settings, ROLE)) : NULL },
         .writes_client_id = SETTING_NUMBER(settings, TOKEN_PROFILE) == PROFILE_RFC9068,
-        .sets_claims = signer->takes_claims,
-        .passes_request = signer->takes_request,
+        .takes_claims = signer->takes_claims,
+        .takes_request = signer->takes_request,
     };
     if (!signer->takes_request || SETTING_GIVEN(settings, TOKEN_SCOPES))
         add_names(&defaults.anonymous_grant.scopes.items, SETTING_TEXT(settings, TOKEN_SCOPES));
@@ -63,7 +64,7 @@ void app_begin(struct app *app, struct settings *settings)
     app->issuance = (struct issuance){ .loop = &app->loop, .defaults = defaults_of(settings) };
     add_names(&app->audiences, SETTING_TEXT(settings, TOKEN_AUDIENCE));
     if (settings->dev && app->audiences.count == 0 && !has_service_list(settings) &&
-        !app->issuance.defaults.passes_request)
+        !app->issuance.defaults.takes_request)
         strings_add(&app->audiences, "dev-service");
     struct error reported;
     if (SETTING_GIVEN(settings, RETRY_STATUSES))
@@ -274,7 +275,7 @@ void app_add_all(struct app *app)
     app_add_trust(app);
     app_add_signer(app);
     if (SETTING_GIVEN(settings, WAIT_FOR) && !settings->values[SETTING_WAIT_FOR].rejected)
-        app->services = wait_for_new(&app->loop, SETTING_TEXT(settings, WAIT_FOR), app_backoff(settings));
+        app->wait_for = wait_for_new(&app->loop, SETTING_TEXT(settings, WAIT_FOR), app_backoff(settings));
     if (app->issuance.signer)
         add_kept_tokens(app);
 }
@@ -315,8 +316,8 @@ void app_close(struct app *app)
     app->loop.on_change = NULL;
     issuance->closed = true;
     token_files_stop(app->files);
-    wait_for_free(app->services);
-    app->services = NULL;
+    wait_for_free(app->wait_for);
+    app->wait_for = NULL;
     signer_free(issuance->signer);
     issuance->signer = NULL;
     watch_free(app->trust_watch);

@@ -13,7 +13,7 @@ struct app {
     struct loop loop;
     struct issuance issuance;
     struct watch *trust_watch;
-    struct wait_for *services;
+    struct wait_for *wait_for;
     struct token_files *files;
     struct token_file_options *printed; /* set by the token command, instead of the files */
     bool revokes_keys;                  /* set by the rotate command */

@@ -45,7 +45,8 @@ const struct command check_command = {
     .name = "check",
     .arguments = "[--SETTING VALUE]...",
     .summary = "Validate the settings, and try each dependency once.",
-    .help = "Run it with the settings of the server. It opens no listener and issues no token.\n"
+    .help = "Run it with the settings of the server. It opens no listener and hands out no token,\n"
+            "but with OAUTH_TOKEN_URL it asks that server for one.\n"
             "Each line starts with [+] for a success, [-] for a failure or [!] for a warning.\n"
             "\n"
             "It exits 0 if everything works, 1 if a dependency fails, and 2 for a\n"

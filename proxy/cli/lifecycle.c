@@ -93,6 +93,8 @@ static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
         if (server)
             server_stop_listening(server);
     }
+    if (server)
+        connections_drop_expired(server_counts(server)->connections);
     unsigned open = server ? server_counts(server)->open : 0;
     if (open > 0 && clock_monotonic_ms() < lifecycle->drain_deadline) {
         timer_start(lifecycle->stop_timer, DRAIN_POLL_MS);

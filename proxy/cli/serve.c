@@ -69,8 +69,11 @@ static void warn_of_openness(const struct settings *settings)
     if (settings_listen(settings) && settings_admit_anonymous(settings) &&
         !settings_listen_on_loopback(settings) && !SETTING_GIVEN(settings, TLS_CLIENT_CA_FILE))
         log_write(LOG_LEVEL_WARN,
-                  "callers may be anonymous: anyone who can reach LISTEN_ADDR gets an admin token; "
-                  "restrict the network, or set TRUST_FILE and not ALLOW_ANONYMOUS",
+                  settings_signer(settings)->takes_request
+                      ? "callers may be anonymous: anyone who can reach LISTEN_ADDR gets a token for our "
+                        "identity; restrict the network, or listen on 127.0.0.1"
+                      : "callers may be anonymous: anyone who can reach LISTEN_ADDR gets an admin token; "
+                        "restrict the network, or set TRUST_FILE and not ALLOW_ANONYMOUS",
                   NULL);
 }
 
@@ -128,7 +131,8 @@ const struct command serve_command = {
     .arguments = "[--once] [--dev] [--SETTING VALUE]...",
     .summary = "Serve tokens and gates, and keep the token files. This is the default.",
     .help = "An issuer needs a signer, TOKEN_ISSUER and TOKEN_AUDIENCE, and a TRUST_FILE unless it\n"
-            "listens on loopback. A keyless sidecar needs OAUTH_TOKEN_URL and OAUTH_IDENTITY_FILE.\n"
+            "listens on loopback. A keyless sidecar needs OAUTH_TOKEN_URL, OAUTH_IDENTITY_FILE, and a\n"
+            "LISTEN_ADDR on loopback or none.\n"
             "\n"
             "  --once   Write the token files and exit, without listening.\n"
             "  --dev    Fill in what is unset, with a throwaway key.\n"

@@ -102,7 +102,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     ROW_IF_USED(VAULT_PROXY_ADDR, NULL, parse_http_proxy,
                 "HTTP proxy for each call to Vault, whatever HTTP_PROXY and NO_PROXY say."),
     ROW_IF_USED(VAULT_HTTP_PROXY, NULL, parse_http_proxy,
-                "An older name of VAULT_PROXY_ADDR, which wins over it."),
+                "An older name of VAULT_PROXY_ADDR, used only if that is unset."),
     ROW_IF_USED(VAULT_DISABLE_REDIRECTS, "false", parse_boolean, "Do not follow a standby's redirect."),
     ROW(VAULT_CACERT, NULL, parse_path, "PEM file of the CAs for Vault, instead of the system's."),
     ROW(VAULT_CACERT_BYTES, NULL, parse_pem, "The CAs for Vault as PEM text, if VAULT_CACERT is unset."),

@@ -208,7 +208,7 @@ static bool passes(const struct test *test, const struct trust_policy *policy, b
 {
     struct token_defaults defaults = { .issuer = "https://token-issuer.invalid",
                                        .anonymous_grant.ttl_s = TEST_TTL_S,
-                                       .sets_claims = !roles };
+                                       .takes_claims = !roles };
     struct decision_input input = { .defaults = &defaults,
                                     .usual_audiences = &(struct strings){ 0 },
                                     .policy = policy,

@@ -22,8 +22,3 @@ enum setting_id settings_vault_address(const struct settings *settings);
 enum setting_id settings_vault_proxy(const struct settings *settings);
 
 bool settings_listen_on_loopback(const struct settings *settings);
-
-/* The variables that Go programs read, and that are not in our table of settings. */
-
-/* Adds a warning for each that we do not support, or that looks unintended. None repeats a secret. */
-void environment_review(struct settings *settings);

@@ -168,7 +168,7 @@ static void finish(struct requester *requester, const struct text *answer, const
     const struct issuance *issuance = file->files->issuance;
     file->state = FILE_RESTING;
     if (!answer) {
-        end_attempt(file, outcome_of(refusal->reason, issuance->defaults.sets_claims), &refusal->error);
+        end_attempt(file, outcome_of(refusal->reason, issuance->defaults.takes_claims), &refusal->error);
         return;
     }
     if (file->next_made_at + file->next_life_ms <= clock_monotonic_ms()) {
@@ -180,7 +180,7 @@ static void finish(struct requester *requester, const struct text *answer, const
     text_add(&file->contents, answer->data);
     file->valid_until = file->next_made_at + file->next_life_ms;
     /* A signer that holds the token renews it, and the file follows. */
-    file->renew_at = issuance->defaults.passes_request
+    file->renew_at = issuance->defaults.takes_request
                          ? file->valid_until
                          : file->next_made_at + with_jitter(file->next_life_ms / 2);
     deliver(file);

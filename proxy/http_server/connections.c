@@ -334,15 +334,20 @@ static void drop_for_connection_limit(const struct listener *listener)
         drop(each, DROP_CONNECTION_LIMIT);
 }
 
-static void sweep(void *arg)
+void connections_drop_expired(struct connections *connections)
 {
-    struct connections *connections = arg;
     int64_t now = clock_monotonic_ms();
     for (struct connection *each = TAILQ_FIRST(&connections->evictable), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         if (each->deadline <= now)
             drop(each, DROP_TIMEOUT);
     }
+}
+
+static void sweep(void *arg)
+{
+    struct connections *connections = arg;
+    connections_drop_expired(connections);
     measure(connections);
     const struct listener *listener;
     LIST_FOREACH(listener, &connections->listeners, link) {

@@ -33,7 +33,8 @@ void connections_add_listener(struct connections *connections, struct listener *
 
 /* Call before the socket is freed. Connections with no request under way are closed soon. */
 void connections_drain(struct listener *listener);
-void connections_remove_listener(struct listener *listener); /* after its evhttp_free() */
+void connections_drop_expired(struct connections *connections); /* now, and not at the next tick */
+void connections_remove_listener(struct listener *listener);    /* after its evhttp_free() */
 
 /* Takes a new connection under watch. */
 void connections_admit(struct listener *listener, struct bufferevent *stream, bool tls);

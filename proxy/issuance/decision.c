@@ -193,13 +193,13 @@ static bool fit_request(const struct decision_input *input, const struct offer *
                         struct refusal *refusal)
 {
     const struct token_request *request = input->request;
-    if (!input->defaults->sets_claims)
+    if (!input->defaults->takes_claims)
         return (request->scopes.count == 0 && request->audiences.count == 0 && request->ttl_s == 0) ||
                refuse(refusal,
                       request->scopes.count ? REFUSAL_SCOPE
                       : request->ttl_s      ? REFUSAL_LIFETIME
                                             : REFUSAL_AUDIENCE,
-                      "this signer cannot narrow a token; leave out scope, audience and resource");
+                      CANNOT_NARROW);
     bool trims = offer->grant->trims_scopes && !input->gate;
     const char *excess = narrow(&request->scopes, offer->scopes, trims, &out->scopes);
     if (excess)
@@ -238,7 +238,7 @@ static bool write_token(const struct decision_input *input, const struct offer *
     const struct caller *caller = input->caller;
     const struct token_defaults *defaults = input->defaults;
     out->role = string_copy(offer->grant->role);
-    if (!defaults->sets_claims)
+    if (!defaults->takes_claims)
         return true;
     int64_t expires_at =
         input->now + (input->request->ttl_s ? input->request->ttl_s : longest_life(input, offer->grant));
@@ -423,7 +423,7 @@ bool decide(const struct decision_input *input, struct decision *out, struct ref
         return decide_for_caller(input, out, refusal);
     out->caller = string_copy(input->defaults->anonymous_subject);
     out->has_grant = true;
-    if (input->defaults->passes_request)
+    if (input->defaults->takes_request)
         return pass_request(input, out, refusal);
     const struct grant *grant = &input->defaults->anonymous_grant;
     struct offer offer = { .grant = grant,

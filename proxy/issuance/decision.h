@@ -51,16 +51,19 @@ struct refusal {
 /* For `return refuse(refusal, REFUSAL_..., format, ...)`. */
 #define refuse(refusal, why, ...) ((refusal)->reason = (why), fail(&(refusal)->error, __VA_ARGS__))
 
+#define NO_ISSUERS "no issuer is configured here; the operator must set TRUST_FILE"
+#define CANNOT_NARROW "this signer cannot narrow a token; leave out scope, audience and resource"
+
 /* What the settings say of every token. All is borrowed. */
 struct token_defaults {
     const char *issuer;
     const char *anonymous_subject;
-    bool subject_is_reserved;     /* since anonymous callers are admitted */
+    bool subject_is_reserved;     /* for anonymous callers, or token files */
     struct grant anonymous_grant; /* also lends its lifetime to rules that name none */
     bool writes_client_id;
-    bool sets_claims; /* else the signer does */
+    bool takes_claims; /* the signer takes ours; else it decides them */
     /* For a signer that passes a request on. An empty list in the anonymous grant is then no limit. */
-    bool passes_request;
+    bool takes_request;
     const struct strings *fixed_scopes; /* what it asks for whatever the request says; NULL unless it does */
     const struct strings *fixed_audiences;
 };

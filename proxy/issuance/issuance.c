@@ -151,7 +151,8 @@ static void on_minted(const struct minted *minted, void *arg)
         end_unsigned(task, minted);
         return;
     }
-    if (task->issuance->defaults.sets_claims && strlen(minted->token) > TOKEN_MAX_SIZE) { /* by a large key */
+    if (task->issuance->defaults.takes_claims &&
+        strlen(minted->token) > TOKEN_MAX_SIZE) { /* by a large key */
         struct refusal refusal = { 0 };
         refuse_too_large(&refusal);
         end_refused(task, &refusal);
@@ -221,8 +222,8 @@ static bool verify_caller(const struct trust *trust, const char *token, struct j
                           struct caller *caller, struct dependency **may_help, struct refusal *refusal)
 {
     refusal->reason = REFUSAL_INVALID_TOKEN;
-    if (!trust)
-        return fail(&refusal->error, "no issuer is configured here; the operator must set TRUST_FILE");
+    if (!trust) /* the routes refuse this sooner */
+        return fail(&refusal->error, NO_ISSUERS);
     if (!jwt->issuer && !jwt_parse(token, jwt, &refusal->error)) /* a gate has done that */
         return false;
     const struct trusted_issuer *issuer = NULL;
@@ -287,7 +288,7 @@ static bool decide_for(struct task *task, struct decision_input input, struct jw
     input.last_expiry = signer->last_expiry;
 
     unsigned char random[JTI_BYTES];
-    if (issuance->defaults.sets_claims) {
+    if (issuance->defaults.takes_claims) {
         if (RAND_bytes(random, sizeof random) != 1)
             return refuse(refusal, REFUSAL_SIGNER_UNAVAILABLE, "OpenSSL has no random numbers");
         base64url_encode(random, sizeof random, &task->jti);
@@ -295,7 +296,9 @@ static bool decide_for(struct task *task, struct decision_input input, struct jw
     input.caller = task->showed_token ? &caller : NULL;
     input.jti = task->jti.data;
     bool granted = decide(&input, &task->decision, refusal);
-    return (granted || !input.gate) && within_rate(task, refusal) && granted;
+    if (!granted && input.gate) /* at a gate, only a new token counts towards the limit */
+        return false;
+    return within_rate(task, refusal) && granted;
 }
 
 /* It needs our keys, perhaps the service's audiences, and nothing else. */

@@ -1,5 +1,7 @@
 #include "jose/base64url.h"
 
+#include <openssl/evp.h>
+
 static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 /* Three bytes are four characters. A last group of one or two bytes is padded with zero bits. */
@@ -74,4 +76,9 @@ bool base64_decode_any(const char *encoded, struct text *out)
         if (strict[i] == '+' || strict[i] == '/')
             strict[i] = strict[i] == '+' ? '-' : '_';
     return base64url_decode(strict, length, out);
+}
+
+void base64_encode(const void *bytes, size_t count, struct text *out)
+{
+    EVP_EncodeBlock((unsigned char *)text_extend(out, (count + 2) / 3 * 4), bytes, (int)count);
 }

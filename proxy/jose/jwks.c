@@ -8,6 +8,12 @@
 #include "base/json_write.h"
 #include "jose/base64url.h"
 
+/* A public key's numbers, big-endian: n and e, or x and y, or Ed25519's x and nothing. */
+struct key_numbers {
+    const unsigned char *bytes[2];
+    uint16_t length[2];
+};
+
 void jwks_free(struct jwks *set)
 {
     for (size_t i = 0; i < set->count; i++) {
@@ -91,7 +97,8 @@ static EVP_PKEY *import_ec(const BIGNUM *x, const BIGNUM *y, const struct key_tr
     return ok ? key_from_parameters("EC", builder) : NULL;
 }
 
-EVP_PKEY *key_import(enum key_kind kind, const struct key_numbers *numbers)
+/* NULL if they are no key of that kind. */
+static EVP_PKEY *key_import(enum key_kind kind, const struct key_numbers *numbers)
 {
     OSSL_PARAM_BLD *builder = must_have(OSSL_PARAM_BLD_new());
     BIGNUM *first = must_have(BN_bin2bn(numbers->bytes[0], numbers->length[0], NULL));
@@ -122,8 +129,9 @@ const char *kid_shorten(const char *kid, struct short_kid *room)
     return room->text;
 }
 
-void jwks_pack_key(struct jwks *set, struct text *pending, const struct jwk *jwk,
-                   const struct key_numbers *numbers)
+/* Adds a key, without its EVP_PKEY, to a set that is being packed. `pending` starts empty. */
+static void jwks_pack_key(struct jwks *set, struct text *pending, const struct jwk *jwk,
+                          const struct key_numbers *numbers)
 {
     jwks_add(set, (struct jwk){ .kind = jwk->kind,
                                 .algorithm = jwk->algorithm,
@@ -149,7 +157,7 @@ static size_t find_numbers(const struct packed_keys *packed, size_t at, struct k
     return at;
 }
 
-void jwks_pack_end(struct jwks *set, const struct text *pending)
+static void jwks_pack_end(struct jwks *set, const struct text *pending)
 {
     set->keys = memory_resize(set->keys, set->count * sizeof *set->keys);
     set->packed = memory_new(1, sizeof *set->packed + pending->length);

@@ -26,20 +26,6 @@ void jwks_write(const struct jwks *set, struct text *out);
 /* An issuer's keys, kept as their bare numbers until a token needs one: OpenSSL takes 2 KiB to hold the 64
  * bytes of a P-256 key, and there may be 256,000 of them. */
 
-/* A public key's numbers, big-endian: n and e, or x and y, or Ed25519's x and nothing. */
-struct key_numbers {
-    const unsigned char *bytes[2];
-    uint16_t length[2];
-};
-
-/* NULL if they are no key of that kind. */
-EVP_PKEY *key_import(enum key_kind kind, const struct key_numbers *numbers);
-
-/* Adds a key, without its EVP_PKEY, to a set that is being packed. `pending` starts empty. */
-void jwks_pack_key(struct jwks *set, struct text *pending, const struct jwk *jwk,
-                   const struct key_numbers *numbers);
-void jwks_pack_end(struct jwks *set, const struct text *pending);
-
 /* Gives a key of any set its EVP_PKEY, and keeps that for the next use. */
 MUST_CHECK bool jwks_unpack(const struct jwks *set, struct jwk *jwk);
 

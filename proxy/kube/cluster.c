@@ -6,8 +6,6 @@
 #include "jose/jwt.h"
 #include "net/url.h"
 
-#define FIX_FOR_FILES "; set automountServiceAccountToken: true on the pod, or KUBERNETES_CREDENTIALS_DIR"
-
 bool cluster_locate(const struct cluster_options *options, struct cluster *out, struct error *error)
 {
     if (!options->host)

@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#define FIX_FOR_FILES "; set automountServiceAccountToken: true on the pod, or KUBERNETES_CREDENTIALS_DIR"
+
 /* It starts zeroed. */
 struct cluster {
     char *url; /* of the API server, with no path */

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "jose/base64url.h"
 #include "jose/jws.h"
+#include "net/oauth_names.h"
 
 enum {
     USUAL_LIFE_S = 300,
@@ -49,8 +51,7 @@ static void write_basic(const struct oauth_client *client, struct oauth_request 
     OWNED_STRING secret = must_have(evhttp_uriencode(client->secret, -1, 0));
     OWNED_STRING pair = string_format("%s:%s", id, secret);
     OWNED_TEXT encoded = { 0 };
-    char *room = text_extend(&encoded, (strlen(pair) + 2) / 3 * 4);
-    EVP_EncodeBlock((unsigned char *)room, (unsigned char *)pair, (int)strlen(pair));
+    base64_encode(pair, strlen(pair), &encoded);
     out->authorization = string_join("Authorization: Basic ", encoded.data);
     strings_add(&out->secrets, client->secret);
     strings_add(&out->secrets, secret);
@@ -64,11 +65,11 @@ void oauth_request_write(const struct oauth_client *client, const struct strings
     static const struct {
         const char *type, *identity, *kind_parameter, *kind;
     } grants[] = {
-        [OAUTH_TOKEN_EXCHANGE] = { "urn:ietf:params:oauth:grant-type:token-exchange", "subject_token",
-                                   "subject_token_type", "urn:ietf:params:oauth:token-type:jwt" },
-        [OAUTH_CLIENT_CREDENTIALS] = { "client_credentials", "client_assertion", "client_assertion_type",
-                                       "urn:ietf:params:oauth:client-assertion-type:jwt-bearer" },
-        [OAUTH_JWT_BEARER] = { "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion", "", NULL },
+        [OAUTH_TOKEN_EXCHANGE] = { GRANT_TYPE_EXCHANGE, "subject_token", "subject_token_type",
+                                   TOKEN_TYPE("jwt") },
+        [OAUTH_CLIENT_CREDENTIALS] = { GRANT_TYPE_CLIENT, "client_assertion", "client_assertion_type",
+                                       ASSERTION_TYPE },
+        [OAUTH_JWT_BEARER] = { GRANT_TYPE_BEARER, "assertion", "", NULL },
     };
     struct text *body = &out->body;
     add_ours(client, body, "grant_type", grants[client->grant].type);

@@ -1,6 +1,4 @@
 /* A key store in a Kubernetes Secret. No message repeats the API server's: that of a 422 quotes the keys. */
-#include <openssl/evp.h>
-
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/json_write.h"
@@ -36,8 +34,8 @@ static void report_failure(struct secret_store *self, struct fetch_result *resul
                   "we may not %s %s; bind a Role with get and patch on it to our service account", verb,
                   name);
     else if (result->status == 404)
-        error_set(&result->error, "%s does not exist; create it empty, with `kubectl create secret generic`",
-                  name);
+        error_set(&result->error,
+                  "%s does not exist; create it empty, with `kubectl create secret generic NAME`", name);
     else if (result->status == 422)
         error_set(&result->error, "the API server refuses the change to %s; it must not be immutable", name);
     bool answered = result->status != 0 || result->too_large;
@@ -135,6 +133,7 @@ static void send_request(struct secret_store *self, const struct url *url, fetch
     struct error error;
     if (!file_read_token(self->cluster.token_file, &token, &error)) {
         text_free(&self->body);
+        error_set(&error, "%s" FIX_FOR_FILES, error.text);
         store_fail(&self->store, OUTCOME_FIXABLE, &error);
         return;
     }
@@ -165,8 +164,7 @@ static void write_store(struct key_store *store, const struct text *contents)
         text_add(&self->body, "\"metadata\":{");
         json_write_member(&self->body, "resourceVersion", self->resource_version);
         text_add(&self->body, "},\"data\":{\"" DATA_KEY "\":\"");
-        EVP_EncodeBlock((unsigned char *)text_extend(&self->body, (contents->length + 2) / 3 * 4),
-                        (const unsigned char *)contents->data, (int)contents->length);
+        base64_encode(contents->data, contents->length, &self->body);
         text_add(&self->body, "\"}");
     }
     text_add(&self->body, "}");

@@ -49,7 +49,7 @@ struct signer_type {
     bool keys_expire;    /* it keeps `keys_trusted_until` and `last_expiry`, and signs only within them */
     bool answers_later;
     void (*mint)(struct signer *signer, const struct mint *mint); /* ends once, perhaps before it returns */
-    void (*check)(void *signer);                                  /* one attempt of its dependency */
+    void (*check)(void *signer);                                  /* one attempt; NULL if it has `keep` */
     void (*destroy)(struct signer *signer);                       /* fails the mints under way */
     /* The rest may be NULL. One that holds its tokens renews this one from now on, as the dependency that
      * it returns. */

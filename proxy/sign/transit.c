@@ -194,8 +194,7 @@ static void add_input(struct transit_batch *batch, const struct text *token)
 {
     json_write_element(&batch->body);
     text_add(&batch->body, "{\"input\":\"");
-    char *padded = text_extend(&batch->body, (token->length + 2) / 3 * 4);
-    EVP_EncodeBlock((unsigned char *)padded, (unsigned char *)token->data, (int)token->length);
+    base64_encode(token->data, token->length, &batch->body);
     text_add(&batch->body, "\"}");
 }
 

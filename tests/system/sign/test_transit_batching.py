@@ -92,10 +92,10 @@ def test_no_request_waits_for_slow_calls_to_end(relay, ask):
 
 @pytest.mark.slow
 def test_large_tokens_wait_for_room_in_the_calls(transit_proxy, transit, relay, own):
-    scopes = ",".join(f"{number:0100}" for number in range(100))
+    scopes = ",".join(f"{number:0100}" for number in range(50))
     proxy = transit_proxy(transit, VAULT_ADDR=relay.url, TOKEN_SCOPES=scopes).ready()
     gate = relay.faults["/sign/"] = Gate(relay.forward)
-    connections = [own(proxy.connect()).send(MINT) for _ in range(100)]
+    connections = [own(proxy.connect()).send(MINT) for _ in range(180)]
 
     def bytes_held():
         return sum(len(call.body) for call in gate.held)

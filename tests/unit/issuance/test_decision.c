@@ -60,7 +60,7 @@ START_TEST(one_rule_decides)
     CLEANUP(token_request_free) struct token_request request = { 0 };
     for (size_t i = 0; i < 2 && cases[_i].asked[i]; i++)
         strings_add(&request.scopes, cases[_i].asked[i]);
-    struct token_defaults defaults = { .issuer = "us", .anonymous_grant.ttl_s = 60, .sets_claims = true };
+    struct token_defaults defaults = { .issuer = "us", .anonymous_grant.ttl_s = 60, .takes_claims = true };
     struct decision_input input = { .defaults = &defaults,
                                     .usual_audiences = &(struct strings){ 0 },
                                     .policy = policy,
