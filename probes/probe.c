@@ -1,15 +1,11 @@
 #include "probes/probe.h"
 
 #include <curl/curl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-enum { TRY_TIMEOUT_MS = 3000, PAUSE_MS = 250, ANSWER_SIZE = 4096 };
-
-struct answer {
-    char text[ANSWER_SIZE];
-    size_t length;
-};
+enum { TRY_TIMEOUT_MS = 3000, PAUSE_MS = 250, MAX_ANSWER_MIB = 4 };
 
 static int64_t now_ms(void)
 {
@@ -18,17 +14,14 @@ static int64_t now_ms(void)
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static size_t keep_start(char *data, size_t size, size_t count, void *arg)
+static size_t keep_start(char *data, size_t size, size_t count, void *answer)
 {
-    struct answer *answer = arg;
-    size_t room = sizeof answer->text - 1 - answer->length;
-    size_t kept = size * count < room ? size * count : room;
-    memcpy(answer->text + answer->length, data, kept);
-    answer->length += kept;
+    if (ftell(answer) <= MAX_ANSWER_MIB << 20)
+        (void)fwrite(data, size, count, answer);
     return size * count;
 }
 
-static bool ask(const struct probe_options *options, int64_t timeout_ms, struct answer *answer)
+static bool ask(const struct probe_options *options, int64_t timeout_ms, FILE *answer)
 {
     CURL *curl = curl_easy_init();
     curl_easy_setopt(curl, CURLOPT_URL, options->url);
@@ -45,30 +38,42 @@ static bool ask(const struct probe_options *options, int64_t timeout_ms, struct 
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_cleanup(curl);
 
-    if (code != CURLE_OK)
-        (void)snprintf(answer->text, sizeof answer->text, "%s: %s", options->url, curl_easy_strerror(code));
-    else if (answer->length == 0)
-        (void)snprintf(answer->text, sizeof answer->text, "%s: HTTP %ld", options->url, status);
-    else if (answer->text[answer->length - 1] == '\n')
-        answer->text[answer->length - 1] = '\0';
+    if (code != CURLE_OK) {
+        rewind(answer);
+        (void)fprintf(answer, "%s: %s", options->url, curl_easy_strerror(code));
+    } else if (ftell(answer) == 0) {
+        (void)fprintf(answer, "%s: HTTP %ld", options->url, status);
+    } else if (ftell(answer) > MAX_ANSWER_MIB << 20) {
+        (void)fprintf(answer, "\n(only the first %d MiB are shown)", MAX_ANSWER_MIB);
+    }
+    (void)fputc('\0', answer);
     return code == CURLE_OK && status == 200;
 }
 
 bool probe_run(const struct probe_options *options, FILE *out)
 {
     int64_t deadline = options->timeout_ms ? now_ms() + options->timeout_ms : INT64_MAX;
-    struct answer shown = { 0 };
+    char *shown = NULL;
+    bool ok = false;
     for (int64_t left = deadline - now_ms(); left > 0; left = deadline - now_ms()) {
-        struct answer answer = { 0 };
-        bool ok = ask(options, options->wait && left > TRY_TIMEOUT_MS ? TRY_TIMEOUT_MS : left, &answer);
-        if (strcmp(answer.text, shown.text) != 0) {
-            (void)fprintf(out, "%s\n", answer.text);
+        char *text = NULL;
+        size_t size = 0;
+        FILE *answer = open_memstream(&text, &size);
+        if (!answer)
+            abort();
+        ok = ask(options, options->wait && left > TRY_TIMEOUT_MS ? TRY_TIMEOUT_MS : left, answer);
+        if (fclose(answer) != 0)
+            abort();
+        if (!shown || strcmp(text, shown) != 0) {
+            (void)fprintf(out, *text && text[strlen(text) - 1] == '\n' ? "%s" : "%s\n", text);
             (void)fflush(out);
-            shown = answer;
         }
+        free(shown);
+        shown = text;
         if (ok || !options->wait)
-            return ok;
+            break;
         nanosleep(&(struct timespec){ .tv_nsec = PAUSE_MS * 1000000L }, NULL);
     }
-    return false;
+    free(shown);
+    return ok;
 }

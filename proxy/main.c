@@ -15,10 +15,10 @@ static const struct command *const commands[] = { &serve_command,   &token_comma
                                                   &explain_command, &test_command,  &rotate_command,
                                                   &probe_command };
 
-static const struct command *find_command(const struct strings *arguments)
+static const struct command *find_command(const struct strings *arguments, size_t at)
 {
-    for (size_t i = 0; arguments->count > 0 && i < COUNT_OF(commands); i++)
-        if (same_string(arguments->items[0], commands[i]->name))
+    for (size_t i = 0; at < arguments->count && i < COUNT_OF(commands); i++)
+        if (same_string(arguments->items[at], commands[i]->name))
             return commands[i];
     return NULL;
 }
@@ -39,8 +39,9 @@ static enum exit_code run_command_line(char *const *arguments)
     OWNED_STRINGS rest = { 0 };
     settings_read(&settings, arguments, &rest);
     configure_log(&settings);
-    const struct command *command = find_command(&rest);
-    if (strings_contain(&rest, "--help") || strings_contain(&rest, "-h")) {
+    bool says_help = rest.count > 0 && same_string(rest.items[0], "help");
+    const struct command *command = find_command(&rest, says_help ? 1 : 0);
+    if (says_help || strings_contain(&rest, "--help") || strings_contain(&rest, "-h")) {
         if (command)
             help_write_command(command);
         else

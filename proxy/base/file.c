@@ -159,6 +159,15 @@ static int replace_in(int directory, const char *name, const struct text *conten
     return cause;
 }
 
+static const char *advice_on_writing(int cause)
+{
+    if (cause == ENOSPC || cause == EDQUOT)
+        return "free some room on its volume";
+    if (cause == EMFILE || cause == ENFILE)
+        return "raise the limit on open files";
+    return cause == EISDIR ? "name a file" : "its directory must exist, and be writable by this user";
+}
+
 bool file_replace(const char *path, const struct text *contents, mode_t mode, unsigned flags,
                   struct stat *written, struct error *error)
 {
@@ -173,10 +182,7 @@ bool file_replace(const char *path, const struct text *contents, mode_t mode, un
                   "give the real path",
                   path);
     else if (cause)
-        error_set(error, "cannot write %s: %s; %s", path, strerror(cause),
-                  cause == ENOSPC || cause == EDQUOT ? "free some room on its volume"
-                  : cause == EISDIR                  ? "name a file"
-                                    : "its directory must exist, and be writable by this user");
+        error_set(error, "cannot write %s: %s; %s", path, strerror(cause), advice_on_writing(cause));
     errno = cause;
     return cause == 0;
 }

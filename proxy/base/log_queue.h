@@ -22,7 +22,7 @@ void log_queue_detach(void); /* wakes every waiter */
 
 /* With a `waiter`, which needs the loop, the line is withdrawn if it cannot be written in time. An empty line
  * only waits for those before it. Any other line is dropped, and counted, when the reader is far behind. */
-void log_queue_add(const struct text *line, struct log_waiter *waiter);
+void log_queue_add(const struct text *text, struct log_waiter *waiter);
 uint64_t log_queue_dropped(void);
 
 /* Why the log is not being written, or NULL. */

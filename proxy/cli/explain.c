@@ -117,6 +117,8 @@ static bool explain_token(const struct app *app, struct jwt *jwt, const struct d
         for (size_t i = 0; i < policy->issuer_count; i++)
             if (!policy->issuers[i].cut_off)
                 say("configured issuer: %s", policy->issuers[i].source.url);
+        if (input->gate && !SETTING_GIVEN(app->settings, TOKEN_ISSUER))
+            say("for one of the proxy's own tokens, run this with the server's TOKEN_ISSUER and signer");
     } else if (verification == TOKEN_ISSUER_UNRESOLVED) {
         say("cause: %s", dependency_cause(issuer_dependency(issuer->issuer)));
     } else if (verification == TOKEN_KEY_UNKNOWN) {

@@ -222,7 +222,7 @@ static void report_lost_lines(size_t unwritten)
 {
     OWNED_STRING message =
         string_format("%llu log lines were lost, since standard error could not be written",
-                      (unsigned long long)(unwritten + log_queue_dropped()));
+                      (unsigned long long)unwritten + log_queue_dropped());
     OWNED_STRING line = string_format("token-issuer-proxy: %s\n", message);
     OWNED_STRING status = string_join("STATUS=", message);
     write_without_waiting(STDOUT_FILENO, line);

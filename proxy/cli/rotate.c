@@ -1,6 +1,10 @@
+#include <errno.h>
+#include <unistd.h>
+
 #include "base/log.h"
 #include "cli/app.h"
 #include "cli/command.h"
+#include "config/setting_parsers.h"
 
 static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
@@ -13,6 +17,9 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
             "every token in use invalid");
     if (!SETTING_GIVEN(settings, KEY_STORE))
         settings_add_error(settings, "KEY_STORE", "it is missing; only managed keys can be rotated here");
+    else if (!key_store_secret(SETTING_TEXT(settings, KEY_STORE)) &&
+             access(SETTING_TEXT(settings, KEY_STORE), F_OK) != 0)
+        settings_add_error(settings, "KEY_STORE", "%s; name the file that the replicas use", strerror(errno));
     app_begin(&app, settings);
     app.loop.single_attempt = true;
     if (settings->errors.count == 0)

@@ -112,7 +112,9 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
     struct lifecycle lifecycle = { .app = &app };
     settings->once = settings_take_switch(settings, arguments, "--once");
     app_begin(&app, settings);
-    app_add_all(&app);
+    bool mistyped_command = arguments->count > 0 && arguments->items[0][0] != '-';
+    if (!mistyped_command) /* the errors of serving would bury that one */
+        app_add_all(&app);
     app_log_warnings(&app);
     struct connections *connections = connections_new(&app.loop);
     if (settings->errors.count == 0)

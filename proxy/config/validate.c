@@ -156,9 +156,9 @@ static void check_signer(struct settings *settings)
             exclude(settings, selectors[i], selectors[j], "choose one signer");
     if (!settings->dev && settings_signer(settings) == &key_signer_type &&
         !SETTING_GIVEN(settings, SIGNING_KEY_FILE))
-        reject(settings, SETTING_KEY_STORE,
-               "no signer is set; set this, SIGNING_KEY_FILE, TRANSIT_KEY, SIGN_PATH or OAUTH_TOKEN_URL, or "
-               "try --dev");
+        reject(settings, SETTING_SIGNING_KEY_FILE,
+               "no signer is set; set KEY_STORE for keys that rotate themselves, or this, TRANSIT_KEY, "
+               "SIGN_PATH or OAUTH_TOKEN_URL, or try --dev");
     if (!settings->dev) {
         require(settings, SETTING_SIGNING_KEY_FILE, SETTING_TOKEN_ISSUER);
         require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
@@ -228,8 +228,8 @@ static void check_oauth(struct settings *settings)
         if (settings_listen(settings) && !settings_listen_on_loopback(settings) &&
             !given(settings, limits[i]))
             reject(settings, limits[i],
-                   "off loopback the oauth signer needs it, or it would lend out our whole identity; set it, "
-                   "listen on 127.0.0.1, or set LISTEN_ADDR=none");
+                   "it is missing, so any caller could get all that our identity may have; set it, listen on "
+                   "127.0.0.1, or set LISTEN_ADDR=none");
 }
 
 static void check_files(struct settings *settings)

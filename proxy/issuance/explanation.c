@@ -62,7 +62,9 @@ static void add_list(struct strings *lines, const char *label, const struct stri
 {
     OWNED_TEXT joined = { 0 };
     strings_join(list, " ", &joined);
-    add_line(lines, string_format("%s: %s", label, list->count > 0 ? joined.data : "those of the service"));
+    add_line(lines, string_format("%s: %s", label,
+                                  list->count > 0 ? joined.data
+                                                  : "those of TOKEN_AUDIENCE or the service metadata"));
 }
 
 static void explain_grant(const struct decision *decision, struct strings *lines)

@@ -334,8 +334,8 @@ static void describe(const struct signer *signer, struct text *out)
     if (self->held.generation == 0)
         text_add_format(out, "; %s is empty, and the proxy will fill it", self->options.store->name);
     else
-        text_add_format(out, "; by %s, %s signs until %s", self->options.store->name,
-                        self->held.current.jwk.kid, timestamp_format(self->held.signs_until).text);
+        text_add_format(out, "; the key %s in %s signs until %s", self->held.current.jwk.kid,
+                        self->options.store->name, timestamp_format(self->held.signs_until).text);
     if (self->options.revokes && self->held.generation == 1) /* a typo in KEY_STORE would look like success */
         text_add(out, ".\nThat store was EMPTY: check that it is the one that the replicas use");
 }

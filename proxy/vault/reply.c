@@ -26,7 +26,7 @@ static const struct meaning meanings[] = {
     { 403, "invalid token", VAULT_DEAD_TOKEN, "the Vault token is expired, revoked or invalid",
       "check VAULT_TOKEN, the agent that writes VAULT_TOKEN_FILE, or the login role's token limits" },
     { 403, NULL, VAULT_DENIED, "the Vault policy does not allow this",
-      "grant the path to our token's policy, or replace the token: OpenBao says the same of a dead one" },
+      "grant the path to our token's policy, or replace the token: OpenBao says this of an expired one too" },
     { 404, "no handler for route", VAULT_NOT_FOUND, "nothing is mounted there in Vault",
       "enable the engine or correct the mount's name" },
     { 404, NULL, VAULT_NOT_FOUND, "the key or role does not exist in Vault",

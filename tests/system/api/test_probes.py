@@ -107,3 +107,16 @@ def test_subcommand_waits_for_a_proxy_that_starts_later(key_proxy, metadata, lau
 @pytest.mark.parametrize("arguments", [["--timeout", "soon"], ["--timeout"], ["--wat"], ["/a", "/b"]])
 def test_subcommand_refuses_bad_arguments(launch, port, arguments):
     assert launch("probe", *arguments, LISTEN_ADDR=port.address).exits(2).stderr
+
+
+def test_probe_prints_a_long_answer_whole(key_proxy, launch):
+    proxy = key_proxy().ready()
+    printed = launch("probe", proxy.url + "/metrics").exits(0).stdout
+    names = [line for line in proxy.probe("/metrics").text.splitlines() if line.startswith("# TYPE")]
+    assert len(printed) > 4096 and [name for name in names if name not in printed] == []
+
+
+def test_probe_says_when_it_cuts_an_answer(launch, metadata):
+    metadata.behaviour = answer(200, "x" * (5 << 20))
+    printed = launch("probe", metadata.url).exits(0).stdout
+    assert len(printed) < 4.1 * (1 << 20) and printed.endswith("(only the first 4 MiB are shown)\n")

@@ -68,3 +68,18 @@ def test_each_command_has_its_own_help_with_an_example_that_it_accepts(launch, t
                 launch(*arguments, PROBE_ADDR=running.url.removeprefix("http://")).exits(0)
             else:
                 launch(*arguments).exits(1 if name == "explain" else 0)  # it is given no token
+
+
+def test_help_is_a_command_too(launch):
+    assert launch("help").exits(0).stdout == launch("--help").exits(0).stdout
+    assert launch("help", "token").exits(0).stdout == launch("token", "--help").exits(0).stdout
+
+
+def test_a_mistyped_command_is_the_only_error(launch):
+    (error,) = launch("tokn").exits(2).logs(level="ERROR")
+    assert "unknown flag, command or argument" in error["error"]
+
+
+def test_with_no_signer_no_key_is_made(launch):
+    said = launch().exits(2).stderr
+    assert "no signer is set" in said and "signing key loaded" not in said

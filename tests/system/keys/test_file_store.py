@@ -139,7 +139,11 @@ def test_revoking_replaces_every_key_and_no_backup_undoes_it(managed, store, tmp
     proxy.wait_until(lambda: proxy.published_keys().keys() == new, "the new keys")
     assert (ask(proxy, leaked).status, ask(proxy, proxy.mint().token).status) == (401, 200)
     assert key_id(proxy.mint().token) in said and "EMPTY" not in said
-    assert "was EMPTY" in managed("rotate", "--revoke", KEY_STORE=tmp_path / "typo.json").exits(0).stdout
+    other = tmp_path / "typo.json"
+    assert "No such file" in managed("rotate", "--revoke", KEY_STORE=other).exits(2).stderr
+    assert not other.exists()
+    other.touch()
+    assert "was EMPTY" in managed("rotate", "--revoke", KEY_STORE=other).exits(0).stdout
 
     def written_back():
         assert proxy.published_keys().keys() == new
