@@ -95,7 +95,8 @@ def test_large_tokens_wait_for_room_in_the_calls(transit_proxy, transit, relay, 
     scopes = ",".join(f"{number:0100}" for number in range(50))
     proxy = transit_proxy(transit, VAULT_ADDR=relay.url, TOKEN_SCOPES=scopes).ready()
     gate = relay.faults["/sign/"] = Gate(relay.forward)
-    connections = [own(proxy.connect()).send(MINT) for _ in range(180)]
+    # About 115 fill the calls, and about 145 the memory that waiting requests may hold.
+    connections = [own(proxy.connect()).send(MINT) for _ in range(130)]
 
     def bytes_held():
         return sum(len(call.body) for call in gate.held)
