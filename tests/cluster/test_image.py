@@ -15,7 +15,9 @@ from harness.image import command_of, libraries_of, unpack
 from harness.limits import MIB, memory
 from harness.nvcf import MetadataService
 from harness.proxy import ISSUER, Proxy
+from harness.sidecar import keyless_settings
 from harness.support import ROOT, replace_file
+from harness.trust import Provider, TrustFile
 
 CLIENT_TESTS = ["test_failure_classes.py", "test_go_environment.py", "test_libcurl_features.py"]
 
@@ -70,6 +72,23 @@ def test_idle_memory_is_within_the_limit(default_base, idle_proxy):
     resident = memory(idle_proxy, "VmRSS")
     print(f"resident when idle: {resident / MIB:.2f} MiB")
     assert resident <= 8 * MIB
+
+
+def test_idle_keyless_sidecar_is_within_the_limit(default_base, program, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.proxy.BINARY", program)
+    with contextlib.ExitStack() as stack:
+        idp = stack.enter_context(contextlib.closing(Provider())).up()
+        trust_file = TrustFile(tmp_path / "trust.json").write([idp.entry()], [idp.rule()])
+        issuer = Proxy(tmp_path / "issuer.log", ["--dev"],
+                       {"LISTEN_ADDR": "127.0.0.1:0", "TRUST_FILE": trust_file})
+        stack.callback(issuer.finish)
+        sidecar = Proxy(tmp_path / "sidecar.log", (),
+                        {**keyless_settings(issuer.ready(), idp, tmp_path), "TOKEN_FILE": tmp_path / "token"})
+        stack.callback(sidecar.finish)
+        anonymous = memory(sidecar.ready(), "RssAnon")
+        assert issuer.verify((tmp_path / "token").read_text().strip())
+    print(f"anonymous when idle: {anonymous / MIB:.2f} MiB")
+    assert anonymous < 1.5 * MIB
 
 
 def test_it_runs_on_the_libraries_of_the_image_alone(idle_proxy, libraries):

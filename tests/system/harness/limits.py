@@ -26,6 +26,12 @@ def memory(proxy, field="VmHWM"):
     return int(re.search(rf"{field}:\s+(\d+) kB", status)[1]) * KIB
 
 
+def library_data(proxy):
+    """In bytes: the anonymous memory that holds the shared libraries' own data, such as their relocations."""
+    smaps = Path(f"/proc/{proxy.process.pid}/smaps").read_text()
+    return sum(map(int, re.findall(r"\.so[.\d]*\n.*?^Anonymous: +(\d+) kB", smaps, re.M | re.S))) * KIB
+
+
 def cpu_seconds(proxy):
     return int(Path(f"/proc/{proxy.process.pid}/schedstat").read_text().split()[0]) / 1e9
 
