@@ -128,6 +128,15 @@ def test_explain_agrees_with_the_gate(gated, idp):
     assert unknown.returncode == 2 and "no gate named nowhere" in unknown.stdout
 
 
+def test_explain_says_that_our_own_token_needs_the_servers_settings(gated, idp):
+    proxy = gated().proxy
+    result = subprocess.run([BINARY, "explain", "--gate", "reports"], input=bearer(proxy, idp.token()).token,
+                            env={"TRUST_FILE": proxy.settings["TRUST_FILE"], "TOKEN_AUDIENCES": "api"},
+                            text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert result.returncode == 1
+    assert "run this with the server's TOKEN_ISSUER and signer" in result.stdout
+
+
 def test_a_test_may_name_a_gate_and_never_blocks_a_revocation(gated, idp, tmp_path):
     def case(gate, expect):
         return {"claims": {"iss": idp.issuer, "sub": "alice"}, "request": {"gate": gate}, "expect": expect}
