@@ -1,6 +1,5 @@
 #include "config/validate.h"
 
-#include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 

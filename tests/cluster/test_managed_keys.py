@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -145,9 +144,8 @@ def test_a_released_key_file_is_rotated_and_then_imported(namespace, values, sig
     tokens.append(eventually(lambda: key_id(token := traffic.token()) != key_id(tokens[0]) and token,
                              "a token of the new key"))
 
-    forgetful = subprocess.run(["helm", "--namespace", namespace.name, "upgrade", RELEASE, CHART, "--set",
-                                f"image.repository={IMAGE['repository']}"], capture_output=True, text=True)
-    assert forgetful.returncode and "add --reuse-values" in forgetful.stderr
+    with pytest.raises(AssertionError, match="add --reuse-values"):
+        namespace.helm("upgrade", RELEASE, CHART, "--set", f"image.repository={IMAGE['repository']}")
 
     for step in printed("kubernetes.md", "From a key file to managed keys"):
         with replacing_the_pods(namespace):

@@ -12,7 +12,7 @@ from harness.client import encode_request
 from harness.gates import GATES, Gated, ask, passed_token
 from harness.proxy import BINARY, ISSUER
 from harness.support import replace_file
-from harness.trust import bearer
+from harness.trust import bearer, explain
 
 
 def stamp(seconds):
@@ -115,26 +115,22 @@ def test_explain_agrees_with_the_gate(gated, idp):
     narrow, leaked = (bearer(gate.proxy, idp.token(), {"scopes": ["read"]}).token for _ in range(2))
     gate.change(revoked=[{"name": "leak", "claims": {"jti": gate.proxy.verify(leaked)["jti"]}}])
 
-    def explain(token, name):
-        return subprocess.run([BINARY, "explain", "--gate", name], input=token, env=gate.proxy.settings,
-                              text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     for token, name, words in [(narrow, "reports", "passed on as it is"), (narrow, "admin", '"write"'),
                                (leaked, "reports", "revocation leak"), (idp.token(), "admin", "write"),
                                (idp.token(sub="eve"), "reports", "eve")]:
-        result = explain(token, name)
-        assert result.returncode == (ask(gate.proxy, token, name).status != 200), result.stdout
-        assert words in result.stdout
-    unknown = explain(narrow, "nowhere")
-    assert unknown.returncode == 2 and "no gate named nowhere" in unknown.stdout
+        code, said = explain(token, "--gate", name, **gate.proxy.settings)
+        assert code == (ask(gate.proxy, token, name).status != 200), said
+        assert words in said
+    code, said = explain(narrow, "--gate", "nowhere", **gate.proxy.settings)
+    assert code == 2 and "no gate named nowhere" in said
 
 
 def test_explain_says_that_our_own_token_needs_the_servers_settings(gated, idp):
     proxy = gated().proxy
-    result = subprocess.run([BINARY, "explain", "--gate", "reports"], input=bearer(proxy, idp.token()).token,
-                            env={"TRUST_FILE": proxy.settings["TRUST_FILE"], "TOKEN_AUDIENCES": "api"},
-                            text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    assert result.returncode == 1
-    assert "run this with the server's TOKEN_ISSUER and signer" in result.stdout
+    code, said = explain(bearer(proxy, idp.token()).token, "--gate", "reports",
+                         TRUST_FILE=proxy.settings["TRUST_FILE"])
+    assert code == 1
+    assert "run this with the server's TOKEN_ISSUER and signer" in said
 
 
 def test_a_test_may_name_a_gate_and_never_blocks_a_revocation(gated, idp, tmp_path):

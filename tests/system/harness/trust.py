@@ -162,10 +162,10 @@ def ready_gauge(proxy, provider):
     return metric(proxy, "dependency_ready", kind="issuer", name=provider.issuer)
 
 
-def explain(token, **settings):
+def explain(token, *arguments, **settings):
     """The exit code and the output of `explain`."""
     environment = {**SANITIZER_OPTIONS, **{name: str(value) for name, value in settings.items()}}
-    result = subprocess.run([BINARY, "explain"], input=token, env=environment, timeout=PATIENCE, text=True,
-                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    result = subprocess.run([BINARY, "explain", *arguments], input=token, env=environment, timeout=PATIENCE,
+                            text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     assert not SANITIZER_REPORT.search(result.stdout), result.stdout
     return result.returncode, result.stdout
