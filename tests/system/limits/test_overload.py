@@ -59,10 +59,13 @@ def all_answered(crowd):
     return crowd.readable() == len(crowd.sockets)
 
 
+def status_of(sock):
+    sock.settimeout(PATIENCE)
+    return int(sock.recv(12)[9:])
+
+
 def statuses(crowd):
-    for sock in crowd.sockets:
-        sock.settimeout(PATIENCE)
-    return Counter(int(sock.recv(12)[9:]) for sock in crowd.sockets)
+    return Counter(map(status_of, crowd.sockets))
 
 
 def test_flood_of_signatures(key_proxy, flood, rsa_4096, tmp_path):
@@ -112,14 +115,16 @@ def test_forged_tokens_keep_no_good_caller_from_the_signer(transit_proxy, transi
                     for token in (idp.token(key=new_key("ES384")), idp.token()))
     crowd = own(Crowd(proxy, 950)).send(b"")
     proxy.send_signal(signal.SIGSTOP)
-    for number, sock in enumerate(crowd.sockets):
-        sock.send(good if number % 95 == 94 else forged)
+    requests = ([forged] * 94 + [good]) * 10
+    for sock, request in zip(crowd.sockets, requests):
+        sock.send(request)
     proxy.send_signal(signal.SIGCONT)
-    answers = statuses(crowd)
-    assert answers.keys() <= {200, 401, 503} and 1 <= answers[200] <= 10
+    answers = list(map(status_of, crowd.sockets))
+    served = {(request, status) for request, status in zip(requests, answers) if status != 503}
+    assert served == {(good, 200), (forged, 401)}
     # On a slow machine, the end of the queue waits too long for the CPU. Nothing else may be shed.
-    shed = {line["error"] for line in proxy.logs(reason="overloaded")}
-    assert shed <= {"the proxy has more requests than it can serve; try again"}
+    too_late = "the proxy has more requests than it can serve; try again"
+    proxy.wait_until(lambda: len(proxy.logs(error=too_late)) == answers.count(503), "a cause for each 503")
 
 
 def test_flood_of_requests_for_large_metrics(key_proxy, flood, own, tmp_path):
