@@ -109,7 +109,9 @@ class TestNames:
         assert proxy.mint().token
         own(Plugin()).up_in_place_of(plugin, "127.0.0.2")
         network.address, plugin.behaviour = "127.0.0.2", fault
-        wait_for(lambda: proxy.mint().status == 200, "a token from the new address", timeout=15)
+        # A proxy that keeps the old connection can still get a stray token through a second one.
+        wait_for(lambda: all(proxy.mint().status == 200 for _ in range(10)), "tokens from the new address",
+                 timeout=15)
 
     @pytest.mark.slow
     def test_metadata_is_followed_to_its_new_address(self, key_proxy, metadata, network, own):
