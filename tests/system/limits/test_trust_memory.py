@@ -11,7 +11,7 @@ import string
 import pytest
 
 from harness.crypto import Authority
-from harness.limits import MIB, cpu_seconds, memory, metric
+from harness.limits import KIB, MIB, Crowd, client_hello, cpu_seconds, memory, metric
 from harness.standin import redirect
 from harness.support import replace_file
 from harness.trust import Provider, Realms, bearer, resolved
@@ -181,22 +181,49 @@ def test_the_most_issuers_with_the_most_keys(key_proxy, own, tmp_path, peak):
     assert peak(proxy) < 64
 
 
-def test_key_sets_over_the_limit_leave_room_for_ordinary_ones(key_proxy, own, idp, trust_file, peak):
-    modulus = base64.urlsafe_b64encode(b"\xff" + os.urandom(1022) + b"\xff").decode()
-    body = json.dumps({"keys": [{"kty": "RSA", "n": modulus, "e": "AQAB"}] * 700})
-    realms = own(Realms(issuers=50))
-    realms.behaviour = lambda call: call.reply(200, body)
-    issuers = json.loads(realms.up().trust)["issuers"]
-    proxy = key_proxy(TRUST_FILE=trust_file.write(issuers[:1], [])).ready()
-    for count in range(10, 51, 10):
-        load(proxy, trust_file.path, {"issuers": issuers[:count]})
-    proxy.wait_log("limit of 32 MiB", level="ERROR")
+@pytest.fixture
+def over_the_limit(key_proxy, own, trust_file):
+    """over_the_limit(**settings) returns a proxy whose key sets fill their 32 MiB, and its issuers."""
+    def start(**settings):
+        modulus = base64.urlsafe_b64encode(b"\xff" + os.urandom(1022) + b"\xff").decode()
+        body = json.dumps({"keys": [{"kty": "RSA", "n": modulus, "e": "AQAB"}] * 700})
+        realms = own(Realms(issuers=50))
+        realms.behaviour = lambda call: call.reply(200, body)
+        issuers = json.loads(realms.up().trust)["issuers"]
+        proxy = key_proxy(TRUST_FILE=trust_file.write(issuers[:1], []), **settings).ready()
+        for count in range(10, 51, 10):
+            load(proxy, trust_file.path, {"issuers": issuers[:count]})
+        proxy.wait_log("limit of 32 MiB", level="ERROR")
+        return proxy, issuers
+    return start
+
+
+def test_key_sets_over_the_limit_leave_room_for_ordinary_ones(over_the_limit, idp, trust_file, peak):
+    proxy, issuers = over_the_limit()
     issuers.append(idp.entry(subject_prefix="p:"))
     rules = [idp.rule(), idp.rule(claims=dict.fromkeys(NAMES[:99_000], "a"))]
     for _ in range(2):
         assert "error" not in load(proxy, trust_file.path, {"issuers": issuers, "rules": rules})
     assert bearer(resolved(proxy, idp), idp.token()).status == 200
     assert peak(proxy) < 64
+
+
+@pytest.mark.parametrize("flood", ["handshakes", "headers"])
+def test_key_sets_over_the_limit_in_a_tls_flood(over_the_limit, idp, trust_file, authority, own, peak, flood):
+    certificate, key = authority.issue()
+    proxy, issuers = over_the_limit(TLS_CERT_FILE=certificate, TLS_KEY_FILE=key, PROBE_ADDR="127.0.0.1:0",
+                                    SHUTDOWN_TIMEOUT="0s")
+    proxy.tls = authority.client_context()
+    if flood == "handshakes":
+        own(Crowd(proxy, 1024)).send(client_hello())
+    else:
+        own(Crowd(proxy, 1024, proxy.tls)).send(b"POST / HTTP/1.1\r\nX: " + b"x" * 15 * KIB)
+    issuers.append(idp.entry(subject_prefix="p:"))
+    rules = [idp.rule(), idp.rule(claims=dict.fromkeys(NAMES[:99_000], "a"))]
+    assert "error" not in load(proxy, trust_file.path, {"issuers": issuers, "rules": rules})
+    assert bearer(resolved(proxy, idp), idp.token()).status == 200
+    # Fragmentation moves the peak by 4 MiB, to just under 64. Mapped files cannot get a container killed.
+    assert peak(proxy) - memory(proxy, "RssFile") / MIB < 56
 
 
 def test_tokens_that_name_every_key(key_proxy, own, tmp_path, peak):
