@@ -198,13 +198,17 @@ def over_the_limit(key_proxy, own, trust_file):
     return start
 
 
-def test_key_sets_over_the_limit_leave_room_for_ordinary_ones(over_the_limit, idp, trust_file, peak):
-    proxy, issuers = over_the_limit()
-    issuers.append(idp.entry(subject_prefix="p:"))
+def admit_by_the_costliest_file(proxy, trust_file, issuers, idp, reloads):
+    issuers = [*issuers, idp.entry(subject_prefix="p:")]
     rules = [idp.rule(), idp.rule(claims=dict.fromkeys(NAMES[:99_000], "a"))]
-    for _ in range(2):
+    for _ in range(reloads):
         assert "error" not in load(proxy, trust_file.path, {"issuers": issuers, "rules": rules})
     assert bearer(resolved(proxy, idp), idp.token()).status == 200
+
+
+def test_key_sets_over_the_limit_leave_room_for_ordinary_ones(over_the_limit, idp, trust_file, peak):
+    proxy, issuers = over_the_limit()
+    admit_by_the_costliest_file(proxy, trust_file, issuers, idp, reloads=2)
     assert peak(proxy) < 64
 
 
@@ -218,10 +222,7 @@ def test_key_sets_over_the_limit_in_a_tls_flood(over_the_limit, idp, trust_file,
         own(Crowd(proxy, 1024)).send(client_hello())
     else:
         own(Crowd(proxy, 1024, proxy.tls)).send(b"POST / HTTP/1.1\r\nX: " + b"x" * 15 * KIB)
-    issuers.append(idp.entry(subject_prefix="p:"))
-    rules = [idp.rule(), idp.rule(claims=dict.fromkeys(NAMES[:99_000], "a"))]
-    assert "error" not in load(proxy, trust_file.path, {"issuers": issuers, "rules": rules})
-    assert bearer(resolved(proxy, idp), idp.token()).status == 200
+    admit_by_the_costliest_file(proxy, trust_file, issuers, idp, reloads=1)
     # Fragmentation moves the peak by 4 MiB, to just under 64. Mapped files cannot get a container killed.
     assert peak(proxy) - memory(proxy, "RssFile") / MIB < 56
 
