@@ -7,7 +7,7 @@
 #include "base/utf8.h"
 #include "fuzz.h"
 
-enum { FEW_VALUES = 8 };
+enum { FEW_VALUES = 8, INT64_DIGITS = 19 };
 
 struct shape {
     size_t values;
@@ -91,17 +91,28 @@ static void check_accepted(const struct text *input, json_object *document)
     REQUIRE(!cut && cut_short);
 }
 
+static json_object *parse_with_json_c(const char *text)
+{
+    json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH + 1);
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+    json_object *document = json_tokener_parse_ex(tokener, text, (int)strlen(text));
+    json_tokener_free(tokener);
+    return document;
+}
+
 /* json-c's parser is a second opinion. It is laxer, and wrong about some surrogate pairs. */
 static void compare_with_json_c(const struct text *input, json_object *document)
 {
-    for (const char *at = input->data; *at; at++)
+    bool may_overflow = false;
+    for (const char *at = input->data; *at; at++) {
         if ((signed char)*at < 0 || strncasecmp(at, "\\ud", 3) == 0)
             return; /* 0.18 also refuses raw UTF-8 */
-    json_tokener *tokener = json_tokener_new_ex(JSON_MAX_DEPTH + 1);
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    OWNED_JSON theirs = json_tokener_parse_ex(tokener, input->data, (int)input->length);
-    json_tokener_free(tokener);
-    REQUIRE(json_object_equal(document, theirs));
+        may_overflow = may_overflow || strspn(at, "0123456789") >= INT64_DIGITS;
+    }
+    OWNED_JSON theirs = parse_with_json_c(input->data);
+    /* It clamps an integer beyond 64 bits, whose digits we keep, so have it clamp ours too. */
+    OWNED_JSON clamped = may_overflow ? parse_with_json_c(json_object_to_json_string(document)) : NULL;
+    REQUIRE(json_object_equal(clamped ? clamped : document, theirs));
 }
 
 void fuzz(const struct text *input)
