@@ -43,6 +43,7 @@ proxy_sources = files(
   'config/trust_reader.c',
   'config/trust_rules.c',
   'config/trust_tests.c',
+  'config/trust_warnings.c',
   'config/validate.c',
   'files/token_files.c',
   'files/token_format.c',

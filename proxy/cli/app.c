@@ -86,6 +86,7 @@ static struct trust_policy *read_trust_file(struct app *app, struct trust_report
                                           .longest_ttl_s = SETTING_NUMBER(app->settings, KEY_ROTATION) / 1000,
                                           .cluster = &cluster };
     struct trust_policy *policy = trust_file_parse(&text, &options, report);
+    strings_add_all(&report->warnings, &report->overruled); /* a test never blocks an emergency */
     if (policy)
         return policy;
     strings_add_all(&report->errors, &report->failures);
@@ -120,8 +121,8 @@ static bool reload_trust(void *arg, struct error *error)
         strings_join(&report.errors, " | ", &joined);
         return fail(error, "%s", joined.data);
     }
-    for (size_t i = 0; i < report.overruled.count; i++) { /* a test never blocks an emergency */
-        error_set(error, "TRUST_FILE: %s", report.overruled.items[i]);
+    for (size_t i = 0; i < report.warnings.count; i++) {
+        error_set(error, "TRUST_FILE: %s", report.warnings.items[i]);
         LOG(LOG_LEVEL_WARN, "doubtful setting", LOG_STRING("warning", error->text));
     }
     if (app->issuance.trust->policy->revocation_count > 0 && app->issuance.signer)
@@ -143,8 +144,8 @@ void app_add_trust(struct app *app)
     apply_policy(app, read_trust_file(app, &report), &report);
     for (size_t i = 0; i < report.errors.count; i++)
         settings_add_error(settings, "TRUST_FILE", "%s", report.errors.items[i]);
-    for (size_t i = 0; i < report.overruled.count; i++)
-        settings_add_warning(settings, "TRUST_FILE", "%s", report.overruled.items[i]);
+    for (size_t i = 0; i < report.warnings.count; i++)
+        settings_add_warning(settings, "TRUST_FILE", "%s", report.warnings.items[i]);
 }
 
 void app_add_metadata(struct app *app)

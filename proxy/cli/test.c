@@ -24,6 +24,8 @@ static enum exit_code test_file(const char *path)
     print_lines(stderr, shown, &report.errors);
     if (report.errors.count > 0)
         return EXIT_BAD_SETTINGS;
+    for (size_t i = 0; i < report.warnings.count; i++)
+        printf("%s: warning: %s\n", shown, report.warnings.items[i]);
     print_lines(stdout, shown, &report.failures);
     print_lines(stdout, shown, &report.overruled);
     size_t failed = report.failed + report.overruled_count;

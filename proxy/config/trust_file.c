@@ -180,6 +180,7 @@ static bool scan(const struct text *text, struct error *error)
 void trust_report_free(struct trust_report *report)
 {
     strings_free(&report->errors);
+    strings_free(&report->warnings);
     strings_free(&report->failures);
     strings_free(&report->overruled);
 }
@@ -200,6 +201,7 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
     if (report->errors.count == 0) {
         rules_prepare(policy);
         trust_refuse_stray_cluster(policy, &report->errors);
+        trust_find_warnings(policy, &report->warnings);
     }
     trust_run_tests(&top, &settled, policy, report);
     bool names_cluster = report->errors.count == 0 && trust_policy_find_issuer(policy, IN_CLUSTER);

@@ -15,6 +15,7 @@ struct trust_file_options {
 /* It starts zeroed. Each entry starts with its place in the file. */
 struct trust_report {
     struct strings errors;
+    struct strings warnings;  /* they stop nothing */
     struct strings failures;  /* of tests, each of several lines */
     struct strings overruled; /* of tests that fail only through a deny entry or a revocation */
     size_t test_count;

@@ -15,6 +15,9 @@ void trust_read_gates(const struct trust_reader *top, const struct trust_file_op
 void trust_run_tests(const struct trust_reader *top, const struct trust_file_options *options,
                      const struct trust_policy *policy, struct trust_report *report);
 
+/* For a policy that has been read without an error, and prepared. */
+void trust_find_warnings(const struct trust_policy *policy, struct strings *warnings);
+
 #define IN_CLUSTER "in-cluster"
 
 /* Beside a source of keys, a url is only a name, whatever it says. */
