@@ -141,9 +141,14 @@ static void read_issuer(struct trust_reader *reader, struct trust_policy *policy
     issuer->subject_prefix = reader_string(reader, "subject_prefix", OPTIONAL);
     if (plugin && issuer->subject_prefix)
         reader_error(reader, "subject_prefix", PLUGIN_CANNOT);
-    if (!plugin && policy->issuer_count > 1 && !reader_value(reader, "subject_prefix"))
+    const struct trusted_issuer *bare = policy->issuers;
+    while (bare < issuer && bare->subject_prefix)
+        bare++;
+    if (!plugin && bare < issuer && !reader_value(reader, "subject_prefix"))
         reader_error(reader, "subject_prefix",
-                     "with several issuers each needs one, as two can have an \"admin\"");
+                     "only one issuer may have none, as two can have an \"admin\"; give one to this issuer "
+                     "or to issuers[%td]",
+                     bare - policy->issuers);
     check_against_earlier(reader, policy, issuer);
 }
 

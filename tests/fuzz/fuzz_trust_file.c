@@ -30,11 +30,11 @@ static void check_issuers(const struct trust_policy *policy, bool plugin)
         check_source(&issuer->source);
         REQUIRE(issuer->profile.audiences.count > 0 &&
                 trust_policy_find_issuer(policy, issuer->source.url) == issuer);
-        /* No caller of one issuer can get the subject of another's. */
+        /* At most one has no prefix, and no prefix starts with another. */
+        const char *prefix = issuer->subject_prefix;
         for (size_t j = 0; !plugin && j < policy->issuer_count; j++) {
             const char *other = policy->issuers[j].subject_prefix;
-            REQUIRE(i == j ||
-                    (issuer->subject_prefix && other && !starts_with(issuer->subject_prefix, other)));
+            REQUIRE(i == j || (prefix && other ? !starts_with(prefix, other) : prefix || other));
         }
     }
 }

@@ -3,6 +3,7 @@
 #define URL "'url':'https://a.test'"
 #define AUDIENCES "'audiences':['x']"
 #define ISSUER "{" URL "," AUDIENCES "}"
+#define PREFIXED "{'url':'https://b.test'," AUDIENCES ",'subject_prefix':'b:'}"
 #define ISSUERS(list) "{'issuers':[" list "],'rules':[]}"
 #define ISSUER_WITH(more) ISSUERS("{" URL "," AUDIENCES "," more "}")
 #define RULES(list) "{'issuers':[" ISSUER "],'rules':[" list "]}"
@@ -33,6 +34,8 @@ static const char *const sound[] = {
     ISSUER_WITH("'ca_file':'/ca','bearer_token_file':'/token'"),
     "{}",
     ISSUERS(""),
+    ISSUERS(ISSUER "," PREFIXED),
+    ISSUERS(PREFIXED "," ISSUER),
     "{'issuers':[" ISSUER "]}",
     RULE_WITH("'n\\u0061me':'\\u009b\\ud800 ]}\\\\'"),
     RULE_WITH("'name':'n','ttl':'1h30m','audiences':['a']"),
@@ -96,8 +99,10 @@ static const char *const invalid_files[][2] = {
       "issuers[0].jwks_url: it must be https" },
     { ISSUERS("{" URL "," AUDIENCES ",'subject_prefix':'a'},{" URL "," AUDIENCES ",'subject_prefix':'b'}"),
       "issuers[1].url: https://a.test is listed twice" },
-    { ISSUERS(ISSUER ",{'url':'https://b.test'," AUDIENCES ",'subject_prefix':'b'}"),
-      "issuers[0].subject_prefix: with several issuers" },
+    { ISSUERS(ISSUER ",{'url':'https://b.test'," AUDIENCES "}"),
+      "issuers[1].subject_prefix: only one issuer may have none" },
+    { ISSUERS(ISSUER "," PREFIXED ",{'url':'https://c.test'," AUDIENCES "}"),
+      "issuers[2].subject_prefix: only one issuer may have none" },
     { ISSUERS("{" URL "," AUDIENCES ",'subject_prefix':'ci'},"
               "{'url':'https://b.test'," AUDIENCES ",'subject_prefix':'ci2'}"),
       "issuers[1].subject_prefix: it and that of issuers[0]" },
