@@ -84,3 +84,45 @@ void text_add_format(struct text *text, const char *format, ...)
     text_add_bytes(text, must_have(length < 0 ? NULL : formatted), (size_t)length);
     memory_free(formatted);
 }
+
+enum { SECRET_PIECE = 10 }; /* so many bytes in a row from a secret are a leak */
+
+static void mark_pieces_of(const char *secret, const char *quoted, size_t length, bool *hidden)
+{
+    char piece[SECRET_PIECE + 1] = "";
+    size_t size = strnlen(secret, SECRET_PIECE);
+    for (size_t at = 0; size > 0 && at + size <= length; at++) {
+        memcpy(piece, quoted + at, size);
+        if (strcasestr(secret, piece))
+            memset(hidden + at, true, size);
+    }
+    explicit_bzero(piece, sizeof piece);
+}
+
+/* Not the "eyJ" in a word such as surveyJobs. */
+static bool starts_jwt(const char *quoted, size_t at)
+{
+    enum { SHORTEST_HEADER = 19 }; /* {"alg":"none"} */
+    return starts_with(quoted + at, "eyJ") && (at == 0 || !isalnum((unsigned char)quoted[at - 1]) ||
+                                               strcspn(quoted + at, ".:/ ") >= SHORTEST_HEADER);
+}
+
+char *string_redact(const char *quoted, size_t limit, char *const *secrets, size_t count)
+{
+    size_t length = strnlen(quoted, limit + SECRET_PIECE); /* so that the cut leaves no piece unseen */
+    bool *hidden = memory_new(length + 1, sizeof *hidden);
+    for (size_t i = 0; i < count; i++)
+        mark_pieces_of(secrets[i], quoted, length, hidden);
+    bool in_jwt = false;
+    OWNED_TEXT out = { 0 };
+    for (size_t i = 0; i < length && i < limit; i++) {
+        in_jwt = starts_jwt(quoted, i) || (in_jwt && !strchr(" \"',;)", quoted[i]));
+        hidden[i] |= in_jwt;
+        if (!hidden[i])
+            text_add_bytes(&out, quoted + i, 1);
+        else if (i == 0 || !hidden[i - 1])
+            text_add(&out, "[hidden]");
+    }
+    memory_free(hidden);
+    return must_have(string_copy(text_string(&out)));
+}
