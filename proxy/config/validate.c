@@ -76,9 +76,7 @@ bool settings_admit_anonymous(const struct settings *settings)
         return SETTING_NUMBER(settings, ALLOW_ANONYMOUS);
     if (SETTING_GIVEN(settings, TRUST_FILE))
         return false;
-    /* NVCF's CLI, which the plugin serves, has no way to send a credential. */
-    return settings_listen_on_loopback(settings) || SETTING_GIVEN(settings, TLS_CLIENT_CA_FILE) ||
-           settings_signer(settings) == &plugin_signer_type;
+    return settings_listen_on_loopback(settings) || SETTING_GIVEN(settings, TLS_CLIENT_CA_FILE);
 }
 
 static void check_callers(struct settings *settings)
@@ -110,10 +108,14 @@ static void check_callers(struct settings *settings)
     } else if (!anonymous && SETTING_GIVEN(settings, ALLOW_ANONYMOUS)) {
         reject(settings, SETTING_ALLOW_ANONYMOUS, "it is false, so nobody could get a token; set TRUST_FILE");
     } else if (!anonymous) {
-        reject(settings, SETTING_ALLOW_ANONYMOUS,
-               "anyone who can reach LISTEN_ADDR would get an admin token; set TRUST_FILE or "
-               "TLS_CLIENT_CA_FILE, listen on 127.0.0.1, set LISTEN_ADDR=none, or accept that with "
-               "ALLOW_ANONYMOUS=true");
+        settings_reject(settings, SETTING_ALLOW_ANONYMOUS,
+                        "anyone who can reach LISTEN_ADDR would get an admin token; set TRUST_FILE or "
+                        "TLS_CLIENT_CA_FILE, listen on 127.0.0.1, set LISTEN_ADDR=none, or accept that with "
+                        "ALLOW_ANONYMOUS=true%s",
+                        settings_signer(settings) == &plugin_signer_type
+                            ? ". NVCF's chart has no value for that, so run `kubectl set env deployment/NAME "
+                              "ALLOW_ANONYMOUS=true`"
+                            : "");
     }
 }
 

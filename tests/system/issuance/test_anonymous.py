@@ -22,14 +22,23 @@ class TestBeyondLoopback:
     def test_probe_listener_may_be_public(self, key_proxy):
         assert key_proxy(PROBE_ADDR=":0").ready().mint().token
 
-    def test_plugin_is_a_drop_in_with_a_warning(self, plugin_proxy):
-        proxy = plugin_proxy(LISTEN_ADDR=None, RETRY_INITIAL=None, RETRY_MAX=None).ready()
+    @pytest.mark.parametrize("address", [None, "[::]:0"])
+    def test_plugin_is_no_exception(self, plugin_proxy, plugin, address):
+        error = plugin_proxy(LISTEN_ADDR=address).exits(2).logs()[-1]["error"]
+        assert "kubectl set env deployment/NAME ALLOW_ANONYMOUS=true" in error
+        assert not plugin.sign_calls
+
+    def test_taking_the_trust_file_away_opens_nothing(self, plugin_proxy):
+        assert "ALLOW_ANONYMOUS=true" in plugin_proxy("check", LISTEN_ADDR=":0", TRUST_FILE="").exits(2).stderr
+
+    def test_plugin_serves_nvcf_once_allowed_with_a_warning(self, plugin_proxy):
+        proxy = plugin_proxy(LISTEN_ADDR=None, RETRY_INITIAL=None, RETRY_MAX=None, ALLOW_ANONYMOUS="true").ready()
         assert proxy.address().endswith(":8080")
         assert proxy.mint(headers={"Origin": "https://ui.test"}).token
         proxy.wait_log("TRUST_FILE", level="WARN")
 
     def test_no_host_means_both_families(self, plugin_proxy):
-        port = plugin_proxy(LISTEN_ADDR=":0").ready().address().rpartition(":")[2]
+        port = plugin_proxy(LISTEN_ADDR=":0", ALLOW_ANONYMOUS="true").ready().address().rpartition(":")[2]
         for host in ("127.0.0.1", "[::1]"):
             with Connection(f"http://{host}:{port}") as caller:
                 assert caller.send(MINT).receive().token
