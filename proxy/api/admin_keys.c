@@ -74,7 +74,15 @@ static void write_envelope(struct token_call *call, const struct minted *minted,
 {
     const struct service *service = metadata_service(call->call.api->issuance->metadata);
     const struct claims *claims = minted->claims;
-    const struct strings *audience_ids = service->has_audience_ids ? &service->audience_ids : NULL;
+    /* The plugin's `aud` names no service, so NVCF's clients are told the service's audiences. */
+    struct strings usual = service_audiences(service);
+    bool has_own = !call->call.api->issuance->signer->type->takes_role && claims->audiences &&
+                   claims->audiences->count > 0 && !strings_same_set(claims->audiences, &usual);
+    const struct strings *audience_ids = has_own                     ? claims->audiences
+                                         : service->has_audience_ids ? &service->audience_ids
+                                                                     : NULL;
+    bool left_out =
+        has_own && strings_contain(&usual, service->id) && !strings_contain(audience_ids, service->id);
     text_add(body, "{");
     json_write_member(body, "id", minted->id);
     json_write_member(body, "value", minted->token);
@@ -87,7 +95,7 @@ static void write_envelope(struct token_call *call, const struct minted *minted,
     write_time(body, "created_at", claims->issued_at);
     write_time(body, "expires_at", claims->expires_at);
     text_add(body, ",\"authorizations\":{\"policies\":[{");
-    json_write_member(body, "aud", service->id);
+    json_write_member(body, "aud", left_out ? audience_ids->items[0] : service->id);
     json_write_list_member(body, "auds", audience_ids);
     text_add(
         body,

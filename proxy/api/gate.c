@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "issuance/admissions.h"
 
-enum admitted_by { BY_MEMORY, BY_VERIFYING, BY_ISSUING, BY_COUNT };
+enum admitted_by { BY_MEMORY, BY_ISSUING, BY_COUNT };
 
 struct gate_counts {
     char *name;
@@ -19,15 +19,13 @@ struct gate_call {
     struct token_call base;
     char *gate;
     struct admission_key key;
-    uint64_t epoch; /* of the loop, when it was asked or last judged */
+    struct text shown; /* the request's own copy goes while the signer works */
 
     /* The admission, once there is one. */
-    struct text token;
+    struct text authorization;
     struct text subject;
     struct text scopes;
     int64_t until_unix_ms;
-    int64_t expires_at;
-    bool just_issued;
 
     /* A page's many requests bring one token at once. They wait for the first, and so cost one issuance. */
     LIST_HEAD(, gate_call) followers;
@@ -97,25 +95,15 @@ static struct moment now(void)
 
 /* All three headers are always there, so that a gateway never leaves a client's own in place. */
 static void admit(const struct call *call, const char *gate, const struct admission *admission,
-                  const char *shown, enum admitted_by by)
+                  enum admitted_by by)
 {
     struct gate_counts *counts = counts_of(call->api->gates, gate);
     if (counts)
         counts->admitted[by]++;
-    OWNED_STRING authorization = string_join("Bearer ", *admission->token ? admission->token : shown);
-    request_add_reply_header(call->request, "Authorization", authorization);
+    request_add_reply_header(call->request, "Authorization", admission->authorization);
     request_add_reply_header(call->request, "X-Auth-Subject", admission->subject);
     request_add_reply_header(call->request, "X-Auth-Scopes", admission->scopes);
     call_reply_empty(call);
-}
-
-static void admit_call(const struct gate_call *call, const struct admission *admission, enum admitted_by by)
-{
-    OWNED_TEXT shown = { 0 };
-    struct refusal unused;
-    if (!*admission->token) /* the header has been read before */
-        (void)!read_bearer_token(call->base.call.request, &shown, &unused);
-    admit(&call->base.call, call->gate, admission, text_string(&shown), by);
 }
 
 /* Gateways pass the body on to strangers, who are not told what a service needs or how we sign. */
@@ -132,12 +120,18 @@ static void refuse_call(const struct gate_call *call, const struct refusal *refu
     token_call_refuse(&call->base, &told);
 }
 
+static void forget_admission(struct gate_call *call)
+{
+    text_free(&call->authorization);
+    text_free(&call->subject);
+    text_free(&call->scopes);
+}
+
 static void gate_call_free(struct gate_call *call)
 {
     memory_free(call->gate);
-    text_free(&call->token);
-    text_free(&call->subject);
-    text_free(&call->scopes);
+    text_free(&call->shown);
+    forget_admission(call);
     token_call_free(&call->base);
 }
 
@@ -146,13 +140,11 @@ static void gate_call_free(struct gate_call *call)
 static bool read_request(struct token_call *call, struct token_request *request, struct refusal *refusal)
 {
     struct gate_call *self = (struct gate_call *)call;
-    if (self->token.length > 0) { /* see end() */
-        text_add(&request->caller_token, self->token.data);
-        return true;
-    }
-    self->epoch = call->call.api->issuance->loop->epoch;
-    return read_bearer_token(call->call.request, &request->caller_token, refusal) &&
-           (request->caller_token.length > 0 || refuse(refusal, REFUSAL_NO_TOKEN, NO_TOKEN_SHOWN));
+    if (self->shown.length == 0 && !read_bearer_token(call->call.request, &self->shown, refusal))
+        return false;
+    call->kept = self->shown.length;
+    text_add(&request->caller_token, text_string(&self->shown));
+    return self->shown.length > 0 || refuse(refusal, REFUSAL_NO_TOKEN, NO_TOKEN_SHOWN);
 }
 
 static void write_header_safe(const char *text, struct text *out)
@@ -170,42 +162,31 @@ static void note_admission(struct token_call *base, const struct minted *minted,
     (void)body;
     struct gate_call *call = (struct gate_call *)base;
     const struct claims *claims = minted->claims;
-    call->just_issued = minted->token != NULL;
-    if (call->token.length > 0)
-        return;
-    text_add(&call->token, minted->token ? minted->token : "");
-    call->expires_at = claims->expires_at;
+    forget_admission(call);
+    text_add_format(&call->authorization, "Bearer %s", minted->token);
     write_header_safe(claims->subject, &call->subject);
     strings_join(claims->scopes, " ", &call->scopes);
-    int64_t half_life_at_ms = (claims->issued_at + claims->expires_at) * 1000 / 2;
-    call->until_unix_ms = minted->token ? half_life_at_ms : claims->expires_at * 1000;
+    call->until_unix_ms = (claims->issued_at + claims->expires_at + 1) / 2 * 1000; /* half its life */
 }
 
 static void end(struct token_call *base, const struct refusal *refusal)
 {
     struct gate_call *call = (struct gate_call *)base;
     struct gates *gates = current_gates(base->call.api);
-    if (!refusal && call->just_issued &&
-        (call->epoch != gates->epoch || clock_unix_seconds() >= call->expires_at)) {
-        /* Signing took time, and the new token may be revoked or expired already: judge it as if shown. */
-        issuance_start(base->call.api->issuance, &base->requester);
-        return;
-    }
-    struct admission admission = { text_string(&call->token), text_string(&call->subject),
-                                   text_string(&call->scopes) };
-    if (!refusal && call->epoch == gates->epoch)
+    struct admission admission = { call->authorization.data, call->subject.data, text_string(&call->scopes) };
+    if (!refusal)
         admissions_add(gates->table, &call->key, &admission, call->until_unix_ms, now());
     LIST_REMOVE(call, link);
     if (refusal)
         refuse_call(call, refusal);
     else
-        admit_call(call, &admission, *admission.token ? BY_ISSUING : BY_VERIFYING);
+        admit(&base->call, call->gate, &admission, BY_ISSUING);
     for (struct gate_call *follower = LIST_FIRST(&call->followers), *next; follower; follower = next) {
         next = LIST_NEXT(follower, link);
         if (refusal)
             refuse_call(follower, refusal);
         else
-            admit_call(follower, &admission, BY_MEMORY);
+            admit(&follower->base.call, call->gate, &admission, BY_MEMORY);
         gate_call_free(follower);
     }
     gate_call_free(call);
@@ -220,9 +201,8 @@ static void ask(const struct call *call, const char *gate, const struct admissio
     struct gate_call *self = (struct gate_call *)token_call_new(call, &route, sizeof *self);
     self->base.requester.gate = self->gate = string_copy(gate);
     self->key = *key;
-    self->epoch = gates->epoch;
     struct gate_call *leader = has_token ? LIST_FIRST(&gates->asking) : NULL;
-    while (leader && (leader->epoch != self->epoch || memcmp(&leader->key, key, sizeof *key) != 0))
+    while (leader && memcmp(&leader->key, key, sizeof *key) != 0)
         leader = LIST_NEXT(leader, link);
     if (leader && request_park_unauthenticated(call->request)) {
         LIST_INSERT_HEAD(&leader->followers, self, link);
@@ -249,16 +229,14 @@ void serve_gate(const struct call *call)
     struct admission admission;
     if (has_token && signer_keys_are_current(call->api->issuance->signer) &&
         admissions_find(gates->table, &key, now(), &admission))
-        admit(call, name, &admission, token.data, BY_MEMORY);
+        admit(call, name, &admission, BY_MEMORY);
     else
         ask(call, name, &key, has_token);
 }
 
 void gates_write_metrics(struct api *api, struct text *out)
 {
-    static const char *const ways[] = {
-        [BY_MEMORY] = "remembered", [BY_VERIFYING] = "verified", [BY_ISSUING] = "issued"
-    };
+    static const char *const ways[] = { [BY_MEMORY] = "remembered", [BY_ISSUING] = "issued" };
     static const struct gates none;
     const struct gates *gates = policy_of(api) && policy_of(api)->gate_count > 0 ? current_gates(api) : &none;
     struct metric metric =

@@ -111,7 +111,7 @@ static bool may_wait(struct requester *requester, enum wait wait)
 
 static void granted(struct requester *requester, size_t cost)
 {
-    request_replace_input(call_of(requester)->call.request, cost);
+    request_replace_input(call_of(requester)->call.request, cost + call_of(requester)->kept);
 }
 
 static struct http_error error_for(const struct token_call *call, enum refusal_reason reason)

@@ -31,6 +31,7 @@ struct token_call {
     const struct token_route *route;
     char *peer;
     struct client_identity certificate;
+    size_t kept; /* bytes of the request that its route holds on to */
     /* For the token endpoint. */
     const struct oauth_grant *grant; /* NULL until it is known */
     bool wants_jwt_type;             /* the same token under another name */

@@ -7,7 +7,6 @@
 #include "cli/command.h"
 #include "config/validate.h"
 #include "issuance/explanation.h"
-#include "issuance/own_token.h"
 
 /* One line, in which a token's text cannot steer the terminal. */
 PRINTF_LIKE(1) static void say(const char *format, ...)
@@ -50,6 +49,9 @@ static const char *read_token(struct text *token)
 static bool explain_decision(struct decision_input input, const struct caller *caller)
 {
     input.caller = caller;
+    if (!caller->issuer)
+        say("the token has our own iss, so no rule applies; it has aud %.300s and scope %.300s",
+            shown(json_member(caller->claims, "aud")), shown(json_member(caller->claims, "scope")));
     OWNED_DECISION decision = { 0 };
     struct refusal refusal = { 0 };
     bool granted = decide(&input, &decision, &refusal);
@@ -74,27 +76,16 @@ static void say_kids(const struct jwks *keys)
 static bool explain_own_token(const struct app *app, struct jwt *jwt, const struct decision_input *input)
 {
     const struct signer *signer = app->issuance.signer;
-    say("the token has our own iss, so no rule applies");
-    if (!signer_keys_are_current(signer)) {
-        say("cannot tell without the signer's keys: %s", dependency_cause(signer->dependency));
-        return false;
-    }
-    OWNED_DECISION decision = { 0 };
+    struct caller caller;
+    struct dependency *may_help = NULL;
     struct refusal refusal = { 0 };
-    bool key_unknown = false;
-    if (own_token_admit(input, &signer->keys, jwt, &decision, &key_unknown, &refusal)) {
-        say("admitted by gate %s, and passed on as it is", input->gate->name);
-        say("subject: %s", decision.claims.subject);
-        say_list("scopes", decision.claims.scopes);
-        return true;
-    }
-    say("refused: %s", decision.why_nothing ? decision.why_nothing : refusal.error.text);
-    if (key_unknown)
+    if (issuance_verify_own(signer, input, jwt, &caller, &may_help, &refusal))
+        return explain_decision(*input, &caller);
+    if (signer_keys_are_current(signer)) {
+        say("refused: %s", refusal.error.text);
         say_kids(&signer->keys);
-    if (refusal.reason == REFUSAL_AUDIENCE) {
-        say("the token has aud %.300s", shown(json_member(jwt->claims, "aud")));
-        say_list("accepted audiences",
-                 input->gate->audiences.count ? &input->gate->audiences : input->usual_audiences);
+    } else {
+        say("cannot tell without the signer's keys: %s", dependency_cause(signer->dependency));
     }
     return false;
 }
@@ -198,7 +189,8 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
         say("refused: %s", *bare ? error.text : "there is no token on standard input");
         return EXIT_FAILED;
     }
-    bool own = gate && same_string(jwt.issuer, app.issuance.defaults.issuer);
+    bool own =
+        settings_signer(settings)->publishes_keys && same_string(jwt.issuer, app.issuance.defaults.issuer);
     if (!fetch_needs(&app, &jwt, gate, own))
         return EXIT_BAD_SETTINGS;
 

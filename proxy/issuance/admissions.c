@@ -106,7 +106,7 @@ void admissions_add(struct admissions *table, const struct admission_key *key,
 {
     int64_t life_ms =
         until_unix_ms - now.unix_ms < ADMISSION_MAX_MS ? until_unix_ms - now.unix_ms : ADMISSION_MAX_MS;
-    size_t size = sizeof(struct entry) + strlen(admission->token) + strlen(admission->subject) +
+    size_t size = sizeof(struct entry) + strlen(admission->authorization) + strlen(admission->subject) +
                   strlen(admission->scopes) + 3;
     if (life_ms <= 0 || size > ADMISSIONS_MAX_BYTES)
         return;
@@ -116,7 +116,8 @@ void admissions_add(struct admissions *table, const struct admission_key *key,
         forget(table, table->hand);
     struct entry *entry = memory_new(1, size);
     *entry = (struct entry){ *key, { now.unix_ms + life_ms, now.monotonic_ms + life_ms }, size };
-    stpcpy(stpcpy(stpcpy(entry->strings, admission->token) + 1, admission->subject) + 1, admission->scopes);
+    stpcpy(stpcpy(stpcpy(entry->strings, admission->authorization) + 1, admission->subject) + 1,
+           admission->scopes);
     table->entries[place] = entry;
     table->bytes += size;
 }
@@ -128,8 +129,8 @@ bool admissions_find(const struct admissions *table, const struct admission_key 
     if (!has_key(entry, key) || now.unix_ms >= entry->until.unix_ms ||
         now.monotonic_ms >= entry->until.monotonic_ms)
         return false;
-    out->token = entry->strings;
-    out->subject = out->token + strlen(out->token) + 1;
+    out->authorization = entry->strings;
+    out->subject = out->authorization + strlen(out->authorization) + 1;
     out->scopes = out->subject + strlen(out->subject) + 1;
     return true;
 }

@@ -21,7 +21,7 @@ struct moment {
 
 /* What the gateway is told. */
 struct admission {
-    const char *token; /* empty for the one that was shown */
+    const char *authorization;
     const char *subject;
     const char *scopes;
 };

@@ -2,10 +2,16 @@
 
 #include "base/json_write.h"
 #include "base/utf8.h"
+#include "issuance/own_token.h"
 #include "trust/rules.h"
 #include "trust/template.h"
 
-enum { LEAST_WRAPPING = 192 }; /* a token's header, dots and signature, with the smallest key */
+enum {
+    LEAST_WRAPPING = 192, /* a token's header, dots and signature, with the smallest key */
+    BACKEND_TTL_S = 120,
+    MAX_EXCHANGES = 8, /* in a row, of tokens of ours */
+    MAX_GATEWAYS = 2,  /* that the last of those can still pass in a row */
+};
 
 const char *const refusal_names[REFUSAL_COUNT] = {
     [REFUSAL_BAD_REQUEST] = "bad_request",
@@ -40,9 +46,9 @@ void token_request_free(struct token_request *request)
 
 void decision_free(struct decision *decision)
 {
-    char *owned[] = { decision->caller,      decision->idp,      decision->rule,    decision->denied_by,
-                      decision->why_nothing, decision->role,     decision->subject, decision->actor,
-                      decision->revoked_by,  decision->shown_jti };
+    char *owned[] = { decision->caller,    decision->idp,         decision->rule,
+                      decision->denied_by, decision->why_nothing, decision->role,
+                      decision->subject,   decision->revoked_by,  decision->shown_jti };
     for (size_t i = 0; i < COUNT_OF(owned); i++)
         memory_free(owned[i]);
     strings_free(&decision->scopes);
@@ -66,10 +72,10 @@ static bool grant_nothing(struct refusal *refusal)
                   "the token is valid, but nothing is granted to this caller; ask the operator");
 }
 
-bool check_not_revoked(const struct trust_policy *policy, json_object *claims, struct decision *out,
-                       struct refusal *refusal)
+static bool check_not_revoked(const struct trust_policy *policy, json_object *claims, struct decision *out,
+                              struct refusal *refusal)
 {
-    const struct rule *entry = rules_find_revocation(policy, claims, &out->steps);
+    const struct rule *entry = own_token_find_revocation(policy, claims, &out->steps);
     if (!entry)
         return true;
     out->has_grant = false;
@@ -87,6 +93,8 @@ struct offer {
     struct strings filled_audiences;
     struct text subject; /* empty for the caller's own */
     struct text added;
+    const char *idp; /* these two as the token will have them; each may be NULL */
+    const char *actor;
     size_t filled_size;
 };
 
@@ -144,6 +152,8 @@ static bool make_offer(const struct grant *grant, const struct caller *caller, s
         if (!template_fill(grant->subject, TEMPLATE_NAME, claims, &out->subject, error))
             return fail(error, "subject: %s", error->text);
     }
+    out->idp = caller ? caller->issuer->source.url : NULL;
+    out->actor = caller && grant->subject ? caller->subject : NULL;
     for (size_t i = 0; i < grant->added_count; i++) {
         const struct added_claim *claim = &grant->added[i];
         text_add(&out->added, ",");
@@ -242,22 +252,22 @@ static bool write_token(const struct decision_input *input, const struct offer *
         return true;
     int64_t expires_at =
         input->now + (input->request->ttl_s ? input->request->ttl_s : longest_life(input, offer->grant));
-    if (caller && caller->expires_at <= input->now) /* accepted within the leeway */
-        return refuse(refusal, REFUSAL_INVALID_TOKEN,
-                      "the token has expired, with no time left to pass on; get a new one");
+    if (input->gate && input->now + BACKEND_TTL_S < expires_at)
+        expires_at = input->now + BACKEND_TTL_S;
     /* A token of our own must never renew itself. */
-    bool outlives = offer->grant->outlives_caller && !input->gate && !same_string(out->idp, defaults->issuer);
+    bool from_ours = caller && same_string(out->idp, defaults->issuer);
+    bool outlives = offer->grant->outlives_caller && !input->gate && !from_ours;
     if (caller && caller->expires_at < expires_at && !outlives)
         expires_at = caller->expires_at;
     if (input->last_expiry && input->last_expiry < expires_at)
         expires_at = input->last_expiry;
 
     out->subject = string_copy(offer->subject.data);
-    out->actor = caller && out->subject ? string_copy(caller->subject) : NULL;
     out->claims = (struct claims){ .issuer = defaults->issuer,
                                    .subject = out->subject ? out->subject : out->caller,
-                                   .idp = out->idp,
-                                   .actor = out->actor,
+                                   .idp = offer->idp,
+                                   .actor = offer->actor,
+                                   .gate = input->gate ? input->gate->name : NULL,
                                    .jti = input->jti,
                                    .audiences = &out->audiences,
                                    .scopes = &out->scopes,
@@ -266,7 +276,9 @@ static bool write_token(const struct decision_input *input, const struct offer *
                                    .has_client_id = defaults->writes_client_id,
                                    .added = offer->added.data };
     claims_write(&out->claims, &out->payload);
-    out->claims.added = NULL;
+    out->claims.idp = out->claims.actor = out->claims.gate = out->claims.added = NULL; /* only lent */
+    if (from_ours && !own_token_add_ancestors(caller->claims, &out->payload))
+        return refuse_too_large(refusal);
     return check_payload(input, out, refusal);
 }
 
@@ -385,18 +397,65 @@ static bool pass_request(const struct decision_input *input, struct decision *ou
             refuse(refusal, REFUSAL_LIFETIME, "the OAuth server decides the lifetime; leave out ttl"));
 }
 
+/* No rule applies: a token of ours offers a gate just what it holds. */
+static bool decide_by_own_token(const struct decision_input *input, struct decision *out,
+                                struct refusal *refusal)
+{
+    static const struct grant grant = { .ttl_s = BACKEND_TTL_S };
+    json_object *claims = input->caller->claims;
+    CLEANUP(offer_free)
+    struct offer offer = { .grant = &grant,
+                           .scopes = &offer.filled_scopes,
+                           .audiences = &offer.filled_audiences,
+                           .idp = json_string_member(claims, "idp"),
+                           .actor = json_string_member(json_member(claims, "act"), "sub") };
+    const char *scope = json_string_member(claims, "scope");
+    strings_add_split(&offer.filled_scopes, scope ? scope : "", " ");
+    if (json_string_member(claims, "aud"))
+        strings_add(&offer.filled_audiences, json_string_member(claims, "aud"));
+    else if (!json_strings(json_member(claims, "aud"), &offer.filled_audiences) ||
+             offer.audiences->count == 0)
+        return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token needs its audiences in \"aud\"");
+    own_token_copy_added(claims, &offer.added);
+    return fit_request(input, &offer, out, refusal) && write_token(input, &offer, out, refusal);
+}
+
+/* A backend's token opens nothing else, whichever proxy made it. A second gateway may ask the same gate. */
+static bool check_not_a_backends(const struct decision_input *input, struct refusal *refusal)
+{
+    json_object *claims = input->caller->claims;
+    if (!json_has(claims, GATE_CLAIM))
+        return true;
+    return (!input->caller->issuer &&
+            same_string(json_string_member(claims, GATE_CLAIM), input->gate->name)) ||
+           refuse(refusal, input->gate ? REFUSAL_AUDIENCE : REFUSAL_INVALID_TOKEN,
+                  "a gate made this token for its own service alone; to call another, use your own identity");
+}
+
+static bool check_own_token(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    json_object *claims = input->caller->claims;
+    out->shown_jti = string_copy(json_string_member(claims, "jti"));
+    if (own_token_ancestor_count(claims) >= MAX_EXCHANGES + (input->gate ? MAX_GATEWAYS : 0))
+        return refuse(refusal, REFUSAL_INVALID_TOKEN,
+                      "the token comes from too many exchanges in a row; start again from your own identity");
+    return check_not_revoked(input->policy, claims, out, refusal);
+}
+
 static bool decide_for_caller(const struct decision_input *input, struct decision *out,
                               struct refusal *refusal)
 {
     const struct caller *caller = input->caller;
-    const char *prefix = caller->issuer->subject_prefix;
+    const char *prefix = caller->issuer ? caller->issuer->subject_prefix : NULL;
     out->caller = string_join(prefix ? prefix : "", caller->subject);
-    out->idp = string_copy(caller->issuer->source.url);
-    if (same_string(out->idp, input->defaults->issuer) &&
-        !check_not_revoked(input->policy, caller->claims, out, refusal))
-        return false;
-    if (input->gate && caller->expires_at <= input->now) /* whatever the rules would say */
+    out->idp = string_copy(caller->issuer ? caller->issuer->source.url : input->defaults->issuer);
+    if (caller->expires_at <= input->now) /* verified within the leeway */
         return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token has expired; get a new one");
+    if ((same_string(out->idp, input->defaults->issuer) && !check_own_token(input, out, refusal)) ||
+        !check_not_a_backends(input, refusal))
+        return false;
+    if (!caller->issuer)
+        return decide_by_own_token(input, out, refusal);
     OWNED_MATCHER matcher = matcher_new(input->policy, caller->issuer, caller->claims);
     bool granted = decide_by_rules(input, &matcher, out, refusal);
     out->steps += matcher.steps;

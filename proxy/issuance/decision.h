@@ -70,7 +70,7 @@ struct token_defaults {
 
 /* A caller whose token is genuine. All is borrowed. */
 struct caller {
-    const struct trusted_issuer *issuer;
+    const struct trusted_issuer *issuer; /* NULL for a token of ours at a gate, to which no rule applies */
     json_object *claims;
     const char *subject;
     int64_t expires_at;
@@ -103,10 +103,9 @@ struct decision {
     size_t rules_passed;         /* so many of the policy's came before the one that decided */
     size_t steps;                /* the work that it took */
     bool lacked_usual_audiences; /* they were not known, and could have changed the outcome */
-    char *shown_jti;             /* of a genuine token of ours, at a gate */
+    char *shown_jti;             /* of a genuine token of ours */
     char *role;
     char *subject;
-    char *actor;
     struct strings scopes;
     struct strings audiences;
     struct claims claims; /* it points into the rest, and to the input's jti */
@@ -117,10 +116,6 @@ struct decision {
 
 MUST_CHECK bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal);
 void decision_free(struct decision *decision);
-
-/* Refuses a token of ours that has these claims, if a revocation matches. */
-MUST_CHECK bool check_not_revoked(const struct trust_policy *policy, json_object *claims,
-                                  struct decision *out, struct refusal *refusal);
 
 /* For a token that has turned out larger than TOKEN_MAX_SIZE. Returns false. */
 bool refuse_too_large(struct refusal *refusal);

@@ -69,7 +69,8 @@ static void add_list(struct strings *lines, const char *label, const struct stri
 
 static void explain_grant(const struct decision *decision, struct strings *lines)
 {
-    add_line(lines, string_format("granted by rule %.200s", decision->rule));
+    add_line(lines, decision->rule ? string_format("granted by rule %.200s", decision->rule)
+                                   : string_copy("admitted, and the service gets a new token"));
     if (decision->role) {
         add_line(lines, string_format("role: %s", decision->role));
         return;
@@ -96,7 +97,7 @@ void explain_outcome(const struct decision *decision, const struct refusal *refu
 {
     if (!refusal)
         explain_grant(decision, lines);
-    else if (refusal->reason == REFUSAL_INVALID_TOKEN && !decision->has_grant)
+    else if (refusal->reason != REFUSAL_NO_RULE && !decision->has_grant && !decision->why_nothing)
         add_line(lines, string_join("refused: ", refusal->error.text));
     else if (decision->has_grant)
         add_line(lines,

@@ -4,12 +4,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "issuance/own_token.h"
 #include "jose/base64url.h"
 
 enum {
     MAX_WAIT_MS = 2000, /* for dependencies */
     JTI_BYTES = 16,
+    MAX_SIGNINGS = 3,  /* for one request at a gate */
     RATION_BURST = 20, /* lines for one reason on a public route */
     RATION_COST_MS = 1000,
     SIGNING_COST = 3072,     /* about what a request with the signer takes, besides its claims */
@@ -33,7 +33,8 @@ struct task {
     struct log_waiter log_waiter;
 
     bool showed_token;
-    bool passes_on; /* the token shown is the answer */
+    uint64_t epoch; /* of the loop, when it was decided */
+    unsigned signings;
     struct decision decision;
     struct text jti;
     struct mint mint;
@@ -42,18 +43,22 @@ struct task {
 
 /* The end: an audit line, and then the answer */
 
+static void forget_decision(struct task *task)
+{
+    decision_free(&task->decision);
+    text_free(&task->jti);
+    text_free(&task->answer);
+    task->mint = (struct mint){ 0 };
+}
+
 static void finish(struct task *task, const struct refusal *refusal)
 {
     struct requester *requester = task->requester;
     if (refusal)
         requester->route->refused[refusal->reason]++;
-    else
-        requester->route->issued += !task->passes_on;
     histogram_observe(&requester->route->durations, clock_monotonic_us() - task->started_us);
     requester->hooks->finish(requester, refusal ? NULL : &task->answer, refusal);
-    decision_free(&task->decision);
-    text_free(&task->jti);
-    text_free(&task->answer);
+    forget_decision(task);
     memory_free(task);
 }
 
@@ -70,7 +75,8 @@ static const char *caller_label(const struct task *task)
         LOG_STRING("certificate", (task)->requester->certificate),                                \
         LOG_STRING("certificate_id", (task)->requester->certificate_id),                          \
         LOG_STRING("caller", caller_label(task)), LOG_STRING("idp", (task)->decision.idp),        \
-        LOG_STRING("rule", (task)->decision.rule), LOG_STRING("role", (task)->mint.role)
+        LOG_STRING("rule", (task)->decision.rule), LOG_STRING("role", (task)->mint.role),         \
+        LOG_STRING("shown_jti", (task)->decision.shown_jti)
 
 static bool ration_allows(struct log_ration *ration)
 {
@@ -96,7 +102,6 @@ static void end_refused(struct task *task, const struct refusal *refusal)
             { .name = "status", .number = status, .is_number = status > 0 },
             LOG_STRING("error", refusal->error.text), LOG_STRING("deny", task->decision.denied_by),
             LOG_STRING("revoked", task->decision.revoked_by),
-            LOG_STRING("shown_jti", task->decision.shown_jti),
             LOG_STRING("detail", task->decision.why_nothing),
             { .name = "suppressed",
               .number = (int64_t)ration->suppressed,
@@ -114,12 +119,25 @@ static void shed(struct task *task, const char *cause)
     end_refused(task, &refusal);
 }
 
-static void on_audited(bool written, void *task)
+static void join_queue(void *arg);
+
+static void on_audited(bool written, void *arg)
 {
-    if (written)
-        finish(task, NULL);
-    else /* the token is wiped, unseen */
+    struct task *task = arg;
+    task->requester->route->issued += written;
+    /* Signing takes time, and nothing judges a gate's answer after us. */
+    bool outdated = task->requester->gate && (task->epoch != task->issuance->loop->epoch ||
+                                              task->decision.claims.expires_at <= clock_unix_seconds());
+    if (!written) { /* the token is wiped, unseen */
         shed(task, LOG_IS_DOWN);
+    } else if (!outdated) {
+        finish(task, NULL);
+    } else if (++task->signings < MAX_SIGNINGS) {
+        forget_decision(task);
+        join_queue(task);
+    } else {
+        shed(task, "each token was out of date by the time it was signed");
+    }
 }
 
 /* Signing */
@@ -218,16 +236,50 @@ static bool refuse_until_ready(struct dependency *awaited, struct dependency **m
                   traits->awaited, awaited->name);
 }
 
-static bool verify_caller(const struct trust *trust, const char *token, struct jwt *jwt,
-                          struct caller *caller, struct dependency **may_help, struct refusal *refusal)
+static bool refuse_without_keys(const struct signer *signer, enum refusal_reason reason,
+                                struct dependency **may_help, struct refusal *refusal)
+{
+    *may_help = signer->dependency;
+    refusal->retry_after_s = dependency_retry_after(signer->dependency);
+    return refuse(refusal, reason,
+                  "waiting for the signer's keys; try again, and see /readyz?verbose for why");
+}
+
+bool issuance_verify_own(const struct signer *signer, const struct decision_input *input, struct jwt *jwt,
+                         struct caller *caller, struct dependency **may_help, struct refusal *refusal)
 {
     refusal->reason = REFUSAL_INVALID_TOKEN;
-    if (!trust) /* the routes refuse this sooner */
-        return fail(&refusal->error, NO_ISSUERS);
-    if (!jwt->issuer && !jwt_parse(token, jwt, &refusal->error)) /* a gate has done that */
+    const struct trusted_issuer *issuer =
+        input->gate ? NULL : trust_policy_find_issuer(input->policy, jwt->issuer);
+    if (!input->gate && (!issuer || issuer->cut_off))
+        return fail(&refusal->error, "the token's issuer \"%.200s\" is not configured here", jwt->issuer);
+    if (!signer_keys_are_current(signer))
+        return refuse_without_keys(signer, REFUSAL_NOT_READY, may_help, refusal);
+    enum signature_check signature = jwt_check_signature(jwt, &signer->keys, &refusal->error);
+    if (signature == SIGNATURE_KEY_UNKNOWN && signer->type->keys_may_lag &&
+        !signer->dependency->machine.failing)
+        *may_help = signer->dependency;
+    if (signature != SIGNATURE_GOOD ||
+        !(issuer ? jwt_check_claims(jwt, &issuer->profile, input->now, &refusal->error)
+                 : jwt_check_validity(jwt, &(struct jwt_profile){ 0 }, input->now, &refusal->error)))
         return false;
+    *caller = (struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at };
+    return true;
+}
+
+static bool verify_caller(const struct issuance *issuance, const struct decision_input *input,
+                          struct jwt *jwt, struct caller *caller, struct dependency **may_help,
+                          struct refusal *refusal)
+{
+    refusal->reason = REFUSAL_INVALID_TOKEN;
+    if (!issuance->trust) /* the routes refuse this sooner */
+        return fail(&refusal->error, NO_ISSUERS);
+    if (!jwt_parse(input->request->caller_token.data, jwt, &refusal->error))
+        return false;
+    if (issuance->signer->type->publishes_keys && same_string(jwt->issuer, issuance->defaults.issuer))
+        return issuance_verify_own(issuance->signer, input, jwt, caller, may_help, refusal);
     const struct trusted_issuer *issuer = NULL;
-    enum verification verification = trust_verify(trust, jwt, clock_unix_seconds(), &issuer, &refusal->error);
+    enum verification verification = trust_verify(issuance->trust, jwt, input->now, &issuer, &refusal->error);
     if (verification == TOKEN_GENUINE) {
         *caller = (struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at };
         return true;
@@ -244,7 +296,8 @@ static bool verify_caller(const struct trust *trust, const char *token, struct j
     return false;
 }
 
-/* Only a caller who has a grant is charged, so nobody can spend another's share. */
+/* Only a caller who has a grant is charged, so nobody can spend another's share. A token of ours at a gate
+ * has none: it was paid for when it was issued. */
 static bool within_rate(const struct task *task, struct refusal *refusal)
 {
     const struct requester *requester = task->requester;
@@ -260,25 +313,16 @@ static bool within_rate(const struct task *task, struct refusal *refusal)
                   "this caller asks for tokens too fast; reuse one until it expires");
 }
 
-static bool refuse_without_keys(const struct signer *signer, enum refusal_reason reason,
-                                struct dependency **may_help, struct refusal *refusal)
-{
-    *may_help = signer->dependency;
-    refusal->retry_after_s = dependency_retry_after(signer->dependency);
-    return refuse(refusal, reason,
-                  "waiting for the signer's keys; try again, and see /readyz?verbose for why");
-}
-
-static bool decide_for(struct task *task, struct decision_input input, struct jwt *jwt,
-                       struct dependency **may_help, struct refusal *refusal)
+static bool decide_for(struct task *task, struct decision_input input, struct dependency **may_help,
+                       struct refusal *refusal)
 {
     const struct issuance *issuance = task->issuance;
     struct dependency *awaited = issuance_awaited(issuance);
     if (awaited)
         return refuse_until_ready(awaited, may_help, refusal);
+    OWNED_JWT jwt = { 0 };
     struct caller caller;
-    if (task->showed_token ? !verify_caller(issuance->trust, input.request->caller_token.data, jwt, &caller,
-                                            may_help, refusal)
+    if (task->showed_token ? !verify_caller(issuance, &input, &jwt, &caller, may_help, refusal)
                            : !task->requester->hooks->admit_anonymous(task->requester, refusal))
         return false;
 
@@ -301,22 +345,6 @@ static bool decide_for(struct task *task, struct decision_input input, struct jw
     return within_rate(task, refusal) && granted;
 }
 
-/* It needs our keys, perhaps the service's audiences, and nothing else. */
-static bool admit_own_token(struct task *task, const struct decision_input *input, struct jwt *jwt,
-                            struct dependency **may_help, struct refusal *refusal)
-{
-    const struct signer *signer = task->issuance->signer;
-    if (!signer_keys_are_current(signer))
-        return refuse_without_keys(signer, REFUSAL_NOT_READY, may_help, refusal);
-    if (input->gate->audiences.count + input->usual_audiences->count == 0)
-        return refuse_until_ready(metadata_dependency(task->issuance->metadata), may_help, refusal);
-    bool key_unknown = false;
-    task->passes_on = own_token_admit(input, &signer->keys, jwt, &task->decision, &key_unknown, refusal);
-    if (key_unknown && signer->type->keys_may_lag && !signer->dependency->machine.failing)
-        *may_help = signer->dependency;
-    return task->passes_on;
-}
-
 static bool authorize(struct task *task, struct dependency **may_help, struct refusal *refusal)
 {
     const struct issuance *issuance = task->issuance;
@@ -333,27 +361,11 @@ static bool authorize(struct task *task, struct dependency **may_help, struct re
                                     .policy = issuance->trust ? issuance->trust->policy : NULL,
                                     .request = &request,
                                     .now = clock_unix_seconds() };
-    OWNED_JWT jwt = { 0 };
-    if (!requester->gate)
-        return decide_for(task, input, &jwt, may_help, refusal);
-
-    input.gate = trust_policy_find_gate(input.policy, requester->gate);
-    if (!input.gate) /* a reload took it while we waited */
+    input.gate = requester->gate ? trust_policy_find_gate(input.policy, requester->gate) : NULL;
+    if (requester->gate && !input.gate) /* a reload took it while we waited */
         return refuse(refusal, REFUSAL_UNKNOWN_GATE, NO_SUCH_GATE);
-    refusal->reason = REFUSAL_INVALID_TOKEN;
-    if (!jwt_parse(text_string(&request.caller_token), &jwt, &refusal->error))
-        return false;
-    return same_string(jwt.issuer, issuance->defaults.issuer)
-               ? admit_own_token(task, &input, &jwt, may_help, refusal)
-               : decide_for(task, input, &jwt, may_help, refusal);
-}
-
-static void pass_on(struct task *task)
-{
-    task->requester->hooks->format(task->requester,
-                                   &(struct minted){ .status = MINT_OK, .claims = &task->decision.claims },
-                                   &task->answer);
-    finish(task, NULL);
+    task->epoch = issuance->loop->epoch;
+    return decide_for(task, input, may_help, refusal);
 }
 
 /* Waiting */
@@ -401,7 +413,7 @@ static void on_turn(void *arg)
         task->log_waiter = (struct log_waiter){ .wake = on_log_caught_up, .arg = task };
         log_queue_add(&(struct text){ 0 }, &task->log_waiter);
     } else if (authorize(task, &may_help, &refusal)) {
-        (task->passes_on ? pass_on : sign)(task);
+        sign(task);
     } else if (!wait_for(task, may_help)) {
         end_refused(task, &refusal);
     }

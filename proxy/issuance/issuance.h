@@ -51,12 +51,12 @@ struct requester_hooks {
     /* Called again after each wait for a dependency, since parsed a request can be many times its size. */
     bool (*read)(struct requester *requester, struct token_request *request, struct refusal *refusal);
     bool (*admit_anonymous)(struct requester *requester, struct refusal *refusal);
-    /* These three may be NULL. After `granted`, `read` is not called again, and we keep `cost` bytes. */
+    /* These three may be NULL. After `granted` we keep `cost` bytes, and only a gate's `read` is called
+     * again. */
     bool (*may_wait)(struct requester *requester, enum wait wait);
     void (*granted)(struct requester *requester, size_t cost);
     int (*status_of)(struct requester *requester, enum refusal_reason reason); /* for the audit line */
-    /* Words the answer, which is kept back until the audit line has been written. At a gate, a token of ours
-     * is passed on as it is: nothing is issued then, and `minted->token` is NULL. */
+    /* Words the answer, which is kept back until the audit line has been written. */
     void (*format)(struct requester *requester, const struct minted *minted, struct text *answer);
     /* Called once and last, with one of the two. */
     void (*finish)(struct requester *requester, const struct text *answer, const struct refusal *refusal);
@@ -83,6 +83,12 @@ void issuance_start(struct issuance *issuance, struct requester *requester);
  * from, which lasts as long as the signer; or NULL if it can never be granted. */
 struct dependency *issuance_source(struct issuance *issuance, const struct token_request *request,
                                    const struct strings *known_audiences, struct refusal *refusal);
+
+/* Verifies a token that has our `iss`, by the signer's keys: a fetched copy would outlast a revoked key.
+ * Where reading them again could change a refusal, `may_help` is set. */
+MUST_CHECK bool issuance_verify_own(const struct signer *signer, const struct decision_input *input,
+                                    struct jwt *jwt, struct caller *caller, struct dependency **may_help,
+                                    struct refusal *refusal);
 
 /* A dependency that every token has to wait for now, or NULL. */
 struct dependency *issuance_awaited(const struct issuance *issuance);

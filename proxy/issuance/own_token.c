@@ -1,55 +1,83 @@
+/* A revocation may name any claim, and no replica remembers what it issued. So a token lists the claims of
+ * its ancestors, each with only those that differ from the token after it. No signature is among them. */
 #include "issuance/own_token.h"
 
-/* Each is about to stand in a header. */
-static bool read_scopes(json_object *claims, struct strings *out)
+#include "base/json_write.h"
+#include "trust/rules.h"
+
+static void write_claim(struct text *out, const char *name, json_object *value)
 {
-    const char *words = json_string_member(claims, "scope");
-    if (words)
-        strings_add_split(out, words, " ");
-    else if (json_has(claims, "scopes") && !json_strings(json_member(claims, "scopes"), out))
+    json_write_string(out, name);
+    text_add(out, ":");
+    text_add(out, json_as_text(value));
+}
+
+void own_token_copy_added(json_object *parent, struct text *members)
+{
+    JSON_FOREACH(member, parent) {
+        const char *name = json_object_iter_peek_name(&member);
+        if (!claim_is_reserved(name)) {
+            text_add(members, ",");
+            write_claim(members, name, json_object_iter_peek_value(&member));
+        }
+    }
+}
+
+size_t own_token_ancestor_count(json_object *claims)
+{
+    return json_array_length(json_member(claims, ANCESTORS_CLAIM));
+}
+
+bool own_token_add_ancestors(json_object *parent, struct text *payload)
+{
+    struct error error;
+    OWNED_JSON child = json_parse_object(payload, NULL, &error);
+    if (!child)
         return false;
-    for (size_t i = 0; i < out->count; i++)
-        if (!is_scope_token(out->items[i]))
-            return false;
+    text_truncate(payload, payload->length - strlen("}"));
+    text_add(payload, ",\"" ANCESTORS_CLAIM "\":[{");
+    const char *comma = "";
+    JSON_FOREACH(member, parent) {
+        const char *name = json_object_iter_peek_name(&member);
+        json_object *value = json_object_iter_peek_value(&member);
+        if (same_string(name, ANCESTORS_CLAIM) ||
+            (json_has(child, name) && json_object_equal(value, json_member(child, name))))
+            continue;
+        text_add(payload, comma);
+        write_claim(payload, name, value);
+        comma = ",";
+    }
+    text_add(payload, "}");
+    for (size_t i = 0; i < own_token_ancestor_count(parent); i++) {
+        text_add(payload, ",");
+        text_add(payload, json_as_text(json_object_array_get_idx(json_member(parent, ANCESTORS_CLAIM), i)));
+    }
+    text_add(payload, "]}");
     return true;
 }
 
-static const char *first_missing(const struct strings *needed, const struct strings *held)
+static void overlay(json_object *claims, json_object *changes)
 {
-    OWNED_STRING_INDEX index = { 0 };
-    for (size_t i = 0; i < held->count; i++)
-        string_index_add(&index, held->items, i);
-    for (size_t i = 0; i < needed->count; i++)
-        if (string_index_find(&index, held->items, needed->items[i]) == SIZE_MAX)
-            return needed->items[i];
-    return NULL;
+    if (!json_object_is_type(changes, json_type_object))
+        return;
+    JSON_FOREACH(member, changes)
+        json_object_object_add(claims, json_object_iter_peek_name(&member),
+                               json_object_get(json_object_iter_peek_value(&member)));
 }
 
-bool own_token_admit(const struct decision_input *input, const struct jwks *keys, struct jwt *jwt,
-                     struct decision *out, bool *key_unknown, struct refusal *refusal)
+const struct rule *own_token_find_revocation(const struct trust_policy *policy, json_object *claims,
+                                             size_t *steps)
 {
-    const struct gate *gate = input->gate;
-    struct jwt_profile profile = { .audiences =
-                                       gate->audiences.count ? gate->audiences : *input->usual_audiences,
-                                   .expires_sharply = true };
-    refusal->reason = REFUSAL_INVALID_TOKEN;
-    enum signature_check signature = jwt_check_signature(jwt, keys, &refusal->error);
-    *key_unknown = signature == SIGNATURE_KEY_UNKNOWN;
-    if (signature != SIGNATURE_GOOD || !jwt_check_validity(jwt, &profile, input->now, &refusal->error))
-        return false;
-    out->caller = string_copy(jwt->subject);
-    out->idp = string_copy(jwt->issuer);
-    out->shown_jti = string_copy(json_string_member(jwt->claims, "jti"));
-    if (!check_not_revoked(input->policy, jwt->claims, out, refusal))
-        return false;
-    if (!read_scopes(jwt->claims, &out->scopes))
-        return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token's scopes are malformed");
-    const char *missing = first_missing(&gate->scopes, &out->scopes);
-    if (missing)
-        return refuse(refusal, REFUSAL_SCOPE, "the token lacks the scope \"%.80s\"", missing);
-    if (!jwt_check_audience(jwt, &profile, &refusal->error))
-        return refuse(refusal, REFUSAL_AUDIENCE, "the token has none of the gate's audiences");
-    out->claims =
-        (struct claims){ .subject = out->caller, .scopes = &out->scopes, .expires_at = jwt->expires_at };
-    return true;
+    const struct rule *entry = rules_find_revocation(policy, claims, steps);
+    size_t count = policy && policy->revocation_count > 0 ? own_token_ancestor_count(claims) : 0;
+    if (entry || count == 0)
+        return entry;
+    json_object *ancestor = must_have(json_object_new_object());
+    overlay(ancestor, claims);
+    for (size_t i = 0; !entry && i < count; i++) {
+        overlay(ancestor, json_object_array_get_idx(json_member(claims, ANCESTORS_CLAIM), i));
+        entry = rules_find_revocation(policy, ancestor, steps);
+    }
+    json_object_put(ancestor); /* not json_release(), which would wipe the strings that it shares */
+    return entry;
 }

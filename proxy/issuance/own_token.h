@@ -1,9 +1,18 @@
-/* What a gate makes of a token that has our `iss`. No rule applies to it. It is pure, as decide() is. */
+/* What a token of ours carries from the one that it was made from. All of this is pure. */
 #pragma once
 
-#include "issuance/decision.h"
+#include "jose/claims.h"
+#include "trust/policy.h"
 
-/* Of the input it uses the gate, the policy, the usual audiences and the time. `out->claims` then has the
- * token's subject, scopes and expiry. `key_unknown` is set if that is why not. */
-MUST_CHECK bool own_token_admit(const struct decision_input *input, const struct jwks *keys, struct jwt *jwt,
-                                struct decision *out, bool *key_unknown, struct refusal *refusal);
+/* Adds the claims that rules put in `parent` to `members`, each after a comma. */
+void own_token_copy_added(json_object *parent, struct text *members);
+
+size_t own_token_ancestor_count(json_object *claims);
+
+/* Gives the token in `payload` its ancestors: `parent`, and then the parent's own. False if it nests too
+ * deep. */
+MUST_CHECK bool own_token_add_ancestors(json_object *parent, struct text *payload);
+
+/* The first revocation that matches the token or one of its ancestors, or NULL. */
+const struct rule *own_token_find_revocation(const struct trust_policy *policy, json_object *claims,
+                                             size_t *steps);

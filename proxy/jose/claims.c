@@ -30,14 +30,17 @@ void claims_write(const struct claims *claims, struct text *out)
         json_write_member(out, "sub", claims->actor);
         text_add(out, "}");
     }
+    if (claims->gate)
+        json_write_member(out, GATE_CLAIM, claims->gate);
     text_add(out, claims->added ? claims->added : "");
     text_add(out, "}");
 }
 
 bool claim_is_reserved(const char *name)
 {
-    static const char *const reserved[] = { "iss",   "sub",    "aud", "exp", "nbf", "iat",      "jti",
-                                            "scope", "scopes", "idp", "act", "cnf", "client_id" };
+    static const char *const reserved[] = { "iss", "sub", "aud",       "exp",      "nbf",
+                                            "iat", "jti", "scope",     "scopes",   "idp",
+                                            "act", "cnf", "client_id", GATE_CLAIM, ANCESTORS_CLAIM };
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (strcasecmp(name, reserved[i]) == 0)
             return true;

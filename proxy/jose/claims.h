@@ -5,12 +5,17 @@
 
 enum { TOKEN_MAX_SIZE = 16 * 1024 };
 
+/* Private claims, with collision-resistant names (RFC 7519 section 4.2). */
+#define GATE_CLAIM "token-issuer.internal/gate"
+#define ANCESTORS_CLAIM "token-issuer.internal/ancestors"
+
 /* Everything is borrowed. */
 struct claims {
     const char *issuer;
     const char *subject;
     const char *idp;   /* the caller's issuer; NULL for an anonymous caller */
     const char *actor; /* the caller's own subject there, if `subject` stands in its place; else NULL */
+    const char *gate;  /* if it is made for a backend, the only gate that accepts it; else NULL */
     const char *jti;
     const struct strings *audiences;
     const struct strings *scopes;

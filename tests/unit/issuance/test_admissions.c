@@ -45,7 +45,7 @@ START_TEST(an_admission_is_for_one_gate_and_one_token)
     add(key, &(struct admission){ "minted", "alice", "read" }, LATER);
     struct admission found;
     ck_assert(admissions_find(table, &key, start, &found));
-    ck_assert_str_eq(found.token, "minted");
+    ck_assert_str_eq(found.authorization, "minted");
     ck_assert_str_eq(found.subject, "alice");
     ck_assert_str_eq(found.scopes, "read");
     ck_assert(!is_known(admissions_key(table, "a", "bc", 2), 0, 0));
