@@ -91,13 +91,13 @@ def gate(rig: Rig) -> Round:
 
 
 def gate_unseen(rig: Rig) -> Round:
-    """The same on tokens that the gate does not remember: its own, and a caller's, for which it issues."""
+    """The same on tokens that the gate does not remember: its own, and a caller's."""
     rsa = gated(rig, "RS256")
     ec = gated(rig, "ES256", rsa)
     rsa_peer, ec_peer = oauth2_proxy(rig, rsa), oauth2_proxy(rig, ec)
     rsa_tokens = mint(rsa, POOL_SIZE)
-    parts = {"own RS256": beside_peer(rig, rsa, rsa_peer, rsa, rsa_tokens, "verified"),
-             "own ES256": beside_peer(rig, ec, ec_peer, ec, mint(ec, POOL_SIZE), "verified"),
+    parts = {"own RS256": beside_peer(rig, rsa, rsa_peer, rsa, rsa_tokens, "issued"),
+             "own ES256": beside_peer(rig, ec, ec_peer, ec, mint(ec, POOL_SIZE), "issued"),
              "caller's RS256": beside_peer(rig, ec, rsa_peer, rsa, rsa_tokens, "issued")}
     return lambda: {f"{name}: {figure}": value
                     for name, measure in parts.items() for figure, value in measure().items()}
@@ -116,7 +116,7 @@ def gate_million(rig: Rig) -> Round:
                 shown += len(ours.send_each(ASK, mint(ours, batch // 2) + callers.result()))
                 for server in ours, issuer:
                     os.truncate(server.log, 0)
-            if (counted := admissions(ours)) != Counter(verified=mark // 2, issued=mark // 2):
+            if (counted := admissions(ours)) != Counter(issued=mark):
                 raise SystemExit(f"{mark} tokens were to be distinct, but the gate counted {counted}")
             figures[f"resident memory after {mark:,} tokens, MiB"] = ours.mebibytes("VmRSS")
             figures[f"anonymous memory after {mark:,} tokens, MiB"] = ours.mebibytes("RssAnon")

@@ -10,6 +10,7 @@ from harness.nvcf import NVCF_ID, service
 from harness.proxy import KEYS_ROUTE
 from harness.standin import answer
 from harness.support import PATIENCE, require_program
+from harness.trust import bearer, resolved
 
 pytestmark = pytest.mark.libraries
 
@@ -90,3 +91,21 @@ def test_curl_without_a_body_and_extraction_by_text(plugin_proxy, plugin):
     command = [require_program("curl"), "-sSf", "-X", "POST", plugin_proxy().ready().url + KEYS_ROUTE]
     output = subprocess.check_output(command, env={}, text=True, timeout=PATIENCE)
     assert re.findall(r'"value":"([^"]*)"', output) == [plugin.minted[-1]]
+
+
+@pytest.mark.parametrize("asked, expected",
+                         [(["b"], ["b"]), (["c", "a"], ["c", "a"]), (None, ["a", "b", "c"])])
+def test_the_audiences_are_the_tokens_own(key_proxy, asked, expected):
+    proxy = key_proxy(SERVICE_METADATA_URL=None, TOKEN_AUDIENCE="a b c").ready()
+    reply = proxy.mint({"audiences": asked} if asked else None)
+    policy = reply.json["authorizations"]["policies"][0]
+    assert proxy.verify(reply.token)["aud"] == expected
+    assert policy["auds"] == reply.json["audience_service_ids"] == expected
+    assert policy["aud"] in expected
+
+
+def test_so_are_those_that_a_rule_grants(trusting, idp):
+    proxy = resolved(trusting(idp, rule={"audiences": ["ledger"]}), idp)
+    reply = bearer(proxy, idp.token())
+    policy = reply.json["authorizations"]["policies"][0]
+    assert policy["auds"] == proxy.verify(reply.token)["aud"] == ["ledger"]

@@ -159,3 +159,14 @@ class TestVaultAsIssuer:
         ).json()
         proxy = trust(issuer, client["client_id"])
         assert proxy.verify(bearer(proxy, tokens["id_token"]).token)["idp"] == issuer
+
+
+@pytest.mark.parametrize("ask, status", [(bearer, 401), (exchange, 400)])
+@pytest.mark.parametrize("lifetime", [-30, 0])
+def test_the_plugin_signs_nothing_for_an_expired_token(plugin_proxy, trust_file, idp, ask, status, lifetime):
+    path = trust_file.write([idp.entry()], [idp.rule(scopes=None, role="admin-issuer-proxy")])
+    proxy = resolved(plugin_proxy(TRUST_FILE=path), idp)
+    reply = ask(proxy, idp.token(lifetime=lifetime))
+    assert reply.status == status and "expired" in reply.json["error_description"]
+    assert ask(proxy, idp.token()).status == 200
+    assert len(proxy.logs(msg="token issued")) == 1

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from harness.gates import passed_token
+from harness.gates import ask, passed_token
 from harness.manual import printed
 from harness.trust import bearer
 
@@ -36,5 +36,5 @@ def test_one_connection_serves_every_method_path_and_answer(gated, idp, service)
                            for token in (None, ours, weak, callers)]
                 assert [reply.status for reply in replies] == [401, 200, 403, 200], (method, target)
                 passed = [replies[1].headers[pattern["exact"]] for pattern in patterns]
-                assert passed == [f"Bearer {ours}", "alice", "read"]
+                assert passed == [ask(proxy, ours).headers["Authorization"], "alice", "read"]
     assert proxy.verify(passed_token(replies[3]))["scope"] == "read"

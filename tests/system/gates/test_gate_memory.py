@@ -42,5 +42,5 @@ def test_memory_is_flat_once_the_table_is_full(gated, idp, record_property):
         growth = memory_after(15_000) - full
     record_property("growth_kib", growth // KIB)
     assert [metric(proxy, "gate_admissions_total", token=way)
-            for way in ("verified", "issued", "remembered")] == [15_000, 15_000, 0]
+            for way in ("issued", "remembered")] == [30_000, 0]
     assert growth < 384 * KIB  # less than one smallest allocation, of 32 bytes, for each token

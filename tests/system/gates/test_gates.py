@@ -24,19 +24,6 @@ def resigned(token, key, **changes):
     return jwt.encode(claims, key, "ES256", {"kid": key_id(token)})
 
 
-def test_a_token_of_ours_is_passed_on_and_nothing_is_issued(gated):
-    gate = gated()
-    token = own_token(gate)
-    gate.change(issuers=[], rules=[])  # no rule judges it
-    for _ in range(2):
-        reply = ask(gate.proxy, token)
-        assert passed_token(reply) == token
-        assert (reply.headers["X-Auth-Subject"], reply.headers["X-Auth-Scopes"]) == ("alice", "read write")
-    assert len(gate.proxy.logs(msg="token issued")) == 1
-    assert [metric(gate.proxy, "gate_admissions_total", gate="reports", token=way)
-            for way in ("verified", "remembered", "issued")] == [1, 1, 0]
-
-
 def test_a_callers_token_is_exchanged_once_for_exactly_what_the_gate_needs(gated, idp):
     proxy, token = gated().proxy, idp.token()
     first = ask(proxy, token)
@@ -87,7 +74,7 @@ def test_a_valid_token_that_is_not_enough_gets_403_and_learns_nothing(gated, idp
                (own_token(gate, scopes=["write"]), elsewhere, idp.token(sub="bob"), idp.token(sub="eve"))]
     assert {reply.status for reply in replies} == {403}
     assert len({reply.json["error_description"] for reply in replies}) == 1
-    assert ask(gate.proxy, own_token(gate, audiences=["api"]), "admin").status == 200
+    assert ask(gate.proxy, own_token(gate), "admin").status == 200
 
 
 def test_an_admission_ends_with_the_token_shown(gated, idp):

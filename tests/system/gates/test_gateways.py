@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness.gates import ask
+from harness.gates import ask, passed_token
 from harness.gateways import GATEWAYS, Gateway
 from harness.manual import printed
 from harness.standin import Server, answer
@@ -39,7 +39,8 @@ def told(reply, backend):
 def test_the_backend_sees_only_tokens_of_ours(gated, gateway_for, backend, idp):
     proxy = gated(rules=[idp.rule(claims={"sub": "*"})]).proxy
     gateway, ours = gateway_for(proxy), bearer(proxy, idp.token()).token
-    assert told(gateway.request(ours), backend) == (ours, "alice", "read write")
+    passed = passed_token(ask(proxy, ours))
+    assert told(gateway.request(ours), backend) == (passed, "alice", "read")
     token, subject, scopes = told(gateway.request(idp.token()), backend)
     assert (proxy.verify(token)["scope"], subject, scopes) == ("read", "alice", "read")
     placeholders = "{env.HOME}$host"  # that no gateway may fill
@@ -47,7 +48,7 @@ def test_the_backend_sees_only_tokens_of_ours(gated, gateway_for, backend, idp):
 
     body = random.Random(0).randbytes(200_000)
     for method in ["POST", "PROPFIND"]:
-        assert told(gateway.request(ours, method, "/upload", body), backend)[0] == ours
+        assert told(gateway.request(ours, method, "/upload", body), backend)[0] == passed
         assert (backend.calls[-1].method, backend.calls[-1].body) == (method, body)
 
 
@@ -88,19 +89,20 @@ def test_a_client_chooses_neither_our_headers_nor_what_is_required(gated, gatewa
     proxy = gated().proxy
     gateway = gateway_for(proxy)
     ours, weak = (bearer(proxy, idp.token(), {"scopes": [scope]}).token for scope in ("read", "write"))
+    admitted = (passed_token(ask(proxy, ours)), "alice", "read")
     forged = {spell(f"X{first}Auth{second}{name}"): "root" for name in ("Subject", "Scopes")
               for first in "-_." for second in "-_." for spell in (str, str.lower)}
     # A header that Connection names is one that a gateway removes.
     for headers in [forged, {**forged, "Connection": "X-Auth-Subject, X-Auth-Scopes"}]:
-        assert told(gateway.request(ours, headers=headers), backend) == (ours, "alice", "read")
+        assert told(gateway.request(ours, headers=headers), backend) == admitted
         assert gateway.request(None, headers=headers).status == 401
     for headers in [{"authorization": "Bearer forged"}, {"Connection": "Authorization"}]:
         reply = gateway.request(ours, headers=headers)
-        assert reply.status in (400, 401) or told(reply, backend) == (ours, "alice", "read")
+        assert reply.status in (400, 401) or told(reply, backend) == admitted
 
     for target in ["/?scope=write", "/?scope=admin&audience=other", "/a/../admin", "/a/b/../../livez",
                    "/a/%2e%2e/livez", "/auth/admin"]:
-        assert told(gateway.request(ours, target=target), backend) == (ours, "alice", "read"), target
+        assert told(gateway.request(ours, target=target), backend) == admitted, target
         assert backend.calls[-1].target.partition("?")[2] == target.partition("?")[2]
         assert [gateway.request(token, target=target).status for token in (weak, None)] == [403, 401], target
     served = len(backend.calls)
@@ -118,7 +120,7 @@ def test_large_tokens_pass_in_both_directions(gated, gateway_for, backend, idp):
     for name, size in sizes.items():
         ours = told(gateway.request(idp.token(sub=name, padding=padding[name])), backend)[0]
         assert len(ours) > size and proxy.verify(ours)["sub"] == name
-        assert told(gateway.request(ours), backend)[0] == ours
+        assert proxy.verify(told(gateway.request(ours), backend)[0])["padding"] == padding[name]
 
 
 def test_the_trust_files_on_the_page_work(gated, idp):

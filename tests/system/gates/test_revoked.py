@@ -115,7 +115,7 @@ def test_explain_agrees_with_the_gate(gated, idp):
     narrow, leaked = (bearer(gate.proxy, idp.token(), {"scopes": ["read"]}).token for _ in range(2))
     gate.change(revoked=[{"name": "leak", "claims": {"jti": gate.proxy.verify(leaked)["jti"]}}])
 
-    for token, name, words in [(narrow, "reports", "passed on as it is"), (narrow, "admin", '"write"'),
+    for token, name, words in [(narrow, "reports", "gets a new token"), (narrow, "admin", '"write"'),
                                (leaked, "reports", "revocation leak"), (idp.token(), "admin", "write"),
                                (idp.token(sub="eve"), "reports", "eve")]:
         code, said = explain(token, "--gate", name, **gate.proxy.settings)
