@@ -48,18 +48,23 @@ struct time_text timestamp_format(int64_t unix_seconds)
     return out;
 }
 
+/* RFC 3339 section 5.6. Stored files may also have spellings that can mean only one time, such as +0100. */
 bool timestamp_parse(const char *text, int64_t *unix_seconds)
 {
     struct tm parts = { 0 };
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    const char *rest = strspn(text, DIGITS) == 4 ? strptime(text, "%Y-%m-%d", &parts) : NULL;
+    rest = rest && *rest && strchr("Tt ", *rest) ? strptime(rest + 1, "%H:%M:%S", &parts) : NULL;
     if (rest && *rest == '.')
         rest += 1 + strspn(rest + 1, DIGITS);
     if (rest)
-        rest = strptime(rest, "%z", &parts);
-    if (!rest || *rest)
+        rest = *rest == 'z' ? rest + 1 : strptime(rest, "%z", &parts);
+    if (!rest || *rest || parts.tm_sec > 60 || labs(parts.tm_gmtoff) >= 24L * 3600)
         return false;
-    long offset = parts.tm_gmtoff; /* timegm() clears it */
-    *unix_seconds = timegm(&parts) - offset;
+    struct tm day = { .tm_year = parts.tm_year, .tm_mon = parts.tm_mon, .tm_mday = parts.tm_mday };
+    int64_t midnight = timegm(&day);
+    if (day.tm_mday != parts.tm_mday) /* timegm() has moved a day that the month lacks into the next */
+        return false;
+    *unix_seconds = midnight + parts.tm_hour * 3600L + parts.tm_min * 60L + parts.tm_sec - parts.tm_gmtoff;
     return true;
 }
 
