@@ -5,7 +5,6 @@
 #include "config/environment.h"
 #include "config/setting_parsers.h"
 #include "config/token_file_list.h"
-#include "config/trust_file.h"
 #include "config/validate.h"
 
 struct backoff app_backoff(const struct settings *settings)
@@ -69,83 +68,6 @@ void app_begin(struct app *app, struct settings *settings)
     struct error reported;
     if (SETTING_GIVEN(settings, RETRY_STATUSES))
         (void)!read_statuses(SETTING_TEXT(settings, RETRY_STATUSES), app->loop.retry_statuses, &reported);
-}
-
-/* NULL if the report says why. */
-static struct trust_policy *read_trust_file(struct app *app, struct trust_report *report)
-{
-    OWNED_TEXT text = { 0 };
-    struct error error;
-    if (!file_read(SETTING_TEXT(app->settings, TRUST_FILE), FILE_MAX_SIZE, &text, &error)) {
-        strings_add(&report->errors, error.text);
-        return NULL;
-    }
-    struct cluster_options cluster = app_cluster(app->settings);
-    struct trust_file_options options = { .roles = settings_signer(app->settings)->takes_role,
-                                          .own_issuer = SETTING_TEXT(app->settings, TOKEN_ISSUER),
-                                          .longest_ttl_s = SETTING_NUMBER(app->settings, KEY_ROTATION) / 1000,
-                                          .cluster = &cluster };
-    struct trust_policy *policy = trust_file_parse(&text, &options, report);
-    strings_add_all(&report->warnings, &report->overruled); /* a test never blocks an emergency */
-    if (policy)
-        return policy;
-    strings_add_all(&report->errors, &report->failures);
-    watch_await_change(app->trust_watch);
-    OWNED_STRINGS urls = { 0 };
-    if (trust_file_list_issuers(&text, &options, &urls))
-        trust_cut_off_others(app->issuance.trust, &urls);
-    return NULL;
-}
-
-static void apply_policy(struct app *app, struct trust_policy *policy, struct trust_report *report)
-{
-    struct error error;
-    if (policy && !trust_apply(app->issuance.trust, policy, &error))
-        strings_add(&report->errors, error.text);
-    trust_end_preparing(app->issuance.trust);
-}
-
-static bool reload_trust(void *arg, struct error *error)
-{
-    struct app *app = arg;
-    OWNED_TRUST_REPORT report = { 0 };
-    struct trust_policy *policy = read_trust_file(app, &report);
-    if (policy && !trust_prepare(app->issuance.trust, policy)) {
-        trust_policy_free(policy);
-        watch_continue(app->trust_watch);
-        return false;
-    }
-    apply_policy(app, policy, &report);
-    if (report.errors.count > 0) {
-        OWNED_TEXT joined = { 0 };
-        strings_join(&report.errors, " | ", &joined);
-        return fail(error, "%s", joined.data);
-    }
-    for (size_t i = 0; i < report.warnings.count; i++) {
-        error_set(error, "TRUST_FILE: %s", report.warnings.items[i]);
-        LOG(LOG_LEVEL_WARN, "doubtful setting", LOG_STRING("warning", error->text));
-    }
-    if (app->issuance.trust->policy->revocation_count > 0 && app->issuance.signer)
-        app->issuance.signer->dependency->generation++; /* a token file may hold a revoked token */
-    loop_announce_change(&app->loop);                   /* an awaited issuer may be gone */
-    return true;
-}
-
-void app_add_trust(struct app *app)
-{
-    struct settings *settings = app->settings;
-    if (!SETTING_GIVEN(settings, TRUST_FILE) || settings->values[SETTING_TRUST_FILE].invalid)
-        return;
-    struct backoff slow = { SETTING_NUMBER(settings, ISSUER_RETRY_INITIAL),
-                            SETTING_NUMBER(settings, ISSUER_RETRY_MAX) };
-    app->issuance.trust = trust_new(&app->loop, app_backoff(settings), slow);
-    app->trust_watch = watch_new(app->loop.watcher, SETTING_TEXT(settings, TRUST_FILE), reload_trust, app);
-    OWNED_TRUST_REPORT report = { 0 };
-    apply_policy(app, read_trust_file(app, &report), &report);
-    for (size_t i = 0; i < report.errors.count; i++)
-        settings_add_error(settings, "TRUST_FILE", "%s", report.errors.items[i]);
-    for (size_t i = 0; i < report.warnings.count; i++)
-        settings_add_warning(settings, "TRUST_FILE", "%s", report.warnings.items[i]);
 }
 
 void app_add_metadata(struct app *app)
@@ -325,6 +247,7 @@ void app_close(struct app *app)
     app->trust_watch = NULL;
     trust_free(issuance->trust);
     issuance->trust = NULL;
+    trust_record_free(&app->trust_record);
     metadata_free(issuance->metadata);
     issuance->metadata = NULL;
     rate_limit_free(issuance->rate_limit);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
+#include "config/trust_salvage.h"
 #include "files/token_files.h"
 #include "http_client/wait_for.h"
 #include "kube/cluster.h"
@@ -13,6 +14,7 @@ struct app {
     struct loop loop;
     struct issuance issuance;
     struct watch *trust_watch;
+    struct trust_record trust_record;
     struct wait_for *wait_for;
     struct token_files *files;
     struct token_file_options *printed; /* set by the token command, instead of the files */

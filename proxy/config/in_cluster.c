@@ -71,15 +71,17 @@ void trust_refuse_stray_cluster(const struct trust_policy *policy, struct string
     refuse_the_name(policy, "revoked", policy->revocations, policy->revocation_count, errors);
 }
 
-bool trust_locate_cluster(const struct cluster_options *options, struct trust_policy *policy,
+bool trust_locate_cluster(const struct trust_file_options *options, struct trust_policy *policy,
                           struct error *error)
 {
     struct trusted_issuer *issuer = trust_policy_find_issuer(policy, IN_CLUSTER);
-    if (!options || !issuer || !is_in_cluster(&issuer->source))
+    if (!options->cluster || !issuer || !is_in_cluster(&issuer->source))
         return true;
     ptrdiff_t index = issuer - policy->issuers;
     OWNED_CLUSTER cluster = { 0 };
-    OWNED_STRING url = cluster_locate(options, &cluster, error) ? cluster_issuer(&cluster, error) : NULL;
+    OWNED_STRING url = NULL;
+    if (cluster_locate(options->cluster, &cluster, error))
+        url = options->cluster_name ? string_copy(options->cluster_name) : cluster_issuer(&cluster, error);
     if (!url)
         return fail(error, "issuers[%td].url: " IN_CLUSTER ": %s", index, error->text);
     if (trust_policy_find_issuer(policy, url))
@@ -100,4 +102,12 @@ bool trust_locate_cluster(const struct cluster_options *options, struct trust_po
                 "a pattern for an issuer matches " IN_CLUSTER
                 ", but not its real name %.250s; write it without *",
                 url);
+}
+
+bool trust_name_cluster(const char *name, struct trust_policy *policy, const struct rule *entry)
+{
+    if (trust_policy_find_issuer(policy, IN_CLUSTER)) /* it is an ordinary name here */
+        return true;
+    return name ? rename_in_conditions(policy, entry, 1, copy_into(&policy->arena, name))
+                : !uses_the_name(policy, entry);
 }

@@ -176,7 +176,7 @@ static struct trust_policy *read_issuers(struct trust_reader *top, struct trust_
     return policy;
 }
 
-static bool scan(const struct text *text, struct error *error)
+bool trust_file_scan(const struct text *text, struct error *error)
 {
     return json_scan(&(struct json_scan){ .max_values = MAX_VALUES, .refuse_repeated_keys = true }, text,
                      error);
@@ -188,13 +188,14 @@ void trust_report_free(struct trust_report *report)
     strings_free(&report->warnings);
     strings_free(&report->failures);
     strings_free(&report->overruled);
+    string_release(&report->cluster_name);
 }
 
 struct trust_policy *trust_file_parse(const struct text *text, const struct trust_file_options *options,
                                       struct trust_report *report)
 {
     struct error error;
-    if (!scan(text, &error)) {
+    if (!trust_file_scan(text, &error)) {
         strings_add(&report->errors, error.text);
         return NULL;
     }
@@ -206,18 +207,38 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
     if (report->errors.count == 0) {
         rules_prepare(policy);
         trust_refuse_stray_cluster(policy, &report->errors);
+        trust_warn_of_early_times(policy, &report->warnings);
         trust_find_warnings(policy, &report->warnings);
     }
     trust_run_tests(&top, &settled, policy, report);
-    bool names_cluster = report->errors.count == 0 && trust_policy_find_issuer(policy, IN_CLUSTER);
-    if (names_cluster && !trust_locate_cluster(options->cluster, policy, &error))
+    const struct trusted_issuer *cluster = trust_policy_find_issuer(policy, IN_CLUSTER);
+    bool names_cluster = report->errors.count == 0 && cluster && is_in_cluster(&cluster->source);
+    if (names_cluster && !trust_locate_cluster(options, policy, &error)) {
         strings_add(&report->errors, error.text);
+        report->may_pass = report->failed == 0;
+    }
     if (report->errors.count > 0 || report->failed > 0) {
         trust_policy_free(policy);
         return NULL;
     }
-    if (names_cluster)
+    if (names_cluster) {
+        report->cluster_name = string_copy(cluster->source.url);
         rules_prepare(policy);
+    }
+    return policy;
+}
+
+struct trust_policy *trust_file_reread(const struct text *text, const struct trust_file_options *options)
+{
+    OWNED_STRINGS none = { 0 };
+    struct error unused;
+    struct trust_file_options settled = *options;
+    settled.cluster_name = NULL; /* the file's own entries take the name literally, until it is located */
+    struct trust_reader top = { .object = json_text_token(text->data), .errors = &none };
+    struct trust_policy *policy = read_issuers(&top, &settled);
+    trust_read_rules(&top, &settled, policy);
+    trust_read_gates(&top, &settled, policy);
+    (void)!trust_locate_cluster(options, policy, &unused);
     return policy;
 }
 
@@ -225,13 +246,13 @@ bool trust_file_list_issuers(const struct text *text, const struct trust_file_op
                              struct strings *urls)
 {
     struct error error;
-    if (!scan(text, &error))
+    if (!trust_file_scan(text, &error))
         return false;
     OWNED_STRINGS found = { 0 };
     struct trust_reader top = { .object = json_text_token(text->data), .errors = &found };
     struct trust_file_options settled = *options;
     struct trust_policy *policy = read_issuers(&top, &settled);
-    if (found.count == 0 && !trust_locate_cluster(options->cluster, policy, &error))
+    if (found.count == 0 && !trust_locate_cluster(options, policy, &error))
         strings_add(&found, error.text);
     for (size_t i = 0; found.count == 0 && i < policy->issuer_count; i++)
         strings_add(urls, policy->issuers[i].source.url);

@@ -10,6 +10,7 @@ struct trust_file_options {
     const char *own_issuer;                /* NULL if it is not known */
     int64_t longest_ttl_s;                 /* KEY_ROTATION; 0 for no limit */
     const struct cluster_options *cluster; /* NULL leaves "in-cluster" as it is */
+    const char *cluster_name;              /* what "in-cluster" stands for; NULL asks the pod's token */
 };
 
 /* It starts zeroed. Each entry starts with its place in the file. */
@@ -21,7 +22,9 @@ struct trust_report {
     size_t test_count;
     size_t failed; /* these two count all, where the lists keep the first */
     size_t overruled_count;
-    size_t steps; /* the work of the tests */
+    size_t steps;       /* the work of the tests */
+    char *cluster_name; /* what "in-cluster" was found to stand for, or NULL */
+    bool may_pass;      /* the error lies outside the file's text, so another try may succeed */
 };
 
 #define OWNED_TRUST_REPORT CLEANUP(trust_report_free) struct trust_report

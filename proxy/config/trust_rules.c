@@ -219,29 +219,71 @@ static char *read_name(const struct trust_reader *reader, size_t index, struct n
     return seen->entry_names[index];
 }
 
-static const struct trusted_issuer *read_issuer(const struct trust_reader *reader,
-                                                const struct trust_policy *policy, enum presence presence)
-{
-    const char *url = reader_issuer_url(reader, "issuer", presence);
-    const struct trusted_issuer *issuer = url ? trust_policy_find_issuer(policy, url) : NULL;
-    if (url && !issuer)
-        reader_error(reader, "issuer",
-                     "%.200s is not the url of any entry in \"issuers\"; they must match exactly", url);
-    return issuer;
-}
-
-/* Each reads an entry, but for its name. */
-
 struct entry_context {
     const struct trust_file_options *options;
     struct trust_policy *policy;
     struct names_seen *seen;
 };
 
+static const struct trusted_issuer *find_issuer(const struct entry_context *context, const char *url)
+{
+    const struct trusted_issuer *issuer = trust_policy_find_issuer(context->policy, url);
+    const char *cluster = context->options->cluster_name;
+    return !issuer && cluster && same_string(url, IN_CLUSTER)
+               ? trust_policy_find_issuer(context->policy, cluster)
+               : issuer;
+}
+
+static const struct trusted_issuer *read_issuer(const struct trust_reader *reader,
+                                                const struct entry_context *context, enum presence presence)
+{
+    const char *url = reader_issuer_url(reader, "issuer", presence);
+    const struct trusted_issuer *issuer = url ? find_issuer(context, url) : NULL;
+    if (url && !issuer)
+        reader_error(reader, "issuer",
+                     "%.200s is not the url of any entry in \"issuers\"; they must match exactly", url);
+    return issuer;
+}
+
+#define YEAR_1000 INT64_C(-30610224000)
+#define YEAR_2000 INT64_C(946684800)
+
+static int64_t read_issued_before(const struct trust_reader *reader)
+{
+    const char *time = reader_string(reader, "issued_before", OPTIONAL);
+    int64_t seconds = INT64_MAX;
+    const char *fraction = time ? strchr(time, '.') : NULL;
+    if (time && (!timestamp_parse(time, &seconds) || seconds < YEAR_1000))
+        reader_error(
+            reader, "issued_before",
+            "\"%.60s\" is not a time; write a real date with the full year, a time and a zone, as in "
+            "2026-01-02T03:04:05Z",
+            time);
+    else if (fraction && isdigit(fraction[1 + strspn(fraction + 1, "0")]))
+        seconds++; /* `iat` is in whole seconds, so that second is in doubt */
+    return seconds;
+}
+
+void trust_warn_of_early_times(const struct trust_policy *policy, struct strings *warnings)
+{
+    for (size_t i = 0; i < policy->revocation_count; i++) {
+        if (policy->revocations[i].issued_before >= YEAR_2000)
+            continue;
+        strings_take(
+            warnings,
+            string_format(
+                "revoked[%zu].issued_before: no token is that old, so this revokes nothing; check the year",
+                i));
+        return;
+    }
+}
+
+/* Each reads an entry, but for its name. */
+
 static void read_rule(const struct trust_reader *reader, const struct entry_context *context,
                       struct rule *entry)
 {
-    entry->issuer = read_issuer(reader, context->policy, REQUIRED);
+    entry->issuer = read_issuer(reader, context, REQUIRED);
     read_conditions(reader, context->policy, entry, context->seen);
     (context->options->roles ? read_role : read_grant)(reader, &entry->grant);
     int64_t longest = context->options->longest_ttl_s;
@@ -256,7 +298,7 @@ static void read_rule(const struct trust_reader *reader, const struct entry_cont
 static void read_denial(const struct trust_reader *reader, const struct entry_context *context,
                         struct rule *entry)
 {
-    entry->issuer = read_issuer(reader, context->policy, OPTIONAL);
+    entry->issuer = read_issuer(reader, context, OPTIONAL);
     read_conditions(reader, context->policy, entry, context->seen);
 }
 
@@ -265,19 +307,13 @@ static void read_revocation(const struct trust_reader *reader, const struct entr
 {
     if (context->options->roles)
         reader_error(reader, NULL, "the plugin signer's tokens are not ours to revoke; use \"deny\"");
-    const char *time = reader_string(reader, "issued_before", OPTIONAL);
-    entry->issued_before = INT64_MAX;
-    const char *fraction = time ? strchr(time, '.') : NULL;
-    if (time && !timestamp_parse(time, &entry->issued_before))
-        reader_error(reader, "issued_before", "it must be a time such as 2026-01-02T03:04:05Z");
-    else if (fraction && isdigit(fraction[1 + strspn(fraction + 1, "0")]))
-        entry->issued_before++; /* `iat` is in whole seconds, so that second is in doubt */
+    entry->issued_before = read_issued_before(reader);
     if (reader_value(reader, "claims") || !reader_value(reader, "issued_before"))
         read_conditions(reader, context->policy, entry, context->seen);
     const char *named = member_named(reader_value(reader, "claims"), "iss");
     const char *issuer = named ? reader_decode(reader, named) : NULL;
     const char *own = context->options->own_issuer;
-    if (issuer && own && !same_string(issuer, own) && trust_policy_find_issuer(context->policy, issuer))
+    if (issuer && own && !same_string(issuer, own) && find_issuer(context, issuer))
         reader_error(reader, "claims.iss", "no token of ours has this; the caller's issuer is in \"idp\"");
 }
 
@@ -287,6 +323,11 @@ struct section {
     const char *const *keys;
     void (*read)(const struct trust_reader *reader, const struct entry_context *context, struct rule *entry);
 };
+
+static const char *const deny_keys[] = { "name", "issuer", "claims", NULL };
+static const char *const revoked_keys[] = { "name", "claims", "issued_before", NULL };
+static const struct section denials = { "deny", MAX_DENIALS, deny_keys, read_denial };
+static const struct section revocations = { "revoked", MAX_REVOCATIONS, revoked_keys, read_revocation };
 
 static struct rule *read_section(const struct trust_reader *top, const struct section *section,
                                  const struct entry_context *context, size_t *count)
@@ -315,11 +356,7 @@ void trust_read_rules(const struct trust_reader *top, const struct trust_file_op
                                              "audiences",  "ttl",      "role",        "subject",
                                              "add_claims", "continue", "trim_scopes", "outlive_caller",
                                              NULL };
-    static const char *const deny_keys[] = { "name", "issuer", "claims", NULL };
-    static const char *const revoked_keys[] = { "name", "claims", "issued_before", NULL };
     static const struct section rules = { "rules", MAX_RULES, rule_keys, read_rule };
-    static const struct section denials = { "deny", MAX_DENIALS, deny_keys, read_denial };
-    static const struct section revocations = { "revoked", MAX_REVOCATIONS, revoked_keys, read_revocation };
     struct names_seen seen = { 0 };
     struct entry_context context = { options, policy, &seen };
     policy->claim_names.items = memory_grow(NULL, 0, sizeof *policy->claim_names.items);
@@ -327,4 +364,36 @@ void trust_read_rules(const struct trust_reader *top, const struct trust_file_op
     policy->denials = read_section(top, &denials, &context, &policy->denial_count);
     policy->revocations = read_section(top, &revocations, &context, &policy->revocation_count);
     string_index_free(&seen.claims);
+}
+
+bool trust_append_entries(struct trust_policy *policy, const struct trust_file_options *options,
+                          enum restriction kind, const struct salvaged_entries *more)
+{
+    const struct section *section = kind == RESTRICTION_DENY ? &denials : &revocations;
+    struct rule **list = kind == RESTRICTION_DENY ? &policy->denials : &policy->revocations;
+    size_t *count = kind == RESTRICTION_DENY ? &policy->denial_count : &policy->revocation_count;
+    struct rule *entries = arena_array(&policy->arena, *count + more->texts.count, sizeof *entries);
+    *list = *count > 0 ? memcpy(entries, *list, *count * sizeof *entries) : entries;
+
+    struct names_seen seen = { 0 };
+    for (size_t i = 0; i < policy->claim_names.count; i++)
+        string_index_add(&seen.claims, policy->claim_names.items, i);
+    OWNED_STRINGS errors = { 0 };
+    bool named = true;
+    for (size_t i = 0; i < more->texts.count; i++) {
+        struct trust_reader reader = { .object = more->texts.items[i],
+                                       .errors = &errors,
+                                       .arena = &policy->arena };
+        if (!reader_expect_keys(&reader, section->keys))
+            continue;
+        struct rule *entry = &entries[(*count)++];
+        const char *place = more->places.items[i];
+        entry->name = reader_string(&reader, "name", OPTIONAL);
+        if (!entry->name)
+            entry->name = memcpy(arena_bytes(&policy->arena, strlen(place) + 1), place, strlen(place));
+        section->read(&reader, &(struct entry_context){ options, policy, &seen }, entry);
+        named = trust_name_cluster(options->cluster_name, policy, entry) && named;
+    }
+    string_index_free(&seen.claims);
+    return named && errors.count == 0;
 }

@@ -3,10 +3,24 @@
 
 #include "config/trust_file.h"
 #include "config/trust_reader.h"
+#include "config/trust_salvage.h"
+
+/* Strict JSON, within the limits of a trust file. */
+MUST_CHECK bool trust_file_scan(const struct text *text, struct error *error);
+
+/* For a text that has loaded with these options, which must hold the cluster_name that was found then. It
+ * depends on nothing else, so it cannot fail. No test is run, and the rules are not prepared. */
+struct trust_policy *trust_file_reread(const struct text *text, const struct trust_file_options *options);
 
 /* "rules", "deny" and "revoked", once the issuers have been read. */
 void trust_read_rules(const struct trust_reader *top, const struct trust_file_options *options,
                       struct trust_policy *policy);
+
+/* Adds deny entries or revocations to a policy whose cluster has been located. False if one has an error. */
+bool trust_append_entries(struct trust_policy *policy, const struct trust_file_options *options,
+                          enum restriction kind, const struct salvaged_entries *more);
+
+void trust_warn_of_early_times(const struct trust_policy *policy, struct strings *warnings);
 
 void trust_read_gates(const struct trust_reader *top, const struct trust_file_options *options,
                       struct trust_policy *policy);
@@ -32,6 +46,9 @@ static inline bool is_in_cluster(const struct issuer_source *source)
 void trust_refuse_stray_cluster(const struct trust_policy *policy, struct strings *errors);
 
 /* After the tests, which take the name literally. The rules must then be prepared again. Does nothing
- * without `options`. */
-MUST_CHECK bool trust_locate_cluster(const struct cluster_options *options, struct trust_policy *policy,
+ * without `options->cluster`. */
+MUST_CHECK bool trust_locate_cluster(const struct trust_file_options *options, struct trust_policy *policy,
                                      struct error *error);
+
+/* The same for an entry that is added afterwards. `name` may be NULL. False if it would match nothing. */
+MUST_CHECK bool trust_name_cluster(const char *name, struct trust_policy *policy, const struct rule *entry);

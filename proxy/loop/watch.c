@@ -84,7 +84,7 @@ static void reload_file(struct watch *watch)
         watch->retry_at = pause_after(watch->started, RETRY_FACTOR, MIN_RETRY_MS);
     if (!watch->rejected)
         LOG(LOG_LEVEL_INFO, "file reloaded", LOG_STRING("file", watch->path));
-    else if (news)
+    else if (news || watch->retry_at == NEVER) /* the last try may have found another cause */
         LOG(LOG_LEVEL_ERROR, "file not reloaded; its last good contents stay in use",
             LOG_STRING("file", watch->path), LOG_STRING("error", error.text));
 }

@@ -65,6 +65,14 @@ static void list_roles(const struct trust_policy *policy, struct strings *roles)
     memory_free(named);
 }
 
+static void put_in_force(struct trust *trust, struct trust_policy *policy)
+{
+    struct trust_policy *old = trust->policy;
+    trust->policy = policy;
+    trust->loop->epoch++;
+    retire(old, policy); /* last: the requests that this wakes are judged by the new policy */
+}
+
 bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error *error)
 {
     struct trust_policy *old = trust->policy;
@@ -81,10 +89,17 @@ bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error 
     }
     list_roles(policy, &trust->roles);
     trust->options.may_end_process = false;
-    trust->policy = policy;
-    trust->loop->epoch++;
-    retire(old, policy); /* last: the requests that this wakes are judged by the new policy */
+    put_in_force(trust, policy);
     return true;
+}
+
+void trust_amend(struct trust *trust, struct trust_policy *policy)
+{
+    for (size_t i = 0; i < policy->issuer_count; i++) {
+        policy->issuers[i].issuer = trust->policy->issuers[i].issuer;
+        policy->issuers[i].cut_off = trust->policy->issuers[i].cut_off;
+    }
+    put_in_force(trust, policy);
 }
 
 bool trust_prepare(struct trust *trust, const struct trust_policy *policy)

@@ -21,6 +21,9 @@ void trust_free(struct trust *trust);
 /* Takes `policy` whatever the result. Unchanged issuers keep their state; on failure nothing changes. */
 MUST_CHECK bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error *error);
 
+/* Takes a `policy` that has the very issuers of the one in force. Those that were cut off stay so. */
+void trust_amend(struct trust *trust, struct trust_policy *policy);
+
 /* Opens some of the CA files that `policy` names, so that trust_apply() is quick. True once none is left.
  * They stay open until trust_end_preparing(). */
 bool trust_prepare(struct trust *trust, const struct trust_policy *policy);

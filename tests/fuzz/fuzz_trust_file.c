@@ -1,4 +1,4 @@
-#include "config/trust_file.h"
+#include "config/trust_salvage.h"
 #include "fuzz.h"
 #include "jose/claims.h"
 #include "net/url.h"
@@ -108,8 +108,32 @@ static void check_file(const struct text *input, bool plugin)
     trust_policy_free(policy);
 }
 
+/* Whatever a rejected file holds, it only adds entries, and each of them once. */
+static void check_salvage(const struct text *input)
+{
+    CLEANUP(trust_record_free) struct trust_record record = { 0 };
+    text_add(&record.file, "{\"issuers\":[{\"url\":\"https://a.test\",\"audiences\":[\"x\"]}],"
+                           "\"deny\":[{\"claims\":{\"sub\":\"a\"}}]}");
+    struct trust_file_options options = { 0 };
+    OWNED_TRUST_REPORT report = { 0 };
+    OWNED_TEXT notice = { 0 };
+    struct trust_policy *good = must_have(trust_file_parse(&record.file, &options, &report));
+    struct trust_policy *policy = trust_salvage(&record, good, input, &options, &notice);
+    REQUIRE((policy != NULL) == (record.salvaged_count > 0));
+    if (policy) {
+        REQUIRE(policy->issuer_count == 1 && policy->rule_count == 0);
+        REQUIRE(policy->denial_count + policy->revocation_count == 1 + record.salvaged_count);
+        for (size_t i = 0; i < policy->denial_count; i++)
+            check_entry(policy, &policy->denials[i]);
+        REQUIRE(!trust_salvage(&record, policy, input, &options, &notice));
+    }
+    trust_policy_free(policy);
+    trust_policy_free(good);
+}
+
 void fuzz(const struct text *input)
 {
     check_file(input, false);
     check_file(input, true);
+    check_salvage(input);
 }

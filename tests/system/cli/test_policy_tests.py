@@ -87,3 +87,13 @@ def test_tests_that_would_hold_up_a_reload_are_an_error(launch, idp, tmp_path):
                "tests": [{"claims": {"iss": idp.issuer, "g": ["a"] * 100}, "expect": "refused"}] * 30}
     path = replace_file(tmp_path / "t.json", json.dumps(content))
     assert "tests[23]: the tests up to this one are too much work" in launch("test", path).exits(2).stderr
+
+
+@pytest.mark.parametrize("time, code", [
+    ("26-12-29T10:00:00Z", 2), ("2026-02-31T10:00:00Z", 2), ("0026-12-29T10:00:00Z", 2),
+    ("2026-12-29T10:00:00+99:00", 2), ("1926-12-29T10:00:00Z", 0), ("1970-01-01T00:00:00Z", 0),
+])
+def test_a_time_that_can_revoke_nothing_is_named(launch, tmp_path, time, code):
+    revoked = [{"issued_before": "2026-01-02T03:04:05Z"}, {"issued_before": time}]
+    ended = launch("test", replace_file(tmp_path / "t.json", json.dumps({"revoked": revoked}))).exits(code)
+    assert "revoked[1].issued_before: " in (ended.stderr if code else ended.stdout)

@@ -112,7 +112,8 @@ def test_the_keys_agree(parse, name):
     changed("tests.0", {"claims": {"iss": URL}, "expect": "Refused"}),
     changed("tests.0.expect", {}),
     changed("tests.0.request", {"gate": "api-1"}),
-    changed("revoked.0.issued_before", "2026-01-02T03:04:05.5+01:00"),
+    *(changed("revoked.0.issued_before", time) for time in
+      ["2026-01-02T03:04:05.5+01:00", "2026-01-02 03:04:05Z", "2026-01-02t03:04:05z"]),
 ])
 def test_good_files_pass_both(parse, document):
     result = parse(document)
@@ -134,6 +135,7 @@ def test_good_files_pass_both(parse, document):
     ("rules.0.add_claims.b.template", "${open"), ("tests.0.claims.iss", ABSENT), ("tests.0.expect", ABSENT),
     ("tests.0.expect", "granted"), ("tests.0.request.scopes", "read"), ("tests.0.expect.claims", []),
     ("tests.0.request.gate", "api-1"), ("revoked.0", {}), ("revoked.0.issued_before", "yesterday"),
+    ("revoked.0.issued_before", "2026-13-02T03:04:05Z"), ("revoked.0.issued_before", "0026-01-02T03:04:05Z"),
     ("gates.0.name", "API"), ("gates.0.scopes", []), ("gates.0.scopes", ABSENT), ("gates.0.scopes.0", "a b"),
 ], ids=lambda each: "absent" if each is ABSENT else str(each))
 def test_bad_files_fail_both(parse, place, value):
