@@ -99,7 +99,7 @@ static void check_file(const struct text *input, bool plugin)
     }
     for (size_t i = 0; i < policy->denial_count; i++)
         check_entry(policy, &policy->denials[i]);
-    REQUIRE(policy->denial_count > 0 || report.overruled_count == 0);
+    REQUIRE(policy->denial_count + policy->revocation_count > 0 || report.overruled_count == 0);
     OWNED_JSON no_claims = json_object_new_object();
     for (size_t i = 0; i < policy->issuer_count; i++) {
         OWNED_MATCHER matcher = matcher_new(policy, &policy->issuers[i], no_claims);
