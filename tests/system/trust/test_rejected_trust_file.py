@@ -70,9 +70,11 @@ def faults(idp):
     }
 
 
-@pytest.mark.parametrize("fault", ["stale test", "too much work", "unknown key", "bad rule", "bad issuers",
-                                   "missing CA", "bad neighbours", "repeated name", "repeated key",
-                                   "too many values", "too many entries", "too large"])
+@pytest.mark.parametrize("fault", [
+    "stale test", pytest.param("too much work", marks=pytest.mark.slow), "unknown key", "bad rule",
+    "bad issuers", "missing CA", "bad neighbours", "repeated name", "repeated key", "too many values",
+    "too many entries", "too large",
+])
 def test_entries_take_effect_whatever_else_is_wrong(start, idp, fault):
     trusting = start()
     proxy = trusting.proxy
