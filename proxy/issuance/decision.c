@@ -3,8 +3,11 @@
 #include "base/json_write.h"
 #include "base/utf8.h"
 #include "issuance/own_token.h"
+#include "trust/overlaps.h"
 #include "trust/rules.h"
+#include "trust/subjects.h"
 #include "trust/template.h"
+#include "trust/unverified.h"
 
 enum {
     LEAST_WRAPPING = 192, /* a token's header, dots and signature, with the smallest key */
@@ -72,15 +75,31 @@ static bool grant_nothing(struct refusal *refusal)
                   "the token is valid, but nothing is granted to this caller; ask the operator");
 }
 
-static bool check_not_revoked(const struct trust_policy *policy, json_object *claims, struct decision *out,
-                              struct refusal *refusal)
+/* For the operator, who would look for the claim's value in vain. */
+static char *why_it_matches(const struct decision_input *input, const char *what, const struct rule *entry)
 {
-    const struct rule *entry = own_token_find_revocation(policy, claims, &out->steps);
+    for (size_t i = 0; input->caller && i < entry->condition_count; i++) {
+        const char *name = input->policy->claim_names.items[entry->conditions[i].claim];
+        if (claim_is_hidden(input->caller->claims, name))
+            return string_format("the %s %.200s matches, since the token hides the claim %.200s behind "
+                                 "another type, or says that it is held elsewhere",
+                                 what, entry->name, name);
+    }
+    return string_format("the %s %.200s matches", what, entry->name);
+}
+
+/* `callers_claims` are those of another issuer's token, for which the one with `claims` is to be issued. */
+static bool check_not_revoked(const struct decision_input *input, json_object *claims,
+                              json_object *callers_claims, struct decision *out, struct refusal *refusal)
+{
+    const struct rule *entry =
+        callers_claims ? rules_find_revocation_of_new(input->policy, claims, callers_claims, &out->steps)
+                       : own_token_find_revocation(input->policy, claims, &out->steps);
     if (!entry)
         return true;
     out->has_grant = false;
     out->revoked_by = string_copy(entry->name);
-    out->why_nothing = string_format("the revocation %.200s matches", entry->name);
+    out->why_nothing = why_it_matches(input, "revocation", entry);
     return refuse(refusal, REFUSAL_REVOKED, "the token has been revoked; ask the operator");
 }
 
@@ -239,7 +258,9 @@ static bool check_payload(const struct decision_input *input, struct decision *o
     OWNED_JSON claims = json_parse_object(&out->payload, NULL, &refusal->error);
     if (!claims) /* too deep */
         return refuse_too_large(refusal);
-    return check_not_revoked(input->policy, claims, out, refusal) || (!input->gate && grant_nothing(refusal));
+    bool is_foreign = input->caller && !same_string(out->idp, input->defaults->issuer);
+    return check_not_revoked(input, claims, is_foreign ? input->caller->claims : NULL, out, refusal) ||
+           (!input->gate && grant_nothing(refusal));
 }
 
 static bool write_token(const struct decision_input *input, const struct offer *offer, struct decision *out,
@@ -292,7 +313,11 @@ static const char *owner_of_subject(const struct decision_input *input, const st
     if (input->defaults->subject_is_reserved && same_string(subject, input->defaults->anonymous_subject))
         return "TOKEN_SUBJECT, which anonymous callers get; set the issuer's subject_prefix, or another "
                "TOKEN_SUBJECT";
-    return rules_give_subject(input->policy, subject)
+    if (!input->caller->issuer->subject_prefix && subject_prefix_owner(input->policy, subject))
+        return "one of another issuer's, since it starts with that issuer's subject_prefix; give this issuer "
+               "a "
+               "prefix too";
+    return subject_is_literal(input->policy, subject)
                ? "the one that a rule gives in \"subject\"; set the issuer's subject_prefix"
                : NULL;
 }
@@ -324,7 +349,7 @@ static bool decide_by_rules(const struct decision_input *input, struct matcher *
         return refuse_too_costly(out, refusal, "deny entries");
     if (denial) {
         out->denied_by = string_copy(denial->name);
-        out->why_nothing = string_format("the deny entry %.200s matches", denial->name);
+        out->why_nothing = why_it_matches(input, "deny entry", denial);
         return grant_nothing(refusal);
     }
     for (const struct rule *rule; (rule = matcher_next_rule(matcher));) {
@@ -333,15 +358,23 @@ static bool decide_by_rules(const struct decision_input *input, struct matcher *
         out->rule = string_copy(rule->name);
         CLEANUP(offer_free) struct offer offer = { 0 };
         struct error error;
-        bool filled = make_offer(&rule->grant, caller, &offer, &error);
+        bool filled = make_offer(&rule->grant, caller, &offer, &error) &&
+                      unverified_check_templates(input->policy, rule, caller->claims, &error);
         out->steps += steps_of(&offer, input->request);
         const char *owner = filled ? owner_of_subject(input, &offer, out->caller) : NULL;
+        size_t overlap_steps = 0;
         if (!filled)
             out->why_nothing =
                 string_format("a template of rule %.200s cannot be filled: %s", rule->name, error.text);
         else if (owner)
             out->why_nothing = string_join("its subject would be ", owner);
-        out->has_grant = filled && !owner;
+        else if (!overlaps_check(input->policy, rule, caller->claims, caller->subject, &overlap_steps,
+                                 &error))
+            out->why_nothing = string_copy(error.text);
+        else if (overlap_steps > DECISION_MAX_STEPS)
+            return refuse_too_costly(out, refusal, "templates");
+        out->steps += overlap_steps;
+        out->has_grant = !out->why_nothing;
         if (!out->has_grant)
             return grant_nothing(refusal);
         if (fit_request(input, &offer, out, refusal))
@@ -439,7 +472,7 @@ static bool check_own_token(const struct decision_input *input, struct decision 
     if (own_token_ancestor_count(claims) >= MAX_EXCHANGES + (input->gate ? MAX_GATEWAYS : 0))
         return refuse(refusal, REFUSAL_INVALID_TOKEN,
                       "the token comes from too many exchanges in a row; start again from your own identity");
-    return check_not_revoked(input->policy, claims, out, refusal);
+    return check_not_revoked(input, claims, NULL, out, refusal);
 }
 
 static bool decide_for_caller(const struct decision_input *input, struct decision *out,

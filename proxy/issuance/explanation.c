@@ -4,6 +4,7 @@
 #include "base/json_write.h"
 #include "base/utf8.h"
 #include "trust/rules.h"
+#include "trust/unverified.h"
 
 static void add_line(struct strings *lines, char *line)
 {
@@ -43,6 +44,10 @@ void explain_rule(const struct decision_input *input, const struct rule *rule, s
                  string_format("rule %.200s does not match: the claim %.200s is %.250s, and must be %.1000s",
                                rule->name, name, value ? json_as_text(value) : "absent", wanted.data));
     }
+    struct error error;
+    if (lines->count == before &&
+        !unverified_check_conditions(input->policy, rule, input->caller->claims, &error))
+        add_line(lines, string_format("rule %.200s does not match: %s", rule->name, error.text));
     if (lines->count == before)
         add_line(lines, string_format("rule %.200s matches, but is passed over or not reached", rule->name));
 }

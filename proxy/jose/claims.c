@@ -36,15 +36,24 @@ void claims_write(const struct claims *claims, struct text *out)
     text_add(out, "}");
 }
 
-bool claim_is_reserved(const char *name)
+static const char *const written[] = { "iss", "sub",       "aud",      "exp",          "nbf",
+                                       "iat", "jti",       "scope",    "scopes",       "idp",
+                                       "act", "client_id", GATE_CLAIM, ANCESTORS_CLAIM };
+
+bool claim_is_written(const char *name)
 {
-    static const char *const reserved[] = { "iss", "sub", "aud",       "exp",      "nbf",
-                                            "iat", "jti", "scope",     "scopes",   "idp",
-                                            "act", "cnf", "client_id", GATE_CLAIM, ANCESTORS_CLAIM };
-    for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if (strcasecmp(name, reserved[i]) == 0)
+    for (size_t i = 0; i < COUNT_OF(written); i++)
+        if (same_string(name, written[i]))
             return true;
     return false;
+}
+
+bool claim_is_reserved(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(written); i++)
+        if (strcasecmp(name, written[i]) == 0)
+            return true;
+    return strcasecmp(name, "cnf") == 0;
 }
 
 bool is_scope_token(const char *scope)

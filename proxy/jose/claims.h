@@ -27,6 +27,8 @@ struct claims {
 
 void claims_write(const struct claims *claims, struct text *out);
 
+bool claim_is_written(const char *name); /* by us, without a rule's add_claims */
+
 /* True for a name that we write or that changes what a token is. Letter case does not count, since Go's
  * decoder would take "Sub" for "sub". */
 bool claim_is_reserved(const char *name);

@@ -1,5 +1,7 @@
 #include "jose/jwt.h"
 
+#include <stdlib.h>
+
 #include "jose/jwks.h"
 #include "jose/jws.h"
 
@@ -103,6 +105,74 @@ json_object *claim_named(json_object *claims, const char *name)
 {
     json_object *value;
     return claim_find(claims, name, &value) ? value : NULL;
+}
+
+/* The pointer's next reference token (RFC 6901 section 4), as a new string. It moves `*at` past it. */
+static char *next_step(const char **at)
+{
+    char *step = memory_new(strcspn(*at + 1, "/") + 1, 1);
+    char *end = step;
+    for (++*at; **at && **at != '/'; ++*at) {
+        if (**at == '~' && (*at)[1])
+            *end++ = *++*at == '1' ? '/' : '~';
+        else
+            *end++ = **at;
+    }
+    return step;
+}
+
+char *claim_top_name(const char *name)
+{
+    return *name == '/' ? next_step(&name) : string_copy(name);
+}
+
+bool same_claim(const char *a, const char *b)
+{
+    if ((*a == '/') == (*b == '/'))
+        return same_string(a, b);
+    const char *pointer = *a == '/' ? a : b;
+    const char *plain = *a == '/' ? b : a;
+    OWNED_STRING step = next_step(&pointer);
+    return !*pointer && same_string(step, plain);
+}
+
+static bool is_held_elsewhere(json_object *claims, const char *name)
+{
+    json_object *names = json_member(claims, "_claim_names"); /* OIDC Core 5.6.2 */
+    if (json_object_is_type(names, json_type_object) ? json_has(names, name)
+                                                     : names && !json_has(claims, name))
+        return true;
+    /* How Microsoft Entra ID says that there are too many for a token. */
+    json_object *more = json_member(claims, "hasgroups");
+    bool has_more = more && (json_is_true(more) || !json_object_is_type(more, json_type_boolean));
+    return same_string(name, "groups") && (has_more || json_has(claims, "groups:src1"));
+}
+
+static bool is_index(const char *step)
+{
+    return *step && !step[strspn(step, "0123456789")] && (*step != '0' || !step[1]);
+}
+
+bool claim_is_hidden(json_object *claims, const char *name)
+{
+    if (*name != '/')
+        return is_held_elsewhere(claims, name);
+    for (json_object *value = claims; *name;) {
+        OWNED_STRING step = next_step(&name);
+        if (json_object_is_type(value, json_type_array)) {
+            if (!is_index(step)) /* an empty one has nothing to hide */
+                return json_array_length(value) > 0;
+            size_t index = strtoul(step, NULL, 10);
+            if (index >= json_array_length(value))
+                return false;
+            value = json_object_array_get_idx(value, index);
+        } else if (!json_object_is_type(value, json_type_object) || is_held_elsewhere(value, step)) {
+            return true;
+        } else if (!json_object_object_get_ex(value, step, &value)) {
+            return false;
+        }
+    }
+    return false;
 }
 
 const char *claim_name_error(const char *name)

@@ -52,5 +52,12 @@ MUST_CHECK bool jwt_check_validity(struct jwt *jwt, const struct jwt_profile *pr
 bool claim_find(json_object *claims, const char *name, json_object **value);
 json_object *claim_named(json_object *claims, const char *name);
 
+/* Whether the token may have the claim where claim_find() cannot see it: behind a value of another type on
+ * the pointer's way, or with another party. */
+bool claim_is_hidden(json_object *claims, const char *name);
+
+char *claim_top_name(const char *name);        /* the member of the token that holds it, as a new string */
+bool same_claim(const char *a, const char *b); /* as "/sub" and "sub" are */
+
 /* Why no claim can be named so, or NULL. */
 const char *claim_name_error(const char *name);

@@ -107,8 +107,10 @@ struct trust_policy {
     size_t gate_count;
     struct strings literal_subjects; /* sorted: those that rules give, and so no caller may bring */
     const struct rule_index *index;  /* see rules_prepare() */
-    struct strings claim_names;      /* each once, so that a token's claim is looked up once for all rules */
-    struct arena arena;              /* holds every string and list above, but for the list of claim_names */
+    struct shape *shapes;            /* see overlaps.h */
+    size_t shape_count;
+    struct strings claim_names; /* each once, so that a token's claim is looked up once for all rules */
+    struct arena arena;         /* holds every string and list above, but for the list of claim_names */
 };
 
 void trust_policy_free(struct trust_policy *policy);

@@ -3,6 +3,11 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "jose/claims.h"
+#include "trust/overlaps.h"
+#include "trust/subjects.h"
+#include "trust/unverified.h"
+
 bool pattern_matches(const struct pattern *pattern, const char *value, size_t length)
 {
     if (length < pattern->prefix_length || memcmp(pattern->text, value, pattern->prefix_length) != 0)
@@ -27,21 +32,43 @@ bool pattern_matches(const struct pattern *pattern, const char *value, size_t le
     }
 }
 
+/* A token of ours, as revocations see it. */
+struct revocable {
+    struct subject_names names;
+    json_object *callers_claims; /* NULL unless the token is about to be issued */
+};
+
+/* What else a revocation's pattern may match, besides the claim's value. */
+enum reach {
+    REACH_VALUE,
+    REACH_WORDS,
+    REACH_SUBJECT, /* and its actor */
+    REACH_ACTOR,
+};
+
 /* A claim's value, taken out of json-c once for all the rules that look at it. */
 struct claim {
     bool looked_up;
     bool present; /* though its value may be null */
+    bool hidden;
+    bool is_callers; /* it stands in for one that our token lacks */
     json_object *value;
     const char *string; /* NULL unless it is one */
     size_t length;
-    size_t parts;      /* its elements and their words */
-    bool lacks_prefix; /* any text may have stood before the string */
+    size_t parts; /* its elements and their words */
+    enum reach reach;
+    const struct subject_names *names;
+    const char *other; /* a second value that counts as well, or NULL */
 };
 
 static struct claim claim_of(json_object *value)
 {
     const char *string = json_string(value);
-    return (struct claim){ true, true, value, string, string ? strlen(string) : 0, 0, false };
+    return (struct claim){ .looked_up = true,
+                           .present = true,
+                           .value = value,
+                           .string = string,
+                           .length = string ? strlen(string) : 0 };
 }
 
 static bool has_matching_word(const struct pattern *pattern, const char *words)
@@ -54,17 +81,21 @@ static bool has_matching_word(const struct pattern *pattern, const char *words)
     return false;
 }
 
-static bool may_match_after_prefix(const struct pattern *pattern, const struct claim *claim)
+static bool reaches_further(const struct pattern *pattern, const struct claim *claim)
 {
-    size_t length = strlen(pattern->text);
-    return strchr(pattern->text, '*') ||
-           (length >= claim->length && same_string(pattern->text + length - claim->length, claim->string));
+    if (claim->other && pattern_matches(pattern, claim->other, strlen(claim->other)))
+        return true;
+    if (claim->reach == REACH_WORDS)
+        return has_matching_word(pattern, claim->string);
+    return claim->reach != REACH_VALUE &&
+           (pattern_names_actor(pattern, claim->names) ||
+            (claim->reach == REACH_SUBJECT && pattern_names_subject(pattern, claim->names)));
 }
 
 static bool pattern_accepts(const struct pattern *pattern, const struct claim *claim)
 {
-    if (claim->lacks_prefix)
-        return may_match_after_prefix(pattern, claim);
+    if (claim->string && pattern->kind != PATTERN_INTEGER && reaches_further(pattern, claim))
+        return true;
     switch (pattern->kind) {
     case PATTERN_STRING:
         return claim->string && pattern_matches(pattern, claim->string, claim->length);
@@ -132,33 +163,59 @@ static size_t count_words(json_object *value)
     return count;
 }
 
+static struct claim find_claim(json_object *claims, const char *name)
+{
+    json_object *value;
+    bool present = claim_find(claims, name, &value);
+    struct claim claim = claim_of(present ? value : NULL);
+    claim.present = present;
+    claim.hidden = claim_is_hidden(claims, name);
+    claim.parts = count_words(claim.value);
+    for (size_t i = 0; i < json_array_length(claim.value); i++)
+        claim.parts += count_words(json_object_array_get_idx(claim.value, i));
+    return claim;
+}
+
+static struct claim find_revocable_claim(const struct matcher *matcher, const char *name)
+{
+    json_object *callers = matcher->token->callers_claims;
+    struct claim claim = find_claim(matcher->json, name);
+    OWNED_STRING top = claim_top_name(name);
+    bool is_ours = claim.present || claim.hidden || (claim_is_written(top) && json_has(matcher->json, top));
+    if (callers && !is_ours) {
+        claim = find_claim(callers, name);
+        claim.is_callers = true;
+    } else if (same_claim(name, "sub") || same_claim(name, "client_id")) {
+        claim.reach = REACH_SUBJECT;
+    } else if (same_string(name, "/act/sub")) {
+        claim.reach = REACH_ACTOR;
+    }
+    claim.names = &matcher->token->names;
+    if (same_claim(name, "scope") || same_claim(name, "scp"))
+        claim.reach = REACH_WORDS;
+    else if (same_claim(name, "iss"))
+        claim.other = json_string_member(matcher->json, "idp");
+    else if (callers && (same_claim(name, "jti") || same_claim(name, "client_id")))
+        claim.other = json_string(claim_named(callers, name));
+    return claim;
+}
+
 static const struct claim *look_up(const struct matcher *matcher, size_t number)
 {
     struct claim *claim = &matcher->known[number];
     const char *name = matcher->policy->claim_names.items[number];
-    if (!claim->looked_up && matcher->subject && same_string(name + (*name == '/'), "sub"))
-        *claim = (struct claim){
-            true, true, NULL, matcher->subject, strlen(matcher->subject), 1, matcher->subject_lacks_prefix
-        };
-    if (!claim->looked_up) {
-        json_object *value;
-        bool present = claim_find(matcher->json, name, &value);
-        *claim = claim_of(present ? value : NULL);
-        claim->present = present;
-        claim->parts = count_words(claim->value);
-        for (size_t i = 0; i < json_array_length(claim->value); i++)
-            claim->parts += count_words(json_object_array_get_idx(claim->value, i));
-    }
+    if (!claim->looked_up)
+        *claim = matcher->token ? find_revocable_claim(matcher, name) : find_claim(matcher->json, name);
     return claim;
 }
 
 static bool all_hold(scalar_test *test, const struct rule *rule, struct matcher *matcher)
 {
-    for (const struct condition *each = rule->conditions; each < rule->conditions + rule->condition_count;
-         each++) {
+    for (size_t i = 0; i < rule->condition_count; i++) {
+        const struct condition *each = &rule->conditions[i];
         const struct claim *claim = look_up(matcher, each->claim);
         matcher->steps += claim->parts * (each->pattern_count ? each->pattern_count : 1);
-        if (!holds(test, each, claim))
+        if (!(claim->hidden && test == denies_scalar) && !holds(test, each, claim))
             return false;
     }
     return true;
@@ -213,29 +270,6 @@ static int in_index_order(const void *first, const void *second)
     return order ? order : (a->length > b->length) - (a->length < b->length);
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-static void list_literal_subjects(struct trust_policy *policy)
-{
-    struct strings *subjects = &policy->literal_subjects;
-    subjects->count = 0;
-    subjects->items = arena_array(&policy->arena, policy->rule_count, sizeof *subjects->items);
-    for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
-        if (rule->grant.subject && !rule->grant.subject_is_template)
-            subjects->items[subjects->count++] = rule->grant.subject;
-    qsort(subjects->items, subjects->count, sizeof *subjects->items, by_text);
-}
-
-bool rules_give_subject(const struct trust_policy *policy, const char *subject)
-{
-    const struct strings *subjects = &policy->literal_subjects;
-    return subjects->count > 0 &&
-           bsearch(&subject, subjects->items, subjects->count, sizeof subject, by_text);
-}
-
 void rules_prepare(struct trust_policy *policy)
 {
     size_t room = 0;
@@ -254,7 +288,8 @@ void rules_prepare(struct trust_policy *policy)
     }
     qsort(index->prefixes, index->count, sizeof *index->prefixes, in_index_order);
     policy->index = index;
-    list_literal_subjects(policy);
+    subjects_prepare(policy);
+    overlaps_prepare(policy);
 }
 
 /* The first from `low` up to `high` that is of a later claim, or has at least `byte` at `depth`. */
@@ -336,10 +371,12 @@ const struct rule *matcher_denial(struct matcher *matcher)
 /* The index only spares us the rules that cannot hold. The others are tried in full, and in order. */
 const struct rule *matcher_next_rule(struct matcher *matcher)
 {
+    struct error error;
     for (size_t i = matcher->next; i < matcher->policy->rule_count; i++) {
         const struct rule *rule = &matcher->policy->rules[i];
         if (matcher->candidates[i] && rule->issuer == matcher->issuer &&
-            all_hold(accepts_scalar, rule, matcher)) {
+            all_hold(accepts_scalar, rule, matcher) &&
+            unverified_check_conditions(matcher->policy, rule, matcher->json, &error)) {
             matcher->next = i + 1;
             return rule;
         }
@@ -347,40 +384,48 @@ const struct rule *matcher_next_rule(struct matcher *matcher)
     return NULL;
 }
 
-static const struct rule *first_revocation(const struct trust_policy *policy, json_object *claims,
-                                           const char *subject, bool lacks_prefix, size_t *steps)
+static int64_t issue_time(json_object *claims)
 {
+    int64_t issued_at = 0;
+    return json_seconds(json_member(claims, "iat"), &issued_at) ? issued_at : INT64_MIN;
+}
+
+static bool asks_the_caller(const struct rule *entry, const struct matcher *matcher)
+{
+    for (size_t i = 0; i < entry->condition_count; i++)
+        if (look_up(matcher, entry->conditions[i].claim)->is_callers)
+            return true;
+    return false;
+}
+
+const struct rule *rules_find_revocation_of_new(const struct trust_policy *policy, json_object *claims,
+                                                json_object *callers_claims, size_t *steps)
+{
+    if (!policy || policy->revocation_count == 0)
+        return NULL;
+    struct revocable token = { subject_names_of(policy, claims), callers_claims };
     OWNED_MATCHER matcher = { .policy = policy,
                               .json = claims,
-                              .subject = subject,
-                              .subject_lacks_prefix = lacks_prefix,
+                              .token = &token,
                               .known = memory_new(policy->claim_names.count, sizeof *matcher.known) };
-    int64_t issued_at = 0;
-    bool dated = json_seconds(json_member(claims, "iat"), &issued_at);
+    int64_t issued_at = issue_time(claims);
+    int64_t callers_issued_at = callers_claims ? issue_time(callers_claims) : INT64_MAX;
     const struct rule *found = NULL;
     for (size_t i = 0; !found && i < policy->revocation_count; i++) {
         const struct rule *entry = &policy->revocations[i];
-        if ((!dated || issued_at < entry->issued_before) &&
-            (all_hold(denies_scalar, entry, &matcher) || matcher.steps > DECISION_MAX_STEPS))
+        /* An entry on a caller's claim is about the caller's token, and so is its time. */
+        bool in_time = issued_at < entry->issued_before ||
+                       (callers_issued_at < entry->issued_before && asks_the_caller(entry, &matcher));
+        if (in_time && (all_hold(denies_scalar, entry, &matcher) || matcher.steps > DECISION_MAX_STEPS))
             found = entry;
     }
     *steps += matcher.steps;
+    subject_names_free(&token.names);
     return found;
 }
 
 const struct rule *rules_find_revocation(const struct trust_policy *policy, json_object *claims,
                                          size_t *steps)
 {
-    if (!policy || policy->revocation_count == 0)
-        return NULL;
-    /* The real caller behind a "subject": as its issuer names it, and as the audit log does. */
-    json_object *act = json_member(claims, "act");
-    const char *actor = json_string_member(act, "sub");
-    const struct trusted_issuer *issuer = trust_policy_find_issuer(policy, json_string_member(act, "iss"));
-    OWNED_STRING prefixed =
-        actor && issuer && issuer->subject_prefix ? string_join(issuer->subject_prefix, actor) : NULL;
-    const struct rule *found = first_revocation(policy, claims, NULL, false, steps);
-    if (!found && actor) /* an issuer that was removed took its prefix with it */
-        found = first_revocation(policy, claims, actor, !issuer, steps);
-    return found || !prefixed ? found : first_revocation(policy, claims, prefixed, false, steps);
+    return rules_find_revocation_of_new(policy, claims, NULL, steps);
 }

@@ -15,9 +15,8 @@ struct matcher {
     const struct trust_policy *policy;
     const struct trusted_issuer *issuer;
     json_object *json;
-    const char *subject; /* stands for the claim "sub", unless NULL */
-    bool subject_lacks_prefix;
-    struct claim *known; /* by their number in the policy */
+    const struct revocable *token; /* NULL unless it is matched against the revocations */
+    struct claim *known;           /* by their number in the policy */
     bool *candidates;
     size_t next;
     size_t steps;
@@ -29,11 +28,11 @@ struct matcher matcher_new(const struct trust_policy *policy, const struct trust
                            json_object *claims);
 void matcher_free(struct matcher *matcher);
 
-/* The first deny entry that matches, or NULL. A claim that an entry cannot compare counts as a match, and so
- * does the entry at which the steps run out. */
+/* The first deny entry that matches, or NULL. A claim that an entry cannot compare or that the token hides
+ * counts as a match, and so does the entry at which the steps run out. */
 const struct rule *matcher_denial(struct matcher *matcher);
 
-/* The next of the issuer's rules whose conditions all hold, or NULL. */
+/* The next of the issuer's rules whose conditions all hold, and not by an unverified address; or NULL. */
 const struct rule *matcher_next_rule(struct matcher *matcher);
 
 /* The first revocation that the claims of a token of ours match, or NULL. It fails closed as a deny entry
@@ -41,7 +40,10 @@ const struct rule *matcher_next_rule(struct matcher *matcher);
 const struct rule *rules_find_revocation(const struct trust_policy *policy, json_object *claims,
                                          size_t *steps);
 
-bool rules_give_subject(const struct trust_policy *policy, const char *subject); /* as a literal */
+/* The same for a token that is about to be issued. The caller's token answers for the claims that it lacks.
+ */
+const struct rule *rules_find_revocation_of_new(const struct trust_policy *policy, json_object *claims,
+                                                json_object *callers_claims, size_t *steps);
 
 /* One piece of a rule's match, for explaining it. */
 bool condition_holds(const struct condition *condition, json_object *value);

@@ -117,3 +117,56 @@ bool template_fill(const char *template, enum template_use use, json_object *cla
     return (utf8_is_inert(filled) && filled[0] != ' ' && out->data[out->length - 1] != ' ') ||
            fail(error, "a claim holds a control character, or a space at its start or end");
 }
+
+char *template_next_claim(const char **at)
+{
+    const char *reference = strstr(*at, OPENER);
+    return reference ? name_in(reference, at) : NULL;
+}
+
+char *template_shape(const char *template)
+{
+    char *shape = memory_new(strlen(template) + 1, 1);
+    char *end = shape;
+    for (const char *reference; (reference = strstr(template, OPENER));) {
+        end = mempcpy(end, template, (size_t)(reference - template));
+        *end++ = *SHAPE_VALUE;
+        template = strchr(reference, '}') + 1;
+    }
+    memcpy(end, template, strlen(template) + 1);
+    return shape;
+}
+
+size_t shape_fixed_length(const char *shape)
+{
+    size_t length = 0;
+    for (; *shape; shape++)
+        length += *shape != *SHAPE_VALUE;
+    return length;
+}
+
+/* It undoes expand(), whose checks leave one way to divide a text. */
+bool shape_yields(const char *shape, const char *text)
+{
+    const char *end = text + strlen(text);
+    for (const char *at = text;;) {
+        size_t literal = strcspn(shape, SHAPE_VALUE);
+        if (strncmp(shape, at, literal) != 0)
+            return false;
+        at += literal;
+        if (!shape[literal])
+            return !*at;
+        shape += literal + 1;
+        size_t left = (size_t)(end - at);
+        const char *after = strchr(shape, *SHAPE_VALUE)
+                                ? memmem(at, left, shape, utf8_width(shape, strlen(shape)))
+                                : end - strnlen(shape, left);
+        if (!after || after == at)
+            return false;
+        OWNED_STRING before = must_have(strndup(text, (size_t)(at - text)));
+        OWNED_STRING value = must_have(strndup(at, (size_t)(after - at)));
+        if (leaves_host(before, value))
+            return false;
+        at = after;
+    }
+}

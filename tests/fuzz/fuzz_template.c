@@ -21,6 +21,10 @@ static void check_use(const char *template, enum template_use use, json_object *
     }
     size_t literal = (size_t)(strstr(template, "${") - template);
     REQUIRE(out.length > literal && memcmp(out.data, template, literal) == 0 && utf8_is_inert(out.data));
+    if (utf8_is_printable(template)) {
+        OWNED_STRING shape = template_shape(template);
+        REQUIRE(shape_yields(shape, out.data));
+    }
     REQUIRE(use != TEMPLATE_SCOPE || (literal > 0 && is_scope_token(out.data)));
 }
 

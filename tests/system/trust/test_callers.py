@@ -63,7 +63,7 @@ def test_defective_tokens_are_refused_on_both_routes(trusting, idp):
         ("audience", idp.token(aud=[AUDIENCE + "2"])),
         ("needs an expiry", idp.token(exp=None)),
         ("has expired; get", idp.token(lifetime=-61)),
-        ("no time left", idp.token(lifetime=-1)),
+        ("has expired", idp.token(lifetime=-1)),
         ("not valid yet", idp.token(nbf=time.time() + 600)),
         ("needs a subject", idp.token(sub=None)),
     ]

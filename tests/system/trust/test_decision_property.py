@@ -34,12 +34,23 @@ def fill(item, claims):
     return re.sub(r"\$\{(.)\}", lambda found: str(claims[found[1]]), item["template"])
 
 
+def borrows(policy, rule, key, claims):
+    """Whether the rule has a text only from its plain template, while that with two values can yield it."""
+    plain, two_values = {"scopes": SCOPES, "audiences": AUDIENCES}[key][-2:]
+    text = fill(plain, claims)
+    return (plain in rule[key] and any(two_values in each[key] for each in policy["rules"])
+            and re.fullmatch("t:[^:]+:.+" if key == "scopes" else "[^:]+:.+", text)
+            and not any(fill(item, claims) == text for item in rule[key] if item != plain))
+
+
 def model(policy, claims, request):
     if any(matches(entry, claims, denying=True) for entry in policy["deny"]):
         return "refused"
     for rule in (each for each in policy["rules"] if matches(each, claims)):
         scopes, audiences = ({fill(item, claims) for item in rule[key]} for key in ("scopes", "audiences"))
         if None in scopes | audiences or not all(re.fullmatch("[!-~]+", each) for each in scopes):
+            break
+        if any(borrows(policy, rule, key, claims) for key in ("scopes", "audiences")):
             break
         asked, aimed = set(request.get("scopes", scopes)), set(request.get("audiences", audiences))
         if rule.get("trim_scopes"):

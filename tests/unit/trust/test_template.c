@@ -64,8 +64,34 @@ START_TEST(a_value_stays_in_its_place)
         ASSERT_MENTIONS(error.text, fills[_i].cause);
 }
 
+static const struct {
+    const char *template, *text;
+    bool yields;
+} texts[] = {
+    { "t:${a}-admin", "t:x-admin", true },
+    { "t:${a}-admin", "t:x-admin-admin", true },
+    { "t:${a}-admin", "t:-admin", false },
+    { "t:${a}-admin", "t:in", false },
+    { "t:${a}-admin", "t:x-admins", false },
+    { "${a}:${b}", "x:y:z", true },
+    { "${a}:${b}", "x:", false },
+    { "${a}:${b}", ":y:z", false },
+    { "${a}-x-${b}", "a-b-x-c", false },
+    { "${a}é${b}", "èéz", true },
+    { "https://${a}.test", "https://x.y.test", true },
+    { "https://${a}.test", "https://x/y.test", false },
+    { "https://x/${a}.test", "https://x/y/z.test", true },
+};
+
+START_TEST(a_shape_yields_only_what_its_template_can_be_filled_to)
+{
+    OWNED_STRING shape = template_shape(texts[_i].template);
+    ck_assert_int_eq(shape_yields(shape, texts[_i].text), texts[_i].yields);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_malformed_template_is_told_why, 0, COUNT_OF(malformed));
     tcase_add_loop_test(tests, a_value_stays_in_its_place, 0, COUNT_OF(fills));
+    tcase_add_loop_test(tests, a_shape_yields_only_what_its_template_can_be_filled_to, 0, COUNT_OF(texts));
 }
