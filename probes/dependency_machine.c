@@ -14,7 +14,7 @@ static int64_t later(int64_t a, int64_t b)
 
 static int64_t after(int64_t time, int64_t delay)
 {
-    return delay == DEPENDENCY_NEVER ? DEPENDENCY_NEVER : time + delay;
+    return time == DEPENDENCY_NEVER || delay == DEPENDENCY_NEVER ? DEPENDENCY_NEVER : time + delay;
 }
 
 void machine_init(struct dependency_machine *machine, const struct dependency_policy *policy,
@@ -116,6 +116,7 @@ static void record_success(struct dependency_machine *machine, const struct atte
     machine->failures = 0;
     machine->forced_failures = 0;
     machine->hold_until = 0;
+    machine->jumped_ms = 0;
     machine->valid_ms = result->valid_ms;
     machine->valid_until = result->valid_ms > 0 ? now + result->valid_ms : DEPENDENCY_NEVER;
     machine->error[0] = '\0';
@@ -134,10 +135,10 @@ static void record_failure(struct dependency_machine *machine, const struct atte
     const struct dependency_policy *policy = &machine->policy;
     bool was_ready = machine->resolved && !machine->failing;
     if (!machine->failing)
-        machine->failing_since = now;
+        machine->failing_since = now - machine_lost_ms(machine);
     machine->failing = true;
-    if (result->invalidates)
-        machine->valid_until = earlier(machine->valid_until, now);
+    if (result->invalidates) /* so early that no jump back revives it */
+        machine->valid_until = earlier(machine->valid_until, now - machine_lost_ms(machine));
     (void)snprintf(machine->error, sizeof machine->error, "%s", result->error);
     if (result->retry_after_ms > 0)
         machine->hold_until = now + earlier(result->retry_after_ms, policy->backoff.max_ms);
@@ -225,6 +226,27 @@ void machine_hurry(struct dependency_machine *machine, int64_t pause_ms, int64_t
         machine->hurried_to = soon;
     else
         machine->next_attempt = earlier(machine->next_attempt, later(soon, machine->hold_until));
+}
+
+int64_t machine_lost_ms(const struct dependency_machine *machine)
+{
+    return later(machine->jumped_ms, 0);
+}
+
+void machine_clock_jumped(struct dependency_machine *machine, int64_t jump_ms, int64_t now)
+{
+    if (!machine->resolved)
+        return;
+    int64_t lost_before = machine_lost_ms(machine);
+    machine->jumped_ms += jump_ms;
+    int64_t shift = lost_before - machine_lost_ms(machine);
+    machine->valid_until = after(machine->valid_until, shift);
+    machine->failing_since += shift;
+    machine->hold_until -= later(jump_ms, 0);
+    if (machine->in_flight || (jump_ms < 0 && machine->next_attempt != DEPENDENCY_NEVER))
+        machine_hurry(machine, 0, now);
+    else
+        machine->next_attempt = after(machine->next_attempt, -jump_ms);
 }
 
 void machine_stop(struct dependency_machine *machine)

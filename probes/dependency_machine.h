@@ -90,6 +90,7 @@ struct dependency_machine {
     int64_t valid_ms;                  /* of the last success */
     int64_t started_at;                /* of the last attempt */
     int64_t hurried_to;                /* when to follow the attempt in flight, which may be out of date */
+    int64_t jumped_ms;                 /* the sum of the wall clock's jumps since the last success */
     char error[DEPENDENCY_ERROR_SIZE]; /* empty unless failing */
 
     TAILQ_HEAD(dependency_waiters, dependency_waiter) waiters; /* earliest deadline first */
@@ -117,6 +118,14 @@ bool machine_await(struct dependency_machine *machine, struct dependency_waiter 
 /* What an attempt would find has changed: the next starts soon, but `pause_ms` after the last at the
  * earliest. */
 void machine_hurry(struct dependency_machine *machine, int64_t pause_ms, int64_t now);
+
+/* The wall clock has jumped against `now`. A jump forwards counts as time that passed, as it does in a
+ * suspend. A jump back undoes those, adds no life beyond that, and brings on the next attempt: what the last
+ * one gave may be dated in the future. */
+void machine_clock_jumped(struct dependency_machine *machine, int64_t jump_ms, int64_t now);
+
+/* How much older the last success is than `now` shows. */
+int64_t machine_lost_ms(const struct dependency_machine *machine);
 
 /* Wakes every waiter and takes no more. A result that arrives later is ignored. */
 void machine_stop(struct dependency_machine *machine);

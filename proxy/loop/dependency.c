@@ -107,8 +107,26 @@ void dependency_free(struct dependency *dependency)
     memory_free(dependency);
 }
 
+bool dependencies_follow_clock(struct loop *loop)
+{
+    int64_t jump_ms = loop_clock_jump_ms(loop);
+    if (jump_ms == 0)
+        return false;
+    loop->clock_mark.unix_ms += jump_ms;
+    loop->epoch++;
+    LOG(LOG_LEVEL_INFO, jump_ms > 0 ? "the clock jumped forwards" : "the clock jumped back",
+        LOG_STRING("by", duration_format(jump_ms > 0 ? jump_ms : -jump_ms).text));
+    struct dependency *each;
+    TAILQ_FOREACH(each, &loop->dependencies, link) {
+        machine_clock_jumped(&each->machine, jump_ms, clock_monotonic_ms());
+        arm_timer(each);
+    }
+    return true;
+}
+
 void dependency_finish(struct dependency *dependency, const struct attempt_result *result)
 {
+    dependencies_follow_clock(dependency->loop); /* or an earlier jump would count against this result */
     dependency->outcomes[result->outcome]++;
     histogram_observe(&dependency->durations, clock_monotonic_us() - dependency->started_us);
     machine_finish(&dependency->machine, result, clock_monotonic_ms());

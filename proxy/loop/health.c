@@ -1,5 +1,6 @@
 #include "loop/health.h"
 
+#include "base/clock.h"
 #include "base/log_queue.h"
 
 static const char *stop_problem(const struct loop *loop)
@@ -29,10 +30,12 @@ bool health_assess(const struct loop *loop, struct health *health)
 {
     bool present[KIND_COUNT] = { 0 };
     const char *causes[KIND_COUNT] = { 0 };
+    int64_t jump_ms = loop_clock_jump_ms(loop); /* which the dependencies learn of at the next tick */
+    int64_t now = clock_monotonic_ms() + (jump_ms > 0 ? jump_ms : 0);
     const struct dependency *each;
     TAILQ_FOREACH(each, &loop->dependencies, link) {
         present[each->kind] = true;
-        if (!each->gates_readiness || dependency_usable(each))
+        if (!each->gates_readiness || machine_usable(&each->machine, now))
             continue;
         struct error *cause = &health->causes[each->kind];
         const char *earlier = causes[each->kind];

@@ -67,8 +67,15 @@ void signer_publish(struct signer *signer, struct jwks *keys)
 
 bool signer_keys_are_current(const struct signer *signer)
 {
-    return signer->keys.count > 0 &&
-           (!signer->type->keys_expire || clock_monotonic_ms() < signer->keys_trusted_until);
+    return signer->keys.count > 0 && (!signer->type->keys_expire ||
+                                      clock_monotonic_ms() + machine_lost_ms(&signer->dependency->machine) <
+                                          signer->keys_trusted_until);
+}
+
+int64_t signer_time_ms(int64_t its_s, int64_t unix_ms)
+{
+    int64_t lead_ms = unix_ms - its_s * 1000;
+    return lead_ms > -1000 && lead_ms < 2000 ? unix_ms : its_s * 1000 + 999;
 }
 
 void mint_succeed(const struct mint *mint, const char *token)

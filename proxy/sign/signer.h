@@ -75,6 +75,10 @@ void signer_free(struct signer *signer);
 /* Whether a token may be judged by `keys`. That holds while a signer is down, unless they expire. */
 bool signer_keys_are_current(const struct signer *signer);
 
+/* The time at a signer whose clock showed the whole second `its_s` at about our `unix_ms`. That is our own
+ * time if the two agree, since it is finer, and else the latest that it can have been. */
+int64_t signer_time_ms(int64_t its_s, int64_t unix_ms);
+
 /* The rest is for the signers themselves. */
 
 /* Each kind's options include these. */

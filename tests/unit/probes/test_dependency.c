@@ -271,8 +271,58 @@ START_TEST(a_hurried_attempt_keeps_its_distance_and_follows_one_in_flight)
     ck_assert_int_eq(run_to_next_attempt(), 30000);
 }
 
+static void hold_for_an_hour(void)
+{
+    start(policy_for_lease(usual));
+    machine_finish(
+        &machine,
+        &(struct attempt_result){ .outcome = OUTCOME_OK, .refresh_ms = 1800000, .valid_ms = 3600000 }, now);
+}
+
+START_TEST(a_jump_forwards_counts_as_time_that_passed)
+{
+    hold_for_an_hour();
+    machine_clock_jumped(&machine, 600000, now);
+    ck_assert_int_eq(machine.valid_until, now + 3000000);
+    ck_assert_int_eq(run_to_next_attempt(), 1200000);
+}
+
+START_TEST(a_jump_back_renews_and_only_undoes_jumps_forwards)
+{
+    hold_for_an_hour();
+    machine_clock_jumped(&machine, 7200000, now);
+    ck_assert(!machine_usable(&machine, now));
+    pass(0);
+    finish(OUTCOME_TRANSIENT);
+    machine_clock_jumped(&machine, -9000000, now);
+    ck_assert_int_eq(machine.valid_until, now + 3600000);
+    ck_assert_int_eq(machine.next_attempt, now);
+}
+
+START_TEST(no_jump_revives_what_was_invalidated)
+{
+    hold_for_an_hour();
+    machine_clock_jumped(&machine, 600000, now);
+    machine_observe(&machine, &(struct attempt_result){ .error = "gone", .invalidates = true }, now);
+    machine_clock_jumped(&machine, -600000, now);
+    ck_assert(!machine_usable(&machine, now));
+}
+
+START_TEST(what_holds_for_ever_ignores_jumps)
+{
+    start(policy_for_lease(usual));
+    finish(OUTCOME_OK);
+    machine_clock_jumped(&machine, _i ? 7200000 : -7200000, now);
+    ck_assert(machine_usable(&machine, now));
+    ck_assert_int_eq(machine_next_event(&machine, now), DEPENDENCY_NEVER);
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_jump_forwards_counts_as_time_that_passed);
+    tcase_add_test(tests, a_jump_back_renews_and_only_undoes_jumps_forwards);
+    tcase_add_test(tests, no_jump_revives_what_was_invalidated);
+    tcase_add_loop_test(tests, what_holds_for_ever_ignores_jumps, 0, 2);
     tcase_add_test(tests, a_lease_outlasts_failures_until_its_end);
     tcase_add_test(tests, a_lease_ends_while_its_renewal_hangs);
     tcase_add_test(tests, a_hurried_attempt_keeps_its_distance_and_follows_one_in_flight);
