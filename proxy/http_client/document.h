@@ -29,6 +29,7 @@ struct document_fetch {
     struct document_request request;
     struct url url;
     unsigned redirects;
+    struct strings secrets; /* that the first request carried */
     document_done *done;
     void *arg;
 };

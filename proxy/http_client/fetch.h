@@ -7,6 +7,7 @@
 #include "net/url.h"
 
 enum { FETCH_MAX_BODY = 1024 * 1024, FETCH_MAX_HEADERS = 4 };
+#define LAST_DATE 253402300799 /* the end of the year 9999, in Unix seconds */
 
 struct fetcher_options {
     struct tls_paths tls;      /* without a CA, the system's roots */
@@ -60,6 +61,7 @@ struct fetch_result {
     char encoding[32];    /* of the body, which we do not decode; empty for none */
     char route[48];       /* for errors: " through the proxy in X", or empty */
     int64_t retry_after_ms;
+    int64_t date;       /* the server's time in Unix seconds; 0 if it gave none */
     int64_t max_age_ms; /* from Cache-Control; -1 if it says nothing */
     const struct url *url;
 };

@@ -43,6 +43,24 @@ static int64_t max_age_of(const char *line, size_t length)
     return (seconds < MAX_WAIT_S ? seconds : MAX_WAIT_S) * 1000;
 }
 
+/* RFC 9110 section 6.6.1. */
+static int64_t date_of(const char *line, size_t length)
+{
+    OWNED_STRING header = must_have(strndup(line, length));
+    time_t date = curl_getdate(header + strlen("Date:"), NULL);
+    return date > 0 && date < LAST_DATE ? date : 0;
+}
+
+/* Never the server's own word, which could be a credential that we sent. */
+static const char *encoding_named(const char *name)
+{
+    static const char *const known[] = { "gzip", "deflate", "br", "zstd", "compress" };
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strcasecmp(name, known[i]) == 0)
+            return known[i];
+    return "unknown";
+}
+
 static void note_encodings(struct fetch_result *result, const char *line, size_t length)
 {
     OWNED_STRING header = must_have(strndup(line, length));
@@ -50,7 +68,7 @@ static void note_encodings(struct fetch_result *result, const char *line, size_t
     strings_add_split(&names, header + strcspn(header, ":"), ":, \t\r\n");
     for (size_t i = 0; i < names.count; i++)
         if (strcasecmp(names.items[i], "identity") != 0 && strcasecmp(names.items[i], "chunked") != 0)
-            (void)snprintf(result->encoding, sizeof result->encoding, "%s", names.items[i]);
+            (void)snprintf(result->encoding, sizeof result->encoding, "%s", encoding_named(names.items[i]));
 }
 
 size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
@@ -65,6 +83,8 @@ size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
         fetch->result.length_known = true;
     else if (is_header(line, length, "Cache-Control:"))
         fetch->result.max_age_ms = max_age_of(line, length);
+    else if (is_header(line, length, "Date:"))
+        fetch->result.date = date_of(line, length);
     else if (line[0] == '\r' || line[0] == '\n')
         fetch->headers_ended = true;
     long status = 0;
