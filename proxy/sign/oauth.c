@@ -1,6 +1,5 @@
 #include "sign/oauth.h"
 
-#include <ctype.h>
 #include <event2/http.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -14,7 +13,6 @@ enum {
     LONGEST_LIFE_S = 10 * 365 * 24 * 3600,
     MAX_QUOTED = 300, /* bytes of the server's own words */
     MAX_SCOPE_SIZE = 4096,
-    SECRET_PIECE = 10, /* so many bytes in a row from a secret are a leak */
 };
 
 /* Asking */
@@ -42,6 +40,13 @@ static bool is_public_parameter(const char *name)
     return same_string(name, "scope") || same_string(name, "audience") || same_string(name, "resource") ||
            same_string(last_word, "_type") || same_string(name, "client_id") ||
            same_string(name, "connector_id");
+}
+
+/* As it is, and as a form carries it. */
+static void add_secret(struct strings *secrets, const char *value)
+{
+    strings_add(secrets, value);
+    strings_take(secrets, must_have(evhttp_uriencode(value, -1, 1)));
 }
 
 /* RFC 6749 section 2.3.1. */
@@ -76,7 +81,7 @@ void oauth_request_write(const struct oauth_client *client, const struct strings
     if (client->identity) {
         add_ours(client, body, grants[client->grant].identity, client->identity);
         add_ours(client, body, grants[client->grant].kind_parameter, grants[client->grant].kind);
-        strings_add(&out->secrets, client->identity);
+        add_secret(&out->secrets, client->identity);
     }
     if (client->secret)
         write_basic(client, out);
@@ -92,7 +97,23 @@ void oauth_request_write(const struct oauth_client *client, const struct strings
         const char *name = params->names.items[i];
         add_parameter(body, name, params->values.items[i]);
         if (*params->values.items[i] && !is_public_parameter(name))
-            strings_add(&out->secrets, params->values.items[i]);
+            add_secret(&out->secrets, params->values.items[i]);
+    }
+}
+
+void oauth_request_note_query(const char *url, struct oauth_request *out)
+{
+    const char *query = strchr(url, '?');
+    OWNED_STRINGS pairs = { 0 };
+    strings_add_split(&pairs, query ? query + 1 : "", "&");
+    for (size_t i = 0; i < pairs.count; i++) {
+        char *value = strchr(pairs.items[i], '=');
+        if (value)
+            *value++ = '\0';
+        if (!value || !*value || is_public_parameter(pairs.items[i]))
+            continue;
+        strings_add(&out->secrets, value);
+        strings_take(&out->secrets, must_have(evhttp_uridecode(value, 1, NULL)));
     }
 }
 
@@ -105,41 +126,9 @@ void oauth_request_free(struct oauth_request *request)
 
 /* Reading the answer */
 
-static void mark_pieces_of(const char *secret, const char *text, size_t length, bool *hidden)
-{
-    size_t size = strlen(secret);
-    size_t piece = size < SECRET_PIECE ? size : SECRET_PIECE;
-    for (size_t at = 0; piece > 0 && at + piece <= length; at++)
-        if (memmem(secret, size, text + at, piece))
-            memset(hidden + at, true, piece);
-}
-
-/* Not the "eyJ" in a word such as surveyJobs. */
-static bool starts_jwt(const char *text, size_t at)
-{
-    enum { SHORTEST_HEADER = 19 }; /* {"alg":"none"} */
-    return starts_with(text + at, "eyJ") && (at == 0 || !isalnum((unsigned char)text[at - 1]) ||
-                                             strcspn(text + at, ".:/ ") >= SHORTEST_HEADER);
-}
-
-/* The start of `text` as a new string, less whatever may be part of a secret or of a JWT. */
 static char *without_secrets(const char *text, const struct strings *secrets)
 {
-    size_t length = strnlen(text, MAX_QUOTED + SECRET_PIECE); /* so that a cut leaves no piece unseen */
-    bool hidden[MAX_QUOTED + SECRET_PIECE] = { 0 };
-    for (size_t i = 0; i < secrets->count; i++)
-        mark_pieces_of(secrets->items[i], text, length, hidden);
-    bool in_jwt = false;
-    OWNED_TEXT out = { 0 };
-    for (size_t i = 0; i < length && i < MAX_QUOTED; i++) {
-        in_jwt = starts_jwt(text, i) || (in_jwt && !strchr(" \"',;)", text[i]));
-        hidden[i] |= in_jwt;
-        if (!hidden[i])
-            text_add_bytes(&out, text + i, 1);
-        else if (i == 0 || !hidden[i - 1])
-            text_add(&out, "[hidden]");
-    }
-    return string_copy(text_string(&out));
+    return string_redact(text, MAX_QUOTED, secrets->items, secrets->count);
 }
 
 /* RFC 6749 section 5.2, and what real servers add to it. */
@@ -209,7 +198,37 @@ static int64_t stated_life(json_object *value)
     return json_seconds(value, &seconds) ? seconds : 0;
 }
 
-static void read_details(json_object *body, const struct strings *secrets, int64_t unix_ms,
+/* A claim in Unix seconds, or 0. */
+static int64_t time_claim(json_object *claims, const char *name)
+{
+    int64_t seconds = 0;
+    if (!json_seconds(json_member(claims, name), &seconds))
+        return 0;
+    return seconds < 1 ? 1 : seconds < LAST_DATE ? seconds : LAST_DATE;
+}
+
+/* Verifiers go by `exp`, and their clocks by the server's. Ours counts only if the reply shows no other. */
+static void read_life(json_object *body, json_object *claims, int64_t date, int64_t unix_ms,
+                      struct oauth_token *token)
+{
+    int64_t stated = stated_life(json_member(body, "expires_in"));
+    int64_t expires_at = time_claim(claims, "exp");
+    int64_t issued_at = time_claim(claims, "iat");
+    int64_t seconds = stated != 0 ? stated : expires_at ? LONGEST_LIFE_S : USUAL_LIFE_S;
+    token->life_ms = 1000 * (seconds < 0 ? 0 : seconds < LONGEST_LIFE_S ? seconds : LONGEST_LIFE_S);
+    if (!expires_at)
+        return;
+    int64_t left_ms = expires_at * 1000 - unix_ms;
+    token->taken_for_new = !date && issued_at && (left_ms > 0 || stated != 0);
+    if (date || token->taken_for_new)
+        left_ms = expires_at * 1000 - signer_time_ms(date > issued_at ? date : issued_at, unix_ms);
+    else if (left_ms <= 0 && stated != 0) /* the server says otherwise, so our clock is wrong */
+        return;
+    if (left_ms < token->life_ms)
+        token->life_ms = left_ms;
+}
+
+static void read_details(json_object *body, const struct strings *secrets, int64_t date, int64_t unix_ms,
                          struct oauth_token *token)
 {
     OWNED_JWS jws = { 0 };
@@ -220,26 +239,12 @@ static void read_details(json_object *body, const struct strings *secrets, int64
     const char *jti = json_string_member(claims, "jti");
     token->subject = subject ? without_secrets(subject, secrets) : NULL;
     token->jti = jti ? without_secrets(jti, secrets) : NULL;
-
-    int64_t seconds = stated_life(json_member(body, "expires_in"));
-    token->life_ms = 1000 * (seconds == 0               ? USUAL_LIFE_S
-                             : seconds < 0              ? 0
-                             : seconds < LONGEST_LIFE_S ? seconds
-                                                        : LONGEST_LIFE_S);
-    int64_t expires_at = 0;
-    if (json_seconds(json_member(claims, "exp"), &expires_at) &&
-        expires_at < unix_ms / 1000 + LONGEST_LIFE_S) {
-        int64_t left_ms = expires_at < 0 ? 0 : expires_at * 1000 - unix_ms;
-        /* Verifiers go by `exp`. If that is past although the server says otherwise, our clock is wrong. */
-        if (seconds == 0 || (left_ms > 0 && left_ms < token->life_ms))
-            token->life_ms = left_ms;
-    }
+    read_life(body, claims, date, unix_ms, token);
 
     const char *scope = json_string_member(body, "scope");
-    OWNED_STRINGS scopes = { 0 };
-    strings_add_split(&scopes, scope && strlen(scope) <= MAX_SCOPE_SIZE ? scope : "", " ");
-    for (size_t i = 0; i < scopes.count; i++)
-        strings_take(&token->scopes, without_secrets(scopes.items[i], secrets));
+    OWNED_STRING shown = string_redact(scope && strlen(scope) <= MAX_SCOPE_SIZE ? scope : "", MAX_SCOPE_SIZE,
+                                       secrets->items, secrets->count); /* whole: a secret may hold spaces */
+    strings_add_split(&token->scopes, shown, " ");
 }
 
 static bool read_token(const struct fetch_result *result, json_object *body, const struct strings *secrets,
@@ -261,7 +266,7 @@ static bool read_token(const struct fetch_result *result, json_object *body, con
                     "the token_type from %s is not Bearer; have it issue bearer tokens to this client",
                     shown);
     token->value = string_copy(value);
-    read_details(body, secrets, unix_ms, token);
+    read_details(body, secrets, result->date, unix_ms, token);
     if (token->life_ms > 0)
         return true;
     oauth_token_free(token);

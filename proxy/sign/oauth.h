@@ -25,13 +25,16 @@ struct oauth_request {
 
 void oauth_request_write(const struct oauth_client *client, const struct strings *scopes,
                          const struct strings *audiences, struct oauth_request *out);
+/* The query of the URL that it goes to may hold credentials too. */
+void oauth_request_note_query(const char *url, struct oauth_request *out);
 void oauth_request_free(struct oauth_request *request);
 
 /* It starts zeroed. */
 struct oauth_token {
     char *value;
     int64_t life_ms;
-    char *subject; /* these two are NULL unless it is a JWT that has them */
+    bool taken_for_new; /* its life assumes that it was made for this reply, as nothing else gave the time */
+    char *subject;      /* these two are NULL unless it is a JWT that has them */
     char *jti;
     struct strings scopes; /* empty unless the server named them */
 };

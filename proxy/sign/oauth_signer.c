@@ -24,16 +24,15 @@ struct held {
     struct dependency *dependency; /* which renews it; NULL if it is fetched on demand */
 
     struct oauth_token token;
-    int64_t got_at_unix_ms;
-    bool outdated; /* a credential has changed since it was last asked for */
-    int64_t fresh_until;
-    int64_t valid_until;
+    struct instant got_at; /* its life is counted from before we asked for it */
+    bool outdated;         /* a credential has changed since it was last asked for */
+    int64_t fresh_ms;      /* its age when it is due, if on demand */
 
     struct oauth_request request;
     struct fetch *fetch;
-    int64_t asked_at;
-    bool failed; /* the last time that it was asked for */
-    int64_t failed_at;
+    struct instant asked_at;
+    bool failed;      /* the last time that it was asked for */
+    int64_t retry_at; /* if on demand */
     struct oauth_failure failure;
     STAILQ_HEAD(, pending) waiting; /* if on demand */
     TAILQ_ENTRY(held) link;
@@ -48,17 +47,19 @@ struct oauth_signer {
     struct watch *watches[2];
     TAILQ_HEAD(, held) tokens; /* the longest unused first */
     size_t on_demand_count;
-    int64_t hold_until; /* the server is failing, and no token is fetched on demand before then */
-    struct oauth_failure outage;
+    bool has_succeeded; /* with any token */
 };
 
 /* Answering */
 
-/* By both clocks, as the monotonic one stands still while a machine sleeps. */
+static int64_t life_left_ms(const struct held *held, struct instant now)
+{
+    return held->token.value ? held->token.life_ms - instant_elapsed_ms(held->got_at, now) : 0;
+}
+
 static bool is_valid(const struct held *held)
 {
-    return held->token.value && clock_monotonic_ms() < held->valid_until &&
-           clock_unix_ms() < held->got_at_unix_ms + held->token.life_ms;
+    return life_left_ms(held, instant_now()) > 0;
 }
 
 /* A token that the server has stopped granting is not passed on for longer than it has to be. */
@@ -69,7 +70,9 @@ static bool may_serve(const struct held *held)
 
 static void answer(const struct held *held, const struct mint *mint)
 {
-    if (!may_serve(held)) {
+    struct instant now = instant_now();
+    int64_t left_ms = life_left_ms(held, now);
+    if (left_ms <= 0 || !may_serve(held)) {
         mint_fail(mint, held->failed ? held->failure.status : MINT_UNAVAILABLE,
                   held->failed ? held->failure.error.text : "the OAuth server has not answered yet");
         return;
@@ -80,12 +83,12 @@ static void answer(const struct held *held, const struct mint *mint)
                              .jti = token->jti,
                              .scopes = scopes->count > 0 ? scopes : NULL,
                              .audiences = held->audiences.count > 0 ? &held->audiences : NULL,
-                             .issued_at = held->got_at_unix_ms / 1000,
-                             .expires_at = (held->got_at_unix_ms + token->life_ms) / 1000 };
+                             .issued_at = (now.unix_ms + left_ms - token->life_ms) / 1000,
+                             .expires_at = (now.unix_ms + left_ms) / 1000 };
     mint->done(&(struct minted){ .status = MINT_OK,
                                  .token = token->value,
                                  .id = token->jti ? token->jti : "unknown",
-                                 .life_ms = held->valid_until - clock_monotonic_ms(),
+                                 .life_ms = left_ms,
                                  .claims = &claims },
                mint->arg);
 }
@@ -109,28 +112,28 @@ static void wake_waiting(struct held *held)
 
 static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
 {
-    int64_t now = clock_monotonic_ms();
+    struct oauth_signer *self = held->signer;
+    struct instant now = instant_now();
     oauth_request_free(&held->request);
     held->failed = !ok;
-    held->failed_at = now;
+    self->has_succeeded |= ok;
     if (!held->dependency) {
-        struct oauth_signer *self = held->signer;
-        if (!ok && held->failure.outcome == OUTCOME_TRANSIENT) {
-            int64_t most_ms = self->options.common.backoff.max_ms;
-            int64_t asked_ms = retry_after_ms < most_ms ? retry_after_ms : most_ms;
-            self->hold_until = now + (asked_ms > LEAST_PAUSE_MS ? asked_ms : LEAST_PAUSE_MS);
-            self->outage = held->failure;
-        }
+        int64_t most_ms = self->options.common.backoff.max_ms;
+        int64_t asked_ms = retry_after_ms < most_ms ? retry_after_ms : most_ms;
+        held->retry_at = now.monotonic_ms + (asked_ms > LEAST_PAUSE_MS ? asked_ms : LEAST_PAUSE_MS);
         wake_waiting(held);
         return;
     }
-    int64_t renewal_ms = with_jitter(held->token.life_ms / 2) - (now - held->asked_at);
+    int64_t left_ms = life_left_ms(held, now);
+    int64_t renewal_ms = with_jitter(held->token.life_ms / 2) - (held->token.life_ms - left_ms);
     held->dependency->generation += ok;
     struct attempt_result result = { .outcome = ok ? OUTCOME_OK : held->failure.outcome,
                                      .error = held->failure.error.text,
                                      .retry_after_ms = retry_after_ms,
                                      .refresh_ms = renewal_ms > LEAST_PAUSE_MS ? renewal_ms : LEAST_PAUSE_MS,
-                                     .valid_ms = held->valid_until > now ? held->valid_until - now : 1 };
+                                     .valid_ms = left_ms > 0 ? left_ms : 1 };
+    if (result.outcome == OUTCOME_PERMANENT && self->has_succeeded) /* an exit would cut the others off */
+        result.outcome = OUTCOME_FIXABLE;
     dependency_finish(held->dependency, &result);
 }
 
@@ -143,11 +146,14 @@ static void on_reply(struct fetch_result *result, void *arg)
     TAILQ_FOREACH(each, &held->signer->tokens, link)
         if (each->token.value && (each == held || result->status != 200))
             strings_add(&held->request.secrets, each->token.value);
-    /* Its life is counted from before we asked for it. */
-    int64_t asked_at_unix_ms = clock_unix_ms() - (clock_monotonic_ms() - held->asked_at);
     struct oauth_token token = { 0 };
-    bool ok = oauth_reply_read(result, &held->request.secrets, asked_at_unix_ms, &token, &held->failure);
-    if (ok && held->asked_at + token.life_ms <= clock_monotonic_ms()) {
+    bool ok =
+        oauth_reply_read(result, &held->request.secrets, held->asked_at.unix_ms, &token, &held->failure);
+    if (ok && token.taken_for_new && same_string(token.value, held->token.value)) {
+        int64_t left_ms = life_left_ms(held, held->asked_at);
+        token.life_ms = left_ms < token.life_ms ? left_ms : token.life_ms;
+    }
+    if (ok && instant_elapsed_ms(held->asked_at, instant_now()) >= token.life_ms) {
         held->failure = (struct oauth_failure){ .outcome = OUTCOME_FIXABLE, .status = MINT_UNAVAILABLE };
         ok = fail(&held->failure.error,
                   "the token from %s expired on its way here; have the server give "
@@ -158,9 +164,8 @@ static void on_reply(struct fetch_result *result, void *arg)
     if (ok) {
         oauth_token_free(&held->token);
         held->token = token;
-        held->got_at_unix_ms = asked_at_unix_ms;
-        held->fresh_until = held->outdated ? 0 : held->asked_at + token.life_ms / 2;
-        held->valid_until = held->asked_at + token.life_ms;
+        held->got_at = held->asked_at;
+        held->fresh_ms = held->outdated ? 0 : token.life_ms / 2;
     }
     end_fetch(held, ok, result->retry_after_ms);
 }
@@ -193,7 +198,7 @@ static void start_fetch(void *arg)
     const struct oauth_options *options = &held->signer->options;
     OWNED_TEXT identity = { 0 };
     OWNED_TEXT secret = { 0 };
-    held->asked_at = clock_monotonic_ms();
+    held->asked_at = instant_now();
     held->outdated = false;
     if (!read_credential(options->identity_file, "OAUTH_IDENTITY_FILE", true, &identity, &held->failure) ||
         !read_credential(options->secret_file, "OAUTH_CLIENT_SECRET_FILE", false, &secret, &held->failure)) {
@@ -203,6 +208,7 @@ static void start_fetch(void *arg)
     struct oauth_client client = { options->grant, options->client_id, secret.data, identity.data,
                                    options->params };
     oauth_request_write(&client, &held->scopes, &held->audiences, &held->request);
+    oauth_request_note_query(options->url, &held->request);
     struct fetch_request request = { .url = &held->signer->url,
                                      .body = text_string(&held->request.body),
                                      .headers = { "Accept: application/json", held->request.authorization },
@@ -216,7 +222,7 @@ static bool on_credential_changed(void *arg, struct error *error)
     struct oauth_signer *self = arg;
     struct held *held;
     TAILQ_FOREACH(held, &self->tokens, link) {
-        held->fresh_until = 0;
+        held->fresh_ms = 0;
         held->outdated = true;
         if (held->dependency)
             dependency_hurry(held->dependency, LEAST_PAUSE_MS);
@@ -288,16 +294,13 @@ static struct pending *pending_new(struct held *held, const struct mint *mint)
 
 static void mint_on_demand(struct held *held, const struct mint *mint)
 {
-    int64_t now = clock_monotonic_ms();
-    bool fresh = is_valid(held) && now < held->fresh_until;
-    bool too_soon = held->failed && now < held->failed_at + LEAST_PAUSE_MS;
-    bool in_outage = now < held->signer->hold_until;
-    bool starts = !fresh && !too_soon && !in_outage && !held->fetch;
+    struct instant now = instant_now();
+    bool fresh = held->fresh_ms > 0 && instant_elapsed_ms(held->got_at, now) < held->fresh_ms;
+    bool too_soon = held->failed && now.monotonic_ms < held->retry_at;
+    bool starts = !fresh && !too_soon && !held->fetch;
     /* Nobody waits for a server that is known to be down while there is a token to serve. */
     bool known_down = held->failed || held->signer->signer.dependency->machine.failing;
-    if (in_outage && !held->fetch && !may_serve(held)) {
-        mint_fail(mint, MINT_UNAVAILABLE, held->signer->outage.error.text);
-    } else if (fresh || (!starts && !held->fetch) || (known_down && may_serve(held))) {
+    if (fresh || (!starts && !held->fetch) || (known_down && may_serve(held))) {
         answer(held, mint);
     } else {
         struct pending *pending = pending_new(held, mint);

@@ -4,8 +4,11 @@ import json
 import subprocess
 import time
 import uuid
+from email.utils import formatdate
 from pathlib import Path
 from urllib.parse import parse_qs
+
+import jwt
 
 from .node import node_command
 from .standin import Server
@@ -35,6 +38,23 @@ class TokenServer(Server):
         self.granted.append((time.monotonic(), form_of(call)))
         reply = {"access_token": token, "token_type": "Bearer", "expires_in": 3600, **self.changes}
         call.reply(200, without_none(reply))
+
+
+class JwtServer(TokenServer):
+    """Gives JWTs of an hour by the clock `now`. `claims` and `headers` take changes as `changes` does."""
+
+    def __init__(self):
+        super().__init__()
+        self.now = time.time
+        self.claims = {}
+        self.headers = {}
+
+    def grant(self, call):
+        now = int(self.now())
+        claims = {"jti": uuid.uuid4().hex, "iat": now, "exp": now + 3600, **self.claims}
+        self.tokens.append(jwt.encode(without_none(claims), "k" * 32))
+        call.reply(200, without_none({"access_token": self.tokens[-1], "expires_in": 3600, **self.changes}),
+                   without_none({"Date": formatdate(now, usegmt=True), **self.headers}))
 
 
 class OidcProvider:

@@ -282,10 +282,10 @@ def test_a_token_that_is_now_refused_is_no_longer_served(sidecar, server, identi
     wait_for(lambda: scoped(proxy, "read").status != 200, "the refusal")
 
 
-def test_requests_on_demand_do_not_flood_a_failing_server(sidecar, server):
+def test_requests_for_one_token_do_not_flood_a_failing_server(sidecar, server):
     proxy = sidecar().ready()
     server.behaviour, began = answer(503), time.monotonic()
-    assert {scoped(proxy, f"s{n}").status for n in range(100)} == {503}
+    assert {scoped(proxy, "read").status for _ in range(100)} == {503}
     assert len(server.calls) <= 2 + time.monotonic() - began
 
 

@@ -1,6 +1,9 @@
+#include <inttypes.h>
+
 #include "runner.h"
 #undef fail /* Check has one too */
 #include "http_client/failure.h"
+#include "jose/base64url.h"
 #include "sign/oauth.h"
 
 #define NOW_MS 1800000000000
@@ -9,14 +12,16 @@
 #define TOKEN(value, more) "{\"access_token\":\"" value "\"" more "}"
 #define REFUSAL(code, text) "{\"error\":\"" code "\",\"error_description\":\"" text "\"}"
 
-static bool read_reply(long status, const char *body, struct oauth_token *token,
+static bool read_reply(long status, int64_t date, const char *body, struct oauth_token *token,
                        struct oauth_failure *failure)
 {
     char shown[] = "https://server/token";
     const struct url url = { .shown = shown };
-    struct fetch_result result = {
-        .outcome = outcome_of_status(status), .status = status, .length_known = true, .url = &url
-    };
+    struct fetch_result result = { .outcome = outcome_of_status(status),
+                                   .status = status,
+                                   .date = date,
+                                   .length_known = true,
+                                   .url = &url };
     text_add(&result.body, body);
     OWNED_STRINGS secrets = { 0 };
     strings_add(&secrets, SECRET);
@@ -46,8 +51,49 @@ START_TEST(a_token_has_its_life)
 {
     struct oauth_token token = { 0 };
     struct oauth_failure failure = { 0 };
-    ck_assert_msg(read_reply(200, tokens[_i].body, &token, &failure), "%s", failure.error.text);
+    ck_assert_msg(read_reply(200, 0, tokens[_i].body, &token, &failure), "%s", failure.error.text);
     ck_assert_int_eq(token.life_ms, tokens[_i].life_s * 1000);
+    oauth_token_free(&token);
+}
+
+/* Times are seconds from our now. */
+enum { ABSENT = INT32_MAX };
+static const struct {
+    int64_t date, iat, exp, expires_in;
+    int64_t life_ms; /* 0 if it is refused */
+} dated[] = {
+    { 0, 0, 60, ABSENT, 60000 },
+    { -1, -1, 59, 60, 59000 },
+    { 0, -3000, 600, 3600, 600000 },
+    { 0, -3700, -100, 3600, 0 },
+    { 7200, ABSENT, 3600, 3600, 0 },
+    { -3598, ABSENT, 2, 3600, 3599001 },
+    { -7200, -7200, -3600, ABSENT, 3599001 },
+    { 7200, 7200, 7260, ABSENT, 59001 },
+    { -7200, 0, 60, ABSENT, 60000 },
+    { ABSENT, -3598, 2, ABSENT, 3599001 },
+    { ABSENT, -7200, -3600, 3600, 3599001 },
+    { ABSENT, -7200, -3600, ABSENT, 0 },
+    { ABSENT, 7200, 7260, ABSENT, 59001 },
+};
+
+START_TEST(the_servers_clock_gives_the_life)
+{
+    const int64_t now = NOW_MS / 1000;
+    OWNED_TEXT claims = { 0 };
+    text_add_format(&claims, "{\"exp\":%" PRId64, now + dated[_i].exp);
+    if (dated[_i].iat != ABSENT)
+        text_add_format(&claims, ",\"iat\":%" PRId64, now + dated[_i].iat);
+    text_add(&claims, "}");
+    OWNED_TEXT payload = { 0 };
+    base64url_encode(claims.data, claims.length, &payload);
+    OWNED_STRING body = string_format(TOKEN("e30.%s.AA", ",\"expires_in\":%" PRId64), payload.data,
+                                      dated[_i].expires_in == ABSENT ? 0 : dated[_i].expires_in);
+    struct oauth_token token = { 0 };
+    struct oauth_failure failure = { 0 };
+    bool ok = read_reply(200, dated[_i].date == ABSENT ? 0 : now + dated[_i].date, body, &token, &failure);
+    ck_assert_int_eq(ok, dated[_i].life_ms > 0);
+    ck_assert_int_eq(token.life_ms, dated[_i].life_ms);
     oauth_token_free(&token);
 }
 
@@ -86,7 +132,7 @@ START_TEST(a_failure_has_its_meaning)
 {
     struct oauth_token token = { 0 };
     struct oauth_failure failure = { 0 };
-    ck_assert(!read_reply(failures[_i].status, failures[_i].body, &token, &failure));
+    ck_assert(!read_reply(failures[_i].status, 0, failures[_i].body, &token, &failure));
     ck_assert_ptr_null(token.value);
     ck_assert_int_eq(failure.outcome, failures[_i].outcome);
     ck_assert_int_eq(failure.status, failures[_i].mint_status);
@@ -96,5 +142,6 @@ START_TEST(a_failure_has_its_meaning)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_token_has_its_life, 0, COUNT_OF(tokens));
+    tcase_add_loop_test(tests, the_servers_clock_gives_the_life, 0, COUNT_OF(dated));
     tcase_add_loop_test(tests, a_failure_has_its_meaning, 0, COUNT_OF(failures));
 }
