@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -7,7 +8,9 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-enum { CHUNK_SIZE = 4096 };
+enum { CHUNK_SIZE = 4096, DRAFT_DIGITS = 16, MAX_DRAFTS = 8 };
+
+#define DRAFT ".draft-"
 
 /* Returns what is wrong, or NULL. */
 static const char *read_open_file(int fd, size_t max_size, struct text *out)
@@ -138,8 +141,8 @@ static int replace_in(int directory, const char *name, const struct text *conten
     unsigned long long random = 0;
     if (getrandom(&random, sizeof random, 0) < 0)
         return errno;
-    OWNED_STRING draft =
-        flags & REPLACE_UNDER_LOCK ? string_join(".draft-", name) : string_format(".draft-%016llx", random);
+    OWNED_STRING draft = flags & REPLACE_UNDER_LOCK ? string_join(DRAFT, name)
+                                                    : string_format(DRAFT "%0*llx", DRAFT_DIGITS, random);
     if (flags & REPLACE_UNDER_LOCK)
         unlinkat(directory, draft, 0);
     int fd = openat(directory, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -173,7 +176,10 @@ bool file_replace(const char *path, const struct text *contents, mode_t mode, un
 {
     const char *name = NULL;
     int directory = open_directory_of(path, &name);
-    int cause = directory < 0 ? errno : replace_in(directory, name, contents, mode, flags, written);
+    int cause = directory < 0 ? errno : ENOENT;
+    /* Another process that starts may take our draft for a leftover. */
+    for (int drafts = 0; directory >= 0 && cause == ENOENT && drafts < MAX_DRAFTS; drafts++)
+        cause = replace_in(directory, name, contents, mode, flags, written);
     if (directory >= 0)
         close(directory);
     if (cause == ELOOP)
@@ -185,6 +191,54 @@ bool file_replace(const char *path, const struct text *contents, mode_t mode, un
         error_set(error, "cannot write %s: %s; %s", path, strerror(cause), advice_on_writing(cause));
     errno = cause;
     return cause == 0;
+}
+
+static bool is_draft(const char *name)
+{
+    return starts_with(name, DRAFT) && strlen(name) == strlen(DRAFT) + DRAFT_DIGITS &&
+           strspn(name + strlen(DRAFT), "0123456789abcdef") == DRAFT_DIGITS;
+}
+
+static void remove_drafts(int directory)
+{
+    int fd = openat(directory, ".", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    DIR *listing = must_have(fdopendir(fd));
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (is_draft(entry->d_name))
+            unlinkat(directory, entry->d_name, 0);
+    closedir(listing);
+}
+
+/* A file with a second name may be any file, which somebody has linked here. */
+static bool is_too_open(const struct stat *status, mode_t mode)
+{
+    return S_ISREG(status->st_mode) && status->st_nlink == 1 && status->st_mode & ACCESSPERMS & ~mode;
+}
+
+static void narrow_mode(int directory, const char *name, mode_t mode)
+{
+    struct stat status;
+    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !is_too_open(&status, mode))
+        return;
+    int fd = openat(directory, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0)
+        return;
+    if (fstat(fd, &status) == 0 && is_too_open(&status, mode)) /* it may have been swapped meanwhile */
+        (void)fchmod(fd, status.st_mode & mode);
+    close(fd);
+}
+
+void file_tidy(const char *path, mode_t mode)
+{
+    const char *name = NULL;
+    int directory = open_directory_of(path, &name);
+    if (directory < 0)
+        return;
+    remove_drafts(directory);
+    narrow_mode(directory, name, mode);
+    close(directory);
 }
 
 /* With every link resolved but the last, which a rename does not follow. The file need not exist. */

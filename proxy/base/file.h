@@ -33,6 +33,10 @@ enum replace_flag {
 MUST_CHECK bool file_replace(const char *path, const struct text *contents, mode_t mode, unsigned flags,
                              struct stat *written, struct error *error);
 
+/* Clears up after an earlier writer of `path`, as far as it can: removes the drafts that a crash left in the
+ * directory, and takes from the file the permissions that `mode` lacks. */
+void file_tidy(const char *path, mode_t mode);
+
 /* Whether two paths spell one name in one directory. */
 bool file_is_same_entry(const char *a, const char *b);
 

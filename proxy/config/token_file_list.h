@@ -3,7 +3,7 @@
 
 #include "files/token_files.h"
 
-enum { MAX_TOKEN_FILES = 32, USUAL_FILE_MODE = 0644 }; /* a pod's containers differ in UID */
+enum { MAX_TOKEN_FILES = 32, USUAL_FILE_MODE = 0600 };
 
 /* It starts zeroed. */
 struct token_file_list {

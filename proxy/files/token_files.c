@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "issuance/own_token.h"
+#include "jose/jwt.h"
 
 enum {
     LEAST_RENEWAL_MS = 200,
@@ -19,6 +21,16 @@ enum file_state {
     FILE_ISSUING,
 };
 
+/* A token, and the form that it has in the file. */
+struct edition {
+    struct text contents;
+    char *token;
+    char *jti; /* may be NULL */
+    struct instant made_at;
+    int64_t life_ms;
+    int64_t renewal_ms; /* its age when it is due */
+};
+
 struct token_file {
     struct requester requester;
     struct token_files *files;
@@ -27,14 +39,14 @@ struct token_file {
     struct dependency *source;
     unsigned generation; /* of the source, when we last asked it */
     enum file_state state;
+    struct instant asked_at;
 
-    struct text contents; /* the latest, kept so that the file can be put back while the source is down */
-    char *jti;            /* of the last token that was made for it; may be NULL */
-    bool unwritten;       /* attempts are trying to write the contents */
-    int64_t renew_at;
-    int64_t valid_until;
-    int64_t next_life_ms; /* of the token that waits for its audit line */
-    int64_t next_made_at;
+    struct edition next;   /* it waits for its audit line */
+    struct edition latest; /* kept so that the file can be put back while the source is down */
+    bool unwritten;        /* attempts are trying to write the latest */
+    char *token_on_disk;   /* NULL once it is known to be dead */
+    bool judged;           /* that token, in the loop's epoch `judged_in` */
+    uint64_t judged_in;
     struct stat written;
     STAILQ_ENTRY(token_file) link;
 };
@@ -47,6 +59,55 @@ struct token_files {
     struct chore inspection;
     STAILQ_HEAD(, token_file) all;
 };
+
+static void edition_free(struct edition *edition)
+{
+    text_free(&edition->contents);
+    string_release(&edition->token);
+    string_release(&edition->jti);
+}
+
+static int64_t age_ms(const struct edition *edition)
+{
+    return instant_elapsed_ms(edition->made_at, instant_now());
+}
+
+/* Why a token of ours is refused though it has not expired, or NULL. Of other tokens we cannot tell. */
+static const char *cause_of_death(const struct issuance *issuance, const char *token)
+{
+    OWNED_JWT jwt = { 0 };
+    struct error unused;
+    if (!issuance->defaults.takes_claims || !jwt_parse(token, &jwt, &unused))
+        return NULL;
+    size_t steps = 0;
+    if (issuance->trust && own_token_find_revocation(issuance->trust->policy, jwt.claims, &steps))
+        return "its token has been revoked";
+    if (jwt_check_signature(&jwt, &issuance->signer->keys, &unused) != SIGNATURE_GOOD)
+        return "the key that signed its token has been withdrawn";
+    int64_t issued_at = 0;
+    if (json_seconds(json_member(jwt.claims, "iat"), &issued_at) &&
+        issued_at > clock_unix_seconds() + JWT_LEEWAY_S)
+        return "its token is not valid yet, as the clock has been set back";
+    return NULL;
+}
+
+/* The file is unready from the death of its token until another is written. */
+static void judge(struct token_file *file)
+{
+    const struct issuance *issuance = file->files->issuance;
+    if (!file->token_on_disk || (file->judged && file->judged_in == issuance->loop->epoch))
+        return;
+    file->judged = true;
+    file->judged_in = issuance->loop->epoch;
+    const char *cause = cause_of_death(issuance, file->token_on_disk);
+    if (!cause)
+        return;
+    string_release(&file->token_on_disk);
+    dependency_observe(
+        file->dependency,
+        &(struct attempt_result){ .outcome = OUTCOME_TRANSIENT, .error = cause, .invalidates = true });
+    dependency_hurry(file->dependency, 0);
+}
 
 /* Writing */
 
@@ -68,24 +129,51 @@ static enum outcome write_file(struct token_file *file, const struct text *conte
     return errno == EMFILE || errno == ENFILE ? OUTCOME_TRANSIENT : OUTCOME_PERMANENT;
 }
 
+static enum outcome write_latest(struct token_file *file, struct error *error)
+{
+    enum outcome outcome = write_file(file, &file->latest.contents, error);
+    if (outcome == OUTCOME_OK && file->options.path) {
+        string_release(&file->token_on_disk);
+        file->token_on_disk = string_copy(file->latest.token);
+        file->judged = false;
+    }
+    return outcome;
+}
+
+/* Whether anyone has had a token from us, in a file or in another way. */
+static bool has_supplied(const struct token_files *files)
+{
+    const struct token_file *file;
+    STAILQ_FOREACH(file, &files->all, link)
+        if (file->dependency->machine.resolved)
+            return true;
+    const struct issuance_route *route;
+    STAILQ_FOREACH(route, &files->issuance->routes, link)
+        if (route != &files->route && route->issued > 0)
+            return true;
+    return false;
+}
+
 static void end_attempt(struct token_file *file, enum outcome outcome, const struct error *error)
 {
-    int64_t now = clock_monotonic_ms();
+    int64_t age = age_ms(&file->latest);
+    int64_t due_ms = file->latest.renewal_ms - age;
     struct attempt_result result = { .outcome = outcome,
                                      .error = error->text,
-                                     .refresh_ms = file->renew_at - now > LEAST_RENEWAL_MS
-                                                       ? file->renew_at - now
-                                                       : LEAST_RENEWAL_MS,
-                                     .valid_ms = file->valid_until > now ? file->valid_until - now : 1 };
+                                     .refresh_ms = due_ms > LEAST_RENEWAL_MS ? due_ms : LEAST_RENEWAL_MS,
+                                     .valid_ms =
+                                         file->latest.life_ms > age ? file->latest.life_ms - age : 1 };
     if (!file->options.path)
         result.refresh_ms = DEPENDENCY_NEVER;
+    if (outcome == OUTCOME_PERMANENT && has_supplied(file->files)) /* an exit would cut the others off */
+        result.outcome = OUTCOME_FIXABLE;
     dependency_finish(file->dependency, &result);
 }
 
 static void deliver(struct token_file *file)
 {
     struct error error = { "" };
-    enum outcome outcome = write_file(file, &file->contents, &error);
+    enum outcome outcome = write_latest(file, &error);
     file->unwritten = outcome != OUTCOME_OK;
     end_attempt(file, outcome, &error);
 }
@@ -97,14 +185,15 @@ static void inspect_files(void *arg)
     struct token_file *file;
     STAILQ_FOREACH(file, &files->all, link) {
         const char *path = file->options.path;
+        judge(file);
         if (!path || !file->dependency->machine.resolved ||
-            file_is_intact(path, &file->written, file->unwritten ? NULL : &file->contents))
+            file_is_intact(path, &file->written, file->unwritten ? NULL : &file->latest.contents))
             continue;
         struct error error;
-        if (write_file(file, &file->contents, &error) == OUTCOME_OK) {
+        if (write_latest(file, &error) == OUTCOME_OK) {
             LOG(LOG_LEVEL_WARN, "token file restored, as something had changed or removed it",
                 LOG_STRING("route", files->route.name), LOG_STRING("file", path),
-                LOG_STRING("jti", file->jti));
+                LOG_STRING("jti", file->latest.jti));
             if (file->unwritten)
                 dependency_hurry(file->dependency, 0);
         } else if (dependency_usable(file->dependency) || !file->unwritten) {
@@ -144,13 +233,19 @@ static bool may_wait(struct requester *requester, enum wait wait)
 static void format(struct requester *requester, const struct minted *minted, struct text *answer)
 {
     struct token_file *file = (struct token_file *)requester;
-    int64_t now = clock_unix_ms();
-    int64_t expires_at =
-        minted->claims->expires_at ? minted->claims->expires_at : (now + USUAL_LIFE_MS) / 1000;
-    string_release(&file->jti);
-    file->jti = string_copy(minted->claims->jti);
-    file->next_made_at = clock_monotonic_ms();
-    file->next_life_ms = minted->life_ms ? minted->life_ms : expires_at * 1000 - now;
+    const struct claims *claims = minted->claims;
+    struct edition *next = &file->next;
+    next->token = string_copy(minted->token);
+    next->jti = string_copy(claims->jti);
+    next->made_at = minted->life_ms ? instant_now() : file->asked_at;
+    int64_t now = next->made_at.unix_ms;
+    int64_t expires_at = claims->expires_at ? claims->expires_at : (now + USUAL_LIFE_MS) / 1000;
+    next->life_ms = minted->life_ms ? minted->life_ms : expires_at * 1000 - now;
+    /* The signer has dated it just now, by a clock that may not be ours. */
+    if (!minted->life_ms && claims->issued_at > 0 && claims->expires_at > claims->issued_at) {
+        next->life_ms = expires_at * 1000 - signer_time_ms(claims->issued_at, now);
+        expires_at = (now + next->life_ms) / 1000;
+    }
     token_format_write(file->options.format, minted->token, expires_at, answer);
 }
 
@@ -168,21 +263,24 @@ static void finish(struct requester *requester, const struct text *answer, const
     const struct issuance *issuance = file->files->issuance;
     file->state = FILE_RESTING;
     if (!answer) {
+        edition_free(&file->next);
         end_attempt(file, outcome_of(refusal->reason, issuance->defaults.takes_claims), &refusal->error);
         return;
     }
-    if (file->next_made_at + file->next_life_ms <= clock_monotonic_ms()) {
+    if (age_ms(&file->next) >= file->next.life_ms) {
+        edition_free(&file->next);
         end_attempt(file, OUTCOME_FIXABLE,
                     &(struct error){ "the token has already expired; check the clocks and its lifetime" });
         return;
     }
-    text_free(&file->contents);
-    text_add(&file->contents, answer->data);
-    file->valid_until = file->next_made_at + file->next_life_ms;
+    struct edition *latest = &file->latest;
+    edition_free(latest);
+    *latest = file->next;
+    file->next = (struct edition){ 0 };
+    text_add(&latest->contents, answer->data);
     /* A signer that holds the token renews it, and the file follows. */
-    file->renew_at = issuance->defaults.takes_request
-                         ? file->valid_until
-                         : file->next_made_at + with_jitter(file->next_life_ms / 2);
+    latest->renewal_ms =
+        issuance->defaults.takes_request ? latest->life_ms : with_jitter(latest->life_ms / 2);
     deliver(file);
 }
 
@@ -204,21 +302,33 @@ static void proceed(struct token_file *file)
     } else if (file->state == FILE_ISSUING) {
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no attempt follows token_files_stop() */
         file->generation = file->source->generation;
+        file->asked_at = instant_now();
         issuance_start(file->files->issuance, &file->requester);
     }
+}
+
+/* A path that is wrong is said at once, though the signer may take long. Returns whether to go on. */
+static bool prepare(struct token_file *file)
+{
+    bool only_checking = file->dependency->loop->single_attempt;
+    if (file->options.path && !only_checking)
+        file_tidy(file->options.path, file->options.mode);
+    struct error error = { "" };
+    enum outcome outcome = write_file(file, NULL, &error);
+    if (outcome == OUTCOME_OK && !only_checking)
+        return true;
+    dependency_finish(file->dependency, &(struct attempt_result){ .outcome = outcome, .error = error.text });
+    return false;
 }
 
 static void attempt(void *arg)
 {
     struct token_file *file = arg;
-    struct error error = { "" };
-    /* A path that is wrong is said at once, though the signer may take long. */
-    enum outcome outcome =
-        file->dependency->machine.attempts == 1 ? write_file(file, NULL, &error) : OUTCOME_OK;
-    if (outcome != OUTCOME_OK || file->dependency->loop->single_attempt)
-        end_attempt(file, outcome, &error);
-    else if (file->unwritten && clock_monotonic_ms() < file->renew_at &&
-             file->generation == file->source->generation)
+    if (file->dependency->machine.attempts == 1 && !prepare(file))
+        return;
+    if (file->unwritten && age_ms(&file->latest) < file->latest.renewal_ms &&
+        file->generation == file->source->generation &&
+        !cause_of_death(file->files->issuance, file->latest.token))
         deliver(file);
     else
         proceed(file);
@@ -231,6 +341,7 @@ static void on_review(evutil_socket_t fd, short events, void *arg)
     struct token_files *files = arg;
     struct token_file *file;
     STAILQ_FOREACH(file, &files->all, link) {
+        judge(file);
         bool outdated = file->state == FILE_RESTING && file->dependency->machine.attempts > 0 &&
                         file->options.path && file->generation != file->source->generation;
         if (file->state == FILE_PARKED)
@@ -334,8 +445,9 @@ void token_files_free(struct token_files *files)
         STAILQ_REMOVE_HEAD(&files->all, link);
         dependency_free(file->dependency);
         token_file_options_free(&file->options);
-        text_free(&file->contents);
-        memory_free(file->jti);
+        edition_free(&file->next);
+        edition_free(&file->latest);
+        memory_free(file->token_on_disk);
         memory_free(file);
     }
     event_free(files->review);

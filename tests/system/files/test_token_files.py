@@ -49,7 +49,7 @@ def test_formats_modes_audit_and_metrics(request, launch, path, signer):
         os.umask(umask)
     proxy.ready()
     assert {each.name: stat.S_IMODE(each.stat().st_mode) for each in path.parent.iterdir()} == {
-        "token": 0o644, "header": 0o640, "json": 0o400}
+        "token": 0o600, "header": 0o640, "json": 0o400}
     name, scheme, in_header = header.read_text().split(" ")
     reply = json.loads(document.read_text())
     assert (name, scheme, in_header[-1], reply["token_type"]) == ("Authorization:", "Bearer", "\n", "Bearer")
@@ -113,7 +113,7 @@ def test_tampering_is_undone_within_two_seconds_and_no_link_is_followed(key_prox
     tokens = [file.read_text() for file in files]
     for file in files:
         changes[file.name](file)
-    wait_for(lambda: all(file.exists() and file.lstat().st_mode == stat.S_IFREG | 0o644 for file in files)
+    wait_for(lambda: all(file.exists() and file.lstat().st_mode == stat.S_IFREG | 0o600 for file in files)
              and [contents(file) for file in files] == tokens, "every file to be back", timeout=2)
     assert victim.read_text() == "untouched" and not absent.exists()
     for file in files:

@@ -1,6 +1,7 @@
 """The unit, under a real systemd that runs in namespaces of its own and knows no other service
 but its journal."""
 
+import json
 import os
 import re
 import shutil
@@ -171,6 +172,20 @@ def test_managed_keys_live_in_the_state_directory(systemd, start):
     systemd.systemctl("restart", UNIT)
     assert signing_key_id() in said and first not in said
     assert systemd.run("stat", "--format=%U %a", store) == "token-issuer-proxy 600"
+
+
+@pytest.mark.private_network
+def test_a_token_file_is_shared_with_one_group_as_the_page_says(systemd, start, tmp_path):
+    directory = "/var/lib/app-tokens"
+    systemd.run("install", "-d", "-m", "2750", "-o", "token-issuer-proxy", "-g", "daemon", directory)
+    (tmp_path / f"units/{UNIT}.d").mkdir()
+    (tmp_path / f"units/{UNIT}.d/override.conf").write_text(f"[Service]\nReadWritePaths={directory}\n")
+    systemd.systemctl("daemon-reload")
+    files = [{"path": f"{directory}/shared", "mode": "0640"}, {"path": f"{directory}/own"}]
+    start(LISTEN_ADDR="none", TOKEN_FILES=f"'{json.dumps(files)}'")
+    systemd.wait("ActiveState", "^active")
+    found = systemd.run("stat", "--format=%G %a", *(each["path"] for each in files))
+    assert found == "daemon 640\ndaemon 600"
 
 
 @pytest.mark.private_network
