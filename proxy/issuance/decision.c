@@ -459,7 +459,7 @@ static bool check_not_a_backends(const struct decision_input *input, struct refu
     json_object *claims = input->caller->claims;
     if (!json_has(claims, GATE_CLAIM))
         return true;
-    return (!input->caller->issuer &&
+    return (input->gate && !input->caller->issuer &&
             same_string(json_string_member(claims, GATE_CLAIM), input->gate->name)) ||
            refuse(refusal, input->gate ? REFUSAL_AUDIENCE : REFUSAL_INVALID_TOKEN,
                   "a gate made this token for its own service alone; to call another, use your own identity");
