@@ -1,10 +1,14 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <event2/http.h>
 #include <inttypes.h>
+#include <openssl/evp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "base/string_list.h"
 
 enum { FIRST_CAPACITY = 1000 }; /* a token fits, and glibc serves this size from its fastest cache */
 
@@ -125,4 +129,27 @@ char *string_redact(const char *quoted, size_t limit, char *const *secrets, size
     }
     memory_free(hidden);
     return must_have(string_copy(text_string(&out)));
+}
+
+void secrets_add_from_url(struct strings *secrets, const char *url)
+{
+    if (!url)
+        return;
+    const char *user =
+        strstr(url, "://") ? strstr(url, "://") + strlen("://") : url; /* a proxy's may lack it */
+    const char *end = memrchr(user, '@', strcspn(user, "/?#"));
+    if (!end)
+        return;
+    OWNED_STRING written = must_have(strndup(user, (size_t)(end - user)));
+    const char *colon = strchr(written, ':');
+    const char *password = colon ? colon + 1 : written; /* a name alone is a token */
+    strings_add(secrets, password);
+    strings_take(secrets, must_have(evhttp_uridecode(password, 0, NULL)));
+    OWNED_STRING decoded = must_have(evhttp_uridecode(written, 0, NULL));
+    OWNED_STRING pair = string_join(decoded, colon ? "" : ":");
+    char *basic = memory_new(strlen(pair) / 3 + 2, 4);
+    int length = EVP_EncodeBlock((unsigned char *)basic, (unsigned char *)pair, (int)strlen(pair));
+    while (length > 0 && basic[length - 1] == '=')
+        basic[--length] = '\0';
+    strings_take(secrets, basic);
 }

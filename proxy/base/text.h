@@ -58,6 +58,10 @@ static inline void text_add(struct text *text, const char *string)
 __attribute__((returns_nonnull)) char *string_redact(const char *quoted, size_t limit, char *const *secrets,
                                                      size_t count);
 
+/* Adds to those the password in `url`, which may be NULL: as written, decoded, and as HTTP Basic sends it. */
+struct strings;
+void secrets_add_from_url(struct strings *secrets, const char *url);
+
 /* True for one or more visible ASCII characters, which are safe in an HTTP header. */
 bool is_visible_word(const char *string);
 

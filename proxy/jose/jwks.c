@@ -329,3 +329,12 @@ bool jwks_parse(json_object *document, struct jwks *out, struct strings *skipped
     jwks_pack_end(out, &pending);
     return true;
 }
+
+bool jwks_is_well_formed(json_object *document)
+{
+    json_object *keys = json_member(document, "keys");
+    bool whole = json_object_is_type(keys, json_type_array) && json_array_length(keys) <= JWKS_MAX_KEYS;
+    for (size_t i = 0; whole && i < json_array_length(keys); i++) /* RFC 7517 section 4.1 */
+        whole = json_string_member(json_object_array_get_idx(keys, i), "kty") != NULL;
+    return whole;
+}

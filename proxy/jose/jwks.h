@@ -53,3 +53,6 @@ MUST_CHECK bool jwk_parse(json_object *entry, struct jwk *out, struct error *err
  * is skipped, not its set. `skipped`, unless NULL, gets a line on each. */
 MUST_CHECK bool jwks_parse(json_object *document, struct jwks *out, struct strings *skipped,
                            struct error *error);
+
+/* Whether it is a whole key set, even if of no keys or of none that we can use, and not a damaged one. */
+bool jwks_is_well_formed(json_object *document);

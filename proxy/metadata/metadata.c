@@ -44,6 +44,11 @@ static void on_document(const struct document *document, void *arg)
     struct attempt_result result = document->result;
     if (document->json && !accept_document(metadata, document->json, metadata->job.url.shown, &error))
         result = (struct attempt_result){ .outcome = OUTCOME_PERMANENT, .error = error.text };
+    OWNED_STRINGS secrets = { 0 };
+    secrets_add_from_url(&secrets, metadata->options.url);
+    OWNED_STRING redacted = string_redact(result.outcome == OUTCOME_OK ? "" : result.error, ERROR_SIZE,
+                                          secrets.items, secrets.count);
+    result.error = redacted;
     dependency_finish(metadata->dependency, &result);
 }
 

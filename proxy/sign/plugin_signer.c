@@ -65,10 +65,10 @@ static void finish_mint(struct plugin_mint *job, const struct attempt_result *re
     memory_free(job);
 }
 
-static void deliver(struct plugin_mint *job, json_object *answer)
+static void deliver(struct plugin_mint *job, const struct vault_reply *reply)
 {
-    const char *token = json_string_member(json_member(answer, "data"), "token");
-    const char *request_id = json_string_member(answer, "request_id");
+    const char *token = json_string_member(json_member(reply->json, "data"), "token");
+    const char *request_id = json_string_member(reply->json, "request_id");
     CLEANUP(plugin_token_free) struct plugin_token decoded = { 0 };
     struct error error;
     bool ok = token ? plugin_token_read(token, &decoded, &error)
@@ -78,17 +78,15 @@ static void deliver(struct plugin_mint *job, json_object *answer)
                     &(struct minted){ .status = MINT_BAD_ANSWER, .error = error.text });
         return;
     }
-    struct minted minted = { .status = MINT_OK,
-                             .token = token,
-                             .id = request_id && *request_id ? request_id : "unknown",
-                             .claims = &decoded.claims };
+    OWNED_STRING id = vault_reply_quote(reply, request_id && *request_id ? request_id : "unknown");
+    struct minted minted = { .status = MINT_OK, .token = token, .id = id, .claims = &decoded.claims };
     finish_mint(job, &(struct attempt_result){ .outcome = OUTCOME_OK }, &minted);
 }
 
 static void on_minted(const struct vault_reply *reply, void *arg)
 {
     if (reply->problem == VAULT_FINE) {
-        deliver(arg, reply->json);
+        deliver(arg, reply);
         return;
     }
     struct attempt_result result = vault_reply_result(reply);

@@ -75,13 +75,26 @@ static int by_number(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+static const struct transit_version *find_version(const struct transit_key *known,
+                                                  const struct transit_version *version)
+{
+    return known && known->count ? bsearch(version, known->versions, known->count, sizeof *version, by_number)
+                                 : NULL;
+}
+
 static const struct jwk *find_imported(const struct transit_key *known, const struct transit_version *version,
                                        const char *written)
 {
-    const struct transit_version *same =
-        known && known->count ? bsearch(version, known->versions, known->count, sizeof *version, by_number)
-                              : NULL;
+    const struct transit_version *same = find_version(known, version);
     return same && same_string(same->public_key, written) ? &same->jwk : NULL;
+}
+
+static void note_sighting(struct transit_version *version, const struct transit_key *known, int64_t monotonic)
+{
+    const struct transit_version *before = find_version(known, version);
+    bool same = before && before->created_at == version->created_at;
+    version->seen_at = same ? before->seen_at : monotonic;
+    version->missed_at = same ? before->missed_at : known->count > 0 && !before ? known->read_at : -1;
 }
 
 static bool add_version(struct transit_key *fresh, const struct transit_key *known,
@@ -103,8 +116,9 @@ static bool add_version(struct transit_key *fresh, const struct transit_key *kno
     else if (++decoder->imports > IMPORTS_PER_STEP && known->steps < MAX_STEPS)
         return true;
     else if (!import_public_key(decoder, written, &version.jwk, error))
-        return fail(error, "version %s is unusable: %s", name, error->text);
+        return fail(error, "version %lld is unusable: %s", (long long)version.number, error->text);
     version.public_key = string_copy(written);
+    note_sighting(&version, known, fresh->read_at);
     fresh->versions = memory_grow(fresh->versions, fresh->count, sizeof version);
     fresh->versions[fresh->count++] = version;
     return true;
@@ -125,12 +139,12 @@ static void swap(struct transit_key *a, struct transit_key *b)
     *b = kept;
 }
 
-bool transit_key_update(struct transit_key *key, json_object *data, struct error *error)
+bool transit_key_update(struct transit_key *key, json_object *data, int64_t monotonic, struct error *error)
 {
     json_object *versions = json_member(data, "keys");
     if (!json_object_is_type(versions, json_type_object))
         return fail(error, "Vault's reply lists no versions; check TRANSIT_MOUNT");
-    CLEANUP(transit_key_free) struct transit_key fresh = { 0 };
+    CLEANUP(transit_key_free) struct transit_key fresh = { .read_at = monotonic };
     CLEANUP(key_decoder_free) struct key_decoder decoder = { 0 };
     JSON_FOREACH(member, versions) {
         const char *name = json_object_iter_peek_name(&member);
@@ -147,10 +161,25 @@ bool transit_key_update(struct transit_key *key, json_object *data, struct error
     }
     if (!json_integer(json_member(data, "min_encryption_version"), &fresh.oldest_allowed))
         fresh.oldest_allowed = 0;
-    if (!transit_key_signing_version(&fresh, 0, 0))
+    if (!transit_key_signing_version(&fresh, 0, 0, 0))
         return fail(error, "no version may sign; rotate the key");
     fresh.changed = !same_public_keys(&fresh, key);
     swap(key, &fresh);
+    return true;
+}
+
+bool transit_lists_no_public_key(json_object *data)
+{
+    json_object *versions = json_member(data, "keys");
+    if (!json_object_is_type(versions, json_type_object))
+        return false;
+    JSON_FOREACH(member, versions) {
+        json_object *entry = json_object_iter_peek_value(&member);
+        bool symmetric = json_object_is_type(entry, json_type_int);
+        bool derived = same_string(json_string_member(entry, "public_key"), "");
+        if (!symmetric && !derived)
+            return false;
+    }
     return true;
 }
 
@@ -160,13 +189,23 @@ void transit_key_public_set(const struct transit_key *key, struct jwks *out)
         jwks_add(out, jwk_copy(&key->versions[i - 1].jwk));
 }
 
+/* Either wall clock may be wrong, or may have been, so our own reads bound the version's age. */
+static bool has_settled(const struct transit_version *version, int64_t now, int64_t monotonic,
+                        int64_t settle_s)
+{
+    if (version->missed_at >= 0 && monotonic - version->missed_at < settle_s)
+        return false;
+    return now - version->created_at > settle_s || monotonic - version->seen_at > settle_s;
+}
+
 const struct transit_version *transit_key_signing_version(const struct transit_key *key, int64_t now,
-                                                          int64_t settle_s)
+                                                          int64_t monotonic, int64_t settle_s)
 {
     const struct transit_version *chosen = NULL;
     for (size_t i = 0; i < key->count; i++) {
         const struct transit_version *version = &key->versions[i];
-        if (version->number >= key->oldest_allowed && (!chosen || now - version->created_at > settle_s))
+        if (version->number >= key->oldest_allowed &&
+            (!chosen || has_settled(version, now, monotonic, settle_s)))
             chosen = version;
     }
     return chosen;
@@ -234,7 +273,7 @@ bool transit_batch_complete(struct transit_batch *batch, size_t index, json_obje
     json_object *result = json_object_array_get_idx(results, index);
     const char *refusal = json_string_member(result, "error");
     if (refusal && *refusal)
-        return fail(error, "Vault did not sign: %.300s", refusal);
+        return fail(error, "Vault did not sign: %s", refusal);
 
     OWNED_STRING prefix = string_format("vault:v%lld:", (long long)batch->version);
     const char *written = json_string_member(result, "signature");

@@ -63,7 +63,8 @@ static void enqueue_after_reading_key(struct item *item);
 
 static const struct transit_version *signing_version(const struct transit_signer *self)
 {
-    return transit_key_signing_version(&self->key, clock_unix_seconds(), self->publish_ahead_s);
+    return transit_key_signing_version(&self->key, clock_unix_seconds(), clock_monotonic_ms() / 1000,
+                                       self->publish_ahead_s);
 }
 
 static void item_free(struct item *item)
@@ -163,7 +164,7 @@ static void complete_item(struct sign_call *call, size_t index, const struct vau
         memory_free(item->failed_kid);
         item->failed_kid = string_copy(call->batch.jwk.kid);
         memory_free(item->failure);
-        item->failure = string_copy(error.text);
+        item->failure = vault_reply_quote(reply, error.text);
         submit(item);
     }
 }
@@ -246,8 +247,11 @@ static void on_trial_signed(const struct vault_reply *reply, void *arg)
     struct sign_call *call = arg;
     struct attempt_result result = vault_reply_result(reply);
     struct error error;
-    if (reply->problem == VAULT_FINE && !transit_batch_complete(&call->batch, 0, reply->json, &error))
-        result = (struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error.text };
+    OWNED_STRING refusal = NULL;
+    if (reply->problem == VAULT_FINE && !transit_batch_complete(&call->batch, 0, reply->json, &error)) {
+        refusal = vault_reply_quote(reply, error.text);
+        result = (struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = refusal };
+    }
     vault_check_trial_ended(&call->signer->check, &result, NULL);
     transit_batch_free(&call->batch);
     memory_free(call);
@@ -271,6 +275,20 @@ static void list_paths(const struct signer *signer, struct strings *out)
     strings_add(out, ((const struct transit_signer *)signer)->sign_path);
 }
 
+static void withdraw_key(struct transit_signer *self)
+{
+    LOG(LOG_LEVEL_WARN, "the Transit key is gone, and all its versions are withdrawn",
+        LOG_STRING("key", self->key_path));
+    transit_key_free(&self->key);
+    signer_publish(&self->signer, &(struct jwks){ 0 });
+    while (self->queued > 0) { /* there is no version to send them with */
+        struct item *item = TAILQ_FIRST(&self->queue);
+        TAILQ_REMOVE(&self->queue, item, link);
+        self->queued--;
+        item_fail(item, MINT_UNAVAILABLE, "the Transit key is gone from Vault");
+    }
+}
+
 static void on_key_read(const struct vault_reply *reply, void *arg)
 {
     struct transit_signer *self = arg;
@@ -282,10 +300,14 @@ static void on_key_read(const struct vault_reply *reply, void *arg)
                   "min_decryption_version to drop the old ones",
                   self->key_path);
         result.error = error.text;
-    } else if (reply->json && !transit_key_update(&self->key, json_member(reply->json, "data"), &error)) {
+    } else if (reply->json && !transit_key_update(&self->key, json_member(reply->json, "data"),
+                                                  clock_monotonic_ms() / 1000, &error)) {
         error_set(&error, "the Transit key %s cannot sign tokens: %s", self->key_path, error.text);
         result = (struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error.text };
     }
+    if (self->key.count > 0 &&
+        (reply->is_absent || transit_lists_no_public_key(json_member(reply->json, "data"))))
+        withdraw_key(self);
     if (result.outcome != OUTCOME_OK) {
         dependency_finish(self->signer.dependency, &result);
         return;

@@ -10,6 +10,7 @@
 #include "jose/jwks.h"
 
 enum { MIN_REFRESH_MS = 60 * 1000, DEFAULT_REFRESH_MS = 5 * 60 * 1000, MAX_REFRESH_MS = 60 * 60 * 1000 };
+enum { MAX_QUOTED = 250 };
 
 /* The Kubernetes API server answers 406 unless each route's own type is among them. */
 #define ACCEPT "application/json, application/jwk-set+json, */*;q=0.1"
@@ -28,13 +29,27 @@ struct issuer {
     struct jwks keys;
     struct quota *quota;
     unsigned char skipped_digest[SHA256_DIGEST_LENGTH];
+    struct strings secrets; /* sent in the attempt under way */
     struct strings skipped; /* kept only for a single attempt */
 };
 
+static char *quote(const struct issuer *issuer, const char *text, size_t limit)
+{
+    return string_redact(text, limit, issuer->secrets.items, issuer->secrets.count);
+}
+
+/* An error may quote a document, or name a URL that the server chose. */
+static void finish_as(struct issuer *issuer, struct attempt_result result)
+{
+    OWNED_STRING error = result.outcome == OUTCOME_OK ? NULL : quote(issuer, result.error, ERROR_SIZE);
+    result.error = error;
+    strings_free(&issuer->secrets);
+    dependency_finish(issuer->dependency, &result);
+}
+
 static void finish(struct issuer *issuer, enum outcome outcome, const struct error *error)
 {
-    dependency_finish(issuer->dependency,
-                      &(struct attempt_result){ .outcome = outcome, .error = error->text });
+    finish_as(issuer, (struct attempt_result){ .outcome = outcome, .error = error->text });
 }
 
 static void get(struct issuer *issuer, const char *url, document_done *done)
@@ -46,6 +61,9 @@ static void get(struct issuer *issuer, const char *url, document_done *done)
         finish(issuer, errno == ENODATA ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE, &error);
         return;
     }
+    if (token.data)
+        strings_add(&issuer->secrets, token.data);
+    secrets_add_from_url(&issuer->secrets, url);
     struct document_request request = { .url = url,
                                         .accept = ACCEPT,
                                         .bearer_token = token.data,
@@ -90,10 +108,11 @@ static void report_skipped_keys(struct issuer *issuer, const struct strings *ski
         return;
     memcpy(issuer->skipped_digest, digest, sizeof digest);
     for (size_t i = 0; i < skipped->count && i < MAX_LINES; i++) {
-        LOG(LOG_LEVEL_INFO, "key skipped", LOG_STRING("issuer", issuer->source.url),
-            LOG_STRING("key", skipped->items[i]), LOG_NUMBER("skipped", skipped->count));
+        OWNED_STRING line = quote(issuer, skipped->items[i], ERROR_SIZE);
+        LOG(LOG_LEVEL_INFO, "key skipped", LOG_STRING("issuer", issuer->source.url), LOG_STRING("key", line),
+            LOG_NUMBER("skipped", skipped->count));
         if (issuer->dependency->loop->single_attempt)
-            strings_add(&issuer->skipped, skipped->items[i]);
+            strings_add(&issuer->skipped, line);
     }
 }
 
@@ -103,6 +122,9 @@ static bool accept_keys(struct issuer *issuer, json_object *document, const char
     OWNED_STRINGS skipped = { 0 };
     bool usable = jwks_parse(document, &keys, &skipped, error);
     report_skipped_keys(issuer, &skipped);
+    if (!usable && jwks_is_well_formed(document) && issuer->keys.count > 0 && take_keys(issuer, &keys, error))
+        LOG(LOG_LEVEL_WARN, "the issuer has withdrawn all its keys",
+            LOG_STRING("issuer", issuer->source.url));
     return (usable && take_keys(issuer, &keys, error)) ||
            fail(error, "the key set %s: %s; check the issuer's keys and %s", source, error->text,
                 issuer->source.jwks_file ? "jwks_file" : "jwks_url");
@@ -113,13 +135,12 @@ static void on_keys(const struct document *document, void *arg)
     struct issuer *issuer = arg;
     struct error error;
     if (!document->json) {
-        dependency_finish(issuer->dependency, &document->result);
+        finish_as(issuer, document->result);
     } else if (!accept_keys(issuer, document->json, issuer->job.url.shown, &error)) {
         finish(issuer, OUTCOME_PERMANENT, &error);
     } else {
         issuer->refresh_ms = issuer_refresh_delay(document->max_age_ms);
-        dependency_finish(issuer->dependency, &(struct attempt_result){ .outcome = OUTCOME_OK,
-                                                                        .refresh_ms = issuer->refresh_ms });
+        finish_as(issuer, (struct attempt_result){ .outcome = OUTCOME_OK, .refresh_ms = issuer->refresh_ms });
     }
 }
 
@@ -134,9 +155,13 @@ static enum outcome read_key_file(struct issuer *issuer, struct error *error)
 static bool on_key_file_changed(void *arg, struct error *error)
 {
     struct issuer *issuer = arg;
-    if (read_key_file(issuer, error) != OUTCOME_OK)
+    bool had_keys = issuer->keys.count > 0;
+    enum outcome outcome = read_key_file(issuer, error);
+    bool withdrawn = had_keys && issuer->keys.count == 0;
+    if (outcome != OUTCOME_OK && !withdrawn)
         return false;
-    dependency_observe(issuer->dependency, &(struct attempt_result){ .outcome = OUTCOME_OK });
+    dependency_observe(issuer->dependency, &(struct attempt_result){
+                                               .outcome = outcome, .error = withdrawn ? error->text : NULL });
     return true;
 }
 
@@ -148,15 +173,16 @@ static void on_discovery(const struct document *document, void *arg)
     OWNED_URL parsed = { 0 };
     struct error error;
     if (!document->json) {
-        dependency_finish(issuer->dependency, &document->result);
+        finish_as(issuer, document->result);
     } else if (!named || !jwks_url) {
         error_set(&error, "%s lacks \"issuer\" or \"jwks_uri\"; check the url", issuer->job.url.shown);
         finish(issuer, OUTCOME_PERMANENT, &error);
     } else if (!same_string(named, issuer->source.url)) { /* OpenID Connect Discovery section 4.3 */
+        OWNED_STRING quoted = quote(issuer, named, MAX_QUOTED);
         error_set(&error,
-                  "the trust file says \"%.250s\" but the discovery document says \"%.250s\"; they must "
+                  "the trust file says \"%.250s\" but the discovery document says \"%s\"; they must "
                   "match exactly",
-                  issuer->source.url, named);
+                  issuer->source.url, quoted);
         finish(issuer, OUTCOME_PERMANENT, &error);
     } else if (!url_parse_foreign(jwks_url, &parsed, &error)) {
         error_set(&error, "%s has a bad \"jwks_uri\": %s; fix it, or set jwks_url", issuer->job.url.shown,
@@ -250,6 +276,7 @@ void issuer_free(struct issuer *issuer)
     issuer->quota->used -= jwks_size(&issuer->keys);
     jwks_free(&issuer->keys);
     strings_free(&issuer->skipped);
+    strings_free(&issuer->secrets);
     memory_free(issuer->discovered_jwks_url);
     issuer_source_free(&issuer->source);
     memory_free(issuer);

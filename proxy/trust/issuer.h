@@ -20,7 +20,7 @@ void issuer_free(struct issuer *issuer);
 
 struct dependency *issuer_dependency(const struct issuer *issuer);
 
-/* NULL while it is unresolved, or once refreshing has failed for a day. */
+/* NULL while it is unresolved, or once refreshing has failed for a day. Empty if it has withdrawn them. */
 const struct jwks *issuer_keys(const struct issuer *issuer);
 
 /* Those in hand, whether or not they may be used. */

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/utf8.h"
+#include "http_client/http_proxy.h"
 
 static bool is_ours(const char *name)
 {
@@ -49,8 +50,9 @@ bool vault_headers_parse(const char *json, struct strings *lines, struct strings
     return true;
 }
 
-enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400, RECENT_PATHS = 32 };
+enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400, RECENT_PATHS = 32, SHORTEST_SECRET = 6 };
 #define UNIX_SCHEME "unix://"
+#define TOKEN_HEADER "X-Vault-Token: "
 
 /* Shared by the exchanges that go there. */
 struct target {
@@ -84,6 +86,8 @@ struct vault_http {
     char *api; /* ends in /v1 */
     char *namespace_header;
     struct strings headers;
+    struct strings secrets; /* that every request carries */
+    char *login_secret;
     bool refuses_redirects;
     struct recent_path recent[RECENT_PATHS]; /* so that a path's URL is not parsed for each request */
     size_t next_to_replace;
@@ -227,12 +231,30 @@ static bool is_worth_repeating(struct exchange *exchange, const struct fetch_res
     return result->unsent || reply->status == 503 || exchange->risky_retries++ == 0;
 }
 
+static void list_secrets(const struct exchange *exchange, struct strings *out)
+{
+    strings_add_all(out, &exchange->http->secrets);
+    if (exchange->http->login_secret)
+        strings_add(out, exchange->http->login_secret);
+    if (exchange->token_header)
+        strings_add(out, exchange->token_header + strlen(TOKEN_HEADER));
+}
+
+/* For an error that may name a URL which the peer chose. */
+static void redact(const struct strings *secrets, struct error *error)
+{
+    OWNED_STRING redacted = string_redact(error->text, sizeof error->text, secrets->items, secrets->count);
+    error_set(error, "%s", redacted);
+}
+
 static void on_result(struct fetch_result *result, void *arg)
 {
     struct exchange *exchange = arg;
     exchange->fetch = NULL;
     struct vault_reply reply;
-    vault_reply_read(result, exchange->request.path, &reply);
+    OWNED_STRINGS secrets = { 0 };
+    list_secrets(exchange, &secrets);
+    vault_reply_read(result, exchange->request.path, &secrets, &reply);
     bool is_redirect =
         result->location && (reply.status == 301 || reply.status == 302 || reply.status == 307);
     if (is_redirect && exchange->redirected) { /* the leader that was named has stepped down since */
@@ -242,6 +264,8 @@ static void on_result(struct fetch_result *result, void *arg)
     } else if (is_redirect && follow_redirect(exchange, result->location, &reply.error)) {
         return;
     }
+    if (is_redirect || exchange->redirected)
+        redact(&secrets, &reply.error);
     if (reply.status == 503) /* behind a Service, a new connection may reach a node that is not sealed */
         fetcher_drop_connections(exchange->http->fetcher);
     else if (reply.problem != VAULT_FINE) /* the others may be dead too, or lead to where Vault once was */
@@ -255,17 +279,38 @@ void vault_http_send(struct vault_http *http, const struct vault_request *reques
                      vault_done *done, void *arg)
 {
     struct exchange *exchange = memory_new(1, sizeof *exchange);
-    *exchange =
-        (struct exchange){ .http = http,
-                           .request = *request,
-                           .token_header = token && *token ? string_join("X-Vault-Token: ", token) : NULL,
-                           .done = done,
-                           .arg = arg };
+    *exchange = (struct exchange){ .http = http,
+                                   .request = *request,
+                                   .token_header = token && *token ? string_join(TOKEN_HEADER, token) : NULL,
+                                   .done = done,
+                                   .arg = arg };
     TAILQ_INSERT_TAIL(&http->exchanges, exchange, link);
     if (http->closed)
         finish_as_closed(exchange);
     else
         send_afresh(-1, 0, exchange);
+}
+
+void vault_http_keep_secret(struct vault_http *http, const char *credential)
+{
+    memory_free(http->login_secret);
+    http->login_secret = string_copy(credential);
+}
+
+static void note_standing_secrets(struct vault_http *http, const struct fetcher_options *connection)
+{
+    secrets_add_from_url(&http->secrets, http->api);
+    struct http_proxies proxies = { 0 };
+    http_proxies_read(&proxies, connection->proxy_setting, connection->proxy);
+    secrets_add_from_url(&http->secrets, proxies.forced.text);
+    secrets_add_from_url(&http->secrets, proxies.http.text); /* a tunnel's password never reaches the peer */
+    http_proxies_free(&proxies);
+    OWNED_STRINGS words = { 0 }; /* of the headers' values, as in "Bearer SECRET" */
+    for (size_t i = 0; i < http->headers.count; i++)
+        strings_add_split(&words, http->headers.items[i] + strcspn(http->headers.items[i], " "), " ");
+    for (size_t i = 0; i < words.count; i++)
+        if (strlen(words.items[i]) >= SHORTEST_SECRET) /* a value such as 1 is in every id */
+            strings_add(&http->secrets, words.items[i]);
 }
 
 struct vault_http *vault_http_new(struct loop *loop, const struct vault_http_options *options,
@@ -287,8 +332,10 @@ struct vault_http *vault_http_new(struct loop *loop, const struct vault_http_opt
     OWNED_URL checked = { 0 };
     if (url_parse(http->api, &checked, error) &&
         (!options->headers || vault_headers_parse(options->headers, &http->headers, &skipped, error)) &&
-        (http->fetcher = fetcher_new(loop, &connection, error)))
+        (http->fetcher = fetcher_new(loop, &connection, error))) {
+        note_standing_secrets(http, &connection);
         return http;
+    }
     vault_http_free(http);
     return NULL;
 }
@@ -307,6 +354,8 @@ void vault_http_free(struct vault_http *http)
         forget_path(&http->recent[i]);
     memory_free(http->namespace_header);
     strings_free(&http->headers);
+    strings_free(&http->secrets);
+    memory_free(http->login_secret);
     memory_free(http->api);
     memory_free(http);
 }

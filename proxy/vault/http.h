@@ -41,6 +41,9 @@ void vault_http_free(struct vault_http *http);
 void vault_http_send(struct vault_http *http, const struct vault_request *request, const char *token,
                      vault_done *done, void *arg);
 
+/* For a credential that goes in a body. No reply repeats it, until another takes its place. */
+void vault_http_keep_secret(struct vault_http *http, const char *credential);
+
 /* Ends the token of our own login, once nothing uses it. */
 
 /* Runs the loop until Vault has answered or `deadline` has come, and logs the result. */

@@ -93,6 +93,7 @@ static void log_in(struct login *self)
     json_write_member(body, "role", self->options.role);
     json_write_member(body, "jwt", jwt.data);
     text_add(body, "}");
+    vault_http_keep_secret(self->http, jwt.data);
     post(self, self->path, body->data, NULL, on_login);
 }
 

@@ -4,7 +4,7 @@
 
 #include "http_client/failure.h"
 
-enum { MAX_LEASE_S = 365 * 24 * 3600 };
+enum { MAX_LEASE_S = 365 * 24 * 3600, MAX_QUOTED = 400 };
 
 struct meaning {
     long status;
@@ -61,6 +61,12 @@ static const struct meaning *find_barrier(const struct fetch_result *result)
     return result->status == 401 || (result->status == 403 && !*result->encoding) ? &gateway : NULL;
 }
 
+char *vault_reply_quote(const struct vault_reply *reply, const char *text)
+{
+    const struct strings *secrets = reply->secrets ? reply->secrets : &(struct strings){ 0 };
+    return string_redact(text, MAX_QUOTED, secrets->items, secrets->count);
+}
+
 static void read_refusal(struct fetch_result *result, const char *path, struct vault_reply *reply)
 {
     if (result->status == 400 && strstr(text_string(&result->body), "HTTP request to an HTTPS server")) {
@@ -72,19 +78,22 @@ static void read_refusal(struct fetch_result *result, const char *path, struct v
     OWNED_JSON body = fetch_result_json(result);
     OWNED_STRINGS errors = { 0 };
     OWNED_TEXT joined = { 0 };
-    if (json_strings(json_member(body, "errors"), &errors))
+    bool in_vaults_words = json_strings(json_member(body, "errors"), &errors);
+    if (in_vaults_words)
         strings_join(&errors, " ", &joined);
     OWNED_STRINGS words = { 0 };
     OWNED_TEXT said = { 0 };
-    strings_add_split(&words, text_string(&joined), " \t\n*");
+    OWNED_STRING quoted = vault_reply_quote(reply, text_string(&joined));
+    strings_add_split(&words, quoted, " \t\n*");
     strings_join(&words, " ", &said);
 
     const struct meaning *meaning = json_has(body, "errors") ? NULL : find_barrier(result);
     if (!meaning)
-        meaning = find_meaning(result->status, text_string(&said));
+        meaning = find_meaning(result->status, text_string(&joined));
     if (!body && *result->encoding)
         text_add_format(&said, "a reason in the encoding %s", result->encoding);
     reply->problem = meaning->problem;
+    reply->is_absent = in_vaults_words && result->status == 404;
     reply->outcome =
         transient || vault_problem_passes(meaning->problem) ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE;
     (void)snprintf(reply->said, sizeof reply->said, "%s", said.length ? said.data : "no reason given");
@@ -92,9 +101,11 @@ static void read_refusal(struct fetch_result *result, const char *path, struct v
               result->status, reply->said, meaning->fix);
 }
 
-void vault_reply_read(struct fetch_result *result, const char *path, struct vault_reply *reply)
+void vault_reply_read(struct fetch_result *result, const char *path, const struct strings *secrets,
+                      struct vault_reply *reply)
 {
     *reply = (struct vault_reply){ .problem = VAULT_UNAVAILABLE,
+                                   .secrets = secrets,
                                    .status = result->status,
                                    .too_large = result->too_large,
                                    .retry_after_ms = result->retry_after_ms };

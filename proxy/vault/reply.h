@@ -29,7 +29,9 @@ struct vault_reply {
     bool too_large;
     char said[300]; /* Vault's own words */
     int64_t retry_after_ms;
-    json_object *json; /* NULL unless VAULT_FINE */
+    json_object *json;             /* NULL unless VAULT_FINE */
+    const struct strings *secrets; /* that the request carried; NULL if none was sent */
+    bool is_absent;                /* Vault itself, and no gateway, says that nothing is at the path */
 };
 
 /* Whether a caller is to hear of a bad answer, rather than that the signer is unavailable. */
@@ -42,7 +44,11 @@ static inline bool vault_reply_is_rejection(const struct vault_reply *reply)
 typedef void vault_done(const struct vault_reply *reply, void *arg);
 
 /* `path` is the one that was asked for. The caller releases the reply's `json`. */
-void vault_reply_read(struct fetch_result *result, const char *path, struct vault_reply *reply);
+void vault_reply_read(struct fetch_result *result, const char *path, const struct strings *secrets,
+                      struct vault_reply *reply);
+
+/* A copy of text that comes from the reply, or quotes it, without the credentials that we sent. */
+char *vault_reply_quote(const struct vault_reply *reply, const char *text);
 
 struct attempt_result vault_reply_result(const struct vault_reply *reply);
 

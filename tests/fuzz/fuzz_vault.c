@@ -14,19 +14,20 @@ static void check_transit_key(json_object *data)
 {
     CLEANUP(transit_key_free) struct transit_key key = { 0 };
     struct error error = { "" };
-    if (!transit_key_update(&key, data, &error)) {
+    if (!transit_key_update(&key, data, 0, &error)) {
         require_reason(error.text);
         REQUIRE(key.count == 0);
         return;
     }
     size_t count = key.count;
+    REQUIRE(key.partial || !transit_lists_no_public_key(data));
     REQUIRE(key.changed);
-    REQUIRE(transit_key_update(&key, data, &error) && key.count == count); /* now from its cache */
-    REQUIRE(!transit_key_update(&key, NULL, &error) && key.count == count);
+    REQUIRE(transit_key_update(&key, data, 0, &error) && key.count == count); /* now from its cache */
+    REQUIRE(!transit_key_update(&key, NULL, 0, &error) && key.count == count);
     for (size_t i = 0; i < count; i++)
         REQUIRE(key.versions[i].jwk.kid && key.versions[i].number >= (i ? key.versions[i - 1].number : 1));
 
-    const struct transit_version *version = transit_key_signing_version(&key, NOW, SETTLE_S);
+    const struct transit_version *version = transit_key_signing_version(&key, NOW, 0, SETTLE_S);
     REQUIRE(version && version->number >= key.oldest_allowed);
     OWNED_JWKS published = { 0 };
     transit_key_public_set(&key, &published);
@@ -105,7 +106,7 @@ static void check_lease(const struct vault_reply *reply)
 static void check_reply(struct fetch_result *result)
 {
     struct vault_reply reply;
-    vault_reply_read(result, "transit/sign/admin", &reply);
+    vault_reply_read(result, "transit/sign/admin", NULL, &reply);
     OWNED_JSON json = reply.json;
     REQUIRE((json != NULL) == (reply.problem == VAULT_FINE) &&
             (json != NULL) == (reply.outcome == OUTCOME_OK));

@@ -29,11 +29,12 @@ class TestBeyondLoopback:
         assert not plugin.sign_calls
 
     def test_taking_the_trust_file_away_opens_nothing(self, plugin_proxy):
-        assert "ALLOW_ANONYMOUS=true" in plugin_proxy("check", LISTEN_ADDR=":0", TRUST_FILE="").exits(2).stderr
+        ended = plugin_proxy("check", LISTEN_ADDR=":0", TRUST_FILE="").exits(2)
+        assert "ALLOW_ANONYMOUS=true" in ended.stderr
 
     def test_plugin_serves_nvcf_once_allowed_with_a_warning(self, plugin_proxy):
-        proxy = plugin_proxy(LISTEN_ADDR=None, RETRY_INITIAL=None, RETRY_MAX=None, ALLOW_ANONYMOUS="true").ready()
-        assert proxy.address().endswith(":8080")
+        proxy = plugin_proxy(LISTEN_ADDR=None, RETRY_INITIAL=None, RETRY_MAX=None, ALLOW_ANONYMOUS="true")
+        assert proxy.ready().address().endswith(":8080")
         assert proxy.mint(headers={"Origin": "https://ui.test"}).token
         proxy.wait_log("TRUST_FILE", level="WARN")
 

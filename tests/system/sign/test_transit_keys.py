@@ -1,15 +1,18 @@
 """Every type of Transit key, and its rotation."""
 
+import json
 import re
+import time
 from datetime import datetime, timedelta, timezone
 
 import jwt
 import pytest
 
+from harness.gates import GATES, ask
 from harness.proxy import ISSUER, JWKS_ROUTE, key_id, verify
-from harness.standin import Gate
+from harness.standin import Gate, answer
 from harness.steady_load import SteadyLoad
-from harness.support import wait_for
+from harness.support import replace_file, wait_for
 from harness.vault_setup import Transit, unique
 
 KEY_TYPES = {"ecdsa-p256": "ES256", "ecdsa-p384": "ES384", "ecdsa-p521": "ES512", "ed25519": "EdDSA",
@@ -162,3 +165,61 @@ def test_key_too_large_for_a_reply_names_the_fix(transit_proxy, transit, relay):
 
     relay.faults["/keys/"] = relay.editing(multiply)
     assert "min_decryption_version" in transit_proxy(transit, "check", VAULT_ADDR=relay.url).exits(1).stdout
+
+
+@pytest.fixture
+def transit_gate(transit_proxy, transit, relay, tmp_path):
+    """A proxy with a gate, and a token that the gate has admitted."""
+    proxy = transit_proxy(transit, VAULT_ADDR=relay.url, ALLOW_ANONYMOUS="true", TOKEN_SCOPES="read",
+                          TRUST_FILE=replace_file(tmp_path / "t.json", json.dumps({"gates": GATES[:1]})))
+    token = proxy.ready().mint().token
+    assert ask(proxy, token).status == 200
+    return proxy, token
+
+
+@pytest.mark.parametrize("loss", ["deleted", "unmounted", "symmetric", "no versions"])
+def test_key_that_is_gone_is_withdrawn_until_there_is_one_again(transit_gate, transit, relay, loss):
+    proxy, token = transit_gate
+    if loss == "no versions":
+        relay.faults["/keys/"] = relay.editing(lambda data: data["keys"].clear())
+    elif loss == "unmounted":
+        assert transit.vault.call("DELETE", f"sys/mounts/{transit.name}").ok
+    else:
+        transit.delete_key()
+        if loss == "symmetric":
+            transit.create_key("aes256-gcm96")
+    assert key_id(token) not in proxy.get(JWKS_ROUTE).text
+    assert ask(proxy, token).status != 200 and proxy.mint().status == 503
+
+    relay.faults.clear()
+    if loss == "unmounted":
+        transit.mount()
+    if loss == "symmetric":
+        transit.delete_key()
+    transit.create_key()
+    proxy.wait_until(lambda: proxy.mint().status == 200, "a key again")
+    assert ask(proxy, proxy.mint().token).status == 200
+
+
+@pytest.mark.parametrize("status, body", [(404, "<html>"), (200, {"data": {}}), (403, {"errors": ["denied"]}),
+                                          (200, {"data": {"keys": {"1": {}}}}), (503, {"errors": []})])
+def test_doubtful_answer_withdraws_no_key(transit_gate, relay, status, body):
+    proxy, token = transit_gate
+    relay.faults["/keys/"] = answer(status, body)
+    assert key_id(token) in proxy.published_keys() and proxy.wait_retries("signer")
+    assert key_id(token) in proxy.published_keys() and ask(proxy, token).status == 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("year", [2001, 2999])
+def test_version_made_under_a_wrong_clock_signs_once_it_has_settled(transit_proxy, transit, relay, year):
+    def misdate(data):
+        data["keys"]["2"]["creation_time"] = f"{year}-01-01T00:00:00Z"
+
+    started = time.monotonic()
+    proxy = transit_proxy(transit, VAULT_ADDR=relay.url, TRANSIT_PUBLISH_AHEAD="3s").ready()
+    transit.rotate()
+    relay.faults["/keys/"] = relay.editing(misdate)
+    newest, _ = proxy.published_keys()
+    proxy.wait_until(lambda: key_id(proxy.mint().token) == newest, "the new version to sign")
+    assert time.monotonic() - started > 2

@@ -182,7 +182,8 @@ def test_valid_callers_do_not_wait_for_a_refetch(trusting, idp, own):
 
 
 @pytest.mark.parametrize("status, body", [
-    (500, {}), (200, {}), (200, {"keys": []}), (200, {"keys": [{"kty": "oct"}]}), (200, "<html>"), (404, {}),
+    (500, {}), (200, {}), (200, ""), (200, {"keys": None}), (200, {"keys": [None]}), (200, "<html>"),
+    (404, {"keys": []}),
 ])
 def test_failed_refresh_keeps_the_old_keys(trusting, idp, status, body):
     proxy = resolved(trusting(idp, entry={"resolve": "required"}), idp)

@@ -17,7 +17,7 @@ static bool update(struct transit_key *key, const char *written, struct error *e
 {
     OWNED_JSON data = json_tokener_parse(written);
     ck_assert_ptr_nonnull(data);
-    return transit_key_update(key, data, error);
+    return transit_key_update(key, data, 0, error);
 }
 
 static const struct {
@@ -39,7 +39,7 @@ START_TEST(newest_settled_version_signs_or_else_the_oldest_allowed)
     CLEANUP(transit_key_free) struct transit_key key = { 0 };
     struct error error;
     ck_assert(update(&key, choices[_i].data, &error));
-    ck_assert_int_eq(transit_key_signing_version(&key, choices[_i].now, SETTLE_S)->number,
+    ck_assert_int_eq(transit_key_signing_version(&key, choices[_i].now, 0, SETTLE_S)->number,
                      choices[_i].version);
 }
 

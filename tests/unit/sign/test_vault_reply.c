@@ -42,7 +42,7 @@ START_TEST(reply_has_its_meaning)
                                    .url = &url };
     text_add(&result.body, replies[_i].body);
     struct vault_reply reply;
-    vault_reply_read(&result, "transit/sign/key", &reply);
+    vault_reply_read(&result, "transit/sign/key", NULL, &reply);
     OWNED_JSON json = reply.json;
     ck_assert_int_eq(reply.problem, replies[_i].problem);
     ck_assert_int_eq(reply.outcome, replies[_i].outcome);
