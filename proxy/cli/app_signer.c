@@ -51,6 +51,11 @@ static struct signer *new_key_signer(struct app *app, const struct signer_option
     return key_signer_new(&app->loop, SETTING_TEXT(app->settings, SIGNING_KEY_FILE), common, error);
 }
 
+static void print_progress(const char *line)
+{
+    (void)fprintf(stderr, "%s\n", line);
+}
+
 static struct signer *new_managed_signer(struct app *app, const struct signer_options *common,
                                          struct error *error)
 {
@@ -68,6 +73,7 @@ static struct signer *new_managed_signer(struct app *app, const struct signer_op
         .makes_rsa = SETTING_NUMBER(settings, KEY_ALGORITHM) == KEYS_RS256,
         .in_use = &in_use,
         .revokes = app->revokes_keys,
+        .tell_progress = print_progress,
         .keeps_period = !SETTING_GIVEN(settings, KEY_ROTATION),
         .keeps_algorithm = !SETTING_GIVEN(settings, KEY_ALGORITHM),
         .common = *common,

@@ -28,7 +28,7 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
         return EXIT_BAD_SETTINGS;
     app_try_once(&app);
     const struct signer *signer = app.issuance.signer;
-    if (signer->keys.count == 0) {
+    if (!signer->dependency->machine.resolved) {
         (void)fprintf(stderr, "the keys may not have been replaced, so run this again: %s\n",
                       dependency_cause(signer->dependency));
         return EXIT_FAILED;
@@ -36,11 +36,11 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
     OWNED_TEXT done = { 0 };
     signer->type->describe(signer, &done);
     printf("Every key is replaced%s.\n"
-           "Replicas follow at their next read. A service that verifies tokens by itself must fetch the key "
-           "set again.\n",
+           "The replicas have had time to follow. A service that verifies tokens by itself must fetch the "
+           "key set again.\n",
            done.data);
     if (SETTING_GIVEN(settings, KEY_IMPORT_FILE))
-        puts("Remove KEY_IMPORT_FILE now: its keys would return if the store were ever emptied.");
+        puts("Remove KEY_IMPORT_FILE now: its keys would return if the store were ever made anew.");
     return EXIT_CLEAN;
 }
 
@@ -53,8 +53,9 @@ const struct command rotate_command = {
             "\n"
             "  --revoke   Confirm that every token in use is to become invalid.\n"
             "\n"
-            "It exits 0 once the new keys are stored, 1 if they may not be, and 2 for a\n"
-            "configuration error. It is safe to run again.\n"
+            "It watches the store for up to 15 s, and revokes again if that is emptied or restored.\n"
+            "It exits 0 once the new keys have outlasted the replicas' reads, 1 if they may not have,\n"
+            "and 2 for a configuration error. It is safe to run again.\n"
             "\n"
             "Example:\n"
             "  token-issuer-proxy rotate --revoke --key-store keys.json",

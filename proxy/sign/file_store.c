@@ -5,12 +5,15 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "loop/worker.h"
 #include "sign/key_store.h"
 
 enum { LOCK_TRIES = 200, LOCK_PAUSE_US = 10000, STORE_MODE = 0600 };
+enum { REPLACE_FLAGS = REPLACE_DURABLY | REPLACE_KEEPING_OWNER | REPLACE_UNDER_LOCK };
+#define RECORD_SUFFIX ".revoked"
 
 struct file_store {
     struct key_store store;
@@ -20,6 +23,7 @@ struct file_store {
     /* The worker's while it runs. */
     struct worker worker;
     struct text contents;
+    int64_t revoked_at;
     struct store_result result;
     struct error error;
 };
@@ -29,22 +33,42 @@ static bool read_contents(const char *path, struct text *out, struct error *erro
     return file_read(path, FILE_MAX_SIZE, out, error) || errno == ENOENT;
 }
 
+/* What is beside the store is beside the file itself, and a rename would replace a link to it. */
+static char *resolve(const char *path)
+{
+    char *target = realpath(path, NULL);
+    return target ? target : string_copy(path);
+}
+
+static bool read_record(const char *store_path, int64_t *revoked_at, struct error *error)
+{
+    OWNED_STRING path = string_join(store_path, RECORD_SUFFIX);
+    OWNED_TEXT text = { 0 };
+    if (!read_contents(path, &text, error))
+        return false;
+    text_trim(&text);
+    if (!timestamp_parse(text_string(&text), revoked_at))
+        *revoked_at = 0;
+    return true;
+}
+
 static void read_store(struct key_store *store)
 {
     struct file_store *self = (struct file_store *)store;
     text_free(&self->seen);
+    OWNED_STRING path = resolve(store->name);
+    struct store_result result = { .attempt.outcome = OUTCOME_OK, .contents = &self->seen };
     struct error error;
-    if (read_contents(store->name, &self->seen, &error))
-        store->done(&(struct store_result){ .attempt.outcome = OUTCOME_OK, .contents = &self->seen },
-                    store->arg);
+    /* The record is written last, so it is read first. */
+    if (read_record(path, &result.revoked_at, &error) && read_contents(store->name, &self->seen, &error))
+        store->done(&result, store->arg);
     else
         store_fail(store, OUTCOME_FIXABLE, &error);
 }
 
-/* A file of its own, since a lock on the store would go with the file that a rename replaces. */
-static int take_lock(const char *store_path, struct error *error)
+/* Creates it if need be, for the store's owner. */
+static int open_beside(const char *store_path, const char *path, struct error *error)
 {
-    OWNED_STRING path = string_join(store_path, ".lock");
     int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, STORE_MODE);
     if (fd < 0) {
         error_set(error, "cannot open %s: %s%s", path, strerror(errno),
@@ -53,11 +77,21 @@ static int take_lock(const char *store_path, struct error *error)
                       : "; its directory must exist, and be writable by this user");
         return -1;
     }
-    struct stat lock;
+    struct stat file;
     struct stat store;
-    if (geteuid() == 0 && fstat(fd, &lock) == 0 && lock.st_nlink == 1 && lock.st_size == 0 &&
+    if (geteuid() == 0 && fstat(fd, &file) == 0 && file.st_nlink == 1 && file.st_size == 0 &&
         lstat(store_path, &store) == 0)
         (void)!fchown(fd, store.st_uid, store.st_gid); /* root must not lock the service out */
+    return fd;
+}
+
+/* A file of its own, since a lock on the store would go with the file that a rename replaces. */
+static int take_lock(const char *store_path, struct error *error)
+{
+    OWNED_STRING path = string_join(store_path, ".lock");
+    int fd = open_beside(store_path, path, error);
+    if (fd < 0)
+        return -1;
     for (int tries = 1; flock(fd, LOCK_EX | LOCK_NB) != 0; tries++) {
         if (errno != EWOULDBLOCK || tries == LOCK_TRIES) {
             error_set(error, "cannot lock %s: %s", path,
@@ -70,11 +104,28 @@ static int take_lock(const char *store_path, struct error *error)
     return fd;
 }
 
+static bool raise_record(const char *store_path, int64_t revoked_at, struct error *error)
+{
+    int64_t recorded = 0;
+    if (!read_record(store_path, &recorded, error))
+        return false;
+    if (revoked_at <= recorded)
+        return true;
+    OWNED_STRING path = string_join(store_path, RECORD_SUFFIX);
+    int fd = open_beside(store_path, path, error);
+    if (fd < 0)
+        return false;
+    close(fd);
+    OWNED_TEXT text = { 0 };
+    text_add_format(&text, "%s\n", timestamp_format(revoked_at).text);
+    struct stat written;
+    return file_replace(path, &text, STORE_MODE, REPLACE_FLAGS, &written, error);
+}
+
 static void write_under_lock(void *arg)
 {
     struct file_store *self = arg;
-    OWNED_STRING target = realpath(self->store.name, NULL); /* a rename would replace a link to the store */
-    const char *path = target ? target : self->store.name;
+    OWNED_STRING path = resolve(self->store.name);
     self->result =
         (struct store_result){ .attempt = { .outcome = OUTCOME_FIXABLE, .error = self->error.text } };
     int lock = take_lock(path, &self->error);
@@ -85,9 +136,8 @@ static void write_under_lock(void *arg)
     if (read_contents(path, &found, &self->error)) {
         self->result.conflict = !same_string(text_string(&found), text_string(&self->seen));
         if (!self->result.conflict &&
-            file_replace(path, &self->contents, STORE_MODE,
-                         REPLACE_DURABLY | REPLACE_KEEPING_OWNER | REPLACE_UNDER_LOCK, &written,
-                         &self->error))
+            file_replace(path, &self->contents, STORE_MODE, REPLACE_FLAGS, &written, &self->error) &&
+            raise_record(path, self->revoked_at, &self->error))
             self->result.attempt.outcome = OUTCOME_OK;
     }
     close(lock);
@@ -100,7 +150,7 @@ static void on_written(void *arg)
     self->store.done(&self->result, self->store.arg);
 }
 
-static void write_store(struct key_store *store, const struct text *contents)
+static void write_store(struct key_store *store, const struct text *contents, int64_t revoked_at)
 {
     struct file_store *self = (struct file_store *)store;
     struct error error = { "" };
@@ -113,6 +163,7 @@ static void write_store(struct key_store *store, const struct text *contents)
     }
     text_free(&self->contents);
     text_add(&self->contents, contents->data);
+    self->revoked_at = revoked_at;
     if (!worker_start(&self->worker, self->loop->base, &error))
         store_fail(store, OUTCOME_TRANSIENT, &error);
 }

@@ -1,6 +1,7 @@
 #include "sign/key_ring.h"
 
 enum { MOST_READ_INTERVAL_MS = 10 * 1000, MOST_SKEW_MS = 5 * 60 * 1000, MOST_TRUSTED_MS = 60 * 60 * 1000 };
+enum { LONGEST_PUT_OFF_S = 31 * 24 * 3600 };
 
 static int64_t least(int64_t a, int64_t b)
 {
@@ -96,14 +97,23 @@ size_t key_ring_keys_due(const struct key_ring *ring, int64_t now)
     return ring->generation == 0 ? 2 : now >= ring->signs_until;
 }
 
+/* When the current key became so, by the clock of whoever made it so. */
+static int64_t last_step(const struct key_ring *ring)
+{
+    return ring->signs_until - key_ring_period(ring);
+}
+
+static void date_current(struct key_ring *ring, int64_t since, int64_t period)
+{
+    ring->signs_until = since + period;
+    ring->current.published_until = ring->signs_until + period;
+}
+
 static void make_current(struct key_ring *ring, struct jwk current, struct jwk next, int64_t period,
                          int64_t now)
 {
-    /* After KEY_ROTATION was lowered, the step that drops a key must still wait for it. */
-    ring->signs_until = now + period;
-    for (size_t i = 0; i < ring->previous_count; i++)
-        ring->signs_until = most(ring->signs_until, ring->previous[i].published_until);
-    ring->current = (struct ring_key){ current, ring->signs_until + period };
+    ring->current.jwk = current;
+    date_current(ring, now, period);
     ring->next = next;
     ring->generation++;
 }
@@ -124,9 +134,13 @@ void key_ring_advance(struct key_ring *ring, struct jwk *fresh, int64_t period, 
         make_current(ring, take(&fresh[0]), take(&fresh[1]), period, now);
         return;
     }
+    /* A step is late after downtime, or by a clock that is ahead. So it drops only what an earlier one could.
+     */
+    bool late = now - ring->signs_until > (skew_ms(period) + MOST_READ_INTERVAL_MS) / 1000;
+    int64_t surely_past = late ? last_step(ring) : now;
     size_t kept = 0;
     for (size_t i = 0; i < ring->previous_count; i++)
-        if (ring->previous[i].published_until > now)
+        if (ring->previous[i].published_until > surely_past)
             ring->previous[kept++] = ring->previous[i];
         else
             jwk_free(&ring->previous[i].jwk);
@@ -150,6 +164,42 @@ void key_ring_import(struct key_ring *ring, const struct jwks *in_use, struct jw
     for (size_t i = 1; i < in_use->count; i++)
         add_previous(ring, jwk_copy(&in_use->keys[i]), now + period);
     make_current(ring, jwk_copy(&in_use->keys[0]), take(&fresh[0]), period, now);
+}
+
+/* Dates that a wrong clock wrote */
+
+static bool is_ahead(const struct key_ring *ring, int64_t now)
+{
+    return ring->generation > 0 && last_step(ring) > now + skew_ms(key_ring_period(ring)) / 1000 + 1;
+}
+
+/* As if its last step had been taken now. */
+static void pull_back(struct key_ring *ring, int64_t now)
+{
+    int64_t period = key_ring_period(ring);
+    /* Release 0.1.0 also put a step off, after KEY_ROTATION was lowered. Its previous key has a true date. */
+    bool previous_too = last_step(ring) - now > LONGEST_PUT_OFF_S;
+    for (size_t i = 0; previous_too && i < ring->previous_count; i++)
+        if (ring->previous[i].published_until <= ring->signs_until)
+            ring->previous[i].published_until = least(ring->previous[i].published_until, now + period);
+    ring->created_at = least(ring->created_at, now);
+    date_current(ring, now, period);
+}
+
+/* Gives both rings dates that fit our clock, and returns whether `found` changed. Where a key is dated two
+ * ways we keep our own, so replicas whose clocks disagree rewrite dates, but do not race through keys. */
+static bool redate(struct key_ring *held, struct key_ring *found, int64_t now)
+{
+    bool same_key = held->generation > 0 && same_string(held->current.jwk.kid, found->current.jwk.kid);
+    bool held_fits = same_key && !is_ahead(held, now) && now < held->signs_until;
+    bool changes = is_ahead(found, now) || (held_fits && now >= found->signs_until);
+    if (is_ahead(found, now))
+        pull_back(found, now);
+    if (changes && held_fits)
+        date_current(found, last_step(held), key_ring_period(held));
+    if (is_ahead(held, now))
+        pull_back(held, same_key ? least(now, last_step(found)) : now);
+    return changes;
 }
 
 /* Two versions of one store */
@@ -178,13 +228,27 @@ static bool keep_published(struct key_ring *ring, const struct ring_key *key, in
     return true;
 }
 
+bool key_ring_is_revoked(const struct key_ring *ring, int64_t revoked_at, int64_t period)
+{
+    return ring->generation > 0 && ring->revoked_at < revoked_at &&
+           ring->created_at <= revoked_at + skew_ms(period) / 1000;
+}
+
+bool key_ring_upholds(const struct key_ring *found, const struct key_ring *written, int64_t now)
+{
+    if (found->revoked_at != written->revoked_at) /* one from the future is an old one, by a wrong clock */
+        return found->revoked_at > written->revoked_at && found->revoked_at <= now + 1;
+    bool upholds = key_ring_has(written, found->current.jwk.kid);
+    for (size_t i = 0; i < found->previous_count; i++)
+        upholds = upholds && key_ring_has(written, found->previous[i].jwk.kid);
+    return upholds;
+}
+
 /* A store that was emptied or restored can get a second history, whose keys have signed too. They stay
  * published, unless a revocation may have meant them. */
 static bool absorb(struct key_ring *ring, const struct key_ring *other, int64_t period, int64_t now)
 {
-    bool spared = other->revoked_at == ring->revoked_at ||
-                  other->created_at > ring->revoked_at + skew_ms(period) / 1000;
-    if (other->generation == 0 || !spared)
+    if (other->generation == 0 || key_ring_is_revoked(other, ring->revoked_at, period))
         return false;
     period = least(period, key_ring_period(other));
     bool changed = keep_published(ring, &other->current, period, now);
@@ -208,14 +272,24 @@ bool key_ring_reconcile(const struct key_ring *held, const struct key_ring *foun
 struct key_plan key_ring_plan(const struct key_ring *held, const struct key_ring *found, enum caution caution,
                               int64_t period, int64_t now, struct key_ring *planned)
 {
-    bool repairs = key_ring_reconcile(held, found, period, now, planned);
-    bool revoked = found->revoked_at > held->revoked_at; /* which waits for no write */
-    size_t due = key_ring_keys_due(planned, now);
-    if (caution == CAUTION_NO_USE && held->generation == 0)
+    if (caution == CAUTION_NO_USE && held->generation == 0) {
+        key_ring_free(planned);
         return (struct key_plan){ .waits = true };
-    return (struct key_plan){ .uses_found = found->generation > 0 && (!repairs || revoked),
+    }
+    OWNED_KEY_RING ours = { 0 };
+    OWNED_KEY_RING theirs = { 0 };
+    key_ring_copy(held, &ours);
+    key_ring_copy(found, &theirs);
+    bool redates = redate(&ours, &theirs, now);
+    bool repairs = key_ring_reconcile(&ours, &theirs, period, now, planned);
+    planned->generation += redates;
+    bool revoked = found->revoked_at > held->revoked_at; /* which waits for no write */
+    bool backdated = redates && now >= found->signs_until;
+    size_t due = key_ring_keys_due(planned, now);
+    return (struct key_plan){ .uses_found = found->generation > 0 && (!(repairs || backdated) || revoked),
                               .repairs = repairs,
-                              .writes = repairs || (due > 0 && caution == CAUTION_NONE),
+                              .redates = redates,
+                              .writes = repairs || ((due > 0 || redates) && caution == CAUTION_NONE),
                               .waits = due > 0 && caution != CAUTION_NONE,
                               .new_keys = due };
 }

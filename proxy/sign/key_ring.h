@@ -19,8 +19,7 @@ struct key_ring {
     int64_t signs_until;
     struct ring_key current;
     struct jwk next;
-    struct ring_key
-        previous[RING_MAX_PREVIOUS]; /* one, but for an import or a store that had two histories */
+    struct ring_key previous[RING_MAX_PREVIOUS]; /* as a rule, one */
     size_t previous_count;
 };
 
@@ -46,11 +45,18 @@ int64_t key_ring_last_expiry(const struct key_ring *ring, int64_t period);
 MUST_CHECK bool key_ring_reconcile(const struct key_ring *held, const struct key_ring *found, int64_t period,
                                    int64_t now, struct key_ring *out);
 
+/* Whether a revocation at that time may have meant the keys of `ring`. */
+bool key_ring_is_revoked(const struct key_ring *ring, int64_t revoked_at, int64_t period);
+
+/* Whether a store in which a revocation has `written` its keys is still free of all earlier ones. */
+bool key_ring_upholds(const struct key_ring *found, const struct key_ring *written, int64_t now);
+
 /* What a replica does after a read. */
 struct key_plan {
     bool uses_found; /* at once, and whether or not a write succeeds */
     bool repairs;
-    bool writes; /* the planned ring, once key_ring_advance() has had its new keys, if any */
+    bool redates; /* the store has dates from a clock that disagrees with ours */
+    bool writes;  /* the planned ring, once key_ring_advance() has had its new keys, if any */
     size_t new_keys;
     bool waits; /* out of caution */
 };

@@ -1,4 +1,6 @@
-/* Where managed keys are kept. A store only reads, and writes on condition; it does not look at its text. */
+/* Where managed keys are kept. A store only reads, and writes on condition; it does not look at its text.
+ * Beside the text it records the time of the last revocation, where emptying or restoring the text leaves it.
+ */
 #pragma once
 
 #include "kube/cluster.h"
@@ -10,6 +12,7 @@ struct store_result {
     struct attempt_result attempt;
     bool conflict;               /* of a write that failed: the store has changed since it was read */
     const struct text *contents; /* of a read that succeeded */
+    int64_t revoked_at;          /* on record; 0 for none */
     enum caution caution;        /* that a new replica should take */
 };
 
@@ -20,8 +23,9 @@ typedef void store_done(const struct store_result *result, void *arg);
 struct key_store {
     char *name; /* for messages */
     void (*read)(struct key_store *store);
-    /* Only if it is unchanged since the last read. Without `contents`, it only tries whether it could. */
-    void (*write)(struct key_store *store, const struct text *contents);
+    /* Only if it is unchanged since the last read. Without `contents`, it only tries whether it could. The
+     * time on record is raised to `revoked_at`. */
+    void (*write)(struct key_store *store, const struct text *contents, int64_t revoked_at);
     void (*destroy)(struct key_store *store); /* `done` is not called */
     store_done *done;                         /* its user sets these two before each request */
     void *arg;

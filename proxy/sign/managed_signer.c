@@ -14,6 +14,9 @@
 
 enum { MAX_READS = 5, RSA_BITS = 2048, LEAST_PAUSE_MS = 50 };
 
+/* A revocation is watched for one and a half of the replicas' read intervals. */
+enum { LOOKS_AN_INTERVAL = 10, LOOKS = 15, LOOKS_A_LINE = 3, MAX_REVOCATIONS = 3 };
+
 struct managed_signer {
     struct signer signer;
     struct managed_options options;
@@ -23,8 +26,14 @@ struct managed_signer {
     struct key_ring held;
     struct jws_signer *current;
     int64_t read_at_unix;
-    int64_t watching_since; /* the first of the reads that have succeeded in a row; 0 after a failure */
-    bool has_watched;       /* for long enough, once */
+    int64_t watched_ms;   /* for how long the store has been known to work */
+    int64_t good_read_at; /* when the last read began, if it succeeded; else 0 */
+
+    struct {
+        unsigned count, looks, failed_looks;
+        int64_t pause_ms;
+        struct event *timer;
+    } revocation;
 
     /* Of the attempt under way. */
     unsigned reads;
@@ -38,6 +47,12 @@ struct managed_signer {
 };
 
 /* Using a ring */
+
+static void log_revocation(int64_t revoked_at)
+{
+    LOG(LOG_LEVEL_WARN, "all earlier keys are revoked",
+        LOG_STRING("revoked_at", timestamp_format(revoked_at).text));
+}
 
 static bool adopt(struct managed_signer *self, const struct key_ring *ring, struct error *error)
 {
@@ -58,8 +73,7 @@ static bool adopt(struct managed_signer *self, const struct key_ring *ring, stru
                 NULL);
     }
     if (self->held.generation > 0 && ring->revoked_at > self->held.revoked_at)
-        LOG(LOG_LEVEL_WARN, "all earlier keys are revoked",
-            LOG_STRING("revoked_at", timestamp_format(ring->revoked_at).text));
+        log_revocation(ring->revoked_at);
     jwks_free(&self->in_use);
     key_ring_copy(ring, &self->held);
     OWNED_JWKS keys = { 0 };
@@ -86,7 +100,9 @@ static void mint_token(struct signer *signer, const struct mint *mint)
 static void finish(struct managed_signer *self, const struct attempt_result *result)
 {
     key_ring_free(&self->planned);
-    dependency_finish(self->signer.dependency, result);
+    struct attempt_result ended = *result;
+    ended.invalidates = result->outcome != OUTCOME_OK && self->held.generation == 0;
+    dependency_finish(self->signer.dependency, &ended);
 }
 
 static void finish_failed(struct managed_signer *self, enum outcome outcome, const char *error)
@@ -136,6 +152,7 @@ static const struct attempt_result too_slow = {
 /* Writing */
 
 static void read_store(struct managed_signer *self);
+static void await_replicas(struct managed_signer *self);
 
 static void on_written(const struct store_result *result, void *arg)
 {
@@ -150,7 +167,13 @@ static void on_written(const struct store_result *result, void *arg)
         finish_unwritten(self, &result->attempt);
     } else if (!adopt(self, &self->planned, &error)) {
         finish_failed(self, OUTCOME_FIXABLE, error.text);
+    } else if (self->options.revokes) {
+        self->revocation.count++;
+        self->revocation.looks = 0;
+        await_replicas(self);
     } else {
+        if (self->plan.redates)
+            log_write(LOG_LEVEL_WARN, "key store dated anew; a clock is wrong, or was", NULL);
         LOG(self->plan.repairs ? LOG_LEVEL_WARN : LOG_LEVEL_INFO,
             self->plan.repairs ? "key store repaired, as it had lost keys" : "key store written",
             LOG_STRING("store", self->options.store->name), LOG_NUMBER("generation", self->held.generation));
@@ -163,7 +186,7 @@ static void write_planned(struct managed_signer *self)
     OWNED_TEXT contents = { 0 };
     key_ring_write(&self->planned, &contents);
     self->options.store->done = on_written;
-    self->options.store->write(self->options.store, &contents);
+    self->options.store->write(self->options.store, &contents, self->planned.revoked_at);
 }
 
 static int may_go_on(EVP_PKEY_CTX *context)
@@ -243,60 +266,150 @@ static void on_write_tried(const struct store_result *result, void *arg)
 
 /* Reading */
 
-/* Two reads' time, in which any running replica reads too. */
-static bool has_watched_long_enough(struct managed_signer *self)
+/* If there is no ring in hand, `failure` says why, and may point into `error`. */
+static bool take_ring(struct managed_signer *self, const struct store_result *result, struct key_ring *found,
+                      struct attempt_result *failure, struct error *error)
 {
-    if (!self->watching_since)
-        self->watching_since = self->read_started;
-    self->has_watched |=
-        self->read_started - self->watching_since >= 2 * ring_read_interval_ms(self->options.period_s);
-    return self->has_watched;
+    *failure = result->attempt;
+    if (failure->outcome != OUTCOME_OK)
+        return false;
+    if (key_ring_parse(result->contents, found, error))
+        return true;
+    *failure = (struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error->text };
+    return fail(error, "%s %s", self->options.store->name, error->text);
+}
+
+/* Revoking */
+
+static int64_t later(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
 }
 
 /* The command may lack the server's settings, and must not change the algorithm in an emergency. */
-static void revoke_all(struct managed_signer *self, const struct key_ring *found)
+static void revoke_all(struct managed_signer *self, const struct key_ring *found, int64_t on_record)
 {
     key_ring_copy(found, &self->planned);
+    self->planned.generation = later(found->generation, self->held.generation);
+    self->planned.revoked_at = later(later(found->revoked_at, on_record), self->held.revoked_at);
     if (found->generation > 0 && self->options.keeps_period)
         self->options.period_s = key_ring_period(found);
     if (found->generation > 0 && self->options.keeps_algorithm)
         self->options.makes_rsa = found->next.kind == KEY_RSA;
+    if (found->generation > 0) /* a later read may find an older copy */
+        self->options.keeps_period = self->options.keeps_algorithm = false;
+    int64_t interval_ms = ring_read_interval_ms(later(self->options.period_s, key_ring_period(found)));
+    self->revocation.pause_ms = later(self->revocation.pause_ms, interval_ms / LOOKS_AN_INTERVAL);
     write_with_new_keys(self, RING_MOST_NEW_KEYS);
+}
+
+static void await_replicas(struct managed_signer *self)
+{
+    if (self->revocation.looks % LOOKS_A_LINE == 0) {
+        OWNED_STRING line =
+            string_format("The new keys are stored. Waiting %s more for the replicas to read them.",
+                          duration_format((LOOKS - self->revocation.looks) * self->revocation.pause_ms).text);
+        self->options.tell_progress(line);
+    }
+    timer_start(self->revocation.timer, self->revocation.pause_ms);
+}
+
+static void on_looked(const struct store_result *result, void *arg)
+{
+    struct managed_signer *self = arg;
+    OWNED_KEY_RING found = { 0 };
+    struct attempt_result failure;
+    struct error error;
+    if (!take_ring(self, result, &found, &failure,
+                   &error)) { /* nor can the replicas read it, so it does not count */
+        self->options.tell_progress(failure.error);
+        if (++self->revocation.failed_looks < LOOKS)
+            timer_start(self->revocation.timer, self->revocation.pause_ms);
+        else
+            finish(self, &failure);
+    } else if (key_ring_upholds(&found, &self->held, clock_unix_seconds())) {
+        key_ring_copy(&found, &self->held);
+        if (++self->revocation.looks < LOOKS)
+            await_replicas(self);
+        else
+            finish(self, &(struct attempt_result){ .outcome = OUTCOME_OK });
+    } else if (self->revocation.count < MAX_REVOCATIONS) {
+        self->options.tell_progress("The store was emptied or restored meanwhile. Revoking again.");
+        self->reads = 0;
+        revoke_all(self, &found, result->revoked_at);
+    } else {
+        error_set(&error, "%s keeps being emptied or restored; stop what does that",
+                  self->options.store->name);
+        finish_failed(self, OUTCOME_FIXABLE, error.text);
+    }
+}
+
+static void look_again(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    struct managed_signer *self = arg;
+    self->options.store->done = on_looked;
+    self->options.store->read(self->options.store);
+}
+
+/* A replica's read */
+
+/* A ring from before the revocation on record has come back from a backup or an import, or is ours because
+ * the store was restored before we read it. Either counts as no ring. */
+static void discard_revoked(struct managed_signer *self, struct key_ring *found, int64_t revoked_at)
+{
+    if (key_ring_is_revoked(found, revoked_at, self->options.period_s)) {
+        LOG(LOG_LEVEL_WARN, "the key store holds revoked keys, which are not used",
+            LOG_STRING("store", self->options.store->name));
+        key_ring_free(found);
+    }
+    if (revoked_at > 0 && self->in_use.count > 0) {
+        LOG(LOG_LEVEL_WARN, "doubtful setting",
+            LOG_STRING("warning",
+                       "KEY_IMPORT_FILE: it is ignored, since the store's keys were revoked; remove it"));
+        jwks_free(&self->in_use);
+    }
+    if (key_ring_is_revoked(&self->held, revoked_at, self->options.period_s) &&
+        found->revoked_at < revoked_at) {
+        log_revocation(revoked_at);
+        key_ring_free(&self->held);
+        self->signer.keys_trusted_until = 0;
+        signer_publish(&self->signer, &(struct jwks){ 0 });
+    }
 }
 
 static void on_read(const struct store_result *result, void *arg)
 {
     struct managed_signer *self = arg;
     struct key_store *store = self->options.store;
-    if (result->attempt.outcome != OUTCOME_OK) {
-        self->watching_since = 0;
-        finish(self, &result->attempt);
-        return;
-    }
     OWNED_KEY_RING found = { 0 };
+    struct attempt_result failure;
     struct error error;
-    if (!key_ring_parse(result->contents, &found, &error)) {
-        self->watching_since = 0;
-        error_set(&error, "%s %s", store->name, error.text);
-        finish_failed(self, OUTCOME_FIXABLE, error.text);
+    if (!take_ring(self, result, &found, &failure, &error)) {
+        finish(self, &failure);
         return;
     }
+    self->good_read_at = self->read_started;
     if (self->options.revokes) {
-        revoke_all(self, &found);
+        revoke_all(self, &found, result->revoked_at);
         return;
     }
+    discard_revoked(self, &found, result->revoked_at);
     if (found.generation > 0 && self->in_use.count > 0)
         LOG(LOG_LEVEL_WARN, "doubtful setting",
             LOG_STRING("warning", "KEY_IMPORT_FILE: it is ignored, since the store has keys; remove it"));
-    enum caution caution =
-        has_watched_long_enough(self) || self->loop->single_attempt ? CAUTION_NONE : result->caution;
+    /* Two reads' time, in which any running replica reads too. */
+    bool has_watched = self->watched_ms >= 2 * ring_read_interval_ms(self->options.period_s);
+    enum caution caution = has_watched || self->loop->single_attempt ? CAUTION_NONE : result->caution;
     self->plan = key_ring_plan(&self->held, &found, caution, self->options.period_s, clock_unix_seconds(),
                                &self->planned);
+    if (self->planned.generation == 0) /* so that new keys rank with those of a running replica */
+        self->planned.revoked_at = result->revoked_at;
     if (self->plan.uses_found && !adopt(self, &found, &error)) {
         finish_failed(self, OUTCOME_FIXABLE, error.text);
     } else if (self->loop->single_attempt) {
         store->done = on_write_tried;
-        store->write(store, NULL);
+        store->write(store, NULL, 0);
     } else if (self->plan.writes) {
         write_with_new_keys(self, self->plan.new_keys);
     } else {
@@ -314,6 +427,9 @@ static void read_store(struct managed_signer *self)
 {
     self->reads++;
     self->read_started = clock_monotonic_ms();
+    if (self->good_read_at) /* a failure pauses the count, and does not start it again */
+        self->watched_ms += self->read_started - self->good_read_at;
+    self->good_read_at = 0;
     self->plan = (struct key_plan){ 0 };
     self->options.store->done = on_read;
     self->options.store->read(self->options.store);
@@ -358,6 +474,7 @@ static void destroy(struct signer *signer)
     struct managed_signer *self = (struct managed_signer *)signer;
     atomic_store(&self->stopping, true);
     worker_cancel(&self->worker);
+    event_free(self->revocation.timer);
     free_made_keys(self);
     self->options.store->destroy(self->options.store);
     key_ring_free(&self->held);
@@ -386,6 +503,7 @@ struct signer *managed_signer_new(struct loop *loop, const struct managed_option
     self->options.store->arg = self;
     jwks_replace(&self->in_use, options->in_use);
     self->loop = loop;
+    self->revocation.timer = must_have(evtimer_new(loop->base, look_again, self));
     self->signer.longest_caching_s = (options->period_s + 2) / 3;
     self->worker = (struct worker){ .run = make_keys, .done = on_keys_made, .arg = self };
     signer_start_with(

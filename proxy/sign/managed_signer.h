@@ -9,8 +9,9 @@ struct managed_options {
     int64_t period_s;
     bool makes_rsa;
     struct jwks *in_use; /* keys to fill an empty store with, or none; taken over */
-    bool revokes;        /* its one attempt replaces every key */
-    bool keeps_period;   /* these two: when it revokes, as the store had it */
+    bool revokes;        /* its one attempt replaces every key, and lasts until the replicas have read that */
+    void (*tell_progress)(const char *line); /* of that */
+    bool keeps_period;                       /* these two: when it revokes, as the store had it */
     bool keeps_algorithm;
     struct signer_options common;
 };

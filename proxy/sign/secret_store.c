@@ -7,6 +7,7 @@
 #include "sign/key_store.h"
 
 #define DATA_KEY "keys.json"
+#define REVOKED_ANNOTATION "token-issuer-proxy/revoked-at"
 
 enum { TIMEOUT_MS = 5000, NEW_FOR_S = 5 * 60 };
 
@@ -17,6 +18,7 @@ struct secret_store {
     struct url url;
     struct url dry_run_url;
     char *resource_version; /* of the last read */
+    int64_t revoked_at;     /* the same */
     struct fetch *fetch;
     struct text body;
 };
@@ -112,8 +114,10 @@ static void on_read(struct fetch_result *result, void *arg)
     json_object *metadata = json_member(secret, "metadata");
     memory_free(self->resource_version);
     self->resource_version = string_copy(json_string_member(metadata, "resourceVersion"));
+    self->revoked_at = time_in(json_member(metadata, "annotations"), REVOKED_ANNOTATION);
     self->store.done(&(struct store_result){ .attempt.outcome = OUTCOME_OK,
                                              .contents = &contents,
+                                             .revoked_at = self->revoked_at,
                                              .caution = caution_for(metadata) },
                      self->store.arg);
 }
@@ -156,13 +160,16 @@ static void read_store(struct key_store *store)
     send_request(self, &self->url, on_read);
 }
 
-static void write_store(struct key_store *store, const struct text *contents)
+static void write_store(struct key_store *store, const struct text *contents, int64_t revoked_at)
 {
     struct secret_store *self = (struct secret_store *)store;
     text_add(&self->body, "{");
     if (contents) {
         text_add(&self->body, "\"metadata\":{");
         json_write_member(&self->body, "resourceVersion", self->resource_version);
+        if (revoked_at > self->revoked_at)
+            text_add_format(&self->body, ",\"annotations\":{\"" REVOKED_ANNOTATION "\":\"%s\"}",
+                            timestamp_format(revoked_at).text);
         text_add(&self->body, "},\"data\":{\"" DATA_KEY "\":\"");
         base64_encode(contents->data, contents->length, &self->body);
         text_add(&self->body, "\"}");

@@ -29,7 +29,7 @@ class ApiServer(Provider):
         self.created = "2020-01-01T00:00:00Z"
         self.faults = {}  # by method
         self.version, self.text = 1, None
-        self.writers = []
+        self.writers, self.annotations = [], {}
         self._lock = threading.Lock()
 
     def renew_pod_token(self):
@@ -74,9 +74,10 @@ class ApiServer(Provider):
                 patch = json.loads(call.body)
                 if patch["metadata"]["resourceVersion"] != str(self.version):
                     return 409, {}
+                self.annotations.update(patch["metadata"].get("annotations", {}))
                 self._write(base64.b64decode(patch["data"]["keys.json"], validate=True).decode(),
                             call.headers["User-Agent"].partition("/")[0])
             data = {"data": {"keys.json": base64.b64encode(self.text.encode()).decode()}} if self.text else {}
             metadata = {"resourceVersion": str(self.version), "creationTimestamp": self.created,
-                        "managedFields": self.writers}
+                        "managedFields": self.writers, "annotations": self.annotations}
             return 200, {"kind": "Secret", "metadata": metadata, **data}

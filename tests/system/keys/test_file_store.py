@@ -75,7 +75,8 @@ def test_the_sample_of_version_1_opens_and_takes_one_step_after_years(managed, s
     proxy.wait_log("chmod 600")
     after = json.loads(store.read_text())
     assert key_id(proxy.mint().token) == sample["next"]["kid"]
-    assert [key["kid"] for key in after["previous"]] == [sample["current"]["kid"]]
+    assert [key["kid"] for key in after["previous"]] == [
+        sample["previous"][0]["kid"], sample["current"]["kid"]]
     assert (after["generation"], after["revoked_at"]) == (sample["generation"] + 1, sample["revoked_at"])
     assert started + 3600 <= seconds(after["current"]["signs_until"]) <= time.time() + 3600
 
@@ -124,15 +125,16 @@ def test_keys_of_a_second_history_stay_published(managed, store, tmp_path):
     assert [first.verify(token)["iss"] for token in tokens] == [ISSUER, ISSUER]
 
 
+@pytest.mark.slow
 def test_revoking_replaces_every_key_and_no_backup_undoes_it(managed, store, tmp_path):
     proxy = managed(TRUST_FILE=replace_file(tmp_path / "trust.json", json.dumps({"gates": GATES})),
-                    ALLOW_ANONYMOUS="true", TOKEN_SCOPES="read", period="30s").ready()
+                    ALLOW_ANONYMOUS="true", TOKEN_SCOPES="read", period="12s").ready()
     backup, leaked = store.read_text(), proxy.mint().token
     assert ask(proxy, leaked).status == 200
     assert "every token in use invalid" in managed("rotate").exits(2).stderr
     assert store.read_text() == backup
 
-    said = managed("rotate", "--revoke", period="30s").exits(0).stdout
+    said = managed("rotate", "--revoke", period="12s").exits(0).stdout
     revoked = store.read_text()
     new = kids(json.loads(revoked))
     assert not new & kids(json.loads(backup))
@@ -143,7 +145,7 @@ def test_revoking_replaces_every_key_and_no_backup_undoes_it(managed, store, tmp
     assert "No such file" in managed("rotate", "--revoke", KEY_STORE=other).exits(2).stderr
     assert not other.exists()
     other.touch()
-    assert "was EMPTY" in managed("rotate", "--revoke", KEY_STORE=other).exits(0).stdout
+    assert "was EMPTY" in managed("rotate", "--revoke", KEY_STORE=other, period="2s").exits(0).stdout
 
     def written_back():
         assert proxy.published_keys().keys() == new
@@ -152,24 +154,25 @@ def test_revoking_replaces_every_key_and_no_backup_undoes_it(managed, store, tmp
     proxy.wait_until(written_back, "the revocation to be written back")
 
 
+@pytest.mark.slow
 def test_revoking_follows_a_link_and_keeps_the_stores_algorithm_and_period(managed, launch, store, tmp_path):
-    managed(period="2h", KEY_ALGORITHM="RS256").ready().stop()
+    managed(period="18s", KEY_ALGORITHM="RS256").ready().stop()
     before = kids(json.loads(store.read_text()))
     (tmp_path / "link").symlink_to(store)
     launch("rotate", "--revoke", KEY_STORE=tmp_path / "link").exits(0)
-    proxy = managed(period="30s").ready()
+    proxy = managed(period="6s").ready()
     assert not before & proxy.published_keys().keys()
     assert {key["alg"] for key in proxy.published_keys().values()} == {"RS256"}
-    assert 7100 < metric(proxy, "key_rotation_due_timestamp_seconds") - time.time() <= 7200
-    proxy.wait_log("further off than KEY_ROTATION")
-    assert proxy.get("/.well-known/jwks.json").headers["Cache-Control"] == "public, max-age=10"
+    document = json.loads(store.read_text())
+    assert metric(proxy, "key_rotation_due_timestamp_seconds") == seconds(document["revoked_at"]) + 18
+    assert proxy.get("/.well-known/jwks.json").headers["Cache-Control"] == "public, max-age=2"
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 def test_root_leaves_the_store_to_its_owner(managed, store):
-    managed().ready().stop()
+    managed(period="2s").ready().stop()
     os.chown(store, 1234, 1234)
-    managed("rotate", "--revoke").exits(0)
+    managed("rotate", "--revoke", period="2s").exits(0)
     assert {path.stat().st_uid for path in store.parent.glob("keys.json*")} == {1234}
 
 

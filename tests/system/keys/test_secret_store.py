@@ -1,6 +1,8 @@
 """Managed keys in a Secret, and the issuer in-cluster, with an API server that fails on request."""
 
+import itertools
 import json
+import signal
 import time
 
 import pytest
@@ -93,6 +95,7 @@ def test_a_new_replica_does_not_take_up_a_restored_key(in_pod, api, tool):
     running.wait_log(msg="all earlier keys are revoked")
     api.faults["PATCH"] = answer(500)
     api.overwrite(backup)
+    api.annotations.clear()
     if tool == "backup":
         api.writers[0].update(manager="token-issuer-proxy", time="2020-01-01T00:00:00Z")
     new = in_pod(period="12s")
@@ -105,6 +108,18 @@ def test_an_old_empty_secret_is_filled_after_two_reads(in_pod, api):
     api.created = "2020-01-01T00:00:00Z"
     proxy = in_pod(period="3s").ready()
     assert [call.method for call in api.calls[:3]] == ["GET"] * 3 and proxy.mint().token
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("every, restored", [(3, False), (2, False), (3, True)])
+def test_reads_that_fail_now_and_then_do_not_keep_a_new_replica_waiting(in_pod, api, every, restored):
+    if restored:
+        in_pod(period="6s").ready().stop()
+        api.overwrite(api.text)
+    api.created = "2020-01-01T00:00:00Z"
+    reads = itertools.count(1)
+    api.faults["GET"] = lambda call: api.serve_secret(call) if next(reads) % every else call.reply(500)
+    assert in_pod(period="6s").ready().mint().token
 
 
 @pytest.mark.slow
@@ -135,7 +150,10 @@ def test_a_key_that_cannot_be_replaced_signs_on_until_it_would_be_dropped(in_pod
 
 def test_a_gate_reads_the_store_for_a_key_that_it_does_not_know(in_pod, api, tmp_path):
     proxy = in_pod(TRUST_FILE=replace_file(tmp_path / "t.json", json.dumps({"gates": GATES}))).ready()
-    in_pod("rotate", "--revoke").exits(0)
+    command = in_pod("rotate", "--revoke")
+    command.wait_until(lambda: api.store["revoked_at"], "the new keys")
+    command.send_signal()
+    command.exits(-signal.SIGTERM)
     assert ask(proxy, in_pod(TOKEN_SCOPES="read").ready().mint().token).status == 200
 
 

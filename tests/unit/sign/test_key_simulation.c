@@ -23,8 +23,8 @@ struct replica {
     struct key_ring held;
     int64_t trusted_until;
     int64_t next_read;
-    int64_t watching_since;
-    bool has_watched;
+    int64_t watched;
+    int64_t good_read_at;
     int64_t behind_for; /* seconds with the store up, and with revoked keys in use */
 
     struct key_ring planned; /* a write on its way */
@@ -77,17 +77,15 @@ static void adopt(struct world *world, struct replica *replica, const struct key
 static void read_store(struct world *world, struct replica *replica)
 {
     replica->next_read = world->now + READ_INTERVAL - below(world, 3);
-    if (world->now < world->down_until) {
-        replica->watching_since = 0;
+    if (replica->good_read_at)
+        replica->watched += world->now - replica->good_read_at;
+    replica->good_read_at = world->now < world->down_until ? 0 : world->now;
+    if (!replica->good_read_at)
         return;
-    }
     int64_t now = world->now + replica->skew;
-    if (!replica->watching_since)
-        replica->watching_since = world->now;
-    replica->has_watched |= world->now - replica->watching_since >= 2 * (int64_t)READ_INTERVAL;
-    enum caution caution = replica->has_watched                       ? CAUTION_NONE
-                           : world->version == world->damaged_version ? CAUTION_NO_USE
-                                                                      : CAUTION_NO_WRITE;
+    enum caution caution = replica->watched >= 2 * (int64_t)READ_INTERVAL ? CAUTION_NONE
+                           : world->version == world->damaged_version     ? CAUTION_NO_USE
+                                                                          : CAUTION_NO_WRITE;
     struct key_plan plan =
         key_ring_plan(&replica->held, &world->store, caution, PERIOD, now, &replica->planned);
     if (plan.uses_found)
