@@ -1,7 +1,8 @@
 project(
   'token-issuer-proxy',
   'c',
-  version: '0.1.0',
+  # After a change, run scripts/version --write.
+  version: '0.2.0',
   meson_version: '>= 0.61',
   default_options: ['c_std=c17', 'warning_level=2', 'b_pie=true', 'buildtype=debugoptimized'],
 )

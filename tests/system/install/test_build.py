@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -21,6 +22,19 @@ def test_library_whose_internals_may_differ_is_refused(tmp_path, library, versio
     assert refused.returncode == 1
     assert f"{library} {version} is not known to work" in refused.stdout
     subprocess.run([*setup, "-Duntested_libraries=true", tmp_path / "allowed", ROOT], check=True)
+
+
+def test_a_new_version_is_stale_until_the_script_has_copied_it(tmp_path):
+    for folder in "charts", "docs", "scripts":
+        shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True)
+    shutil.copy(ROOT / "Dockerfile", tmp_path)
+    old = subprocess.check_output([ROOT / "scripts/version"], text=True).strip()
+    (tmp_path / "meson.build").write_text((ROOT / "meson.build").read_text().replace(f"'{old}'", "'9.8.7'"))
+    statuses = [subprocess.run([tmp_path / "scripts/version", flag]).returncode
+                for flag in ("--check", "--write", "--check")]
+    assert statuses == [1, 0, 0]
+    for file in tmp_path / "Dockerfile", *tmp_path.glob("charts/*/Chart.yaml"):
+        assert "9.8.7" in file.read_text() and old not in file.read_text()
 
 
 @pytest.fixture
