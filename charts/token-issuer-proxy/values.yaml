@@ -82,6 +82,7 @@ token:
   scopes: []
   ttl: ""
 
+# Keep all of these in one values file: a list in a later upgrade replaces the whole list, even with --reuse-values.
 callers:
   # Give a token to anyone who can reach the Service.
   allowAnonymous: false
@@ -94,10 +95,11 @@ callers:
     # The `iss` of those tokens, or in-cluster to read it from the pod's own. Empty means in-cluster with managed keys.
     # With a signer, or if a rule, deny entry or test names it, it means https://kubernetes.default.svc.cluster.local.
     issuer: ""
-    # Goes before the caller's subject. Needed beside other issuers.
+    # Goes before the caller's subject. Only one issuer may have none.
     subjectPrefix: ""
   # Other issuers, and the rules, as in the trust file. While this cluster is the only issuer, a rule may leave it out.
   # In a rule, `serviceAccount: NAMESPACE/NAME` or NAMESPACE/* stands for this cluster and that `sub`.
+  # A rule that names this cluster in `issuer` needs kubernetes.enabled: true.
   issuers: []
   rules: []
   # Callers who get nothing, as in the trust file. An entry that names no issuer applies to all.
@@ -106,7 +108,7 @@ callers:
   gates: []
   # Tokens of ours that gates refuse, and that are no longer issued, as in the trust file. Not with the plugin.
   revoked: []
-  # Decisions that must hold, or pods reject the file. While this cluster is the only issuer, claims may leave out iss.
+  # Decisions that must hold, or the upgrade fails. While this cluster is the only issuer, claims may leave out iss.
   tests: []
   # A note for readers of the trust file.
   description: ""
@@ -114,7 +116,8 @@ callers:
 tls:
   # Serve https from a Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it.
   secretName: ""
-  # Admit only callers with a certificate from the ca.crt of this Secret.
+  # Admit only callers with a certificate from the ca.crt of this Secret. With no rules, the certificate alone gets a
+  # token, and token.scopes or signer.plugin.role must say which.
   clientCASecretName: ""
 
 # debug, info, warn or error.

@@ -25,7 +25,7 @@ issuer:
   params: {}
 
 # Files in /run/token-issuer that always hold a valid token, such as [{name: token}]. An entry may also have
-# format (raw, header or json), mode (in quotes, such as "0640"), scopes and audiences.
+# format (raw, header or json), mode (in quotes; "0644" unless set), scopes and audiences.
 tokenFiles: []
 
 # Serve tokens to every container of the pod, on 127.0.0.1 at this port.

@@ -1,5 +1,7 @@
 #include "base/file.h"
+#include "base/log.h"
 #include "base/utf8.h"
+#include "cli/app.h"
 #include "cli/command.h"
 #include "config/trust_file.h"
 
@@ -34,8 +36,44 @@ static enum exit_code test_file(const char *path)
     return failed > 0 ? EXIT_FAILED : EXIT_CLEAN;
 }
 
+/* The other settings may name files, such as keys, that only the server is given. */
+static void keep_errors_that_matter(struct settings *settings)
+{
+    static const enum setting_id used[] = { SETTING_TRUST_FILE, SETTING_TOKEN_ISSUER, SETTING_KEY_ROTATION };
+    strings_free(&settings->errors);
+    for (size_t i = 0; i < COUNT_OF(used); i++)
+        if (settings->values[used[i]].invalid)
+            settings_parse(settings, used[i]);
+}
+
+static enum exit_code test_as_server(struct settings *settings, const struct strings *arguments)
+{
+    log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
+    keep_errors_that_matter(settings);
+    OWNED_STRINGS advice = { 0 };
+    settings_read_command_flags(settings, arguments,
+                                (const struct command_flag[]){ { "--advice", &advice, "\n" }, { 0 } });
+    if (!SETTING_GIVEN(settings, TRUST_FILE))
+        settings_add_error(settings, "TRUST_FILE", "it is missing, and --as-server needs it");
+    CLEANUP(app_end) struct app app = { 0 };
+    app_begin(&app, settings);
+    if (settings->errors.count == 0)
+        app_add_trust(&app);
+    for (size_t i = 0; i < settings->warnings.count; i++)
+        printf("warning: %s\n", settings->warnings.items[i]);
+    if (!settings_print_errors(settings)) {
+        puts("the server would accept TRUST_FILE");
+        return EXIT_CLEAN;
+    }
+    for (size_t i = 0; i < advice.count; i++)
+        (void)fprintf(stderr, "%s\n", advice.items[i]);
+    return EXIT_BAD_SETTINGS;
+}
+
 static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
+    if (arguments->count > 0 && same_string(arguments->items[0], "--as-server"))
+        return test_as_server(settings, &(struct strings){ arguments->items + 1, arguments->count - 1 });
     strings_free(&settings->errors); /* it uses none of them */
     for (size_t i = 0; i < arguments->count; i++)
         if (arguments->items[i][0] == '-')
@@ -59,6 +97,10 @@ const struct command test_command = {
     .help = "It uses no settings and no network, so it suits a pipeline or a commit hook.\n"
             "\n"
             "It exits 0 if every test passes, 1 if one fails, and 2 if a file is invalid.\n"
+            "\n"
+            "  --as-server     In place of FILE: load TRUST_FILE as the server does, with its settings\n"
+            "                  and the issuers' files. It exits 2 if the server would refuse the file.\n"
+            "  --advice TEXT   After --as-server: end a refusal with this text.\n"
             "\n"
             "Example:\n"
             "  token-issuer-proxy test trust.json",

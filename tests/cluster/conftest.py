@@ -5,12 +5,13 @@ import fcntl
 import itertools
 import os
 import uuid
+from pathlib import Path
 
 import pytest
 
 from harness.crypto import new_key, pem
 
-pytest.register_assert_rewrite("kube")
+pytest.register_assert_rewrite("kube", "steady")
 from kube import IMAGE, METADATA_URL, TOOLS, Namespace  # noqa: E402
 
 NAMESPACES = pytest.StashKey()
@@ -58,6 +59,14 @@ def new_namespace(request, cluster_to_itself):
 @pytest.fixture
 def namespace(new_namespace):
     return new_namespace()
+
+
+@pytest.fixture
+def previous():
+    """The source of the previous release, whose image has the tag `previous`."""
+    if "E2E_PREVIOUS" not in os.environ:
+        pytest.skip("this checkout has no git history to build the previous release from")
+    return Path(os.environ["E2E_PREVIOUS"])
 
 
 @pytest.fixture

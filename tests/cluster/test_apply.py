@@ -43,6 +43,14 @@ def test_rendered_manifests_can_be_applied_again(namespace, values, case, sides)
     assert first == second
 
 
+@pytest.mark.parametrize("side", [CLIENT, SERVER])
+def test_changed_values_can_be_applied(namespace, side):
+    for changes in {}, {"callers": ELABORATE["callers"]}, {"tolerations": ELABORATE["tolerations"]}:
+        values = {"image": IMAGE, "tests": {"enabled": False}, "replicaCount": 0, **changes}
+        manifests = namespace.helm("template", RELEASE, CHART, "--values=-", stdin=json.dumps(values))
+        namespace.kubectl("apply", side, "--filename=-", stdin=manifests)
+
+
 def test_another_namespace_with_its_own_account_and_priority(namespace, new_namespace, values, tmp_path):
     namespace.start_metadata()
     namespace.apply("ServiceAccount", "ours")

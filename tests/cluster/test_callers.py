@@ -51,7 +51,8 @@ def test_tls_secret_is_served_and_renewed_and_clients_need_a_certificate(namespa
     namespace.start_metadata()
     notes = namespace.release("install", {
         **values, "callers": {}, "tls": {"secretName": "server", "clientCASecretName": "client"},
-        "replicaCount": 1, "tests": {**values["tests"], "clientSecretName": "client"},
+        "token": {"scopes": ["read"]}, "replicaCount": 1,
+        "tests": {**values["tests"], "clientSecretName": "client"},
     }, "--wait")
     assert namespace.follow_notes(notes, tmp_path)["status"] == "ACTIVE"
     assert "got a token" in namespace.helm("test", RELEASE, "--logs")

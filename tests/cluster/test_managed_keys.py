@@ -1,6 +1,5 @@
 """Managed keys under steady traffic, through all that an operator does to a release."""
 
-import contextlib
 import json
 import os
 import signal
@@ -12,56 +11,18 @@ import pytest
 from harness.charts import with_released_defaults
 from harness.crypto import new_key, pem
 from harness.manual import printed
-from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, key_id, verify
-from harness.support import ROOT
-from kube import CHART, IDENTITY, IMAGE, PROXIES, RELEASE, TOOLS, eventually, keys_of, names, run
+from harness.proxy import JWKS_ROUTE, key_id, verify
+from kube import CHART, IMAGE, PROXIES, RELEASE, TOOLS, eventually, keys_of, run
+from steady import Traffic, replacing_the_pods
 
 PERIOD = 30
 OUTAGE = PERIOD * 3 // 5
-
-
-class Traffic:
-    """Runs traffic.py in a pod, beside a caller that has the same identity."""
-
-    def __init__(self, namespace, cache_seconds):
-        self._namespace = namespace
-        namespace.start_caller(IDENTITY)
-        namespace.curl("--fail", namespace.url + "/healthz")
-        script = (ROOT / "tests/cluster/traffic.py").read_text()
-        namespace.start("load", ["python3", "-c", script, namespace.url, str(cache_seconds)], IDENTITY)
-        eventually(self.rounds, "a first round")
-
-    def rounds(self):
-        rounds = list(map(json.loads, self._namespace.kubectl("logs", "load").split("\n")[:-1]))
-        assert [each for each in rounds if "error" in each] == []
-        return rounds
-
-    def until(self, condition, what):
-        """Waits for a round from now on that meets the condition."""
-        now = time.time()
-        eventually(lambda: any(each["time"] > now and condition(each) for each in self.rounds()), what)
-
-    def signers(self):
-        """When each key was first seen to sign."""
-        return {each["kid"]: each["time"] for each in reversed(self.rounds())}
-
-    def token(self):
-        identity = self._namespace.kubectl("exec", "caller", "--", "cat", "/identity/token")
-        return json.loads(self._namespace.curl("--fail-with-body", "--oauth2-bearer", identity, "-X", "POST",
-                                               self._namespace.url + KEYS_ROUTE))["value"]
 
 
 def published(namespace):
     """The key set of each replica."""
     return [keys_of(namespace.curl(f"http://{pod['status']['podIP']}:8080{JWKS_ROUTE}"))
             for pod in namespace.pods()]
-
-
-@contextlib.contextmanager
-def replacing_the_pods(namespace):
-    before = names(namespace.pods())
-    yield
-    eventually(lambda: not before & names(namespace.pods()), "the old pods to go")
 
 
 def stop_api_server(seconds):

@@ -7,6 +7,7 @@ import tarfile
 import pytest
 import yaml
 
+from harness.support import ROOT
 from kube import CHART, RELEASE, run
 
 
@@ -16,6 +17,7 @@ def test_image_holds_one_program():
         config = json.load(archive.extractfile(manifest["Config"]))["config"]
         entries = [entry for layer in manifest["Layers"]
                    for entry in tarfile.open(fileobj=archive.extractfile(layer))]
+    assert config["Labels"]["org.opencontainers.image.version"] == run(ROOT / "scripts/version").strip()
     assert config["User"] == "1000:1000"
     assert config["Healthcheck"]["Test"] == ["CMD", *config["Entrypoint"], "probe"]
     executable = [entry.name for entry in entries if entry.isfile() and entry.mode & 0o111]

@@ -1,7 +1,7 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: {{ .Release.Name }}
+  name: {{ quote .Release.Name }}
 spec:
   selector:
     matchLabels: {app: {{ quote .Release.Name }}}

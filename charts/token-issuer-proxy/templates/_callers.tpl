@@ -32,7 +32,13 @@
 {{- range $key, $value := dict "description" .Values.callers.description "deny" .Values.callers.deny "gates" .Values.callers.gates "revoked" .Values.callers.revoked "tests" $tests }}
   {{- if $value }}{{ $_ := set $file $key $value }}{{ end }}
 {{- end }}
-{{- if include "token-issuer-proxy.hasTrust" . }}{{ toPrettyJson $file }}{{ end }}
+{{- if include "token-issuer-proxy.hasTrust" . }}{{ toPrettyJson $file | include "token-issuer.escape" }}{{ end }}
+{{- end }}
+
+{{/* Stops the render over something under `callers`. Takes a list: the chart's context, and the message. */}}
+{{- define "token-issuer-proxy.refuse" -}}
+{{- $emergency := " Nothing has changed, so nothing was revoked. In an emergency, leave the other values as they were, and only add to callers.deny or callers.revoked." }}
+{{- fail (print (last .) (ternary $emergency "" (first .).Release.IsUpgrade)) }}
 {{- end }}
 
 {{- define "token-issuer-proxy.checkCallers" -}}
@@ -41,59 +47,58 @@
 {{- $hasIssuer := or $cluster .callers.issuers }}
 {{- $hasTrust := include "token-issuer-proxy.hasTrust" $ }}
 {{- if and .signer.plugin.signPath (or .callers.gates .callers.revoked) }}
-  {{- fail "With the plugin signer only Vault knows the keys and the claims: clear callers.gates and callers.revoked, or use another signer." }}
+  {{- include "token-issuer-proxy.refuse" (list $ "With the plugin signer only Vault knows the keys and the claims: clear callers.gates and callers.revoked, or use another signer.") }}
 {{- end }}
 {{- if not (or $hasIssuer $hasTrust .callers.allowAnonymous .tls.clientCASecretName) }}
-  {{- fail "Nobody could get a token: set callers.kubernetes.enabled=true and callers.rules, or callers.allowAnonymous=true to admit all who can reach the Service." }}
+  {{- include "token-issuer-proxy.refuse" (list $ "Nobody could get a token: set callers.kubernetes.enabled=true and callers.rules, or callers.allowAnonymous=true to admit all who can reach the Service.") }}
 {{- end }}
 {{- /* With managed keys the first rule may come in a later upgrade. */}}
 {{- if and (not .callers.rules) (or .callers.issuers (and $cluster (not (include "token-issuer-proxy.managed" $)))) }}
-  {{- fail "No rule admits a caller: set callers.rules." }}
+  {{- include "token-issuer-proxy.refuse" (list $ "No rule admits a caller: set callers.rules.") }}
 {{- end }}
-{{- if and $cluster .callers.issuers (not .callers.kubernetes.subjectPrefix) (not .signer.plugin.signPath) }}
-  {{- fail "Two issuers could name the same subject: set callers.kubernetes.subjectPrefix, and subject_prefix in the others." }}
+{{- $listed := list }}
+{{- range .callers.issuers }}
+  {{- $listed = append $listed .url }}
+  {{- if and $cluster (not (or .subject_prefix $.Values.callers.kubernetes.subjectPrefix $.Values.signer.plugin.signPath)) }}
+    {{- include "token-issuer-proxy.refuse" (list $ "Two issuers could name the same subject: set callers.kubernetes.subjectPrefix, or subject_prefix in each of callers.issuers.") }}
+  {{- end }}
 {{- end }}
+{{- /* Not the cluster that is on by default: it would take the place of an entry that was removed. */}}
+{{- if .callers.kubernetes.enabled }}{{ $listed = append $listed $cluster }}{{ end }}
 {{- if and .callers.kubernetes.subjectPrefix .signer.plugin.signPath }}
-  {{- fail "The plugin's role decides the subject: clear callers.kubernetes.subjectPrefix." }}
+  {{- include "token-issuer-proxy.refuse" (list $ "The plugin's role decides the subject: clear callers.kubernetes.subjectPrefix.") }}
 {{- end }}
 {{- range .callers.rules }}
   {{- if hasKey . "serviceAccount" }}
     {{- include "token-issuer-proxy.checkServiceAccount" (dict "root" $ "rule" .) }}
   {{- else if not .claims }}
-    {{- fail "A rule must say whom it admits: set its serviceAccount or its claims." }}
+    {{- include "token-issuer-proxy.refuse" (list $ "A rule must say whom it admits: set its serviceAccount or its claims.") }}
   {{- /* Beside other issuers a guess could admit every pod to a rule that was meant for people. */}}
   {{- else if or (not $hasIssuer) (and $.Values.callers.issuers (not .issuer)) }}
-    {{- fail "A rule has no issuer: name one in it. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out." }}
+    {{- include "token-issuer-proxy.refuse" (list $ "A rule has no issuer: name one in it. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out.") }}
+  {{- else if and .issuer (not (has .issuer $listed)) }}
+    {{- include "token-issuer-proxy.refuse" (list $ (printf "A rule names the issuer %q, which is not listed: remove the rule, or add the issuer to callers.issuers. If it is this cluster, set callers.kubernetes.enabled=true and callers.kubernetes.issuer to that name." .issuer)) }}
   {{- end }}
   {{- if and $.Values.signer.plugin.signPath (or (not .role) (omit . "description" "name" "issuer" "claims" "serviceAccount" "role")) }}
-    {{- fail "With the plugin signer a rule grants a Vault role: set its role, and beside it only name, description, issuer, claims and serviceAccount." }}
+    {{- include "token-issuer-proxy.refuse" (list $ "With the plugin signer a rule grants a Vault role: set its role, and beside it only name, description, issuer, claims and serviceAccount.") }}
   {{- end }}
   {{- if and (not $.Values.signer.plugin.signPath) (or .role (not .scopes)) }}
-    {{- fail "A rule must say what it grants: set its scopes, and no role." }}
+    {{- include "token-issuer-proxy.refuse" (list $ "A rule must say what it grants: set its scopes, and no role.") }}
   {{- end }}
 {{- end }}
 {{- if and (or .callers.deny .callers.tests) (not .callers.rules) }}
-  {{- fail "callers.deny and callers.tests are about callers that rules admit: clear them, or set callers.rules." }}
+  {{- include "token-issuer-proxy.refuse" (list $ "callers.deny and callers.tests are about callers that rules admit: clear them, or set callers.rules.") }}
 {{- end }}
 {{- if and (or .callers.revoked .callers.description) (not $hasTrust) }}
-  {{- fail "callers.revoked and callers.description are parts of the trust file: clear them, or set callers.rules or callers.gates." }}
+  {{- include "token-issuer-proxy.refuse" (list $ "callers.revoked and callers.description are parts of the trust file: clear them, or set callers.rules or callers.gates.") }}
 {{- end }}
 {{- if and .callers.gates .tls.clientCASecretName (not (or .callers.rules .callers.allowAnonymous)) }}
-  {{- fail "Beside gates a client certificate alone gets no token: set callers.rules, or callers.allowAnonymous=true and token.scopes to give one to every holder, the gateway included." }}
+  {{- include "token-issuer-proxy.refuse" (list $ "Beside gates a client certificate alone gets no token: set callers.rules, or callers.allowAnonymous=true and token.scopes to give one to every holder, the gateway included.") }}
 {{- end }}
 {{- range .callers.tests }}
   {{- if and $.Values.callers.issuers (not .claims.iss) }}
-    {{- fail "A test has no issuer: set iss in its claims. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out." }}
+    {{- include "token-issuer-proxy.refuse" (list $ "A test has no issuer: set iss in its claims. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out.") }}
   {{- end }}
-{{- end }}
-{{- if and .httpRoute.enabled (not (or $hasTrust .callers.allowAnonymous)) }}
-  {{- fail "The gateway's client certificate would get a token for anyone who reaches it: set callers.rules, or callers.allowAnonymous=true." }}
-{{- end }}
-{{- if and $hasTrust .callers.allowAnonymous (not (or .token.scopes .signer.plugin.role)) }}
-  {{- fail "Any caller could drop its token for the anonymous grant: spell that out in token.scopes or signer.plugin.role." }}
-{{- end }}
-{{- if and .tls.clientCASecretName (not .tls.secretName) }}
-  {{- fail "Client certificates need TLS: set tls.secretName." }}
 {{- end }}
 {{- end }}
 {{- end }}

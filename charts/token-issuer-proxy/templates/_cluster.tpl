@@ -48,13 +48,13 @@ subject_prefix: {{ quote . }}
 {{ or (include "token-issuer-proxy.managed" .) (include "token-issuer-proxy.hasInCluster" .) }}
 {{- end }}
 
-{{/* Running pods would reject an entry that names no issuer, and Helm would not notice. */}}
+{{/* Such an entry would match nothing. */}}
 {{- define "token-issuer-proxy.checkClusterName" -}}
 {{- if not (include "token-issuer-proxy.hasInCluster" .) }}
 {{- range concat (.Values.callers.deny | default list) (.Values.callers.revoked | default list) }}
   {{- $issuers := pick (.claims | default dict) "iss" "/iss" "idp" "/idp" "/act/iss" }}
   {{- if list .issuer $issuers | toJson | contains (quote "in-cluster") }}
-    {{- fail "An entry of callers.deny or callers.revoked says in-cluster, but no issuer has that name: write the cluster's URL in it, or set callers.kubernetes.issuer=in-cluster and use that name everywhere." }}
+    {{- include "token-issuer-proxy.refuse" (list $ "An entry of callers.deny or callers.revoked says in-cluster, but no issuer has that name: write the cluster's URL in it, or set callers.kubernetes.issuer=in-cluster and use that name everywhere.") }}
   {{- end }}
 {{- end }}
 {{- end }}
@@ -76,13 +76,13 @@ subject_prefix: {{ quote . }}
 {{- $label := "[a-z0-9]([-a-z0-9]*[a-z0-9])?" }}
 {{- with .rule }}
 {{- if not (regexMatch (printf `^%s/(\*|%s(\.%s)*)$` $label $label $label) .serviceAccount) }}
-  {{- fail (printf "serviceAccount: %q names no account: write NAMESPACE/NAME in lower case, or NAMESPACE/* for all of a namespace. Other patterns go in claims.sub." .serviceAccount) }}
+  {{- include "token-issuer-proxy.refuse" (list $.root (printf "serviceAccount: %q names no account: write NAMESPACE/NAME in lower case, or NAMESPACE/* for all of a namespace. Other patterns go in claims.sub." .serviceAccount)) }}
 {{- end }}
 {{- if or .issuer (hasKey (.claims | default dict) "sub") }}
-  {{- fail "serviceAccount stands for a rule's issuer and claims.sub: remove those, or remove serviceAccount." }}
+  {{- include "token-issuer-proxy.refuse" (list $.root "serviceAccount stands for a rule's issuer and claims.sub: remove those, or remove serviceAccount.") }}
 {{- end }}
 {{- end }}
 {{- if not (include "token-issuer-proxy.clusterIssuer" .root) }}
-  {{- fail "A rule names a serviceAccount, but this cluster is no issuer: set callers.kubernetes.enabled=true." }}
+  {{- include "token-issuer-proxy.refuse" (list $.root "A rule names a serviceAccount, but this cluster is no issuer: set callers.kubernetes.enabled=true.") }}
 {{- end }}
 {{- end }}

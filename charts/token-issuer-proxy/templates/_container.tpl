@@ -4,14 +4,31 @@ The sidecar chart links to this file, so it may read only the values that the tw
 Any value may be absent: `helm upgrade --reuse-values` keeps the old chart's defaults in place of values.yaml.
 */}}
 
+{{/*
+Writes any value as one line. Values go through this or `quote`, never toYaml, which leaves Unicode's line breaks
+as they are: `indent` does not know them, so the text after one would be read as YAML.
+*/}}
+{{- define "token-issuer.json" -}}
+{{ toJson . | include "token-issuer.escape" }}
+{{- end }}
+
+{{/* Escapes, in JSON, the characters that YAML takes for a line break or forbids. */}}
+{{- define "token-issuer.escape" -}}
+{{- $json := . }}
+{{- range regexFindAll `[\x{7f}-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]` . -1 | uniq }}
+  {{- $json = replace . (printf "%+q" . | trimAll `"` | replace `\x` `\u00`) $json }}
+{{- end }}
+{{- $json }}
+{{- end }}
+
 {{/* What every container made from the image has. */}}
 {{- define "token-issuer.image" -}}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 # The cause of a fatal error is the last line of the log.
 terminationMessagePolicy: FallbackToLogsOnError
-securityContext: {{- toYaml .Values.securityContext | nindent 2 }}
-resources: {{- toYaml .Values.resources | nindent 2 }}
+securityContext: {{ include "token-issuer.json" .Values.securityContext }}
+resources: {{ include "token-issuer.json" .Values.resources }}
 {{- end }}
 
 {{/*
@@ -34,29 +51,33 @@ env:
   {{- range $name, $value := $settings }}
   {{- if $value }}
   - name: {{ $name }}
-    value: {{ quote $value }}
+    value: {{ include "token-issuer.json" (toString $value) }}
   {{- end }}
   {{- end }}
   {{- range $values.extraEnv }}
   {{- if get $settings .name }}
   {{- fail (printf "The chart already sets %s: remove it from extraEnv and set the chart's own value instead." .name) }}
   {{- end }}
-  - {{ toYaml . | indent 4 | trim }}
+  - {{ include "token-issuer.json" . }}
   {{- end }}
 livenessProbe:
   httpGet: {path: /livez, port: {{ .probePort }}}
-  {{- toYaml $values.livenessProbe | nindent 2 }}
+  {{- range $name, $value := $values.livenessProbe }}
+  {{ $name }}: {{ int $value }}
+  {{- end }}
 {{- if .readiness }}
 readinessProbe:
   httpGet: {path: /readyz, port: {{ .probePort }}}
-  {{- toYaml $values.readinessProbe | nindent 2 }}
+  {{- range $name, $value := $values.readinessProbe }}
+  {{ $name }}: {{ int $value }}
+  {{- end }}
 {{- end }}
 volumeMounts:
   {{- range concat (include "token-issuer.ownVolumes" .root | fromYamlArray) .volumes }}
   - {name: {{ .name }}, mountPath: /run/{{ .name }}, readOnly: {{ not (hasKey . "emptyDir") }}}
   {{- end }}
   {{- range $values.extraVolumeMounts }}
-  - {{ toYaml . | indent 4 | trim }}
+  - {{ include "token-issuer.json" . }}
   {{- end }}
 {{- end }}
 
@@ -129,8 +150,9 @@ LOG_LEVEL: {{ quote .logLevel }}
 
 {{/* Takes root and volumes, as the container does. */}}
 {{- define "token-issuer.volumes" -}}
-{{- with concat (include "token-issuer.ownVolumes" .root | fromYamlArray) .volumes .root.Values.extraVolumes }}
-{{- toYaml . }}
+{{- range $index, $volume := concat (include "token-issuer.ownVolumes" .root | fromYamlArray) .volumes (.root.Values.extraVolumes | default list) }}
+{{- if $index }}{{ "\n" }}{{ end -}}
+- {{ include "token-issuer.json" $volume }}
 {{- end }}
 {{- end }}
 

@@ -7,7 +7,7 @@
 
 {{/* Turns tokenIssuer or token_issuer into token-issuer, which can be part of a Service's name. */}}
 {{- define "token-issuer-proxy.dnsLabel" -}}
-{{ regexReplaceAll "([a-z0-9])([A-Z])" . "${1}-${2}" | lower | replace "_" "-" | replace "." "-" }}
+{{ regexReplaceAll "[^a-z0-9]" (regexReplaceAll "([a-z0-9])([A-Z])" . "${1}-${2}" | lower) "-" }}
 {{- end }}
 
 {{- define "token-issuer-proxy.fullname" -}}
@@ -79,15 +79,20 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- $labels := deepCopy $own }}
 {{- range $key, $value := .root.Values.commonLabels }}{{ $_ := set $labels $key $value }}{{ end }}
 {{- range $key, $value := .labels }}{{ if not (hasKey $own $key) }}{{ $_ := set $labels $key $value }}{{ end }}{{ end }}
-{{- toYaml $labels }}
+{{- include "token-issuer.json" $labels }}
+{{- end }}
+
+{{/* One word of a shell command. */}}
+{{- define "token-issuer-proxy.shellWord" -}}
+{{- if regexMatch `^[\w.:/@-]+$` . }}{{ . }}{{ else }}'{{ regexReplaceAll `[\pC\p{Zl}\p{Zp}]` . "?" | replace "'" `'\''` }}'{{ end }}
 {{- end }}
 
 {{/* Takes a dict: root, and perhaps name, namespace, labels and annotations. */}}
 {{- define "token-issuer-proxy.metadata" -}}
 name: {{ .name | default (include "token-issuer-proxy.fullname" .root) | quote }}
 namespace: {{ .namespace | default (include "token-issuer-proxy.namespace" .root) | quote }}
-labels: {{- include "token-issuer-proxy.labels" . | nindent 2 }}
+labels: {{ include "token-issuer-proxy.labels" . }}
 {{- with .annotations }}
-annotations: {{- toYaml . | nindent 2 }}
+annotations: {{ include "token-issuer.json" . }}
 {{- end }}
 {{- end }}

@@ -44,13 +44,13 @@ Is not empty if no signer is named. Version 0.1.0 refused that, so a default tha
       {{- fail "This upgrade would replace the release's signer with new keys: add --reuse-values to keep it. To move to managed keys, set managedKeys.import.secretName, or managedKeys.algorithm=ES256 to start afresh." }}
     {{- end }}
   {{- end }}
-  {{- /* Running pods would reject such a rule, and Helm would not notice. */}}
+  {{- /* Said here, since the message can then name the chart's values. */}}
   {{- $period := $keys.rotation | default "168h" }}
   {{- $lifetimes := list (.Values.token.ttl | default "1h") }}
   {{- range .Values.callers.rules }}{{ $lifetimes = append $lifetimes .ttl }}{{ end }}
   {{- range compact $lifetimes }}
     {{- if gt (include "token-issuer-proxy.seconds" . | float64) (include "token-issuer-proxy.seconds" $period | float64) }}
-      {{- fail (printf "A token of %s would outlive its key: shorten token.ttl and each rule's ttl to %s, or raise managedKeys.rotation." . $period) }}
+      {{- include "token-issuer-proxy.refuse" (list $ (printf "A token of %s would outlive its key: shorten token.ttl and each rule's ttl to %s, or raise managedKeys.rotation." . $period)) }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -3,8 +3,8 @@
 LISTEN_ADDR: ":8080"
 SHUTDOWN_DELAY: {{ .Values.shutdownDelaySeconds }}s
 {{- /* "false" would also refuse callers whose one credential is a client certificate. */}}
-{{- if or .Values.callers.allowAnonymous (include "token-issuer-proxy.hasTrust" .) (not .Values.tls.clientCASecretName) }}
-ALLOW_ANONYMOUS: {{ quote .Values.callers.allowAnonymous }}
+{{- if not (include "token-issuer-proxy.admitsCertificates" .) }}
+ALLOW_ANONYMOUS: {{ .Values.callers.allowAnonymous | default false | quote }}
 {{- end }}
 {{- if include "token-issuer-proxy.hasTrust" . }}
 TRUST_FILE: /run/token-issuer-trust/trust.json
@@ -39,7 +39,7 @@ TOKEN_AUDIENCE: {{ quote .Release.Name }}
 {{- define "token-issuer-proxy.volumes" -}}
 {{- if include "token-issuer-proxy.hasTrust" . }}
 - name: token-issuer-trust
-  configMap: {name: {{ include "token-issuer-proxy.fullname" . }}}
+  configMap: {name: {{ include "token-issuer-proxy.fullname" . | quote }}}
 {{- end }}
 {{- if or (include "token-issuer-proxy.clusterIssuer" .) (include "token-issuer-proxy.needsCredentials" .) }}
 - name: token-issuer-api-server
@@ -68,4 +68,13 @@ TOKEN_AUDIENCE: {{ quote .Release.Name }}
     secretName: {{ quote . }}
     items: [{key: ca.crt, path: ca.crt}]
 {{- end }}
+{{- end }}
+
+{{/* What token-issuer.container takes, but for root. */}}
+{{- define "token-issuer-proxy.proxy" -}}
+settings: {{- include "token-issuer-proxy.settings" . | nindent 2 }}
+volumes: {{ include "token-issuer-proxy.volumes" . | fromYamlArray | include "token-issuer.json" }}
+probePort: 8081
+readiness: true
+managed: {{ include "token-issuer-proxy.managed" . | quote }}
 {{- end }}

@@ -1,11 +1,10 @@
 {{- include "token-issuer-proxy.checkValues" . }}
-{{- $settings := include "token-issuer-proxy.settings" . | fromYaml }}
-{{- $volumes := include "token-issuer-proxy.volumes" . | fromYamlArray }}
-{{- $proxy := dict "root" . "settings" $settings "volumes" $volumes "probePort" 8081 "readiness" true "managed" (include "token-issuer-proxy.managed" .) }}
+{{- $proxy := set (include "token-issuer-proxy.proxy" . | fromYaml) "root" . }}
 {{- $container := include "token-issuer.container" $proxy }}
 {{- include "token-issuer-proxy.checkKeys" . }}
 {{- include "token-issuer-proxy.checkCallers" . }}
 {{- include "token-issuer-proxy.checkClusterName" . }}
+{{- include "token-issuer-proxy.checkAnonymous" . }}
 {{- $annotations := include "token-issuer.agentAnnotations" . | fromYaml }}
 {{- if $annotations }}
 {{- /* Only its owner and group may read the agent's token file. */}}
@@ -26,9 +25,9 @@ spec:
     matchLabels: {{- include "token-issuer-proxy.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "token-issuer-proxy.labels" (dict "root" $ "labels" .Values.podLabels) | nindent 8 }}
+      labels: {{ include "token-issuer-proxy.labels" (dict "root" $ "labels" .Values.podLabels) }}
       {{- with mergeOverwrite $annotations .Values.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
+      annotations: {{ include "token-issuer.json" . }}
       {{- end }}
     spec:
       serviceAccountName: {{ include "token-issuer-proxy.serviceAccount" . | quote }}
@@ -36,7 +35,7 @@ spec:
       # A Service's name could otherwise turn into a variable that the proxy reads as a setting.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      securityContext: {{ include "token-issuer.json" .Values.podSecurityContext }}
       containers:
         - {{ $container | indent 10 | trim }}
           ports:
@@ -55,6 +54,6 @@ spec:
         {{- end }}
       {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- with get $.Values $field }}
-      {{ $field }}: {{- toYaml . | nindent 8 }}
+      {{ $field }}: {{ include "token-issuer.json" . }}
       {{- end }}
       {{- end }}

@@ -3,6 +3,9 @@
 {{- $name := include "token-issuer-proxy.fullname" $ }}
 {{- $ours := include "token-issuer-proxy.namespace" $ }}
 {{- $namespace := .gateway.namespace | default $ours }}
+{{- if not .paths }}
+  {{- fail "A route with no paths would publish them all: list them in httpRoute.paths." }}
+{{- end }}
 {{- range $path := .paths }}
 {{- range $.Values.callers.gates }}
   {{- if regexMatch (printf "^/auth(/?$|/%s(/|$))" .name) $path }}
@@ -18,7 +21,7 @@ spec:
     - name: {{ required "The route needs a gateway: set httpRoute.gateway.name." .gateway.name | quote }}
       namespace: {{ quote $namespace }}
   {{- with .hostnames }}
-  hostnames: {{- toYaml . | nindent 4 }}
+  hostnames: {{ include "token-issuer.json" . }}
   {{- end }}
   rules:
     - matches:
@@ -26,7 +29,7 @@ spec:
         - path: {type: PathPrefix, value: {{ quote . }}}
         {{- end }}
       backendRefs:
-        - {name: {{ $name }}, namespace: {{ quote $ours }}, port: 8080}
+        - {name: {{ quote $name }}, namespace: {{ quote $ours }}, port: 8080}
 {{- if ne $namespace $ours }}
 ---
 apiVersion: gateway.networking.k8s.io/v1beta1
@@ -34,7 +37,7 @@ kind: ReferenceGrant
 metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $) | nindent 2 }}
 spec:
   from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: {{ quote $namespace }}}]
-  to: [{group: "", kind: Service, name: {{ $name }}}]
+  to: [{group: "", kind: Service, name: {{ quote $name }}}]
 {{- end }}
 {{- end }}
 {{- end }}

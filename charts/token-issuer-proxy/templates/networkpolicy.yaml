@@ -13,14 +13,16 @@ spec:
   ingress:
     - ports: [{port: 8080, protocol: TCP}]
       from:
-        {{- toYaml .Values.networkPolicy.from | nindent 8 }}
+        {{- range .Values.networkPolicy.from }}
+        - {{ include "token-issuer.json" . }}
+        {{- end }}
         {{- if include "token-issuer-proxy.isOn" .Values.tests.enabled }}
         - podSelector:
             matchLabels: {{- include "token-issuer-proxy.testSelector" . | nindent 14 }}
         {{- end }}
     {{- with .Values.networkPolicy.monitoringFrom }}
     - ports: [{port: 8081, protocol: TCP}]
-      from: {{- toYaml . | nindent 8 }}
+      from: {{ include "token-issuer.json" . }}
     {{- end }}
 {{- else if or .Values.networkPolicy.from .Values.networkPolicy.monitoringFrom }}
   {{- fail "The listed peers would keep nobody out: set networkPolicy.enabled=true, or clear networkPolicy.from and networkPolicy.monitoringFrom." }}

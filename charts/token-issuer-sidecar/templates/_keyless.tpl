@@ -117,7 +117,9 @@ TOKEN_ISSUER: {{ $own }}
 {{- end }}
 {{- $files := list }}
 {{- range .Values.tokenFiles }}
-  {{- $files = append $files (set (omit . "name") "path" (printf "%s/%s" (include "token-issuer-sidecar.directory" $) .name)) }}
+  {{- /* The application may run as any user. Only the containers that mount the volume can read it. */}}
+  {{- $file := dict "path" (printf "%s/%s" (include "token-issuer-sidecar.directory" $) .name) "mode" (.mode | default "0644") }}
+  {{- $files = append $files (merge $file (omit . "name")) }}
 {{- end }}
 {{- with $files }}
 TOKEN_FILES: {{ toJson . | quote }}

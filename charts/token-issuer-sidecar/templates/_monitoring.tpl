@@ -13,20 +13,20 @@ A PodMonitor and a PrometheusRule for a sidecar that has an issuer or token file
 {{- $namespace := .sidecar.Release.Namespace }}
 {{- $metadata := dict "name" (required "token-issuer-sidecar.monitoring needs a name." .name) "namespace" $namespace "labels" (.labels | default dict) }}
 {{- /* The operator names a PodMonitor's job so. */}}
-{{- $ours := printf "{job=\"%s/%s\"}" $namespace .name }}
+{{- $ours := printf "{job=%q}" (print $namespace "/" .name) }}
 {{- $expiry := print "token_issuer_dependency_expiry_timestamp_seconds" $ours }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-metadata: {{- toYaml $metadata | nindent 2 }}
+metadata: {{ include "token-issuer.json" $metadata }}
 spec:
   selector:
-    matchLabels: {{- required "token-issuer-sidecar.monitoring needs a selector." .selector | toYaml | nindent 6 }}
+    matchLabels: {{ required "token-issuer-sidecar.monitoring needs a selector." .selector | include "token-issuer.json" }}
   podMetricsEndpoints:
     - {port: token-probes, path: /metrics, interval: 30s}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata: {{- toYaml $metadata | nindent 2 }}
+metadata: {{ include "token-issuer.json" $metadata }}
 spec:
   groups:
     - name: token-issuer-sidecar

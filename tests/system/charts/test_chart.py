@@ -147,9 +147,10 @@ def test_every_setting_in_the_templates_is_one_of_the_binarys():
 
 
 def test_charts_have_the_binarys_version():
-    version = subprocess.check_output([BINARY, "--version"], text=True).split()
+    version = subprocess.check_output([BINARY, "--version"], text=True).split()[1]
     for chart in CHART, LIBRARY:
-        assert yaml.safe_load((chart / "Chart.yaml").read_text())["appVersion"] in version
+        description = yaml.safe_load((chart / "Chart.yaml").read_text())
+        assert description["version"] == description["appVersion"] == version
 
 
 def test_extras_reach_the_pod():

@@ -117,7 +117,8 @@ def test_rotation_and_algorithm():
 
 
 @pytest.mark.parametrize("reuse_values", [False, True])
-@pytest.mark.parametrize("callers", [ANONYMOUS, "tls.secretName=s,tls.clientCASecretName=ca"])
+@pytest.mark.parametrize("callers", [
+    ANONYMOUS, "tls.secretName=s,tls.clientCASecretName=ca,token.scopes={read}"])
 def test_a_move_from_a_key_file_admits_nobody_new(callers, reuse_values, tmp_path):
     chart = with_released_defaults(CHART, tmp_path) if reuse_values else CHART
     stored = [METADATA, callers, "signer.key.secretKey=mine.pem"]

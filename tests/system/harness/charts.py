@@ -31,10 +31,15 @@ def helm_template(assignments, chart=CHART, release="test", options=()):
     return subprocess.run(command + [f"--set={each}" for each in assignments], capture_output=True, text=True)
 
 
-def render_all(*assignments, **arguments):
+def is_preflight(manifest):
+    return "pre-upgrade" in manifest.get("metadata", {}).get("annotations", {}).get("helm.sh/hook", "")
+
+
+def render_all(*assignments, preflight=False, **arguments):
+    """The manifests of the preflight hook, or all the others."""
     result = helm_template(assignments, **arguments)
     assert result.returncode == 0, result.stderr
-    return list(filter(None, yaml.safe_load_all(result.stdout)))
+    return [each for each in yaml.safe_load_all(result.stdout) if each and is_preflight(each) == preflight]
 
 
 def render(*assignments, **arguments):

@@ -10,8 +10,7 @@ kind: Pod
 metadata:
   name: {{ include "token-issuer-proxy.fullname" . }}-test
   namespace: {{ include "token-issuer-proxy.namespace" . | quote }}
-  labels: {{- include "token-issuer-proxy.testSelector" . | nindent 4 }}
-    {{- with .Values.commonLabels }}{{ toYaml . | nindent 4 }}{{ end }}
+  labels: {{ merge (include "token-issuer-proxy.testSelector" . | fromYaml) (.Values.commonLabels | default dict) | include "token-issuer.json" }}
   annotations:
     helm.sh/hook: test
     helm.sh/hook-delete-policy: before-hook-creation
@@ -21,20 +20,22 @@ spec:
   automountServiceAccountToken: false
   {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" }}
   {{- with get $.Values $field }}
-  {{ $field }}: {{- toYaml . | nindent 4 }}
+  {{ $field }}: {{ include "token-issuer.json" . }}
   {{- end }}
   {{- end }}
   {{- with .Values.tolerations }}
   tolerations:
-    {{- toYaml . | nindent 4 }}
+    {{- range . }}
+    - {{ include "token-issuer.json" . }}
+    {{- end }}
     - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
     - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
   {{- end }}
   containers:
     - name: test
       image: {{ quote .Values.tests.image }}
-      securityContext: {{- toYaml .Values.securityContext | nindent 8 }}
-      resources: {{- toYaml .Values.resources | nindent 8 }}
+      securityContext: {{ include "token-issuer.json" .Values.securityContext }}
+      resources: {{ include "token-issuer.json" .Values.resources }}
       command:
         - sh
         - -c

@@ -29,7 +29,9 @@ spec:
       volumes: [{name: agent, secret: {secretName: vault-token, defaultMode: 0640}}]
       containers:
         - name: helm-admin-token-issuer-proxy
-          image: localhost/token-issuer-proxy:e2e
+          {{- with .Values.adminIssuerProxy.image }}
+          image: {{ .registry }}/{{ .repository }}:{{ .tag }}
+          {{- end }}
           imagePullPolicy: Never
           env:
             - {name: LISTEN_ADDR, value: ":8080"}
@@ -40,7 +42,7 @@ spec:
             - {name: VAULT_TOKEN_FILE, value: /vault/secrets/token}
           ports: [{name: http, containerPort: 8080}]
           livenessProbe: {httpGet: {path: /healthz, port: 8080}}
-          readinessProbe: {httpGet: {path: /healthz, port: 8080}}
+          readinessProbe: {{ toJson .Values.adminIssuerProxy.readinessProbe }}
           # The image's HEALTHCHECK, which Kubernetes would not otherwise run.
           startupProbe: {exec: {command: [token-issuer-proxy, probe]}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 30}
           resources: {limits: {cpu: 100m, memory: 128Mi}}
