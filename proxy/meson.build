@@ -68,7 +68,7 @@ proxy_sources = files(
   'issuance/decision.c',
   'issuance/explanation.c',
   'issuance/issuance.c',
-  'issuance/own_token.c',
+  'issuance/ancestors.c',
   'issuance/rate_limit.c',
   'jose/base64url.c',
   'jose/claims.c',

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "issuance/own_token.h"
+#include "issuance/ancestors.h"
 #include "jose/jwt.h"
 
 enum {
@@ -80,7 +80,7 @@ static const char *cause_of_death(const struct issuance *issuance, const char *t
     if (!issuance->defaults.takes_claims || !jwt_parse(token, &jwt, &unused))
         return NULL;
     size_t steps = 0;
-    if (issuance->trust && own_token_find_revocation(issuance->trust->policy, jwt.claims, &steps))
+    if (issuance->trust && ancestors_find_revocation(issuance->trust->policy, jwt.claims, &steps))
         return "its token has been revoked";
     if (jwt_check_signature(&jwt, &issuance->signer->keys, &unused) != SIGNATURE_GOOD)
         return "the key that signed its token has been withdrawn";

@@ -2,7 +2,7 @@
 
 #include "base/json_write.h"
 #include "base/utf8.h"
-#include "issuance/own_token.h"
+#include "issuance/ancestors.h"
 #include "trust/overlaps.h"
 #include "trust/rules.h"
 #include "trust/subjects.h"
@@ -12,8 +12,9 @@
 enum {
     LEAST_WRAPPING = 192, /* a token's header, dots and signature, with the smallest key */
     BACKEND_TTL_S = 120,
-    MAX_EXCHANGES = 8, /* in a row, of tokens of ours */
-    MAX_GATEWAYS = 2,  /* that the last of those can still pass in a row */
+    BACKEND_ROOM = 2048, /* for what a gate adds to the largest token of ours */
+    MAX_EXCHANGES = 8,   /* in a row, of tokens of ours */
+    MAX_GATEWAYS = 2,    /* that the last of those can still pass in a row */
 };
 
 const char *const refusal_names[REFUSAL_COUNT] = {
@@ -94,7 +95,7 @@ static bool check_not_revoked(const struct decision_input *input, json_object *c
 {
     const struct rule *entry =
         callers_claims ? rules_find_revocation_of_new(input->policy, claims, callers_claims, &out->steps)
-                       : own_token_find_revocation(input->policy, claims, &out->steps);
+                       : ancestors_find_revocation(input->policy, claims, &out->steps);
     if (!entry)
         return true;
     out->has_grant = false;
@@ -251,7 +252,7 @@ static bool fit_request(const struct decision_input *input, const struct offer *
 /* It is read back, so that a revocation sees the very claims that a gate would. */
 static bool check_payload(const struct decision_input *input, struct decision *out, struct refusal *refusal)
 {
-    if (out->payload.length * 4 / 3 + LEAST_WRAPPING > TOKEN_MAX_SIZE)
+    if (out->payload.length * 4 / 3 + LEAST_WRAPPING > out->max_size)
         return refuse_too_large(refusal);
     if (!input->policy || input->policy->revocation_count == 0)
         return true;
@@ -296,9 +297,10 @@ static bool write_token(const struct decision_input *input, const struct offer *
                                    .expires_at = expires_at,
                                    .has_client_id = defaults->writes_client_id,
                                    .added = offer->added.data };
+    out->max_size = TOKEN_MAX_SIZE + (input->gate && from_ours ? BACKEND_ROOM : 0);
     claims_write(&out->claims, &out->payload);
     out->claims.idp = out->claims.actor = out->claims.gate = out->claims.added = NULL; /* only lent */
-    if (from_ours && !own_token_add_ancestors(caller->claims, &out->payload))
+    if (from_ours && !ancestors_add(caller->claims, &out->payload))
         return refuse_too_large(refusal);
     return check_payload(input, out, refusal);
 }
@@ -314,9 +316,8 @@ static const char *owner_of_subject(const struct decision_input *input, const st
         return "TOKEN_SUBJECT, which anonymous callers get; set the issuer's subject_prefix, or another "
                "TOKEN_SUBJECT";
     if (!input->caller->issuer->subject_prefix && subject_prefix_owner(input->policy, subject))
-        return "one of another issuer's, since it starts with that issuer's subject_prefix; give this issuer "
-               "a "
-               "prefix too";
+        return "one of another issuer's, since it starts with that issuer's subject_prefix; "
+               "give this issuer a prefix too";
     return subject_is_literal(input->policy, subject)
                ? "the one that a rule gives in \"subject\"; set the issuer's subject_prefix"
                : NULL;
@@ -430,6 +431,17 @@ static bool pass_request(const struct decision_input *input, struct decision *ou
             refuse(refusal, REFUSAL_LIFETIME, "the OAuth server decides the lifetime; leave out ttl"));
 }
 
+static void copy_added_claims(json_object *claims, struct text *out)
+{
+    JSON_FOREACH(member, claims) {
+        if (claim_is_reserved(json_object_iter_peek_name(&member)))
+            continue;
+        text_add(out, ",");
+        json_write_string(out, json_object_iter_peek_name(&member));
+        text_add_format(out, ":%s", json_as_text(json_object_iter_peek_value(&member)));
+    }
+}
+
 /* No rule applies: a token of ours offers a gate just what it holds. */
 static bool decide_by_own_token(const struct decision_input *input, struct decision *out,
                                 struct refusal *refusal)
@@ -449,7 +461,7 @@ static bool decide_by_own_token(const struct decision_input *input, struct decis
     else if (!json_strings(json_member(claims, "aud"), &offer.filled_audiences) ||
              offer.audiences->count == 0)
         return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token needs its audiences in \"aud\"");
-    own_token_copy_added(claims, &offer.added);
+    copy_added_claims(claims, &offer.added);
     return fit_request(input, &offer, out, refusal) && write_token(input, &offer, out, refusal);
 }
 
@@ -469,7 +481,7 @@ static bool check_own_token(const struct decision_input *input, struct decision 
 {
     json_object *claims = input->caller->claims;
     out->shown_jti = string_copy(json_string_member(claims, "jti"));
-    if (own_token_ancestor_count(claims) >= MAX_EXCHANGES + (input->gate ? MAX_GATEWAYS : 0))
+    if (ancestors_count(claims) >= MAX_EXCHANGES + (input->gate ? MAX_GATEWAYS : 0))
         return refuse(refusal, REFUSAL_INVALID_TOKEN,
                       "the token comes from too many exchanges in a row; start again from your own identity");
     return check_not_revoked(input, claims, NULL, out, refusal);

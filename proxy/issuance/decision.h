@@ -110,6 +110,7 @@ struct decision {
     struct strings audiences;
     struct claims claims; /* it points into the rest, and to the input's jti */
     struct text payload;  /* those claims as JSON */
+    size_t max_size;      /* of the signed token */
 };
 
 #define OWNED_DECISION CLEANUP(decision_free) struct decision
@@ -117,5 +118,5 @@ struct decision {
 MUST_CHECK bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal);
 void decision_free(struct decision *decision);
 
-/* For a token that has turned out larger than TOKEN_MAX_SIZE. Returns false. */
+/* For a token that has turned out larger than its `max_size`. Returns false. */
 bool refuse_too_large(struct refusal *refusal);

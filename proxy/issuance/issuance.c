@@ -170,7 +170,7 @@ static void on_minted(const struct minted *minted, void *arg)
         return;
     }
     if (task->issuance->defaults.takes_claims &&
-        strlen(minted->token) > TOKEN_MAX_SIZE) { /* by a large key */
+        strlen(minted->token) > task->decision.max_size) { /* by a large key */
         struct refusal refusal = { 0 };
         refuse_too_large(&refusal);
         end_refused(task, &refusal);

@@ -103,3 +103,11 @@ def test_a_token_needs_all_of_the_audiences(gated, idp, name):
 def test_it_has_only_the_gates_audiences(gated, idp):
     proxy = gated(gates=[{"name": "reports", "scopes": ["read"], "audiences": ["console"]}]).proxy
     assert proxy.verify(passed_token(ask(proxy, bearer(proxy, idp.token()).token)))["aud"] == ["console"]
+
+
+def test_the_largest_token_of_ours_passes(gated, idp):
+    proxy = gated(rules=[idp.rule(add_claims={"copy": {"template": "${a}"}})]).proxy
+    replies = [bearer(proxy, idp.token(a="x" * size)) for size in range(11800, 12100, 20)]
+    largest = [reply.token for reply in replies if reply.status == 200][-1]
+    assert replies[-1].status == 403
+    assert proxy.verify(passed_token(ask(proxy, largest)))["copy"] == proxy.verify(largest)["copy"]

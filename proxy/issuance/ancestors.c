@@ -1,34 +1,16 @@
 /* A revocation may name any claim, and no replica remembers what it issued. So a token lists the claims of
  * its ancestors, each with only those that differ from the token after it. No signature is among them. */
-#include "issuance/own_token.h"
+#include "issuance/ancestors.h"
 
 #include "base/json_write.h"
 #include "trust/rules.h"
 
-static void write_claim(struct text *out, const char *name, json_object *value)
-{
-    json_write_string(out, name);
-    text_add(out, ":");
-    text_add(out, json_as_text(value));
-}
-
-void own_token_copy_added(json_object *parent, struct text *members)
-{
-    JSON_FOREACH(member, parent) {
-        const char *name = json_object_iter_peek_name(&member);
-        if (!claim_is_reserved(name)) {
-            text_add(members, ",");
-            write_claim(members, name, json_object_iter_peek_value(&member));
-        }
-    }
-}
-
-size_t own_token_ancestor_count(json_object *claims)
+size_t ancestors_count(json_object *claims)
 {
     return json_array_length(json_member(claims, ANCESTORS_CLAIM));
 }
 
-bool own_token_add_ancestors(json_object *parent, struct text *payload)
+bool ancestors_add(json_object *parent, struct text *payload)
 {
     struct error error;
     OWNED_JSON child = json_parse_object(payload, NULL, &error);
@@ -36,19 +18,17 @@ bool own_token_add_ancestors(json_object *parent, struct text *payload)
         return false;
     text_truncate(payload, payload->length - strlen("}"));
     text_add(payload, ",\"" ANCESTORS_CLAIM "\":[{");
-    const char *comma = "";
     JSON_FOREACH(member, parent) {
         const char *name = json_object_iter_peek_name(&member);
         json_object *value = json_object_iter_peek_value(&member);
         if (same_string(name, ANCESTORS_CLAIM) ||
             (json_has(child, name) && json_object_equal(value, json_member(child, name))))
             continue;
-        text_add(payload, comma);
-        write_claim(payload, name, value);
-        comma = ",";
+        json_write_name(payload, name);
+        text_add(payload, json_as_text(value));
     }
     text_add(payload, "}");
-    for (size_t i = 0; i < own_token_ancestor_count(parent); i++) {
+    for (size_t i = 0; i < ancestors_count(parent); i++) {
         text_add(payload, ",");
         text_add(payload, json_as_text(json_object_array_get_idx(json_member(parent, ANCESTORS_CLAIM), i)));
     }
@@ -65,11 +45,11 @@ static void overlay(json_object *claims, json_object *changes)
                                json_object_get(json_object_iter_peek_value(&member)));
 }
 
-const struct rule *own_token_find_revocation(const struct trust_policy *policy, json_object *claims,
+const struct rule *ancestors_find_revocation(const struct trust_policy *policy, json_object *claims,
                                              size_t *steps)
 {
     const struct rule *entry = rules_find_revocation(policy, claims, steps);
-    size_t count = policy && policy->revocation_count > 0 ? own_token_ancestor_count(claims) : 0;
+    size_t count = policy && policy->revocation_count > 0 ? ancestors_count(claims) : 0;
     if (entry || count == 0)
         return entry;
     json_object *ancestor = must_have(json_object_new_object());
