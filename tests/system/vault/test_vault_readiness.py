@@ -54,7 +54,7 @@ def test_fault_is_named_everywhere_and_clears_by_itself(transit_proxy, vault, ow
     running = transit_proxy(transit, **settings).ready()
     repair = spoil(fault, transit, token_file)
     starting = transit_proxy(transit, **settings)
-    running.published_keys()  # brings its next check forward
+    running.get("/.well-known/jwks.json")  # brings its next check forward
 
     message = MESSAGES[fault]
     reports = [transit_proxy(transit, "check", **settings).exits(1).stdout]
