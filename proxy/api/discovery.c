@@ -6,7 +6,7 @@
 
 enum { KEY_READ_WAIT_MS = 1000, JWKS_MAX_AGE_S = 60 };
 
-/* Replies, and returns true, if there is nothing to publish. */
+/* Replies, and returns true, if we know nothing of the keys. A set that is known to be empty is published. */
 static bool refuse_without_keys(const struct call *call)
 {
     if (!call->api->issuance->closed && !call->api->issuance->signer->type->publishes_keys) {
@@ -17,7 +17,7 @@ static bool refuse_without_keys(const struct call *call)
                 : "we hold no key; the OAuth server that our tokens come from publishes its own");
         return true;
     }
-    if (!call->api->issuance->closed && call->api->issuance->signer->keys.count > 0)
+    if (!call->api->issuance->closed && call->api->issuance->signer->keys_json.length > 0)
         return false;
     request_add_reply_header(call->request, "Retry-After", "1");
     call_reply_error(call, 503, "not_ready",

@@ -81,7 +81,7 @@ def test_subcommand_prefers_the_probe_address_and_uses_no_proxy(launch, own, por
 @pytest.mark.private_network
 @pytest.mark.parametrize("address", [None, ":9000", "0.0.0.0:9000", "[::]:9000"])
 def test_subcommand_reaches_a_wildcard_listener(plugin_proxy, launch, address):
-    plugin_proxy(LISTEN_ADDR=address).ready()
+    plugin_proxy(LISTEN_ADDR=address, ALLOW_ANONYMOUS="true").ready()
     launch("probe", LISTEN_ADDR=address).exits(0)
 
 
