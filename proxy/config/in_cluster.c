@@ -10,8 +10,7 @@ static char *copy_into(struct arena *arena, const char *text)
 
 static bool names_an_issuer(const char *claim)
 {
-    return same_string(claim + (*claim == '/'), "iss") || same_string(claim + (*claim == '/'), "idp") ||
-           same_string(claim, "/act/iss");
+    return same_claim(claim, "iss") || same_claim(claim, "idp") || same_string(claim, "/act/iss");
 }
 
 /* Else a deny entry for "in-cluster" would pass its tests, and yet never match a real token. False for a

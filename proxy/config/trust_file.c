@@ -207,7 +207,6 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
     if (report->errors.count == 0) {
         rules_prepare(policy);
         trust_refuse_stray_cluster(policy, &report->errors);
-        trust_warn_of_early_times(policy, &report->warnings);
         trust_find_warnings(policy, &report->warnings);
     }
     trust_run_tests(&top, &settled, policy, report);

@@ -246,7 +246,6 @@ static const struct trusted_issuer *read_issuer(const struct trust_reader *reade
 }
 
 #define YEAR_1000 INT64_C(-30610224000)
-#define YEAR_2000 INT64_C(946684800)
 
 static int64_t read_issued_before(const struct trust_reader *reader)
 {
@@ -262,20 +261,6 @@ static int64_t read_issued_before(const struct trust_reader *reader)
     else if (fraction && isdigit(fraction[1 + strspn(fraction + 1, "0")]))
         seconds++; /* `iat` is in whole seconds, so that second is in doubt */
     return seconds;
-}
-
-void trust_warn_of_early_times(const struct trust_policy *policy, struct strings *warnings)
-{
-    for (size_t i = 0; i < policy->revocation_count; i++) {
-        if (policy->revocations[i].issued_before >= YEAR_2000)
-            continue;
-        strings_take(
-            warnings,
-            string_format(
-                "revoked[%zu].issued_before: no token is that old, so this revokes nothing; check the year",
-                i));
-        return;
-    }
 }
 
 /* Each reads an entry, but for its name. */
@@ -310,11 +295,6 @@ static void read_revocation(const struct trust_reader *reader, const struct entr
     entry->issued_before = read_issued_before(reader);
     if (reader_value(reader, "claims") || !reader_value(reader, "issued_before"))
         read_conditions(reader, context->policy, entry, context->seen);
-    const char *named = member_named(reader_value(reader, "claims"), "iss");
-    const char *issuer = named ? reader_decode(reader, named) : NULL;
-    const char *own = context->options->own_issuer;
-    if (issuer && own && !same_string(issuer, own) && find_issuer(context, issuer))
-        reader_error(reader, "claims.iss", "no token of ours has this; the caller's issuer is in \"idp\"");
 }
 
 struct section {

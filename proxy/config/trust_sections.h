@@ -20,8 +20,6 @@ void trust_read_rules(const struct trust_reader *top, const struct trust_file_op
 bool trust_append_entries(struct trust_policy *policy, const struct trust_file_options *options,
                           enum restriction kind, const struct salvaged_entries *more);
 
-void trust_warn_of_early_times(const struct trust_policy *policy, struct strings *warnings);
-
 void trust_read_gates(const struct trust_reader *top, const struct trust_file_options *options,
                       struct trust_policy *policy);
 

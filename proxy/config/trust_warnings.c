@@ -138,6 +138,17 @@ static void warn_of_callers_claims(const struct trust_policy *policy, struct str
     }
 }
 
+static void warn_of_early_times(const struct trust_policy *policy, struct strings *warnings)
+{
+    enum { YEAR_2000 = 946684800 };
+    KIND kind = { warnings, "times before any token", 0 };
+    for (size_t i = 0; i < policy->revocation_count; i++)
+        if (policy->revocations[i].issued_before < YEAR_2000)
+            warn(&kind, string_format("revoked[%zu].issued_before: no token is that old, so this revokes "
+                                      "nothing; check the year",
+                                      i));
+}
+
 /* Templates. The refusals do not depend on these searches, which give up on a file that is too much work. */
 
 static int by_names_and_head(const void *first, const void *second)
@@ -257,6 +268,7 @@ static void warn_of_plain_subjects(const struct trust_policy *policy, struct str
 
 void trust_find_warnings(const struct trust_policy *policy, struct strings *warnings)
 {
+    warn_of_early_times(policy, warnings);
     warn_of_callers_claims(policy, warnings);
     warn_of_patterns(policy, policy->revocations, policy->revocation_count, "revoked", doubt_of_revocation,
                      warnings);

@@ -168,8 +168,10 @@ bool claim_is_hidden(json_object *claims, const char *name)
             value = json_object_array_get_idx(value, index);
         } else if (!json_object_is_type(value, json_type_object) || is_held_elsewhere(value, step)) {
             return true;
-        } else if (!json_object_object_get_ex(value, step, &value)) {
-            return false;
+        } else if (!json_has(value, step)) { /* a lone object may stand for a list of one */
+            return same_string(step, "0") && value != claims && json_object_object_length(value) > 0;
+        } else {
+            value = json_member(value, step);
         }
     }
     return false;
@@ -185,7 +187,7 @@ const char *claim_name_error(const char *name)
     return NULL;
 }
 
-bool jwt_check_audience(const struct jwt *jwt, const struct jwt_profile *profile, struct error *error)
+static bool check_audience(const struct jwt *jwt, const struct jwt_profile *profile, struct error *error)
 {
     const char *aud = profile->audience_claim ? profile->audience_claim : "aud";
     return is_meant_for(claim_named(jwt->claims, aud), &profile->audiences) ||
@@ -198,7 +200,7 @@ bool jwt_check_validity(struct jwt *jwt, const struct jwt_profile *profile, int6
     if (!json_seconds(json_member(jwt->claims, "exp"), &jwt->expires_at))
         return fail(error, "the token needs an expiry, as a number in \"exp\"");
     /* Section 4.1.4: the second that it names is too late. */
-    if (now - (profile->expires_sharply ? 0 : JWT_LEEWAY_S) >= jwt->expires_at)
+    if (now - JWT_LEEWAY_S >= jwt->expires_at)
         return fail(error, "the token has expired; get a new one");
     int64_t not_before = 0;
     if (json_has(jwt->claims, "nbf") && !json_seconds(json_member(jwt->claims, "nbf"), &not_before))
@@ -215,5 +217,5 @@ bool jwt_check_validity(struct jwt *jwt, const struct jwt_profile *profile, int6
 
 bool jwt_check_claims(struct jwt *jwt, const struct jwt_profile *profile, int64_t now, struct error *error)
 {
-    return jwt_check_audience(jwt, profile, error) && jwt_check_validity(jwt, profile, now, error);
+    return check_audience(jwt, profile, error) && jwt_check_validity(jwt, profile, now, error);
 }

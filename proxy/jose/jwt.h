@@ -36,15 +36,12 @@ struct jwt_profile {
     struct strings audiences;
     char *audience_claim;
     char *subject_claim;
-    bool expires_sharply; /* no leeway past `exp` */
 };
 
 MUST_CHECK bool jwt_check_claims(struct jwt *jwt, const struct jwt_profile *profile, int64_t now,
                                  struct error *error);
 
-/* Its two halves, for one who answers them differently. */
-MUST_CHECK bool jwt_check_audience(const struct jwt *jwt, const struct jwt_profile *profile,
-                                   struct error *error);
+/* All of that but the audience. */
 MUST_CHECK bool jwt_check_validity(struct jwt *jwt, const struct jwt_profile *profile, int64_t now,
                                    struct error *error);
 

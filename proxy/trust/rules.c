@@ -51,7 +51,7 @@ struct claim {
     bool looked_up;
     bool present; /* though its value may be null */
     bool hidden;
-    bool is_callers; /* it stands in for one that our token lacks */
+    bool is_callers; /* the caller's token answers for it */
     json_object *value;
     const char *string; /* NULL unless it is one */
     size_t length;
@@ -191,12 +191,14 @@ static struct claim find_revocable_claim(const struct matcher *matcher, const ch
         claim.reach = REACH_ACTOR;
     }
     claim.names = &matcher->token->names;
-    if (same_claim(name, "scope") || same_claim(name, "scp"))
+    if (same_claim(name, "scope") || same_claim(name, "scp")) {
         claim.reach = REACH_WORDS;
-    else if (same_claim(name, "iss"))
+    } else if (same_claim(name, "iss")) {
         claim.other = json_string_member(matcher->json, "idp");
-    else if (callers && (same_claim(name, "jti") || same_claim(name, "client_id")))
+    } else if (callers && (same_claim(name, "jti") || same_claim(name, "client_id"))) {
         claim.other = json_string(claim_named(callers, name));
+        claim.is_callers |= claim.other != NULL;
+    }
     return claim;
 }
 

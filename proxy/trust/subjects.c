@@ -111,8 +111,7 @@ static bool matches_end_of(const struct pattern *pattern, const struct subject_n
 static bool end_matches(const struct pattern *pattern, const struct subject_names *names, const char *name)
 {
     if (!has_star(pattern))
-        return is_prefixed_form(names, pattern->text, name) &&
-               !subject_is_literal(names->policy, pattern->text);
+        return is_prefixed_form(names, pattern->text, name);
     struct pattern rest = pattern_after(pattern, former_prefix(names, pattern->text));
     return rest.prefix_length > 0 && matches(&rest, name);
 }
@@ -129,9 +128,11 @@ static bool pattern_names(const struct pattern *pattern, const struct subject_na
     bool fits = matches(pattern, name);
     if (fits && names->issuer_is_us) /* the name is a subject of ours, with its first issuer's prefix */
         return true;
-    return (fits || end_matches(pattern, names, name) ||
-            (may_have_prefix && matches_end_of(pattern, names, name))) &&
-           !subject_prefix_owner(names->policy, pattern->text); /* which would say whose caller is meant */
+    bool resembles =
+        end_matches(pattern, names, name) || (may_have_prefix && matches_end_of(pattern, names, name));
+    /* A rule's own subject, or a prefix in force, says who is meant. */
+    return (fits || (resembles && !subject_is_literal(names->policy, pattern->text))) &&
+           !subject_prefix_owner(names->policy, pattern->text);
 }
 
 bool pattern_names_subject(const struct pattern *pattern, const struct subject_names *names)

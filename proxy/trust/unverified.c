@@ -61,18 +61,29 @@ static const char *find_address(const char *name, const char *address)
     return NULL;
 }
 
+static bool repeats(json_object *value, const char *address)
+{
+    for (size_t i = 0; i < json_array_length(value); i++) {
+        const char *element = json_string(json_object_array_get_idx(value, i));
+        if (element && strcasecmp(element, address) == 0)
+            return true;
+    }
+    return json_string(value) && strcasecmp(json_string(value), address) == 0;
+}
+
 static bool check_claim(const struct use *use, const char *name, struct error *error)
 {
     /* Issuers repeat the address under other names, such as preferred_username. But `sub` is their own word
      * for the account, whatever it looks like. */
-    const char *value = same_claim(name, "sub") ? NULL : json_string(claim_named(use->claims, name));
+    json_object *value = same_claim(name, "sub") ? NULL : claim_named(use->claims, name);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         const char *at = find_address(name, kinds[i].address);
         OWNED_STRING beside = at ? string_format("%.*s%s", (int)(at - name), name, kinds[i].flag) : NULL;
         if (beside && !check_flag(use, name, beside, error))
             return false;
-        const char *address = value ? json_string_member(use->claims, kinds[i].address) : NULL;
-        if (address && strcasecmp(value, address) == 0 && !check_flag(use, name, kinds[i].flag, error))
+        const char *address = json_string_member(use->claims, kinds[i].address);
+        if (address && says_no(use->claims, kinds[i].flag) && repeats(value, address) &&
+            !check_flag(use, name, kinds[i].flag, error))
             return false;
     }
     return true;

@@ -81,9 +81,11 @@ def test_a_token_file_is_renewed_when_its_token_is_revoked(gated, tmp_path):
     gate.proxy.wait_until(lambda: ask(gate.proxy, path.read_text()).status == 200, "a new token")
 
 
-def test_a_revocation_that_names_the_callers_issuer_as_iss_is_an_error(key_proxy, tmp_path, idp):
-    gate = Gated(key_proxy, tmp_path / "trust.json", idp, revoked=[{"claims": {"iss": idp.issuer}}])
-    assert "revoked[0].claims.iss" in gate.proxy.exits(2).stderr
+def test_a_revocation_may_name_the_callers_issuer_as_iss(gated, idp):
+    gate = gated()
+    token = bearer(gate.proxy, idp.token()).token
+    gate.change(revoked=[{"claims": {"iss": idp.issuer}}])
+    assert (ask(gate.proxy, token).status, bearer(gate.proxy, idp.token()).status) == (401, 403)
 
 
 def test_issued_before_spares_later_tokens(gated, idp):

@@ -63,10 +63,11 @@ def decides(run_test):
     ({"phone_number": "+1*"}, [{"phone_number": "+15", "phone_number_verified": False}]),
     ({"/user/email": "*"}, [{"user": UNVERIFIED}]),
     ({"preferred_username": "*@corp.test"}, [{**UNVERIFIED, "preferred_username": "Eve@corp.test"}]),
+    ({"emails": "*@corp.test"}, [{**UNVERIFIED, "emails": [7, "eve@corp.test"]}]),
 ])
 def test_an_unverified_address_satisfies_no_condition(decides, claims, refused):
     known = {"email": "a@corp.test", "phone_number": "+1", "user": {"email": "a"},
-             "preferred_username": "a@corp.test"}
+             "preferred_username": "a@corp.test", "emails": ["a@corp.test"]}
     granted = [known, {**known, "email_verified": True}, {**known, "email_verified": "true"}]
     assert "calls unverified" in decides(granted, refused, rules=[rule(claims)])
 
@@ -95,6 +96,8 @@ def test_an_unverified_address_is_still_shut_out_by_name(decides, section):
      [{"access": each} for each in ({}, [], {"roles": []}, {"roles": ["fine"]})]),
     ("/a~1b/0/role", [{"a/b": [["banned"]]}, {"a/b": "x"}, {"_claim_names": {"a/b": "s"}}],
      [{"a/b": []}, {"a/b": [{}]}]),
+    ("/access/0/role", [{"access": {"role": "banned"}}], [{"access": {}}, {"access": {"0": {}}}]),
+    ("/projects/42", [{"projects": "42"}], [{"projects": {"17": "banned"}}]),
     ("groups", [{"_claim_names": {"groups": "s"}}, {"_claim_names": {"groups": "s"}, "groups": ["fine"]},
                 {"_claim_names": ["groups"]}, {"hasgroups": True}, {"hasgroups": "true"}],
      [{"_claim_names": {"roles": "s"}}, {"hasgroups": False}]),
@@ -120,6 +123,8 @@ def test_a_revocation_on_a_callers_claim_stops_new_tokens(gated, idp):
     ({"claims": {"team": "a"}, "issued_before": "2001-09-09T01:46:40Z"}, [{"team": "a", "iat": 10**9}, {}],
      [{"team": "a", "iat": 10**9 - 1}, {"team": "a"}]),
     ({"claims": {"jti": "leaked"}}, [{"jti": "other"}, {"jti": 7}], [{"jti": "leaked"}]),
+    ({"claims": {"jti": "leaked"}, "issued_before": "2001-09-09T01:46:40Z"},
+     [{"jti": "leaked", "iat": 10**9}, {"jti": "other", "iat": 1}], [{"jti": "leaked", "iat": 1}]),
     ({"claims": {"client_id": "app"}}, [{"client_id": "other"}], [{"client_id": "app"}]),
     ({"claims": {"scp": "write"}}, [{"scp": "rewrite"}], [{"scp": "read write"}]),
     ({"claims": {"iss": [A], "sub": "eve"}}, [{}], [{"sub": "eve"}]),
@@ -178,6 +183,17 @@ def test_a_revocation_with_a_prefix_in_force_spares_namesakes(decides, prefix):
     decides(granted, [{"sub": "job:one", "iss": B}],
             issuers=[first, issuer(B, subject_prefix="b:")], rules=[rule(), rule(issuer=B)],
             revoked=[{"claims": {"sub": ["b:job:one", "rosemary", "pod:*"]}}])
+
+
+def test_a_revocation_of_a_rules_subject_spares_names_that_end_so(decides):
+    decides([{"sub": "system:serviceaccount:shop:deployer"}], [{"sub": "ci"}],
+            rules=[rule({"sub": "ci"}, subject="deployer"), rule()],
+            revoked=[{"claims": {"sub": "deployer"}}])
+
+
+def test_each_time_before_any_token_is_named(run_test):
+    said = run_test(revoked=[{"issued_before": "1926-01-01T00:00:00Z"}] * 2)
+    assert "revoked[0].issued_before" in said and "revoked[1].issued_before" in said
 
 
 @pytest.mark.parametrize("grant", [{}, {"subject": template("${sub}")}])

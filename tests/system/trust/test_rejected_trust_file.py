@@ -117,6 +117,15 @@ def test_an_unsound_entry_is_named_and_never_used_in_part(start):
     assert trusting.admitted(*"abcdef") == list("abcef")
 
 
+@pytest.mark.parametrize("before, after, admitted", [
+    ("\ufeff", "\r\n", ["b"]), ("[", "]", ["a", "b"]), ('["deny", [{}], ', "]", ["a", "b"]),
+])
+def test_entries_are_taken_only_from_the_top_of_an_object(start, before, after, admitted):
+    trusting = start()
+    trusting.reject(lambda text: before + text + after, typo=1, deny=[entry("a")])
+    assert trusting.admitted(*"ab") == admitted
+
+
 def test_entries_of_rejected_files_are_bounded(start):
     trusting = start()
     trusting.reject(typo=1, deny=[entry("a", description="x" * 600_000)])
