@@ -5,35 +5,10 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "jose/base64url.h"
 
 enum { MAX_REDIRECTS = 3 };
 
 static void on_reply(struct fetch_result *result, void *arg);
-
-/* A redirect may repeat the credentials of the first request. */
-static void note_secrets(struct document_fetch *job, const char *bearer_token)
-{
-    if (bearer_token)
-        strings_add(&job->secrets, bearer_token);
-    char *user = NULL;
-    char *password = NULL;
-    (void)curl_url_get(job->url.parsed, CURLUPART_USER, &user, CURLU_URLDECODE);
-    if (curl_url_get(job->url.parsed, CURLUPART_PASSWORD, &password, CURLU_URLDECODE) == CURLUE_OK) {
-        OWNED_STRING pair = string_format("%s:%s", user ? user : "", password);
-        OWNED_TEXT basic = { 0 };
-        base64_encode(pair, strlen(pair), &basic);
-        strings_add(&job->secrets, password);
-        strings_add(&job->secrets, basic.data);
-    }
-    curl_free(user);
-    curl_free(password);
-}
-
-static char *without_secrets(const struct document_fetch *job, const char *text)
-{
-    return string_redact(text, strlen(text), job->secrets.items, job->secrets.count);
-}
 
 static bool go_to(struct document_fetch *job, const char *location, const char *bearer_token,
                   struct error *error)
@@ -41,10 +16,6 @@ static bool go_to(struct document_fetch *job, const char *location, const char *
     OWNED_URL url = { 0 };
     if (!(job->redirects ? url_parse_foreign : url_parse)(location, &url, error))
         return false;
-    if (job->redirects) {
-        OWNED_STRING shown = url.shown;
-        url.shown = without_secrets(job, shown);
-    }
     if (job->url.https && !url.https)
         return fail(error, "%s is plain http, which may not follow https", url.shown);
     if (job->request.https_only && !url.https && !url.loopback)
@@ -52,8 +23,6 @@ static bool go_to(struct document_fetch *job, const char *location, const char *
     url_free(&job->url);
     job->url = url;
     url = (struct url){ 0 };
-    if (!job->redirects)
-        note_secrets(job, bearer_token);
 
     if (bearer_token && is_quoted(bearer_token))
         LOG(LOG_LEVEL_WARN, "the token in a bearer_token_file " IN_QUOTES, LOG_STRING("url", job->url.shown));
@@ -87,11 +56,6 @@ static void on_reply(struct fetch_result *result, void *arg)
     job->fetch = NULL;
     if (follow_redirect(job, result))
         return;
-    if (job->redirects) { /* libcurl's own words may name the host */
-        OWNED_STRING error = without_secrets(job, result->error.text);
-        error_set(&result->error, "%s", error);
-    }
-    strings_free(&job->secrets);
     OWNED_JSON json = result->outcome == OUTCOME_OK ? fetch_result_json(result) : NULL;
     struct document document = {
         .json = json,
@@ -117,7 +81,6 @@ void document_cancel(struct document_fetch *job)
     fetch_cancel(job->fetch);
     job->fetch = NULL;
     url_free(&job->url);
-    strings_free(&job->secrets);
 }
 
 json_object *document_read_file(const char *path, enum outcome *outcome, struct error *error)

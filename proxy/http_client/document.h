@@ -19,7 +19,7 @@ struct document {
     int64_t max_age_ms;
 };
 
-/* The document is borrowed. */
+/* The document is borrowed. After a redirect, the error and the job's URL may repeat a credential. */
 typedef void document_done(const struct document *document, void *arg);
 
 /* It starts zeroed, and serves one request at a time. */
@@ -29,7 +29,6 @@ struct document_fetch {
     struct document_request request;
     struct url url;
     unsigned redirects;
-    struct strings secrets; /* that the first request carried */
     document_done *done;
     void *arg;
 };
