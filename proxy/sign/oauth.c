@@ -13,6 +13,7 @@ enum {
     LONGEST_LIFE_S = 10 * 365 * 24 * 3600,
     MAX_QUOTED = 300, /* bytes of the server's own words */
     MAX_SCOPE_SIZE = 4096,
+    SHORTEST_SECRET = 6,
 };
 
 /* Asking */
@@ -110,7 +111,9 @@ void oauth_request_note_query(const char *url, struct oauth_request *out)
         char *value = strchr(pairs.items[i], '=');
         if (value)
             *value++ = '\0';
-        if (!value || !*value || is_public_parameter(pairs.items[i]))
+        /* A version or a tenant's name is no credential, and hiding it would garble the token's scopes. */
+        if (!value || strlen(value) < SHORTEST_SECRET || is_public_parameter(pairs.items[i]) ||
+            strstr(text_string(&out->body), value))
             continue;
         strings_add(&out->secrets, value);
         strings_take(&out->secrets, must_have(evhttp_uridecode(value, 1, NULL)));
@@ -198,13 +201,18 @@ static int64_t stated_life(json_object *value)
     return json_seconds(value, &seconds) ? seconds : 0;
 }
 
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 /* A claim in Unix seconds, or 0. */
 static int64_t time_claim(json_object *claims, const char *name)
 {
     int64_t seconds = 0;
     if (!json_seconds(json_member(claims, name), &seconds))
         return 0;
-    return seconds < 1 ? 1 : seconds < LAST_DATE ? seconds : LAST_DATE;
+    return seconds < 1 ? 1 : least(seconds, LAST_DATE);
 }
 
 /* Verifiers go by `exp`, and their clocks by the server's. Ours counts only if the reply shows no other. */
@@ -215,17 +223,20 @@ static void read_life(json_object *body, json_object *claims, int64_t date, int6
     int64_t expires_at = time_claim(claims, "exp");
     int64_t issued_at = time_claim(claims, "iat");
     int64_t seconds = stated != 0 ? stated : expires_at ? LONGEST_LIFE_S : USUAL_LIFE_S;
-    token->life_ms = 1000 * (seconds < 0 ? 0 : seconds < LONGEST_LIFE_S ? seconds : LONGEST_LIFE_S);
+    token->life_ms = seconds < 0 ? 0 : 1000 * least(seconds, LONGEST_LIFE_S);
     if (!expires_at)
         return;
+    if (issued_at >= expires_at) /* it is no time, or one in milliseconds */
+        issued_at = 0;
+    int64_t whole_ms = issued_at ? (expires_at - issued_at) * 1000 : token->life_ms;
     int64_t left_ms = expires_at * 1000 - unix_ms;
-    token->taken_for_new = !date && issued_at && (left_ms > 0 || stated != 0);
+    /* `iat` shows the time only in a new token, and a server may hand out an old one. */
+    token->taken_for_new = !date && issued_at && stated > 0 && llabs(whole_ms - token->life_ms) <= 1000;
     if (date || token->taken_for_new)
         left_ms = expires_at * 1000 - signer_time_ms(date > issued_at ? date : issued_at, unix_ms);
     else if (left_ms <= 0 && stated != 0) /* the server says otherwise, so our clock is wrong */
-        return;
-    if (left_ms < token->life_ms)
-        token->life_ms = left_ms;
+        left_ms = whole_ms;
+    token->life_ms = least(token->life_ms, least(left_ms, whole_ms));
 }
 
 static void read_details(json_object *body, const struct strings *secrets, int64_t date, int64_t unix_ms,

@@ -25,7 +25,7 @@ struct oauth_request {
 
 void oauth_request_write(const struct oauth_client *client, const struct strings *scopes,
                          const struct strings *audiences, struct oauth_request *out);
-/* The query of the URL that it goes to may hold credentials too. */
+/* The query of the URL that it goes to may hold credentials too. Call it once the body is written. */
 void oauth_request_note_query(const char *url, struct oauth_request *out);
 void oauth_request_free(struct oauth_request *request);
 

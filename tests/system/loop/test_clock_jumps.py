@@ -146,7 +146,7 @@ def test_plugin_token_is_judged_by_vaults_clock(plugin_proxy, clock, path):
 @pytest.mark.parametrize("source", ["Date", "iat"])
 def test_oauth_token_is_judged_by_the_servers_clock(sidecar, server, clock, offset, source):
     clock.set(offset)
-    server.changes = {"expires_in": 2 * HOUR}
+    server.changes = {"expires_in": 2 * HOUR if source == "Date" else HOUR}
     server.claims, server.headers = ({"iat": None}, {}) if source == "Date" else ({}, {"Date": None})
     expiry = metric(sidecar().ready(), "dependency_expiry_timestamp_seconds", kind="signer")
     assert expiry == pytest.approx(clock.now() + HOUR, abs=30)
@@ -159,8 +159,18 @@ def test_token_that_has_expired_by_the_servers_date_is_not_served(sidecar, serve
     assert proxy.probe().status == 503 and proxy.mint().status >= 500
 
 
+@pytest.mark.parametrize("stated", [None, 1800, 2 * HOUR])
+def test_old_token_without_a_date_is_judged_by_our_clock(sidecar, server, stated):
+    now = int(time.time())
+    server.claims, server.headers = {"iat": now - 3000, "exp": now + 600}, {"Date": None}
+    server.changes = {"expires_in": stated}
+    expiry = metric(sidecar().ready(), "dependency_expiry_timestamp_seconds", kind="signer")
+    assert expiry == pytest.approx(now + 600, abs=2)
+
+
 @pytest.mark.slow
 def test_repeated_token_without_a_date_gains_no_life(sidecar, server):
     now = int(time.time())
     server.claims, server.headers = {"jti": "same", "iat": now, "exp": now + 5}, {"Date": None}
+    server.changes = {"expires_in": 5}
     sidecar().ready().unready()

@@ -93,6 +93,14 @@ def test_secret_with_spaces_is_hidden_in_the_scopes(sidecar, server, tmp_path):
     assert "staple" not in proxy.ready().mint().text + proxy.stop().stderr
 
 
+def test_plain_words_of_the_query_stay_in_the_scopes(sidecar, server):
+    scope = "https://shop.example/v2/read"
+    server.changes = {"scope": scope}
+    proxy = sidecar(OAUTH_TOKEN_URL=server.token_url + "?version=2&tenant=shop.example").ready()
+    assert proxy.mint({"scopes": [scope]}).token
+    assert scope in proxy.stop().stderr and "[hidden]" not in proxy.stderr
+
+
 def test_credential_is_hidden_in_a_header(sidecar, server, tmp_path):
     server.behaviour = answer(200, "x", {"Content-Encoding": SECRET * 2})
     said = sidecar(OAUTH_IDENTITY_FILE=replace_file(tmp_path / "secret", SECRET * 2)).exits(1).stderr

@@ -71,10 +71,16 @@ static const struct {
     { -7200, -7200, -3600, ABSENT, 3599001 },
     { 7200, 7200, 7260, ABSENT, 59001 },
     { -7200, 0, 60, ABSENT, 60000 },
-    { ABSENT, -3598, 2, ABSENT, 3599001 },
+    { 0, NOW_MS, 60, 60, 60000 },
+    { ABSENT, -3598, 2, 3600, 3599001 },
+    { ABSENT, -3598, 2, 3599, 3599000 },
+    { ABSENT, -3000, 600, ABSENT, 600000 },
+    { ABSENT, -3000, 600, 1800, 600000 },
+    { ABSENT, -3000, 600, 7200, 600000 },
+    { ABSENT, -7200, -3600, 7200, 3600000 },
     { ABSENT, -7200, -3600, 3600, 3599001 },
     { ABSENT, -7200, -3600, ABSENT, 0 },
-    { ABSENT, 7200, 7260, ABSENT, 59001 },
+    { ABSENT, 7200, 7260, ABSENT, 60000 },
 };
 
 START_TEST(the_servers_clock_gives_the_life)
