@@ -309,6 +309,7 @@ static void on_key_read(const struct vault_reply *reply, void *arg)
         (reply->is_absent || transit_lists_no_public_key(json_member(reply->json, "data"))))
         withdraw_key(self);
     if (result.outcome != OUTCOME_OK) {
+        result.invalidates |= self->key.count == 0; /* there is no grace without a key */
         dependency_finish(self->signer.dependency, &result);
         return;
     }

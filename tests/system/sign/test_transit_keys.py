@@ -189,6 +189,7 @@ def test_key_that_is_gone_is_withdrawn_until_there_is_one_again(transit_gate, tr
         if loss == "symmetric":
             transit.create_key("aes256-gcm96")
     assert proxy.get(JWKS_ROUTE).json == {"keys": []}
+    assert proxy.probe().status == 503
     assert ask(proxy, token).status != 200 and proxy.mint().status == 503
 
     relay.faults.clear()
