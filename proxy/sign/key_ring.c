@@ -228,12 +228,6 @@ static bool keep_published(struct key_ring *ring, const struct ring_key *key, in
     return true;
 }
 
-bool key_ring_is_revoked(const struct key_ring *ring, int64_t revoked_at, int64_t period)
-{
-    return ring->generation > 0 && ring->revoked_at < revoked_at &&
-           ring->created_at <= revoked_at + skew_ms(period) / 1000;
-}
-
 bool key_ring_upholds(const struct key_ring *found, const struct key_ring *written, int64_t now)
 {
     if (found->revoked_at != written->revoked_at) /* one from the future is an old one, by a wrong clock */
@@ -248,7 +242,9 @@ bool key_ring_upholds(const struct key_ring *found, const struct key_ring *writt
  * published, unless a revocation may have meant them. */
 static bool absorb(struct key_ring *ring, const struct key_ring *other, int64_t period, int64_t now)
 {
-    if (other->generation == 0 || key_ring_is_revoked(other, ring->revoked_at, period))
+    bool spared = other->revoked_at == ring->revoked_at ||
+                  other->created_at > ring->revoked_at + skew_ms(period) / 1000;
+    if (other->generation == 0 || !spared)
         return false;
     period = least(period, key_ring_period(other));
     bool changed = keep_published(ring, &other->current, period, now);

@@ -45,9 +45,6 @@ int64_t key_ring_last_expiry(const struct key_ring *ring, int64_t period);
 MUST_CHECK bool key_ring_reconcile(const struct key_ring *held, const struct key_ring *found, int64_t period,
                                    int64_t now, struct key_ring *out);
 
-/* Whether a revocation at that time may have meant the keys of `ring`. */
-bool key_ring_is_revoked(const struct key_ring *ring, int64_t revoked_at, int64_t period);
-
 /* Whether a store in which a revocation has `written` its keys is still free of all earlier ones. */
 bool key_ring_upholds(const struct key_ring *found, const struct key_ring *written, int64_t now);
 

@@ -355,10 +355,11 @@ static void look_again(evutil_socket_t fd, short events, void *arg)
 /* A replica's read */
 
 /* A ring from before the revocation on record has come back from a backup or an import, or is ours because
- * the store was restored before we read it. Either counts as no ring. */
+ * the store was restored before we read it. Either counts as no ring. Every ring that is written after the
+ * record repeats its time, so no `created_at`, which a wrong clock may have written, can vouch for one. */
 static void discard_revoked(struct managed_signer *self, struct key_ring *found, int64_t revoked_at)
 {
-    if (key_ring_is_revoked(found, revoked_at, self->options.period_s)) {
+    if (found->generation > 0 && found->revoked_at < revoked_at) {
         LOG(LOG_LEVEL_WARN, "the key store holds revoked keys, which are not used",
             LOG_STRING("store", self->options.store->name));
         key_ring_free(found);
@@ -369,8 +370,7 @@ static void discard_revoked(struct managed_signer *self, struct key_ring *found,
                        "KEY_IMPORT_FILE: it is ignored, since the store's keys were revoked; remove it"));
         jwks_free(&self->in_use);
     }
-    if (key_ring_is_revoked(&self->held, revoked_at, self->options.period_s) &&
-        found->revoked_at < revoked_at) {
+    if (self->held.generation > 0 && self->held.revoked_at < revoked_at && found->generation == 0) {
         log_revocation(revoked_at);
         key_ring_free(&self->held);
         self->signer.keys_trusted_until = 0;

@@ -87,6 +87,14 @@ def test_revoked_token_that_cannot_be_replaced_is_not_ready(trusting, idp, trust
     proxy.ready()
 
 
+def test_revocation_that_reaches_into_the_future_causes_no_busy_loop(trusting, idp, trust_file, path):
+    proxy = trusting(idp, TOKEN_FILE=path, TOKEN_SCOPES="own").ready()
+    old = path.read_text()
+    revoke(trust_file, {"claims": {"sub": claims_of(old)["sub"]}, "issued_before": "2999-01-01T00:00:00Z"})
+    proxy.wait_retries(str(path), 3)
+    assert path.read_text() == old and proxy.probe().status == 503
+
+
 def test_revoked_token_is_not_ready_until_replaced(transit_proxy, transit, relay, idp, trust_file, path):
     proxy = transit_proxy(transit, VAULT_ADDR=relay.url, TOKEN_FILE=path, TOKEN_SCOPES="own",
                           TRUST_FILE=trust_file.write([idp.entry()], [idp.rule()])).ready()

@@ -93,6 +93,14 @@ def test_a_backup_restored_while_no_replica_runs_is_not_used(start, kept):
     assert not leaked & proxy.published_keys().keys() and not [kid for kid in leaked if kid in proxy.stderr]
 
 
+def test_a_backup_that_a_wrong_clock_dated_is_not_used(start, kept, tmp_path):
+    backup, leaked = filled(start, kept, **WallClock(tmp_path, 3600).settings)
+    filled(start, kept)  # which corrects the dates
+    start("rotate", "--revoke").exits(0)
+    kept.overwrite(backup)
+    assert not leaked & start().ready().published_keys().keys()
+
+
 def test_an_import_does_not_bring_a_revoked_key_back(start, kept, key_file):
     _, leaked = filled(start, kept, KEY_IMPORT_FILE=key_file)
     start("rotate", "--revoke").exits(0)
