@@ -72,7 +72,7 @@ class TestExplain:
         ({"sub": "bob"}, ['rule readers does not match: the claim sub is "bob"', "no rule matches"]),
         ({"aud": "other"}, ['aud "other"', f"accepted audiences: {AUDIENCE}"]),
         ({"exp": 1000}, ["has expired", "exp 1000"]),
-        ({"lifetime": -1}, ["no time left"]),
+        ({"lifetime": -1}, ["has expired"]),
         ({"iss": "stranger"}, ['"stranger" is not configured', "configured issuer: http"]),
         ({"header": {"kid": "gone"}}, ['kid "gone"', "published kids: "]),
     ])
