@@ -79,16 +79,16 @@ spec:
       labels: {app: reports}
     spec:
       automountServiceAccountToken: false
-      securityContext: {runAsNonRoot: true, runAsUser: 1000, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: gateway
-          image: nginx:1.28
+          image: docker.io/nginxinc/nginx-unprivileged:1.28
           command: [nginx, -e, stderr, -c, /config/gateway.conf]
           readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 2}
           volumeMounts: [{name: config, mountPath: /config}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
         - name: application
-          image: nginx:1.28
+          image: docker.io/nginxinc/nginx-unprivileged:1.28
           command: [nginx, -e, stderr, -c, /config/application.conf]
           volumeMounts: [{name: config, mountPath: /config}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

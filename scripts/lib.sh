@@ -102,6 +102,22 @@ optional_tool() {
     conda_tool "$@" || do_without "$1"
 }
 
+# Puts Helm 3 and Helm 4 on PATH as helm-3 and helm-4, and the newer also as helm, unless there is one.
+fetch_helms() {
+    local major prefix
+    for major in 4 3; do
+        prefix=$CACHE_DIR/helm-$major
+        if have "helm-$major"; then
+            continue
+        elif conda_install helm "$prefix" "kubernetes-helm=$major"; then
+            ln -sf helm "$prefix/bin/helm-$major"
+            export PATH=$PATH:$prefix/bin
+        else
+            do_without "Helm $major"
+        fi
+    done
+}
+
 # npm_packages NAME@VERSION...: installs these into the cache, unless it has just these, and sets NODE_PATH.
 # Their install scripts are not run. Fails if that cannot be done.
 npm_packages() {

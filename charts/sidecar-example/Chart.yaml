@@ -4,7 +4,8 @@ description: An application that gets its tokens from a sidecar
 type: application
 version: 0.2.0
 dependencies:
-  # Linked into charts/ here. In a chart of your own, add a repository and run `helm dependency update`.
+  # scripts/chart-copies puts it in charts/ here.
+  # In a chart of your own, add a repository and run `helm dependency update`.
   - name: token-issuer-sidecar
     version: 0.2.0
     alias: tokenIssuer

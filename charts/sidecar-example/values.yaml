@@ -1,5 +1,5 @@
-# The application: any image with sh and curl.
-image: curlimages/curl:8.11.1
+# The application: any image with sh and curl, whose user is a number other than 0.
+image: docker.io/nginxinc/nginx-unprivileged:1.28
 
 # Call this URL with a token from a file, as keyless-values.yaml does. Empty means to ask the sidecar for tokens.
 serviceUrl: ""

@@ -6,8 +6,10 @@
 image:
   # What scripts/image builds. Push it to your registry and name it here.
   repository: localhost/token-issuer-proxy
-  # Empty means the chart's appVersion. May end in @sha256:...
+  # Empty means the chart's appVersion, or no tag if there is a digest.
   tag: ""
+  # Such as sha256:... It decides what is pulled, whatever the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 
 metadata:
@@ -141,11 +143,9 @@ resources:
   requests: {cpu: 10m, memory: 16Mi}
   limits: {memory: 64Mi}
 
-# Meets the Pod Security level "restricted". On OpenShift, set runAsUser and runAsGroup to null.
+# Meets the Pod Security level "restricted". The UID is the image's, 1000, unless the pod or OpenShift sets one.
 securityContext:
   runAsNonRoot: true
-  runAsUser: 1000
-  runAsGroup: 1000
   readOnlyRootFilesystem: true
   allowPrivilegeEscalation: false
   capabilities: {drop: [ALL]}
@@ -172,6 +172,8 @@ commonLabels: {}
 service:
   # NodePort and LoadBalancer publish port 8080 alone.
   type: ClusterIP
+  # SingleStack, PreferDualStack or RequireDualStack. Empty leaves it to the cluster.
+  ipFamilyPolicy: ""
   annotations: {}
 
 serviceAccount:
@@ -230,7 +232,11 @@ tests:
   # Render the pod of `helm test`.
   enabled: true
   # Any image with sh, grep and curl.
-  image: curlimages/curl:8.11.1
+  image: docker.io/nginxinc/nginx-unprivileged:1.28
+  # A UID for an image that runs as root, or gives its user by name.
+  # runAsUser: 1000
+  # Such as those that keep a service mesh's sidecar out, since the test ends only when its pod does.
+  podAnnotations: {}
   # A service account in this namespace that one of callers.rules admits. With managed keys, empty means
   # one that the chart makes, and admits with the scope and audience helm-test.
   serviceAccountName: ""

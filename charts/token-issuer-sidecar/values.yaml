@@ -21,6 +21,8 @@ issuer:
   # With client-credentials, the secret is shown instead of the pod's token.
   clientId: ""
   clientSecretName: ""
+  # How that secret is sent: basic, in the Authorization header, or post, in the form. Empty means basic.
+  clientAuth: ""
   # More parameters of the request, such as {resource: "https://api.example"}.
   params: {}
 
@@ -41,8 +43,10 @@ gateReadiness: false
 image:
   # What scripts/image builds. Push it to your registry and name it here.
   repository: localhost/token-issuer-proxy
-  # Empty means the chart's appVersion. May end in @sha256:...
+  # Empty means the chart's appVersion, or no tag if there is a digest.
   tag: ""
+  # Such as sha256:... It decides what is pulled, whatever the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 
 metadata:
@@ -126,11 +130,9 @@ resources:
   requests: {cpu: 10m, memory: 16Mi}
   limits: {memory: 64Mi}
 
-# Meets the Pod Security level "restricted". On OpenShift, set runAsUser and runAsGroup to null.
+# Meets the Pod Security level "restricted". The UID is the image's, 1000, unless the pod or OpenShift sets one.
 securityContext:
   runAsNonRoot: true
-  runAsUser: 1000
-  runAsGroup: 1000
   readOnlyRootFilesystem: true
   allowPrivilegeEscalation: false
   capabilities: {drop: [ALL]}

@@ -24,7 +24,7 @@ def test_the_tutorial(cluster_to_itself, tmp_path):
     for folder in "charts", "examples":
         shutil.copytree(ROOT / folder, tmp_path / folder)
     for file in [*tmp_path.rglob("values.yaml"), tmp_path / "examples/reports.yaml"]:
-        text = re.sub(r"image: (curlimages/curl|nginx):\S+", f"image: {TOOLS}", file.read_text())
+        text = re.sub(r"image: docker\.io/\S+", f"image: {TOOLS}", file.read_text())
         file.write_text(text.replace('tag: ""', f"tag: {IMAGE['tag']}"))
     outputs = follow_tutorial("tutorial-kubernetes.md", tmp_path, tmp_path, 2 * PATIENCE,
                               lambda text: re.sub(r"^IMAGE=.*", f"IMAGE={IMAGE['repository']}", text))

@@ -21,7 +21,7 @@ QUICK_RETRY = {"name": "RETRY_MAX", "value": "1s"}
 def pod_of_the_manual(namespace):
     (text,) = printed("kubernetes.md", "The same pod without Helm")
     text = re.sub(r"registry\.example/\S+", "{repository}:{tag}".format(**IMAGE), text)
-    text = re.sub(r"curlimages/\S+", TOOLS, text).replace(".auth.svc", f".{namespace.name}.svc")
+    text = re.sub(r"docker\.io/\S+", TOOLS, text).replace(".auth.svc", f".{namespace.name}.svc")
     pod = yaml.safe_load(text)
     pod["spec"]["initContainers"][0]["env"].append(QUICK_RETRY)
     return pod

@@ -38,7 +38,7 @@ spec:
             - sh
             - -c
             - |
-              trap exit TERM
+              trap exit TERM QUIT
               while :; do curl -sS -H "@$HEADER_FILE" -o /dev/null -w "HTTP %{http_code}\n" "$SERVICE_URL"; sleep 1; done
           {{- else }}
           {{- with .Subcharts.tokenIssuer }}
@@ -55,13 +55,12 @@ spec:
             # Asks for a token when it starts, and for another after three seconds of draining.
             - |
               ask() { curl -sS -X POST -o /dev/null -w "$1: HTTP %{http_code}\n" "$TOKEN_URL"; }
-              trap 'sleep 3; ask draining; exit' TERM
+              trap 'sleep 3; ask draining; exit' TERM QUIT
               ask starting
               while sleep 1; do :; done
           {{- end }}
           securityContext:
             runAsNonRoot: true
-            runAsUser: 1000
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}

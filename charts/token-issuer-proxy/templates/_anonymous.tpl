@@ -11,7 +11,9 @@
 {{- if or .token.scopes (.signer.plugin.role | default "" | trim) }}true{{ end }}
 {{- $setting := .signer.plugin.signPath | empty | ternary "TOKEN_SCOPES" "ROLE" }}
 {{- range .extraEnv }}
-  {{- if and (eq .name $setting) (or .valueFrom (.value | default "" | toString | trim)) }}true{{ end }}
+  {{- /* An optional reference goes with its ConfigMap or Secret. */}}
+  {{- $required := and .valueFrom (not (toJson .valueFrom | contains `"optional":true`)) }}
+  {{- if and (eq .name $setting) (or $required (regexMatch `[^\s,]` (.value | default "" | toString))) }}true{{ end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{/* Checks of the values that both charts have. The sidecar chart links to this file. */}}
+{{/* Checks of the values that both charts have. scripts/chart-copies copies this file from token-issuer-proxy. */}}
 
 {{/* Is not empty if extraEnv has the setting. Takes a list: the values, and the setting's name. */}}
 {{- define "token-issuer.inExtraEnv" -}}
@@ -64,11 +64,15 @@
 {{- end }}
 
 {{/*
-Warnings, one a line, of values that are harmless but do nothing. Releases have stored such values, so they must
+Warnings, one a line, of values that are harmless but may not work. Releases have stored such values, so they must
 render. A new value that needs another belongs in token-issuer.check instead.
 */}}
 {{- define "token-issuer.warnings" -}}
 {{- with .Values }}
+{{- include "token-issuer.shortName" (list "image.repository" .image.repository) }}
+{{- if include "token-issuer.inExtraEnv" (list . "TOKEN_FILE") }}
+WARNING: TOKEN_FILE in extraEnv has mode 0600. If another user reads it, use TOKEN_FILES with a mode.
+{{- end }}
 {{- if not .signer.key.secretName }}
   {{- include "token-issuer.unused" (list $ "without signer.key.secretName" (dict "signer.key.secretKey" "keys.pem")) }}
 {{- end }}
@@ -98,6 +102,13 @@ and a dict from each value's path to its default, since a template cannot read v
   {{- if and $value (ne (toJson $value) (toJson $default)) }}
 WARNING: {{ $path }} has no effect {{ index $ 1 }}.
   {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Only the node knows which registry a short name means. Takes a list: the value's path, and the image. */}}
+{{- define "token-issuer.shortName" -}}
+{{- if not (regexMatch "^(localhost|[^/]*[.:][^/]*)/" (last .)) }}
+WARNING: {{ first . }} names no registry, and CRI-O may refuse to guess: start it with one, such as docker.io/.
 {{- end }}
 {{- end }}
 

@@ -1,6 +1,6 @@
 {{/*
 The proxy's container, as both token-issuer-proxy and token-issuer-sidecar define it.
-The sidecar chart links to this file, so it may read only the values that the two have in common.
+scripts/chart-copies copies this file from the first to the second, so it may read only the values that both have.
 Any value may be absent: `helm upgrade --reuse-values` keeps the old chart's defaults in place of values.yaml.
 */}}
 
@@ -21,9 +21,35 @@ as they are: `indent` does not know them, so the text after one would be read as
 {{- $json }}
 {{- end }}
 
+{{/* The image's whole name. */}}
+{{- define "token-issuer.imageName" -}}
+{{- with .Values.image }}
+{{- if not (has (kindOf .tag) (list "string" "invalid")) }}
+  {{- fail "image.tag was read as a number, which may have changed it: put it in quotes, or use --set-string." }}
+{{- end }}
+{{- $tag := .tag | default (empty .digest | ternary $.Chart.AppVersion "") }}
+{{- $name := .repository }}
+{{- if regexMatch "^@?sha(256|512):" $tag }}
+  {{- $name = print $name "@" (trimPrefix "@" $tag) }}
+{{- else if $tag }}
+  {{- $name = print $name ":" $tag }}
+{{- end }}
+{{- with .digest }}{{ $name = print $name "@" . }}{{ end }}
+{{- if not (regexMatch `^(([\w.-]+|\[[\w:]+\])(:\d+)?/)?[a-z0-9][a-z0-9_./-]*(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64}|@sha512:[0-9a-f]{128})?$` $name) }}
+  {{- fail (printf "%q is not an image's name: set image.repository to REGISTRY/PATH in lower case, image.tag to letters, digits and ._- alone, and any digest in image.digest, as sha256: and 64 hex digits." $name) }}
+{{- end }}
+{{- $name }}
+{{- end }}
+{{- end }}
+
+{{/* Is not empty on OpenShift, which gives each pod a UID, and refuses any other. */}}
+{{- define "token-issuer.onOpenShift" -}}
+{{ if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end }}
+{{- end }}
+
 {{/* What every container made from the image has. */}}
 {{- define "token-issuer.image" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+image: {{ include "token-issuer.imageName" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 # The cause of a fatal error is the last line of the log.
 terminationMessagePolicy: FallbackToLogsOnError
@@ -51,7 +77,8 @@ env:
   {{- range $name, $value := $settings }}
   {{- if $value }}
   - name: {{ $name }}
-    value: {{ include "token-issuer.json" (toString $value) }}
+    {{- /* The kubelet would expand $(NAME), and turns $$ back into $. */}}
+    value: {{ toString $value | replace "$" "$$" | include "token-issuer.json" }}
   {{- end }}
   {{- end }}
   {{- range $values.extraEnv }}

@@ -1,8 +1,12 @@
 {{/* Names and labels. Under a parent, .Chart.Name is the alias. */}}
 
+{{- define "token-issuer-proxy.labelValue" -}}
+{{ regexReplaceAll `[^\w.-]` . "_" | trunc 63 | trimAll "-_." }}
+{{- end }}
+
 {{/* A selector cannot change, so this keeps the letter case of an alias. */}}
 {{- define "token-issuer-proxy.name" -}}
-{{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimAll "-_" }}
+{{ .Values.nameOverride | default .Chart.Name | include "token-issuer-proxy.labelValue" }}
 {{- end }}
 
 {{/* Turns tokenIssuer or token_issuer into token-issuer, which can be part of a Service's name. */}}
@@ -13,7 +17,12 @@
 {{- define "token-issuer-proxy.fullname" -}}
 {{- $name := include "token-issuer-proxy.name" . | include "token-issuer-proxy.dnsLabel" -}}
 {{- $joined := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) -}}
-{{ .Values.fullnameOverride | default $joined | include "token-issuer-proxy.dnsLabel" | trunc 63 | trimAll "-" }}
+{{- $full := .Values.fullnameOverride | default $joined | include "token-issuer-proxy.dnsLabel" | trunc 63 | trimAll "-" -}}
+{{- /* Most clusters want a Service's name to start with a letter. Where one has taken it, a new name would mean new keys. */ -}}
+{{- if not (or (regexMatch "^[a-z]" $full) (and $full (lookup "v1" "Service" (include "token-issuer-proxy.namespace" .) $full))) -}}
+  {{- $full = print "issuer-" $full | trunc 63 | trimAll "-" -}}
+{{- end -}}
+{{ $full }}
 {{- end }}
 
 {{- define "token-issuer-proxy.namespace" -}}
@@ -68,9 +77,9 @@ app.kubernetes.io/instance: {{ quote .Release.Name }}
 
 {{- define "token-issuer-proxy.ownLabels" -}}
 {{ include "token-issuer-proxy.selector" . }}
-app.kubernetes.io/version: {{ quote .Chart.AppVersion }}
+app.kubernetes.io/version: {{ include "token-issuer-proxy.labelValue" .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
-helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_." }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | include "token-issuer-proxy.labelValue" | quote }}
 {{- end }}
 
 {{/* Takes a dict: root, and perhaps one resource's labels, which win over commonLabels but not over the chart's own. */}}

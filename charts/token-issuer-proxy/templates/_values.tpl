@@ -16,7 +16,7 @@
 {{- include "token-issuer.warnings" . }}
 {{- with .Values }}
 {{- if not (include "token-issuer-proxy.clusterIssuer" $) }}
-  {{- $defaults := dict "callers.kubernetes.issuer" "https://kubernetes.default.svc.cluster.local" "callers.kubernetes.subjectPrefix" "" }}
+  {{- $defaults := dict "callers.kubernetes.issuer" "" "callers.kubernetes.subjectPrefix" "" }}
   {{- if not .tests.serviceAccountName }}{{ $_ := set $defaults "callers.kubernetes.audience" "token-issuer" }}{{ end }}
   {{- include "token-issuer.unused" (list $ "without callers.kubernetes.enabled=true" $defaults) }}
 {{- end }}
@@ -33,8 +33,9 @@
   {{- include "token-issuer.unused" (list $ "without httpRoute.enabled=true" (dict "httpRoute.gateway.name" "" "httpRoute.gateway.namespace" "" "httpRoute.hostnames" list "httpRoute.paths" (list "/v1/admin/keys"))) }}
 {{- end }}
 {{- if not (include "token-issuer-proxy.isOn" .tests.enabled) }}
-  {{- include "token-issuer.unused" (list $ "without tests.enabled=true" (dict "tests.image" "curlimages/curl:8.11.1" "tests.serviceAccountName" "" "tests.clientSecretName" "")) }}
+  {{- include "token-issuer.unused" (list $ "without tests.enabled=true" (dict "tests.image" "docker.io/nginxinc/nginx-unprivileged:1.28" "tests.runAsUser" 0 "tests.podAnnotations" dict "tests.serviceAccountName" "" "tests.clientSecretName" "")) }}
 {{- else }}
+  {{- include "token-issuer.shortName" (list "tests.image" .tests.image) }}
   {{- if not .callers.rules }}
     {{- include "token-issuer.unused" (list $ "without callers.rules" (dict "tests.serviceAccountName" "")) }}
   {{- end }}

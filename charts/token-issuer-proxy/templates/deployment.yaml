@@ -8,7 +8,12 @@
 {{- $annotations := include "token-issuer.agentAnnotations" . | fromYaml }}
 {{- if $annotations }}
 {{- /* Only its owner and group may read the agent's token file. */}}
-{{- $_ := set $annotations "vault.hashicorp.com/agent-run-as-same-user" "true" }}
+{{- if or (.Values.securityContext).runAsUser (include "token-issuer.onOpenShift" .) }}
+  {{- $_ := set $annotations "vault.hashicorp.com/agent-run-as-same-user" "true" }}
+{{- else }}
+  {{- /* The injector refuses "the same user" unless the container names one. The image's is 1000. */}}
+  {{- $_ := set $annotations "vault.hashicorp.com/agent-run-as-user" ((.Values.podSecurityContext).runAsUser | default 1000 | int | toString) }}
+{{- end }}
 {{- end }}
 {{- /* No checksum of the trust file: pods reload it, and a revocation must not wait for a rollout. */}}
 apiVersion: apps/v1

@@ -1,9 +1,11 @@
 {{- if include "token-issuer-proxy.managed" . }}
 {{- $name := include "token-issuer-proxy.keyStore" . }}
+{{- /* The keys exist nowhere else, so neither Helm, Argo CD nor Flux may delete them. */}}
+{{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" "kustomize.toolkit.fluxcd.io/prune" "disabled" }}
 {{- /* The pods fill it. With a `data` key, even a null one, an upgrade would empty it again. */}}
 apiVersion: v1
 kind: Secret
-metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "name" $name "annotations" (dict "helm.sh/resource-policy" "keep")) | nindent 2 }}
+metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "name" $name "annotations" $keep) | nindent 2 }}
 type: Opaque
 ---
 apiVersion: rbac.authorization.k8s.io/v1

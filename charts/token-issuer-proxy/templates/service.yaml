@@ -6,6 +6,9 @@ apiVersion: v1
 kind: Service
 metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "name" (include "token-issuer-proxy.probeService" .)) | nindent 2 }}
 spec:
+  {{- with (.Values.service).ipFamilyPolicy }}
+  ipFamilyPolicy: {{ . }}
+  {{- end }}
   selector: {{- include "token-issuer-proxy.selector" . | nindent 4 }}
   ports:
     - {{ toJson $probes }}
@@ -16,6 +19,9 @@ kind: Service
 metadata: {{- include "token-issuer-proxy.metadata" (dict "root" $ "annotations" (.Values.service).annotations) | nindent 2 }}
 spec:
   type: {{ $external | default "ClusterIP" }}
+  {{- with (.Values.service).ipFamilyPolicy }}
+  ipFamilyPolicy: {{ . }}
+  {{- end }}
   selector: {{- include "token-issuer-proxy.selector" . | nindent 4 }}
   ports:
     {{- /* Meshes take the protocol from the name or appProtocol. The pods' port keeps one name, so a rollout drops none. */}}

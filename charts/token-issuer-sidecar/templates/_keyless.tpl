@@ -57,6 +57,9 @@
   {{- if and .issuer.clientSecretName (not .issuer.clientId) }}
     {{- fail "A client secret needs its client: set issuer.clientId." }}
   {{- end }}
+  {{- if and .issuer.clientAuth (not .issuer.clientSecretName) }}
+    {{- fail "issuer.clientAuth says how a client secret is sent: clear it, or set issuer.clientSecretName." }}
+  {{- end }}
   {{- if not (include "token-issuer-sidecar.showsIdentity" $) }}
     {{- if .issuer.audience }}
       {{- fail "With client-credentials the secret is shown instead of the pod's token: clear issuer.audience or issuer.clientSecretName." }}
@@ -102,6 +105,7 @@ OAUTH_GRANT: {{ .grant | default "" | quote }}
 OAUTH_CLIENT_ID: {{ .clientId | default "" | quote }}
 {{- if .clientSecretName }}
 OAUTH_CLIENT_SECRET_FILE: /run/token-issuer-client/client-secret
+OAUTH_CLIENT_AUTH: {{ .clientAuth | default "" | quote }}
 {{- end }}
 {{- if .caSecretName }}
 OAUTH_CA_FILE: /run/token-issuer-ca/ca.crt

@@ -35,6 +35,10 @@ http://127.0.0.1:{{ .Values.port }}
 {{/* Entries for the pod's initContainers. */}}
 {{- define "token-issuer-sidecar.initContainers" -}}
 {{- if include "token-issuer-sidecar.enabled" . }}
+{{- /* Without a cluster, some builds of Helm say v1.20.0 for "unknown". */}}
+{{- if semverCompare "<1.29.0-0" .Capabilities.KubeVersion.Version | and (ne .Capabilities.KubeVersion.Version "v1.20.0") }}
+  {{- fail (printf "The sidecar needs Kubernetes 1.29, and on %s its pod would never start: upgrade the cluster, or have the application ask the chart token-issuer-proxy. Without a cluster, pass --kube-version." .Capabilities.KubeVersion.Version) }}
+{{- end }}
 {{- if and (include "token-issuer-sidecar.url" .) (eq (int .Values.port) (int .Values.probePort)) }}
   {{- fail "Tokens and probes need a port each: set probePort to something other than port." }}
 {{- end }}
@@ -79,7 +83,8 @@ http://127.0.0.1:{{ .Values.port }}
 {{ . }}
 # The proxy needs the agent's token before it starts, and an agent placed last would wait behind it.
 vault.hashicorp.com/agent-init-first: "true"
-{{- with $.Values.securityContext.runAsUser }}
+{{- /* Only its owner and group may read the agent's token file. The image's user is 1000. */}}
+{{- with ($.Values.securityContext).runAsUser | default (include "token-issuer.onOpenShift" $ | empty | ternary 1000 0) }}
 vault.hashicorp.com/agent-run-as-user: {{ int . | quote }}
 {{- end }}
 {{- end }}

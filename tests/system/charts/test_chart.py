@@ -224,7 +224,7 @@ def test_nvcf_values_keep_what_nvcf_depends_on():
     assert login["projected"]["sources"][0]["serviceAccountToken"]["audience"] == \
         settings_of(manifests)["VAULT_ADDR"]
     assert {name.partition("/")[2]: value for name, value in pod["metadata"]["annotations"].items()} == {
-        "agent-inject": "true", "agent-inject-token": "true", "agent-run-as-same-user": "true",
+        "agent-inject": "true", "agent-inject-token": "true", "agent-run-as-user": "1000",
         "role": "admin-issuer-proxy", "auth-path": "auth/jwt",
         "agent-service-account-token-volume-name": login["name"],
     }

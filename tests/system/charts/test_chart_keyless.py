@@ -116,7 +116,9 @@ def test_both_charts_take_wait_for():
 
 def test_a_release_can_go_keyless_with_reused_values(tmp_path):
     reused = with_released_defaults(EXAMPLE, tmp_path)
-    assert render(chart=reused, options=KEYLESS) == render(chart=EXAMPLE, options=KEYLESS)
+    kept = ["image=a", "tokenIssuer.securityContext.runAsUser=1000",
+            "tokenIssuer.securityContext.runAsGroup=1000"]
+    assert render(*kept, chart=reused, options=KEYLESS) == render(*kept, chart=EXAMPLE, options=KEYLESS)
 
 
 @pytest.mark.parametrize("assignments, fix", [

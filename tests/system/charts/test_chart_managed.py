@@ -43,7 +43,7 @@ def test_no_values():
         "KEY_STORE": f"secret:{NAME}-keys", "TOKEN_AUDIENCE": "test", "ALLOW_ANONYMOUS": "false"}.items()
     secret = manifests["Secret"]
     assert secret.keys() == {"apiVersion", "kind", "metadata", "type"}
-    assert secret["metadata"]["annotations"] == {"helm.sh/resource-policy": "keep"}
+    assert secret["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
     assert manifests["Role"]["rules"] == [{"apiGroups": [""], "resources": ["secrets"],
                                            "resourceNames": [f"{NAME}-keys"], "verbs": ["get", "patch"]}]
     assert [each["name"] for each in manifests["RoleBinding"]["subjects"]] == [NAME]

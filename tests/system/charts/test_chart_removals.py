@@ -26,7 +26,8 @@ def test_without_its_last_rule_a_certificate_gets_no_admin_token(signer):
 
 @pytest.mark.parametrize("signer, grant", [
     ("key", "token.scopes={\t}"), ("key", extra_env("TOKEN_SCOPES", "")), ("key", extra_env("ROLE")),
-    ("plugin", "signer.plugin.role= "),
+    ("plugin", "signer.plugin.role= "), ("key", extra_env("TOKEN_SCOPES", r"\,")),
+    ("key", "extraEnv[0].name=TOKEN_SCOPES,extraEnv[0].valueFrom.configMapKeyRef.optional=true"),
 ])
 def test_a_blank_grant_is_not_spelled_out(signer, grant):
     assert "scopes" in refusal(*SIGNERS[signer], CERTIFICATES, grant)

@@ -1,12 +1,13 @@
 """Whatever characters a value or a key holds, it stays text in all that the charts render."""
 
 import json
+import re
 import shlex
 
 import pytest
 import yaml
 
-from harness.charts import CHART, EXAMPLE, helm_template, notes
+from harness.charts import CHART, EXAMPLE, helm_template, notes, render, settings_of
 
 BREAKS = {"NEL": "\x85", "LS": "\u2028", "PS": "\u2029", "CR": "\r", "LF": "\n"}
 TEXTS = {name: f"a{each}  injected: b{each}---{each}kind: Secret{each}{each}"
@@ -19,7 +20,7 @@ TEXTS["syntax"] = "{{ fail 1 }} \"' \\n \\u0085 #: [a, &b] \U0001f511"
 def shared(text):
     pair = {text: text}
     return {
-        "image": {"repository": text, "tag": text}, "metadata": {"url": "http://list", "select": text},
+        "metadata": {"url": "http://list", "select": text},
         "signer": {"transit": {"key": text, "mount": text}, "key": {"secretName": ""}},
         "vault": {"address": "https://vault", "caSecretName": text, "namespace": text, "audience": text,
                   "agent": {"role": text, "authPath": text}},
@@ -44,7 +45,8 @@ def issuer(text):
         "prometheusRule": {"enabled": True, "labels": pair},
         "httpRoute": {"enabled": True, "gateway": {"name": text, "namespace": text}, "hostnames": [text],
                       "paths": [f"/{text}"]},
-        "tests": {"image": text, "serviceAccountName": text, "clientSecretName": text},
+        "tests": {"image": f"a.test/{text}", "podAnnotations": pair,
+                  "serviceAccountName": text, "clientSecretName": text},
         "callers": {
             "description": text, "kubernetes": {"enabled": True, "audience": text, "subjectPrefix": text},
             "rules": [{"description": text, "claims": {text: "a"}, "scopes": ["a"],
@@ -102,3 +104,9 @@ def test_a_value_is_one_word_of_the_commands_in_the_notes():
     audience = "it's $(a) b"
     printed = notes([f"callers.kubernetes.audience={audience}"])
     assert shlex.split(printed.partition("--audience")[2].partition(')" http')[0]) == [audience]
+
+
+@pytest.mark.parametrize("text", ["$(LISTEN_ADDR)", "a$$b", "$$(PROBE_ADDR)$"])
+def test_the_kubelet_expands_nothing_in_a_setting(text):
+    value = settings_of(render(f"token.issuer={text}"))["TOKEN_ISSUER"]
+    assert re.sub(r"\$(\$|\(\w+\))", lambda found: "$" if found[1] == "$" else "expanded", value) == text

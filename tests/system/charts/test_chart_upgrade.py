@@ -3,13 +3,16 @@
 import pytest
 import yaml
 
-from harness.charts import CHART, RELEASED, render, with_released_defaults
+from harness.charts import CHART, HELMS, RELEASED, render, with_released_defaults
 
 
 def correct(manifests):
     """Each change to what version 0.1.0 rendered."""
     if "Service" not in manifests:
         assert manifests["Deployment"]["spec"]["template"]["metadata"].pop("annotations") is None
+        (application,) = manifests["Deployment"]["spec"]["template"]["spec"]["containers"]
+        application["command"][2] = application["command"][2].replace(" TERM", " TERM QUIT")
+        del application["securityContext"]["runAsUser"]
         return
     service, test = manifests["Service"]["spec"], manifests["Pod"]["spec"]
     (proxy,) = manifests["Deployment"]["spec"]["template"]["spec"]["containers"]
@@ -34,9 +37,25 @@ def correct(manifests):
         sources[0]["serviceAccountToken"]["expirationSeconds"] = 3600
 
 
+def take_new_defaults(manifests):
+    """What --reuse-values leaves as it was: the UID, and the images of other projects."""
+    pod = manifests["Deployment"]["spec"]["template"]
+    tests = manifests["Pod"]["spec"]["containers"] if "Pod" in manifests else []
+    for container in *pod["spec"].get("initContainers", []), *pod["spec"]["containers"], *tests:
+        for field in "runAsUser", "runAsGroup":
+            container["securityContext"].pop(field, None)
+        if container["image"].startswith("curlimages/"):
+            container["image"] = "docker.io/nginxinc/nginx-unprivileged:1.28"
+    annotations = pod["metadata"].get("annotations", {})
+    if annotations.pop("vault.hashicorp.com/agent-run-as-same-user", None):
+        annotations["vault.hashicorp.com/agent-run-as-user"] = "1000"
+        tests[0]["securityContext"]["runAsUser"] = pod["spec"]["securityContext"]["runAsUser"]
+
+
+@pytest.mark.parametrize("helm", HELMS)
 @pytest.mark.parametrize("reuse_values", [False, True])
 @pytest.mark.parametrize("case", ["key", "nvcf", "transit", "sidecar"])
-def test_stored_values_render_what_they_did(case, reuse_values, tmp_path):
+def test_stored_values_render_what_they_did(case, reuse_values, helm, tmp_path):
     version = yaml.safe_load((CHART / "Chart.yaml").read_text())["version"]
     stored, *released = yaml.safe_load_all((RELEASED / f"{case}.yaml").read_text().replace("0.1.0", version))
     expected = {each["kind"]: each for each in released}
@@ -45,5 +64,7 @@ def test_stored_values_render_what_they_did(case, reuse_values, tmp_path):
     chart = CHART.parent / stored["chart"]
     if reuse_values:
         chart = with_released_defaults(chart, tmp_path)
+    else:
+        take_new_defaults(expected)
     (tmp_path / "stored.yaml").write_text(yaml.safe_dump(stored["values"]))
-    assert render(chart=chart, options=[f"--values={tmp_path}/stored.yaml"]) == expected
+    assert render(chart=chart, options=[f"--values={tmp_path}/stored.yaml"], helm=helm) == expected

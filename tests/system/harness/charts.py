@@ -13,6 +13,7 @@ CHART = ROOT / "charts/token-issuer-proxy"
 LIBRARY = ROOT / "charts/token-issuer-sidecar"
 EXAMPLE = ROOT / "charts/sidecar-example"
 RELEASED = ROOT / "tests/system/charts/released"
+HELMS = ["helm-3", "helm-4"]
 
 METADATA = "metadata.url=http://api-keys/v1/services"
 KEY = "signer.key.secretName=keys"
@@ -26,8 +27,8 @@ RULE = "callers.rules[0].name=all,callers.rules[0].claims.sub=*,callers.rules[0]
 OTHER_ISSUER = "callers.issuers[0].url=https://login.test,callers.issuers[0].audiences={a}"
 
 
-def helm_template(assignments, chart=CHART, release="test", options=()):
-    command = [require_program("helm"), "template", release, chart, "--namespace=api-keys", *options]
+def helm_template(assignments, chart=CHART, release="test", options=(), helm="helm"):
+    command = [require_program(helm), "template", release, chart, "--namespace=api-keys", *options]
     return subprocess.run(command + [f"--set={each}" for each in assignments], capture_output=True, text=True)
 
 

@@ -5,15 +5,20 @@ would otherwise fill in, and a second apply finds nothing to change.
 {{- if include "token-issuer-proxy.isOn" .Values.tests.enabled }}
 {{- $account := include "token-issuer-proxy.testAccount" . }}
 {{- $credentials := or $account .Values.tls.secretName .Values.tests.clientSecretName }}
+{{- $security := deepCopy (.Values.securityContext | default dict) }}
+{{- $user := .Values.tests.runAsUser | default $security.runAsUser | default (.Values.podSecurityContext).runAsUser }}
+{{- /* curl's own image gives its user by name, and the kubelet cannot tell that a name is not root. */}}
+{{- if and (regexMatch "curl(images)?/curl" .Values.tests.image) (not (or $user (include "token-issuer.onOpenShift" .))) }}
+  {{- $user = 1000 }}
+{{- end }}
+{{- with $user }}{{ $_ := set $security "runAsUser" (int .) }}{{ end }}
 apiVersion: v1
 kind: Pod
 metadata:
   name: {{ include "token-issuer-proxy.fullname" . }}-test
   namespace: {{ include "token-issuer-proxy.namespace" . | quote }}
   labels: {{ merge (include "token-issuer-proxy.testSelector" . | fromYaml) (.Values.commonLabels | default dict) | include "token-issuer.json" }}
-  annotations:
-    helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation
+  annotations: {{ merge (dict "helm.sh/hook" "test") (.Values.tests.podAnnotations | default dict) (dict "helm.sh/hook-delete-policy" "before-hook-creation") | include "token-issuer.json" }}
 spec:
   restartPolicy: Never
   serviceAccountName: {{ $account | default "default" | quote }}
@@ -34,7 +39,7 @@ spec:
   containers:
     - name: test
       image: {{ quote .Values.tests.image }}
-      securityContext: {{ include "token-issuer.json" .Values.securityContext }}
+      securityContext: {{ include "token-issuer.json" $security }}
       resources: {{ include "token-issuer.json" .Values.resources }}
       command:
         - sh
