@@ -45,18 +45,12 @@ libevent = dependency('libevent', version: '>= 2.1.12')
 json_c = dependency('json-c', version: '>= 0.16', include_type: 'system')
 libraries = [libcurl, libevent, dependency('libevent_openssl'), json_c, dependency('openssl', version: '>= 3.0')]
 
-# We rely on more of these two than they promise. Raise a bound only once the tests pass with the new series.
-foreach each : [
-  ['libevent', libevent, '2.2', 'proxy/http_server/connections.c relies on how evhttp sets up, reads and frees a connection'],
-  ['json-c', json_c, '0.19', 'proxy/base/json.c shrinks its hash tables and wipes its strings in place'],
-]
-  if each[1].version().version_compare('>= ' + each[2]) and not get_option('untested_libraries')
-    error(
-      '@0@ @1@ is not known to work: @2@.'.format(each[0], each[1].version(), each[3]),
-      'Use a version before @0@, or set -Duntested_libraries=true and run the tests.'.format(each[2]),
-    )
-  endif
-endforeach
+if libevent.version().version_compare('>= 2.2') and not get_option('untested_libraries')
+  error(
+    'libevent @0@ is not known to work: proxy/http_server/connections.c relies on how evhttp works.'.format(libevent.version()),
+    'Use a version before 2.2, or set -Duntested_libraries=true and run the tests.',
+  )
+endif
 
 subdir('probes')
 subdir('proxy')

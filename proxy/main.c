@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "cli/help.h"
 
@@ -83,6 +84,12 @@ static void prepare_process(void)
     if (curl_global_init_mem(CURL_GLOBAL_DEFAULT, malloc, memory_free, memory_resize, strdup, calloc) !=
         CURLE_OK) {
         log_write(LOG_LEVEL_ERROR, "libcurl cannot start; check the OpenSSL configuration", NULL);
+        exit(EXIT_FAILURE);
+    }
+    if (!json_library_frees()) {
+        LOG(LOG_LEVEL_ERROR,
+            "this json-c does not free memory; install another version, or build it without NDEBUG",
+            LOG_STRING("version", json_c_version()));
         exit(EXIT_FAILURE);
     }
 }

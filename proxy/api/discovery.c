@@ -53,6 +53,10 @@ void serve_discovery(const struct call *call)
     json_write_member(&body, "issuer", api->issuance->defaults.issuer);
     write_url(&body, "jwks_uri", api->issuance->defaults.issuer, PATH_JWKS);
     write_url(&body, "token_endpoint", api->issuance->defaults.issuer, PATH_EXCHANGE);
+    /* OpenID Connect Discovery section 3 requires one, though nobody logs in here. */
+    write_url(&body, "authorization_endpoint", api->issuance->defaults.issuer, "authorize");
+    text_add(&body, ",\"claims_supported\":[\"iss\",\"sub\",\"aud\",\"iat\",\"nbf\",\"exp\",\"jti\","
+                    "\"scope\",\"scopes\",\"idp\",\"act\"]");
     if (api->issuance->trust)
         text_add(&body,
                  ",\"grant_types_supported\":[\"" GRANT_TYPE_EXCHANGE "\",\"" GRANT_TYPE_CLIENT

@@ -22,7 +22,7 @@ static const struct route {
     { PATH_ADMIN_KEYS, serve_admin_keys, TOKENS | UNDER_ISSUER },
     { PATH_EXCHANGE, serve_token_endpoint, TOKENS | UNDER_ISSUER },
     { "/token", serve_token_endpoint, TOKENS | UNDER_ISSUER }, /* some clients fix this path */
-    { "/.well-known/openid-configuration", serve_discovery, REPORT | UNDER_ISSUER },
+    { "/.well-known/openid-configuration", serve_discovery, REPORT | UNDER_ISSUER | BEFORE_ISSUER },
     { PATH_OAUTH_METADATA, serve_discovery, REPORT | UNDER_ISSUER | BEFORE_ISSUER },
     { PATH_JWKS, serve_jwks, UNDER_ISSUER },
     { "/livez", serve_liveness, 0 },
@@ -134,18 +134,24 @@ static void schedule_report(const struct call *call)
     scheduler_submit(scheduler, LANE_REPORTS, &report->job);
 }
 
+static bool leads_to_with(const struct call *call, const struct route *route, const char *issuer_path)
+{
+    return (route->traits & UNDER_ISSUER && request_path_is(call->request, issuer_path, route->path)) ||
+           (route->traits & BEFORE_ISSUER && request_path_is(call->request, route->path, issuer_path));
+}
+
 static bool leads_to(const struct call *call, const struct route *route)
 {
-    const char *issuer_path = call->api->issuer_path;
     if (call->on_probe_listener ? route->traits & TOKENS : route->traits & PRIVATE && call->api->servers[1])
         return false;
     if (route->traits & SUBTREE) {
         const char *rest = request_path_after(call->request, route->path);
         return rest && *rest == '/';
     }
+    /* Many clients do not drop an issuer's final slash before they append. */
     return request_path_is(call->request, "", route->path) ||
-           (route->traits & UNDER_ISSUER && request_path_is(call->request, issuer_path, route->path)) ||
-           (route->traits & BEFORE_ISSUER && request_path_is(call->request, route->path, issuer_path));
+           leads_to_with(call, route, call->api->issuer_path) ||
+           leads_to_with(call, route, url_path_as_written(call->api->issuance->defaults.issuer));
 }
 
 static void handle(struct request *request, struct api *api, bool on_probe_listener)

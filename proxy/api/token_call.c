@@ -9,7 +9,7 @@ static const struct http_error usual_errors[REFUSAL_COUNT] = {
     [REFUSAL_GRANT_TYPE] = { 400, "unsupported_grant_type", NULL },
     [REFUSAL_NOT_READY] = { 503, "not_ready", NULL },
     [REFUSAL_OVERLOADED] = { 503, "signer_unavailable", NULL },
-    [REFUSAL_BROWSER] = { 403, "access_denied", NULL },
+    [REFUSAL_BROWSER] = { 403, "access_denied", "" },
     [REFUSAL_NO_TOKEN] = { 401, "invalid_token", NULL },
     [REFUSAL_INVALID_TOKEN] = { 401, "invalid_token", NULL },
     [REFUSAL_ISSUER_UNRESOLVED] = { 401, "issuer_unresolved", NULL },
@@ -22,7 +22,7 @@ static const struct http_error usual_errors[REFUSAL_COUNT] = {
     [REFUSAL_RATE_LIMITED] = { 429, "rate_limited", NULL },
     [REFUSAL_SIGNER_UNAVAILABLE] = { 503, "signer_unavailable", NULL },
     [REFUSAL_SIGNER_ERROR] = { 502, "signer_error", NULL },
-    [REFUSAL_SIGNER_REFUSED] = { 403, "access_denied", NULL },
+    [REFUSAL_SIGNER_REFUSED] = { 403, "access_denied", "" },
     [REFUSAL_REVOKED] = { 401, "invalid_token", NULL },
     [REFUSAL_UNKNOWN_GATE] = { 404, "not_found", NULL },
 };
@@ -32,11 +32,11 @@ bool read_bearer_token(const struct request *request, struct text *token, struct
     const char *header = request_header(request, "Authorization");
     if (!header)
         return true;
-    size_t scheme = strlen("Bearer ");
-    if (strncasecmp(header, "Bearer ", scheme) == 0)
-        text_add(token, header + scheme);
+    size_t scheme = strcspn(header, " ");
+    bool is_bearer = scheme == strlen("Bearer") && strncasecmp(header, "Bearer", scheme) == 0;
+    text_add(token, is_bearer ? header + scheme : "");
     text_trim(token);
-    return token->length > 0 || refuse(refusal, REFUSAL_INVALID_TOKEN,
+    return token->length > 0 || refuse(refusal, is_bearer ? REFUSAL_INVALID_TOKEN : REFUSAL_NO_TOKEN,
                                        "the Authorization header must be \"Bearer\", a space and a token");
 }
 
@@ -149,12 +149,13 @@ void token_call_refuse(const struct token_call *call, const struct refusal *refu
         OWNED_STRING seconds = string_format("%d", refusal->retry_after_s);
         request_add_reply_header(request, "Retry-After", seconds);
     }
-    /* RFC 6750 section 3.1: no error code if no token was shown. */
+    /* RFC 6750 section 3.1: no error code if no bearer token was shown. */
     const char *challenge = error.challenge                       ? error.challenge
                             : refusal->reason == REFUSAL_NO_TOKEN ? "Bearer " REALM
-                                                                  : "Bearer " REALM
-                                                                    ", error=\"invalid_token\"";
-    if (error.status == 401 && *challenge)
+                            : error.status == 401 ? "Bearer " REALM ", error=\"invalid_token\""
+                            : error.status == 403 ? "Bearer " REALM ", error=\"insufficient_scope\""
+                                                  : "";
+    if (*challenge && (error.status == 401 || error.status == 403))
         request_add_reply_header(request, "WWW-Authenticate", challenge);
     bool discreet =
         *refusal->without_addresses && (call_hides_addresses(&call->call) || call->requester.gate);
@@ -206,5 +207,6 @@ struct token_call *token_call_new(const struct call *call, const struct token_ro
 void token_call_start(const struct call *call, const struct token_route *route)
 {
     request_add_reply_header(call->request, "Cache-Control", "no-store");
+    request_add_reply_header(call->request, "Pragma", "no-cache"); /* RFC 6749 section 5.1 */
     issuance_start(call->api->issuance, &token_call_new(call, route, sizeof(struct token_call))->requester);
 }

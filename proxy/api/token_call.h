@@ -9,7 +9,7 @@
 struct http_error {
     int status;
     const char *code;
-    const char *challenge; /* of a 401: NULL for the Bearer one, and empty for none */
+    const char *challenge; /* of a 401 or 403: NULL for the Bearer one, and empty for none */
 };
 
 struct token_call;

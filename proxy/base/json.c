@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <json-c/json_visit.h>
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "base/json_text.h"
@@ -45,8 +46,7 @@ static json_object *build_object(struct builder *builder)
     }
     builder->scratch = key;
     builder->saw_repeated_key |= json_object_object_length(object) != count;
-    /* json-c spends 640 bytes on the table of even "{}". It wants a third of any table to stay free.
-     * The call is not in its public API, so meson.build checks its version. */
+    /* json-c spends 640 bytes on the table of even "{}". It wants a third of any table to stay free. */
     if (count <= FEW_MEMBERS)
         must_succeed(lh_table_resize(json_object_get_object(object), count * 3 / 2 + 1));
     return object;
@@ -133,6 +133,16 @@ void json_release(json_object **document)
     json_c_visit(*document, 0, wipe_string, NULL);
     json_object_put(*document);
     *document = NULL;
+}
+
+bool json_library_frees(void)
+{
+    enum { SLOTS = 4096 }; /* too large for malloc's caches, which count as in use */
+    size_t before = mallinfo2().uordblks;
+    json_object *array = must_have(json_object_new_array_ext(SLOTS));
+    must_succeed(json_object_array_add(array, must_have(json_object_new_int(0))));
+    json_object_put(array);
+    return mallinfo2().uordblks < before + SLOTS * sizeof(void *);
 }
 
 json_object *json_member(json_object *object, const char *name)

@@ -23,6 +23,9 @@ MUST_CHECK json_object *json_parse_object(const struct text *text, const struct 
 void json_release(json_object **document);
 #define OWNED_JSON CLEANUP(json_release) json_object *
 
+/* False for json-c 0.19 built with NDEBUG, which frees no container, and has the soname of sound builds. */
+bool json_library_frees(void);
+
 /* All of these take NULL and values of any type. What they return is borrowed. */
 json_object *json_member(json_object *object, const char *name); /* NULL if absent or null */
 bool json_has(json_object *object, const char *name);            /* true for null, too */

@@ -4,7 +4,7 @@
 #include "http_server/request.h"
 #include "http_server/tls_server.h"
 
-enum { MAX_HEADER_BYTES = 32 * 1024, MAX_BODY_BYTES = 64 * 1024, ALL_METHODS = 0xffff };
+enum { MAX_HEADER_BYTES = 64 * 1024, MAX_BODY_BYTES = 64 * 1024, ALL_METHODS = 0xffff };
 
 struct server {
     struct server_options options;

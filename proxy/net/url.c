@@ -102,10 +102,15 @@ char *url_with_host(const struct url *url, const char *host)
     return text;
 }
 
-char *url_path(const char *text)
+const char *url_path_as_written(const char *text)
 {
     const char *authority = strstr(text, "://") + strlen("://");
-    char *path = string_copy(authority + strcspn(authority, "/"));
+    return authority + strcspn(authority, "/");
+}
+
+char *url_path(const char *text)
+{
+    char *path = string_copy(url_path_as_written(text));
     for (size_t length = strlen(path); length > 0 && path[length - 1] == '/';)
         path[--length] = '\0';
     return path;

@@ -31,7 +31,8 @@ MUST_CHECK bool host_address(const char *host, struct in6_addr *out);
 bool host_needs_lookup(const char *host);
 
 /* These return a new string. */
-char *url_path(const char *text); /* of a bare URL, as written but for its final slashes */
+char *url_path(const char *text);                  /* of a bare URL, as written but for its final slashes */
+const char *url_path_as_written(const char *text); /* with any final slash */
 
 /* What follows `path` at the start of `target`; NULL if it is not there, or `target` is NULL. A byte outside
  * ASCII also matches its percent-encoding (RFC 3987 section 3.1), which curl writes in lower case. */

@@ -179,3 +179,17 @@ def test_a_gate_may_not_cover_another_route_or_use_the_plugin(key_proxy, plugin_
     covered = key_proxy(TRUST_FILE=path, TOKEN_ISSUER=ISSUER + "/auth/reports").exits(2)
     assert "choose another name" in covered.stderr
     assert "a gate needs a signer whose keys we know" in plugin_proxy(TRUST_FILE=path).exits(2).stderr
+
+
+@pytest.mark.parametrize("target", ["/auth/admin", "/v1/admin/keys"])
+def test_challenges_are_those_of_rfc_6750(gated, idp, target):
+    proxy = gated({"ALLOW_ANONYMOUS": "true", "TOKEN_SCOPES": "read"}).proxy
+    plain = 'Bearer realm="token-issuer-proxy"'
+    for shown, status, challenge in [
+        ("Basic YTpi", 401, plain), ("Bearerx y", 401, plain), ("Negotiate", 401, plain),
+        ("Bearer x", 401, f'{plain}, error="invalid_token"'),
+        ("Bearer", 401, f'{plain}, error="invalid_token"'),
+        (f"bearer  {idp.token(sub='eve')}", 403, f'{plain}, error="insufficient_scope"'),
+    ]:
+        reply = proxy.request("POST", target, None, {"Authorization": shown})
+        assert (reply.status, reply.headers["WWW-Authenticate"]) == (status, challenge), shown

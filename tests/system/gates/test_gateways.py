@@ -3,13 +3,20 @@
 import json
 import random
 import re
+import socket
+import textwrap
+import threading
+from types import SimpleNamespace
 
 import pytest
+import websocket
+from wsproto import ConnectionType, WSConnection, events
 
 from harness.gates import ask, passed_token
 from harness.gateways import GATEWAYS, Gateway
 from harness.manual import printed
 from harness.standin import Server, answer
+from harness.support import PATIENCE, ReservedPort
 from harness.trust import bearer
 
 OUR_HEADERS = ["Authorization", "X-Auth-Subject", "X-Auth-Scopes"]
@@ -22,7 +29,10 @@ def backend(own):
 
 @pytest.fixture(params=GATEWAYS)
 def gateway_for(request, own, tmp_path, backend):
-    return lambda proxy: own(Gateway(request.param, tmp_path / "gateway", proxy, backend)).ready()
+    def start(proxy, behind=backend, **adaptations):
+        adapt = adaptations.get(request.param, str)
+        return own(Gateway(request.param, tmp_path / "gateway", proxy, behind, adapt)).ready()
+    return start
 
 
 def told(reply, backend):
@@ -46,7 +56,7 @@ def test_the_backend_sees_only_tokens_of_ours(gated, gateway_for, backend, idp):
     placeholders = "{env.HOME}$host"  # that no gateway may fill
     assert told(gateway.request(idp.token(sub=placeholders)), backend)[1] == placeholders
 
-    body = random.Random(0).randbytes(200_000)
+    body = random.Random(0).randbytes(2_000_000)
     for method in ["POST", "PROPFIND"]:
         assert told(gateway.request(ours, method, "/upload", body), backend)[0] == passed
         assert (backend.calls[-1].method, backend.calls[-1].body) == (method, body)
@@ -59,7 +69,8 @@ def test_refusals_never_reach_the_backend(gated, gateway_for, backend, idp):
         reply = gateway.request(token)
         assert reply.status == 401 and reply.headers["WWW-Authenticate"].startswith("Bearer")
     for token in [idp.token(sub="eve"), bearer(gate.proxy, idp.token(), {"scopes": ["write"]}).token]:
-        assert gateway.request(token).status == 403
+        reply = gateway.request(token)
+        assert reply.status == 403 and "insufficient_scope" in reply.headers["WWW-Authenticate"]
     assert not backend.calls
 
     assert gateway.request(ours).status == 200
@@ -129,3 +140,79 @@ def test_the_trust_files_on_the_page_work(gated, idp):
     gate.change(**json.loads(printed("gates.md", "Revoking tokens")[0]))
     assert ask(gate.proxy, idp.token(groups=["analysts"])).status == 200
     assert ask(gate.proxy, idp.token(groups=["guests"])).status == 403
+
+
+@pytest.mark.parametrize("header", ["Cookie", "X-Trace"])
+def test_large_headers_reach_the_backend(gated, gateway_for, backend, idp, header):
+    value = "; ".join(f"c{n}={'x' * 4000}" for n in range(9))
+    gateway = gateway_for(gated().proxy)
+    assert told(gateway.request(idp.token(), headers={header: value}), backend)[1] == "alice"
+    assert backend.calls[-1].headers[header] == value
+
+
+@pytest.fixture
+def echo(own):
+    """A WebSocket server for one connection, which puts its caller's name before each message."""
+    port = own(ReservedPort())
+    listener = own(socket.create_server(("127.0.0.1", port.number), reuse_port=True))
+    listener.settimeout(PATIENCE)
+
+    def serve():
+        peer = WSConnection(ConnectionType.SERVER)
+        with listener.accept()[0] as stream:
+            while data := stream.recv(65536):
+                peer.receive_data(data)
+                for event in peer.events():
+                    if isinstance(event, events.Request):
+                        caller = dict(event.extra_headers)[b"x-auth-subject"].decode()
+                        stream.sendall(peer.send(events.AcceptConnection()))
+                    elif isinstance(event, events.TextMessage):
+                        stream.sendall(peer.send(events.TextMessage(f"{caller}: {event.data}")))
+                    else:
+                        return
+    threading.Thread(target=serve, daemon=True).start()
+    return SimpleNamespace(port=port)
+
+
+def test_a_websocket_opens_only_with_a_token(gated, gateway_for, echo, idp):
+    url = gateway_for(gated().proxy, echo).url.replace("http", "ws")
+    with pytest.raises(websocket.WebSocketBadStatusException, match="401"):
+        websocket.create_connection(url, PATIENCE)
+    client = websocket.create_connection(url, PATIENCE, header=[f"Authorization: Bearer {idp.token()}"])
+    for message in "one", "two":
+        client.send(message)
+        assert client.recv() == f"alice: {message}"
+    client.close(timeout=0)
+
+
+def test_a_preflight_passes_as_nobody_and_nothing_else_does(gated, gateway_for, backend, idp):
+    nginx, caddy, traefik = printed("gates.md", "CORS preflights")
+    gateway = gateway_for(
+        gated().proxy, nginx=lambda text: text.replace("internal;", f"internal;\n{nginx}"),
+        Caddy=lambda text: text.replace("forward_auth", f"{caddy}forward_auth @gated"),
+        Traefik=lambda text: text.replace("[gate]", "[cors, gate]").replace(
+            "    gate:", textwrap.indent(traefik, "    ") + "    gate:"))
+    preflight = {"Origin": "https://app.example.com", "Access-Control-Request-Method": "POST"}
+    assert gateway.request("forged", "OPTIONS", headers={**preflight, "X-Auth-Subject": "root"}).status == 200
+    assert len(backend.calls) == (gateway.name != "Traefik")
+    assert not any(call.headers[name] for call in backend.calls for name in OUR_HEADERS)
+    assert gateway.request(None, "GET", headers=preflight).status == 401
+    assert gateway.request(None, "OPTIONS").status == 401
+    assert told(gateway.request(idp.token()), backend)[1] == "alice"
+
+
+@pytest.mark.slow
+@pytest.mark.private_network
+def test_nginx_follows_a_service_that_is_late_or_reinstalled(gated, own, network, tmp_path, backend, idp):
+    lines = printed("gates.md", "nginx on Kubernetes")[0]
+    first = gated({"LISTEN_ADDR": "127.0.0.2:8080"}).proxy
+    network.silent_label = "auth"
+    gateway = own(Gateway("nginx", tmp_path / "gateway", first, backend, wrapper=network.wrapper,
+                          adapt=lambda text: re.sub(r"set \$token_issuer.*\n.*\n", lines, text))).ready()
+    assert gateway.request(idp.token()).status == 503
+    network.silent_label, network.address = None, "127.0.0.2"
+    first.wait_until(lambda: gateway.request(idp.token()).status == 200, "the Service")
+    first.stop()
+    network.address = "127.0.0.3"
+    second = gated({"LISTEN_ADDR": "127.0.0.3:8080"}).proxy
+    second.wait_until(lambda: gateway.request(idp.token()).status == 200, "its new address")

@@ -1,5 +1,6 @@
 """Real gateways, each run with the configuration that docs/gates.md prints."""
 
+import os
 import re
 import subprocess
 
@@ -33,20 +34,25 @@ GATEWAYS = {"nginx": nginx, "Traefik": traefik, "Caddy": caddy}
 
 
 class Gateway:
-    """Asks `proxy` about each request, and passes those admitted to `backend`."""
+    """Asks `proxy` about each request, and passes those admitted to `backend`.
 
-    def __init__(self, name, directory, proxy, backend):
+    `adapt` changes the last of the printed files, as the page says to.
+    """
+
+    def __init__(self, name, directory, proxy, backend, adapt=str, wrapper=()):
         program = require_program(name.lower())
         self.name, self._port = name, ReservedPort()
         self.url = f"http://{self._port.address}"
         ports = {"8000": self._port.number, "8080": proxy.url.rpartition(":")[2], "9000": backend.port.number}
+        *blocks, last = printed("gates.md", name)
         files = [re.sub(r":(8000|8080|9000)\b", lambda match: f":{ports[match[1]]}", block)
-                 for block in printed("gates.md", name)]
+                 for block in (*blocks, adapt(last))]
         directory.mkdir()
         self._log_path = directory / "log"
         with open(self._log_path, "wb") as log:
             self._process = subprocess.Popen(
-                [program, *GATEWAYS[name](directory, *files)], cwd=directory, env={"HOME": str(directory)},
+                [*wrapper, program, *GATEWAYS[name](directory, *files)], cwd=directory,
+                env={"HOME": str(directory), "PATH": os.environ["PATH"]},
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def ready(self):

@@ -12,16 +12,35 @@ from harness.support import PATIENCE, ROOT, replace_file, require_program
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("library, version", [("libevent", "2.2.1"), ("json-c", "0.19")])
-def test_library_whose_internals_may_differ_is_refused(tmp_path, library, version):
-    real = subprocess.check_output(["pkg-config", "--variable=pcfiledir", library], text=True).strip()
-    with open(f"{real}/{library}.pc") as file:
-        replace_file(tmp_path / f"{library}.pc", re.sub(r"Version:.*", f"Version: {version}", file.read()))
-    setup = [require_program("meson"), "setup", "--pkg-config-path", tmp_path]
-    refused = subprocess.run([*setup, tmp_path / "refused", ROOT], capture_output=True, text=True)
-    assert refused.returncode == 1
-    assert f"{library} {version} is not known to work" in refused.stdout
-    subprocess.run([*setup, "-Duntested_libraries=true", tmp_path / "allowed", ROOT], check=True)
+def test_no_version_of_json_c_is_banned(tmp_path):
+    real = subprocess.check_output(["pkg-config", "--variable=pcfiledir", "json-c"], text=True).strip()
+    with open(f"{real}/json-c.pc") as file:
+        replace_file(tmp_path / "json-c.pc", re.sub(r"Version:.*", "Version: 0.19", file.read()))
+    said = subprocess.check_output([require_program("meson"), "setup", "--pkg-config-path", tmp_path,
+                                    tmp_path / "build", ROOT], text=True)
+    assert "json-c found: YES 0.19" in said
+
+
+LEAKY_PUT = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <json-c/json.h>
+int json_object_put(json_object *value)
+{
+    int (*put)(json_object *) = dlsym(RTLD_NEXT, "json_object_put");
+    json_type type = json_object_get_type(value);
+    return type == json_type_array || type == json_type_object || put(value);
+}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [(), ("check",)])
+def test_a_json_c_that_frees_no_container_is_refused(release_build, key_proxy, tmp_path, command):
+    leaky = tmp_path / "leaky.so"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-xc", "-", "-o", leaky], input=LEAKY_PUT, text=True,
+                   check=True)
+    assert "this json-c does not free memory" in key_proxy(*command, LD_PRELOAD=leaky).exits(1).stderr
 
 
 def test_a_new_version_is_stale_until_the_script_has_copied_it(tmp_path):
