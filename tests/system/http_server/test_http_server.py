@@ -176,9 +176,9 @@ def test_nul_in_a_body_or_a_later_request_does_not_count_against_the_head(proxy)
 
 
 def test_header_limit(proxy):
-    assert proxy.mint(headers={"X-Padding": "x" * 31 * KIB}).token
+    assert proxy.mint(headers={"X-Padding": "x" * 63 * KIB}).token
     assert proxy.mint(headers={"X-Padding": "x" * 64 * KIB}).status in (400, 431)
-    assert proxy.mint(headers={f"X-{n}": "x" * KIB for n in range(32)}).status in (400, 431)
+    assert proxy.mint(headers={f"X-{n}": "x" * KIB for n in range(64)}).status in (400, 431)
 
 
 def test_body_limit(proxy):
