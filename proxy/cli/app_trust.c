@@ -1,4 +1,5 @@
 /* Loads the trust file, at the start and whenever it changes. */
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "cli/app.h"
@@ -7,17 +8,56 @@
 /* A file that has outgrown its limit is still read for what it takes away. */
 enum { REJECTED_MAX_SIZE = 2 * FILE_MAX_SIZE };
 
-static struct trust_file_options options_of(const struct settings *settings,
-                                            const struct cluster_options *cluster)
+static struct trust_file_options options_of(const struct app *app, const struct cluster_options *cluster)
 {
+    const struct settings *settings = app->settings;
     return (struct trust_file_options){ .roles = settings_signer(settings)->takes_role,
                                         .own_issuer = SETTING_TEXT(settings, TOKEN_ISSUER),
                                         .longest_ttl_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000,
-                                        .cluster = cluster };
+                                        .cluster = cluster,
+                                        .cluster_names = &app->issuance.trust->cluster_names };
+}
+
+static void announce_policy(struct app *app)
+{
+    if (app->issuance.trust->policy->revocation_count > 0 && app->issuance.signer)
+        app->issuance.signer->dependency->generation++; /* a token file may hold a revoked token */
+    loop_announce_change(&app->loop);                   /* an awaited issuer may be gone */
+}
+
+static void amend_policy(struct app *app, struct trust_policy *policy)
+{
+    struct error error;
+    if (trust_amend(app->issuance.trust, policy, &error))
+        announce_policy(app);
+    else
+        LOG(LOG_LEVEL_ERROR, "the cluster's new name is not in force", LOG_STRING("error", error.text));
+}
+
+/* A new name takes effect from the last good file, since the present one may be rejected. */
+static bool follow_cluster(struct app *app, struct error *error)
+{
+    struct trust *trust = app->issuance.trust;
+    struct cluster_options cluster = app_cluster(app->settings);
+    OWNED_CLUSTER located = { 0 };
+    OWNED_STRING name = cluster_locate(&cluster, &located, error) ? cluster_issuer(&located, error) : NULL;
+    if (name && trust_note_cluster_name(trust, name, clock_unix_seconds()) && trust->policy) {
+        struct trust_file_options options = options_of(app, &cluster);
+        amend_policy(app, trust_record_policy(&app->trust_record, &options));
+    }
+    return name != NULL;
+}
+
+static void poll_cluster(void *arg)
+{
+    struct app *app = arg;
+    struct error unused; /* the name in hand stays */
+    if (app->issuance.trust->policy && app->issuance.trust->policy->cluster)
+        follow_cluster(app, &unused);
 }
 
 /* NULL if the report says why. */
-static struct trust_policy *read_policy(const struct app *app, struct text *text, struct trust_report *report)
+static struct trust_policy *read_policy(struct app *app, struct text *text, struct trust_report *report)
 {
     const char *path = SETTING_TEXT(app->settings, TRUST_FILE);
     struct error error;
@@ -28,7 +68,8 @@ static struct trust_policy *read_policy(const struct app *app, struct text *text
         return NULL;
     }
     struct cluster_options cluster = app_cluster(app->settings);
-    struct trust_file_options options = options_of(app->settings, &cluster);
+    struct trust_file_options options = options_of(app, &cluster);
+    options.cluster_error = follow_cluster(app, &error) ? NULL : error.text;
     struct trust_policy *policy = trust_file_parse(text, &options, report);
     strings_add_all(&report->warnings, &report->overruled); /* a test never blocks an emergency */
     strings_add_all(&report->errors, &report->failures);
@@ -44,8 +85,7 @@ static bool apply_policy(struct app *app, struct trust_policy *policy, struct te
     trust_end_preparing(app->issuance.trust);
     if (applied) {
         trust_record_free(&app->trust_record);
-        app->trust_record =
-            (struct trust_record){ .file = *text, .cluster_name = string_copy(report->cluster_name) };
+        app->trust_record = (struct trust_record){ .file = *text };
         *text = (struct text){ 0 };
     } else if (policy) {
         strings_add(&report->errors, error.text);
@@ -54,25 +94,13 @@ static bool apply_policy(struct app *app, struct trust_policy *policy, struct te
     return applied;
 }
 
-static void announce_policy(struct app *app)
-{
-    if (app->issuance.trust->policy->revocation_count > 0 && app->issuance.signer)
-        app->issuance.signer->dependency->generation++; /* a token file may hold a revoked token */
-    loop_announce_change(&app->loop);                   /* an awaited issuer may be gone */
-}
-
 /* A rejected file grants nothing and lifts nothing, but it may take access away. */
 static void apply_restrictions(struct app *app, const struct text *text, struct text *notice)
 {
     struct trust *trust = app->issuance.trust;
     struct trust_record *record = &app->trust_record;
     struct cluster_options cluster = app_cluster(app->settings);
-    OWNED_CLUSTER located = { 0 };
-    struct error unused;
-    if (!record->cluster_name && cluster_locate(&cluster, &located, &unused))
-        record->cluster_name = cluster_issuer(&located, &unused);
-    struct trust_file_options options = options_of(app->settings, &cluster);
-    options.cluster_name = record->cluster_name;
+    struct trust_file_options options = options_of(app, &cluster);
 
     OWNED_STRINGS urls = { 0 };
     if (trust_file_list_issuers(text, &options, &urls))
@@ -81,8 +109,7 @@ static void apply_restrictions(struct app *app, const struct text *text, struct 
     struct trust_policy *stricter = trust_salvage(record, trust->policy, text, &options, notice);
     if (!stricter)
         return;
-    trust_amend(trust, stricter);
-    announce_policy(app);
+    amend_policy(app, stricter);
     LOG(LOG_LEVEL_WARN, "trust file rejected, but its new deny and revoked entries took effect",
         LOG_STRING("file", SETTING_TEXT(app->settings, TRUST_FILE)),
         LOG_NUMBER("entries", record->salvaged_count - before));
@@ -126,6 +153,7 @@ void app_add_trust(struct app *app)
                             SETTING_NUMBER(settings, ISSUER_RETRY_MAX) };
     app->issuance.trust = trust_new(&app->loop, app_backoff(settings), slow);
     app->trust_watch = watch_new(app->loop.watcher, SETTING_TEXT(settings, TRUST_FILE), reload, app);
+    chore_start(&app->loop.ticker, &app->issuance.trust->cluster_poll, 2, poll_cluster, app);
     OWNED_TEXT text = { 0 };
     OWNED_TRUST_REPORT report = { 0 };
     apply_policy(app, read_policy(app, &text, &report), &text, &report);

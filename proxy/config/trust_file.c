@@ -100,15 +100,24 @@ static void read_source(const struct trust_reader *reader, struct issuer_source 
                      "it needs ca_file, so that the token goes only to this issuer");
 }
 
+/* Two entries for the pod's cluster have the same callers, so their subjects need not be kept apart. */
+static bool are_twins(const struct trust_file_options *options, const struct issuer_source *a,
+                      const struct issuer_source *b)
+{
+    const char *other = is_in_cluster(a) ? b->url : is_in_cluster(b) ? a->url : NULL;
+    return other && options->cluster_names && strings_contain(options->cluster_names, other);
+}
+
 static void check_against_earlier(const struct trust_reader *reader, const struct trust_policy *policy,
-                                  const struct trusted_issuer *issuer)
+                                  const struct trusted_issuer *issuer,
+                                  const struct trust_file_options *options)
 {
     for (const struct trusted_issuer *other = policy->issuers; other < issuer; other++) {
         const char *prefix = issuer->subject_prefix;
         if (issuer->source.url && same_string(issuer->source.url, other->source.url))
             reader_error(reader, "url", "%s is listed twice; merge this with issuers[%td]",
                          issuer->source.url, other - policy->issuers);
-        else if (prefix && other->subject_prefix &&
+        else if (prefix && other->subject_prefix && !are_twins(options, &issuer->source, &other->source) &&
                  (starts_with(prefix, other->subject_prefix) || starts_with(other->subject_prefix, prefix)))
             reader_error(reader, "subject_prefix",
                          "it and that of issuers[%td] must not start with one another",
@@ -124,8 +133,10 @@ static char *read_claim_name(const struct trust_reader *reader, const char *key)
     return name;
 }
 
-static void read_issuer(struct trust_reader *reader, struct trust_policy *policy, size_t index, bool plugin)
+static void read_issuer(struct trust_reader *reader, struct trust_policy *policy, size_t index,
+                        const struct trust_file_options *options)
 {
+    bool plugin = options->roles;
     static const char *const keys[] = {
         "url",       "audiences",      "resolve",           "attempts",   "discovery_url",
         "jwks_url",  "ca_file",        "bearer_token_file", "allow_http", "subject_prefix",
@@ -142,14 +153,14 @@ static void read_issuer(struct trust_reader *reader, struct trust_policy *policy
     if (plugin && issuer->subject_prefix)
         reader_error(reader, "subject_prefix", PLUGIN_CANNOT);
     const struct trusted_issuer *bare = policy->issuers;
-    while (bare < issuer && bare->subject_prefix)
+    while (bare < issuer && (bare->subject_prefix || are_twins(options, &issuer->source, &bare->source)))
         bare++;
     if (!plugin && bare < issuer && !reader_value(reader, "subject_prefix"))
         reader_error(reader, "subject_prefix",
                      "only one issuer may have none, as two can have an \"admin\"; give one to this issuer "
                      "or to issuers[%td]",
                      bare - policy->issuers);
-    check_against_earlier(reader, policy, issuer);
+    check_against_earlier(reader, policy, issuer, options);
 }
 
 /* Returns a policy with all of its issuers. */
@@ -171,8 +182,9 @@ static struct trust_policy *read_issuers(struct trust_reader *top, struct trust_
     struct trust_reader reader = { 0 };
     for (size_t i = 0; i < policy->issuer_count; i++) {
         reader_next_element(&reader, top, "issuers", i);
-        read_issuer(&reader, policy, i, options->roles);
+        read_issuer(&reader, policy, i, options);
     }
+    trust_locate_cluster(options, policy);
     return policy;
 }
 
@@ -188,7 +200,6 @@ void trust_report_free(struct trust_report *report)
     strings_free(&report->warnings);
     strings_free(&report->failures);
     strings_free(&report->overruled);
-    string_release(&report->cluster_name);
 }
 
 struct trust_policy *trust_file_parse(const struct text *text, const struct trust_file_options *options,
@@ -202,27 +213,19 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
     struct trust_file_options settled = *options;
     struct trust_reader top = { .object = json_text_token(text->data), .errors = &report->errors };
     struct trust_policy *policy = read_issuers(&top, &settled);
+    if (policy->follows_cluster && options->cluster_error)
+        strings_take(&report->errors, string_join("issuers: " IN_CLUSTER ": ", options->cluster_error));
+    report->may_pass = options->cluster_error && policy->follows_cluster;
     trust_read_rules(&top, &settled, policy);
     trust_read_gates(&top, &settled, policy);
     if (report->errors.count == 0) {
         rules_prepare(policy);
-        trust_refuse_stray_cluster(policy, &report->errors);
         trust_find_warnings(policy, &report->warnings);
     }
     trust_run_tests(&top, &settled, policy, report);
-    const struct trusted_issuer *cluster = trust_policy_find_issuer(policy, IN_CLUSTER);
-    bool names_cluster = report->errors.count == 0 && cluster && is_in_cluster(&cluster->source);
-    if (names_cluster && !trust_locate_cluster(options, policy, &error)) {
-        strings_add(&report->errors, error.text);
-        report->may_pass = report->failed == 0;
-    }
     if (report->errors.count > 0 || report->failed > 0) {
         trust_policy_free(policy);
         return NULL;
-    }
-    if (names_cluster) {
-        report->cluster_name = string_copy(cluster->source.url);
-        rules_prepare(policy);
     }
     return policy;
 }
@@ -230,14 +233,11 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
 struct trust_policy *trust_file_reread(const struct text *text, const struct trust_file_options *options)
 {
     OWNED_STRINGS none = { 0 };
-    struct error unused;
     struct trust_file_options settled = *options;
-    settled.cluster_name = NULL; /* the file's own entries take the name literally, until it is located */
     struct trust_reader top = { .object = json_text_token(text->data), .errors = &none };
     struct trust_policy *policy = read_issuers(&top, &settled);
     trust_read_rules(&top, &settled, policy);
     trust_read_gates(&top, &settled, policy);
-    (void)!trust_locate_cluster(options, policy, &unused);
     return policy;
 }
 
@@ -251,8 +251,6 @@ bool trust_file_list_issuers(const struct text *text, const struct trust_file_op
     struct trust_reader top = { .object = json_text_token(text->data), .errors = &found };
     struct trust_file_options settled = *options;
     struct trust_policy *policy = read_issuers(&top, &settled);
-    if (found.count == 0 && !trust_locate_cluster(options, policy, &error))
-        strings_add(&found, error.text);
     for (size_t i = 0; found.count == 0 && i < policy->issuer_count; i++)
         strings_add(urls, policy->issuers[i].source.url);
     trust_policy_free(policy);

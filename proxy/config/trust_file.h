@@ -9,8 +9,9 @@ struct trust_file_options {
     bool infer_roles;                      /* that holds if any rule has one */
     const char *own_issuer;                /* NULL if it is not known */
     int64_t longest_ttl_s;                 /* KEY_ROTATION; 0 for no limit */
-    const struct cluster_options *cluster; /* NULL leaves "in-cluster" as it is */
-    const char *cluster_name;              /* what "in-cluster" stands for; NULL asks the pod's token */
+    const struct cluster_options *cluster; /* these two are NULL to leave "in-cluster" as it is */
+    const struct strings *cluster_names;   /* what it has stood for, the present name last */
+    const char *cluster_error;             /* why the pod's token cannot be read, or NULL */
 };
 
 /* It starts zeroed. Each entry starts with its place in the file. */
@@ -22,9 +23,8 @@ struct trust_report {
     size_t test_count;
     size_t failed; /* these two count all, where the lists keep the first */
     size_t overruled_count;
-    size_t steps;       /* the work of the tests */
-    char *cluster_name; /* what "in-cluster" was found to stand for, or NULL */
-    bool may_pass;      /* the error lies outside the file's text, so another try may succeed */
+    size_t steps;  /* the work of the tests */
+    bool may_pass; /* the error lies outside the file's text, so another try may succeed */
 };
 
 #define OWNED_TRUST_REPORT CLEANUP(trust_report_free) struct trust_report

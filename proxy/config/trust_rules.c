@@ -97,7 +97,7 @@ static uint32_t claim_number(struct strings *names, struct string_index *index, 
 }
 
 static void read_conditions(const struct trust_reader *reader, struct trust_policy *policy, struct rule *rule,
-                            struct names_seen *seen)
+                            struct names_seen *seen, bool grants)
 {
     const char *claims = reader_value(reader, "claims");
     if (!json_text_is(claims, '{') || !json_text_first(claims)) {
@@ -114,6 +114,9 @@ static void read_conditions(const struct trust_reader *reader, struct trust_poli
         struct condition *condition = &rule->conditions[rule->condition_count++];
         condition->claim = claim_number(&policy->claim_names, &seen->claims, name);
         read_alternatives(reader, name, value, condition);
+        const char *problem = trust_name_cluster(policy, condition, grants);
+        if (problem)
+            reader_error(reader, "claims", "%s", problem);
     }
 }
 
@@ -225,20 +228,11 @@ struct entry_context {
     struct names_seen *seen;
 };
 
-static const struct trusted_issuer *find_issuer(const struct entry_context *context, const char *url)
-{
-    const struct trusted_issuer *issuer = trust_policy_find_issuer(context->policy, url);
-    const char *cluster = context->options->cluster_name;
-    return !issuer && cluster && same_string(url, IN_CLUSTER)
-               ? trust_policy_find_issuer(context->policy, cluster)
-               : issuer;
-}
-
 static const struct trusted_issuer *read_issuer(const struct trust_reader *reader,
                                                 const struct entry_context *context, enum presence presence)
 {
     const char *url = reader_issuer_url(reader, "issuer", presence);
-    const struct trusted_issuer *issuer = url ? find_issuer(context, url) : NULL;
+    const struct trusted_issuer *issuer = url ? trust_policy_find_named(context->policy, url) : NULL;
     if (url && !issuer)
         reader_error(reader, "issuer",
                      "%.200s is not the url of any entry in \"issuers\"; they must match exactly", url);
@@ -269,7 +263,7 @@ static void read_rule(const struct trust_reader *reader, const struct entry_cont
                       struct rule *entry)
 {
     entry->issuer = read_issuer(reader, context, REQUIRED);
-    read_conditions(reader, context->policy, entry, context->seen);
+    read_conditions(reader, context->policy, entry, context->seen, true);
     (context->options->roles ? read_role : read_grant)(reader, &entry->grant);
     int64_t longest = context->options->longest_ttl_s;
     if (longest > 0 && entry->grant.ttl_s > longest)
@@ -284,7 +278,7 @@ static void read_denial(const struct trust_reader *reader, const struct entry_co
                         struct rule *entry)
 {
     entry->issuer = read_issuer(reader, context, OPTIONAL);
-    read_conditions(reader, context->policy, entry, context->seen);
+    read_conditions(reader, context->policy, entry, context->seen, false);
 }
 
 static void read_revocation(const struct trust_reader *reader, const struct entry_context *context,
@@ -294,7 +288,7 @@ static void read_revocation(const struct trust_reader *reader, const struct entr
         reader_error(reader, NULL, "the plugin signer's tokens are not ours to revoke; use \"deny\"");
     entry->issued_before = read_issued_before(reader);
     if (reader_value(reader, "claims") || !reader_value(reader, "issued_before"))
-        read_conditions(reader, context->policy, entry, context->seen);
+        read_conditions(reader, context->policy, entry, context->seen, false);
 }
 
 struct section {
@@ -359,7 +353,6 @@ bool trust_append_entries(struct trust_policy *policy, const struct trust_file_o
     for (size_t i = 0; i < policy->claim_names.count; i++)
         string_index_add(&seen.claims, policy->claim_names.items, i);
     OWNED_STRINGS errors = { 0 };
-    bool named = true;
     for (size_t i = 0; i < more->texts.count; i++) {
         struct trust_reader reader = { .object = more->texts.items[i],
                                        .errors = &errors,
@@ -372,8 +365,7 @@ bool trust_append_entries(struct trust_policy *policy, const struct trust_file_o
         if (!entry->name)
             entry->name = memcpy(arena_bytes(&policy->arena, strlen(place) + 1), place, strlen(place));
         section->read(&reader, &(struct entry_context){ options, policy, &seen }, entry);
-        named = trust_name_cluster(options->cluster_name, policy, entry) && named;
     }
     string_index_free(&seen.claims);
-    return named && errors.count == 0;
+    return errors.count == 0;
 }

@@ -17,12 +17,12 @@ struct salvage {
     struct strings known; /* the texts of those in force */
     struct string_index index;
     struct strings *left_out;
+    size_t left_out_before; /* of other kinds, which must not use up the limit of this one */
 };
 
 void trust_record_free(struct trust_record *record)
 {
     text_free(&record->file);
-    string_release(&record->cluster_name);
     for (enum restriction kind = 0; kind < RESTRICTION_KINDS; kind++) {
         strings_free(&record->salvaged[kind].texts);
         strings_free(&record->salvaged[kind].places);
@@ -56,6 +56,9 @@ static bool is_sound(const struct salvage *salvage, const struct text *entry, ch
     struct trust_policy *trial = memory_new(1, sizeof *trial);
     trial->issuers = salvage->in_force->issuers;
     trial->issuer_count = salvage->in_force->issuer_count;
+    trial->cluster_names = salvage->in_force->cluster_names;
+    trial->cluster = salvage->in_force->cluster;
+    trial->follows_cluster = salvage->in_force->follows_cluster;
     trial->claim_names.items = memory_grow(NULL, 0, sizeof *trial->claim_names.items);
     struct salvaged_entries one = { { (char *[]){ entry->data }, 1 }, { &place, 1 } };
     bool sound = trust_append_entries(trial, salvage->options, salvage->kind, &one);
@@ -99,7 +102,8 @@ static void visit_entries(struct salvage *salvage, const struct text *file,
         if (!same_string(name, section_keys[salvage->kind]) || !json_text_is(list, '['))
             continue;
         size_t number = 0;
-        for (const char *each = json_text_first(list); each && salvage->left_out->count < MAX_LEFT_OUT;
+        for (const char *each = json_text_first(list);
+             each && salvage->left_out->count - salvage->left_out_before < MAX_LEFT_OUT;
              each = json_text_next(each)) {
             OWNED_TEXT entry = { 0 };
             add_without_space(&entry, each);
@@ -139,10 +143,16 @@ struct trust_policy *trust_salvage(struct trust_record *record, const struct tru
     size_t before = record->salvaged_count;
     OWNED_STRINGS left_out = { 0 };
     for (enum restriction kind = 0; kind < RESTRICTION_KINDS; kind++)
-        take_entries(&(struct salvage){ record, in_force, options, kind, .left_out = &left_out }, text);
+        take_entries(&(struct salvage){ record, in_force, options, kind, .left_out = &left_out,
+                                        .left_out_before = left_out.count },
+                     text);
     name_left_out(&left_out, notice);
-    if (record->salvaged_count == before)
-        return NULL;
+    return record->salvaged_count > before ? trust_record_policy(record, options) : NULL;
+}
+
+struct trust_policy *trust_record_policy(const struct trust_record *record,
+                                         const struct trust_file_options *options)
+{
     struct trust_policy *policy = trust_file_reread(&record->file, options);
     for (enum restriction kind = 0; kind < RESTRICTION_KINDS; kind++)
         (void)trust_append_entries(policy, options, kind, &record->salvaged[kind]); /* each was judged */

@@ -13,14 +13,17 @@ struct salvaged_entries {
 
 /* The text of the policy in force. It starts zeroed. */
 struct trust_record {
-    struct text file;   /* the last good one */
-    char *cluster_name; /* what "in-cluster" stands for; NULL if that is not known */
+    struct text file; /* the last good one */
     struct salvaged_entries salvaged[RESTRICTION_KINDS];
     size_t salvaged_count;
     size_t salvaged_size;
 };
 
 void trust_record_free(struct trust_record *record);
+
+/* The policy that `record` describes, for a cluster that may have got another name. */
+struct trust_policy *trust_record_policy(const struct trust_record *record,
+                                         const struct trust_file_options *options);
 
 /* Adds to `record` the entries of the rejected `text` that are sound and not yet in force. If there are any,
  * it returns the policy to put in the place of `in_force`, with the same issuers. `notice` names the entries

@@ -8,8 +8,8 @@
 /* Strict JSON, within the limits of a trust file. */
 MUST_CHECK bool trust_file_scan(const struct text *text, struct error *error);
 
-/* For a text that has loaded with these options, which must hold the cluster_name that was found then. It
- * depends on nothing else, so it cannot fail. No test is run, and the rules are not prepared. */
+/* For a text that has loaded, with options that hold at least the cluster_names of that time. It depends on
+ * nothing else, so it cannot fail. No test is run, and the rules are not prepared. */
 struct trust_policy *trust_file_reread(const struct text *text, const struct trust_file_options *options);
 
 /* "rules", "deny" and "revoked", once the issuers have been read. */
@@ -30,8 +30,6 @@ void trust_run_tests(const struct trust_reader *top, const struct trust_file_opt
 /* For a policy that has been read without an error, and prepared. */
 void trust_find_warnings(const struct trust_policy *policy, struct strings *warnings);
 
-#define IN_CLUSTER "in-cluster"
-
 /* Beside a source of keys, a url is only a name, whatever it says. */
 static inline bool is_in_cluster(const struct issuer_source *source)
 {
@@ -39,14 +37,9 @@ static inline bool is_in_cluster(const struct issuer_source *source)
            !source->jwks_file;
 }
 
-/* Once no issuer has that name, a deny entry or a revocation that still uses it would let its caller back in.
- */
-void trust_refuse_stray_cluster(const struct trust_policy *policy, struct strings *errors);
+/* Once the issuers have been read. */
+void trust_locate_cluster(const struct trust_file_options *options, struct trust_policy *policy);
 
-/* After the tests, which take the name literally. The rules must then be prepared again. Does nothing
- * without `options->cluster`. */
-MUST_CHECK bool trust_locate_cluster(const struct trust_file_options *options, struct trust_policy *policy,
-                                     struct error *error);
-
-/* The same for an entry that is added afterwards. `name` may be NULL. False if it would match nothing. */
-MUST_CHECK bool trust_name_cluster(const char *name, struct trust_policy *policy, const struct rule *entry);
+/* A condition that accepts one name of the cluster is made to accept all. Returns NULL, or why it could never
+ * match. `grants` is true for that of a rule. */
+const char *trust_name_cluster(struct trust_policy *policy, struct condition *condition, bool grants);

@@ -63,7 +63,7 @@ static void read_caller(const struct trust_reader *reader, const struct trust_po
 {
     json_object *claims = read_object(reader, "claims", JWS_MAX_SIZE, &test->claims_document);
     const char *url = json_string_member(claims, "iss");
-    const struct trusted_issuer *issuer = url ? trust_policy_find_issuer(policy, url) : NULL;
+    const struct trusted_issuer *issuer = url ? trust_policy_find_named(policy, url) : NULL;
     if (claims && !issuer)
         reader_error(reader, "claims.iss", "it must be the url of an entry in \"issuers\", exactly");
     if (!issuer)
@@ -264,7 +264,7 @@ static void run(const struct trust_reader *reader, const struct test *test, cons
     text_add_format(&account, test->name ? "%s \"%s\" failed" : "%s%s failed", reader->place,
                     test->name ? test->name : "");
     utf8_make_inert(account.data);
-    (void)passes(test, policy, roles, &report->steps, &account);
+    (void)passes(test, overruled ? policy : &calm, roles, &report->steps, &account);
     if (account.length > MAX_ACCOUNT_SIZE) {
         size_t end = MAX_ACCOUNT_SIZE;
         while (utf8_width(account.data + end, account.length - end) == 0) /* within a character */

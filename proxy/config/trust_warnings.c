@@ -37,15 +37,17 @@ static void sum_up(const struct kind *kind)
 
 /* Deny entries and revocations. Each doubt is NULL for a pattern that can do its work. */
 
-static bool names_issuer(const struct pattern *pattern, const struct trusted_issuer *issuer)
+static bool names_issuer(const struct trust_policy *policy, const struct pattern *pattern,
+                         const struct trusted_issuer *issuer)
 {
-    return pattern_matches(pattern, issuer->source.url, strlen(issuer->source.url));
+    return trust_policy_same_issuer(policy, pattern->text, issuer->source.url) ||
+           pattern_matches(pattern, issuer->source.url, strlen(issuer->source.url));
 }
 
 static bool names_any_issuer(const struct trust_policy *policy, const struct pattern *pattern)
 {
     for (size_t i = 0; i < policy->issuer_count; i++)
-        if (names_issuer(pattern, &policy->issuers[i]))
+        if (names_issuer(policy, pattern, &policy->issuers[i]))
             return true;
     return false;
 }
@@ -56,7 +58,9 @@ static const char *doubt_of_denial(const struct trust_policy *policy, const stru
                                    const char *claim, const struct pattern *pattern)
 {
     if (same_claim(claim, "iss") && entry->issuer)
-        return names_issuer(pattern, entry->issuer) ? NULL : "is not the entry's issuer, so it denies nobody";
+        return names_issuer(policy, pattern, entry->issuer)
+                   ? NULL
+                   : "is not the entry's issuer, so it denies nobody";
     if (same_claim(claim, "iss"))
         return names_any_issuer(policy, pattern) ? NULL : NO_SUCH_ISSUER ", so it may deny nobody";
     if (same_claim(claim, "sub") && subject_prefix_owner(policy, pattern->text))
@@ -268,6 +272,16 @@ static void warn_of_plain_subjects(const struct trust_policy *policy, struct str
 
 void trust_find_warnings(const struct trust_policy *policy, struct strings *warnings)
 {
+    const struct trusted_issuer *twin = trust_policy_find_issuer(policy, IN_CLUSTER);
+    if (twin && policy->cluster_names.count > 0)
+        strings_take(
+            warnings,
+            string_format("issuers[%td]: " IN_CLUSTER " is listed by its URL too, %s; keep one entry",
+                          twin - policy->issuers,
+                          twin == policy->cluster
+                              ? "with an audience that this entry lacks, so the rules for " IN_CLUSTER
+                                " grant nothing"
+                              : "so that entry's keys, audiences and prefix serve the rules for both"));
     warn_of_early_times(policy, warnings);
     warn_of_callers_claims(policy, warnings);
     warn_of_patterns(policy, policy->revocations, policy->revocation_count, "revoked", doubt_of_revocation,

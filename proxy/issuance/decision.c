@@ -104,6 +104,13 @@ static bool check_not_revoked(const struct decision_input *input, json_object *c
     return refuse(refusal, REFUSAL_REVOKED, "the token has been revoked; ask the operator");
 }
 
+/* As the token has it, since the cluster has several names. */
+static const char *issuer_name(const struct caller *caller)
+{
+    const char *iss = json_string_member(caller->claims, "iss");
+    return iss ? iss : caller->issuer->source.url;
+}
+
 /* A grant with its templates filled for one caller. */
 struct offer {
     const struct grant *grant;
@@ -172,7 +179,7 @@ static bool make_offer(const struct grant *grant, const struct caller *caller, s
         if (!template_fill(grant->subject, TEMPLATE_NAME, claims, &out->subject, error))
             return fail(error, "subject: %s", error->text);
     }
-    out->idp = caller ? caller->issuer->source.url : NULL;
+    out->idp = caller ? issuer_name(caller) : NULL;
     out->actor = caller && grant->subject ? caller->subject : NULL;
     for (size_t i = 0; i < grant->added_count; i++) {
         const struct added_claim *claim = &grant->added[i];
@@ -493,7 +500,7 @@ static bool decide_for_caller(const struct decision_input *input, struct decisio
     const struct caller *caller = input->caller;
     const char *prefix = caller->issuer ? caller->issuer->subject_prefix : NULL;
     out->caller = string_join(prefix ? prefix : "", caller->subject);
-    out->idp = string_copy(caller->issuer ? caller->issuer->source.url : input->defaults->issuer);
+    out->idp = string_copy(caller->issuer ? issuer_name(caller) : input->defaults->issuer);
     if (caller->expires_at <= input->now) /* verified within the leeway */
         return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token has expired; get a new one");
     if ((same_string(out->idp, input->defaults->issuer) && !check_own_token(input, out, refusal)) ||

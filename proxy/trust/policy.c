@@ -26,6 +26,19 @@ struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *polic
     return NULL;
 }
 
+struct trusted_issuer *trust_policy_find_named(const struct trust_policy *policy, const char *name)
+{
+    struct trusted_issuer *listed = trust_policy_find_issuer(policy, name);
+    bool is_cluster = name && strings_contain(&policy->cluster_names, name);
+    return is_cluster && (!listed || same_string(name, IN_CLUSTER)) ? policy->cluster : listed;
+}
+
+bool trust_policy_same_issuer(const struct trust_policy *policy, const char *a, const char *b)
+{
+    const struct strings *names = &policy->cluster_names;
+    return same_string(a, b) || (a && b && strings_contain(names, a) && strings_contain(names, b));
+}
+
 int gate_order(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);

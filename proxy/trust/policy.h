@@ -7,6 +7,8 @@
 #include "probes/policies.h"
 
 #define DISCOVERY_PATH ".well-known/openid-configuration"
+#define API_SERVER_KEYS "/openid/v1/jwks"
+#define IN_CLUSTER "in-cluster"
 
 /* How an issuer's keys are got. Two equal ones can share their state across a reload. */
 struct issuer_source {
@@ -97,6 +99,9 @@ struct gate {
 struct trust_policy {
     struct trusted_issuer *issuers;
     size_t issuer_count;
+    struct strings cluster_names;   /* IN_CLUSTER, then the real ones; empty if those are not known */
+    struct trusted_issuer *cluster; /* the entry that they stand for, or NULL */
+    bool follows_cluster;           /* IN_CLUSTER is listed */
     struct rule *rules;
     size_t rule_count;
     struct rule *denials;
@@ -116,6 +121,10 @@ struct trust_policy {
 void trust_policy_free(struct trust_policy *policy);
 
 struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *policy, const char *url);
+/* The same, by any name that the file may use for it. */
+struct trusted_issuer *trust_policy_find_named(const struct trust_policy *policy, const char *name);
+/* Whether two names are those of one issuer. */
+bool trust_policy_same_issuer(const struct trust_policy *policy, const char *a, const char *b);
 const struct gate *trust_policy_find_gate(const struct trust_policy *policy, const char *name);
 int gate_order(const void *a, const void *b); /* of any two structs that start with a name */
 void grant_free(struct grant *grant);         /* for one that is not in a policy */

@@ -363,7 +363,9 @@ const struct rule *matcher_denial(struct matcher *matcher)
     const struct trust_policy *policy = matcher->policy;
     for (size_t i = 0; i < policy->denial_count; i++) {
         const struct rule *entry = &policy->denials[i];
-        if ((!entry->issuer || entry->issuer == matcher->issuer) &&
+        if ((!entry->issuer || entry->issuer == matcher->issuer ||
+             (policy->cluster &&
+              trust_policy_same_issuer(policy, entry->issuer->source.url, matcher->issuer->source.url))) &&
             (all_hold(denies_scalar, entry, matcher) || matcher->steps > DECISION_MAX_STEPS))
             return entry;
     }

@@ -44,7 +44,7 @@ struct subject_names subject_names_of(const struct trust_policy *policy, json_ob
     json_object *act = json_member(claims, "act");
     if (idp && !same_string(json_string_member(act, "iss"), idp))
         act = NULL; /* the claims of an ancestor keep that of its descendant */
-    const struct trusted_issuer *issuer = trust_policy_find_issuer(policy, idp);
+    const struct trusted_issuer *issuer = trust_policy_find_named(policy, idp);
     struct subject_names names = { .policy = policy,
                                    .issuer = issuer,
                                    .prefix = issuer && issuer->subject_prefix ? issuer->subject_prefix : "",

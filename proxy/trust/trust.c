@@ -9,6 +9,7 @@ enum {
     SMALL_BYTES = 8 * 1024, /* an ordinary key set or CA file, which others cannot crowd out */
     MAX_UNPACKED_KEYS = 512,
     PREPARE_STEP_MS = 30,
+    FORMER_NAME_S = 25 * 3600, /* the kubelet replaces a token that is a day old, whatever its life */
 };
 
 struct trust *trust_new(struct loop *loop, struct backoff required, struct backoff optional)
@@ -48,6 +49,8 @@ void trust_free(struct trust *trust)
     trust_end_preparing(trust);
     fetcher_free(trust->options.public_fetcher);
     ca_pool_free(trust->options.ca_pool);
+    chore_stop(&trust->cluster_poll);
+    strings_free(&trust->cluster_names);
     strings_free(&trust->roles);
     memory_free(trust);
 }
@@ -63,14 +66,6 @@ static void list_roles(const struct trust_policy *policy, struct strings *roles)
             strings_add(roles, named[i]);
     }
     memory_free(named);
-}
-
-static void put_in_force(struct trust *trust, struct trust_policy *policy)
-{
-    struct trust_policy *old = trust->policy;
-    trust->policy = policy;
-    trust->loop->epoch++;
-    retire(old, policy); /* last: the requests that this wakes are judged by the new policy */
 }
 
 bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error *error)
@@ -89,17 +84,41 @@ bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error 
     }
     list_roles(policy, &trust->roles);
     trust->options.may_end_process = false;
-    put_in_force(trust, policy);
+    trust->policy = policy;
+    trust->loop->epoch++;
+    retire(old, policy); /* last: the requests that this wakes are judged by the new policy */
     return true;
 }
 
-void trust_amend(struct trust *trust, struct trust_policy *policy)
+bool trust_amend(struct trust *trust, struct trust_policy *policy, struct error *error)
 {
-    for (size_t i = 0; i < policy->issuer_count; i++) {
-        policy->issuers[i].issuer = trust->policy->issuers[i].issuer;
+    for (size_t i = 0; i < policy->issuer_count; i++)
         policy->issuers[i].cut_off = trust->policy->issuers[i].cut_off;
+    return trust_apply(trust, policy, error);
+}
+
+bool trust_note_cluster_name(struct trust *trust, const char *name, int64_t now)
+{
+    struct strings *names = &trust->cluster_names;
+    size_t at = 0;
+    while (at < names->count && !same_string(names->items[at], name))
+        at++;
+    if (at + 1 == names->count || at == MAX_CLUSTER_NAMES) /* none is dropped: the file may use it */
+        return false;
+    if (names->count > 0) {
+        trust->taken_until[names->count - 1] = now + FORMER_NAME_S;
+        LOG(LOG_LEVEL_WARN, "the cluster's issuer has a new name; replace the former one in the trust file",
+            LOG_STRING("issuer", name), LOG_STRING("former", names->items[names->count - 1]));
     }
-    put_in_force(trust, policy);
+    if (at == names->count)
+        strings_add(names, name);
+    size_t last = names->count - 1;
+    char *present = names->items[at];
+    names->items[at] = names->items[last];
+    names->items[last] = present;
+    trust->taken_until[at] = trust->taken_until[last];
+    trust->taken_until[last] = 0;
+    return true;
 }
 
 bool trust_prepare(struct trust *trust, const struct trust_policy *policy)
@@ -156,10 +175,22 @@ static void bound_unpacked_keys(const struct trust_policy *policy)
         jwks_repack(issuer_held_keys(policy->issuers[i].issuer));
 }
 
+static const struct trusted_issuer *issuer_of(const struct trust *trust, const char *iss, int64_t now)
+{
+    const struct trust_policy *policy = trust->policy;
+    const struct trusted_issuer *listed = trust_policy_find_issuer(policy, iss);
+    if (!policy || !policy->follows_cluster)
+        return listed;
+    for (size_t i = 0; !listed && i < trust->cluster_names.count; i++)
+        if (now < trust->taken_until[i] && same_string(iss, trust->cluster_names.items[i]))
+            return policy->cluster;
+    return same_string(iss, IN_CLUSTER) ? NULL : listed;
+}
+
 enum verification trust_verify(const struct trust *trust, struct jwt *jwt, int64_t now,
                                const struct trusted_issuer **issuer, struct error *error)
 {
-    const struct trusted_issuer *entry = trust_policy_find_issuer(trust->policy, jwt->issuer);
+    const struct trusted_issuer *entry = issuer_of(trust, jwt->issuer, now);
     *issuer = entry && !entry->cut_off ? entry : NULL;
     if (!*issuer) {
         error_set(error, "the token's issuer \"%.200s\" is not configured here", jwt->issuer);

@@ -4,6 +4,8 @@
 #include "jose/jwt.h"
 #include "trust/issuer.h"
 
+enum { MAX_CLUSTER_NAMES = 16 };
+
 /* Others may read the fields. Nothing in `policy` may be kept once control returns to the loop. */
 struct trust {
     struct loop *loop;
@@ -13,6 +15,9 @@ struct trust {
     struct quota quota;
     struct ca_file **early_files; /* opened for a policy that is not applied yet */
     size_t early_count;
+    struct strings cluster_names; /* each `iss` that the pod's token has had, the present one last */
+    int64_t taken_until[MAX_CLUSTER_NAMES]; /* for each former one, in Unix seconds */
+    struct chore cluster_poll;              /* its user starts it */
 };
 
 struct trust *trust_new(struct loop *loop, struct backoff required, struct backoff optional);
@@ -21,8 +26,11 @@ void trust_free(struct trust *trust);
 /* Takes `policy` whatever the result. Unchanged issuers keep their state; on failure nothing changes. */
 MUST_CHECK bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error *error);
 
-/* Takes a `policy` that has the very issuers of the one in force. Those that were cut off stay so. */
-void trust_amend(struct trust *trust, struct trust_policy *policy);
+/* The same for a `policy` from the text of the one in force. The issuers that were cut off stay so. */
+MUST_CHECK bool trust_amend(struct trust *trust, struct trust_policy *policy, struct error *error);
+
+/* Notes the `iss` of the pod's token. True if that is news, which the policy in force does not know. */
+bool trust_note_cluster_name(struct trust *trust, const char *name, int64_t now);
 
 /* Opens some of the CA files that `policy` names, so that trust_apply() is quick. True once none is left.
  * They stay open until trust_end_preparing(). */

@@ -191,8 +191,6 @@ def test_the_test_command_needs_no_cluster_and_the_server_does(launch, key_proxy
 
 
 @pytest.mark.parametrize("issuers, words", [
-    ([{**IN_CLUSTER, "subject_prefix": "a:"}, {**IN_CLUSTER, "url": CLUSTER_ISSUER, "subject_prefix": "b:"}],
-     "listed too"),
     ([{**IN_CLUSTER, "ca_file": "/ca"}], "uses the pod's own"),
     ([{**IN_CLUSTER, "url": "In-Cluster"}], "lower case"),
 ])

@@ -167,7 +167,7 @@ def test_entries_take_effect_while_the_pods_token_is_missing(start, api, name):
 def test_in_cluster_is_understood_though_the_good_file_has_the_real_name(start, api, idp):
     idp.issuer = CLUSTER_ISSUER
     trusting = start(idp, api.settings, issuers=[idp.entry(jwks_url=idp.url + "/keys")])
-    trusting.reject(issuers=[IN_CLUSTER], deny=[entry("a", issuer="in-cluster")],
+    trusting.reject(typo=1, issuers=[IN_CLUSTER], deny=[entry("a", issuer="in-cluster")],
                     revoked=[{"claims": {"idp": "in-cluster", "sub": "b"}}])
     assert trusting.admitted(*"abc") == ["c"]
 
