@@ -29,7 +29,9 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
     app_try_once(&app);
     const struct signer *signer = app.issuance.signer;
     if (!signer->dependency->machine.resolved) {
-        (void)fprintf(stderr, "the keys may not have been replaced, so run this again: %s\n",
+        (void)fprintf(stderr, "%s, so run this again: %s\n",
+                      signer->keys.count > 0 ? "the new keys were stored, but not confirmed"
+                                             : "the keys may not have been replaced",
                       dependency_cause(signer->dependency));
         return EXIT_FAILED;
     }

@@ -8,6 +8,7 @@
 #include "trust/rules.h"
 #include "trust/subjects.h"
 #include "trust/template.h"
+#include "trust/unverified.h"
 
 enum { MAX_OF_A_KIND = 10, MAX_STEPS = 1000000 }; /* the latter for each search for overlaps */
 
@@ -270,6 +271,67 @@ static void warn_of_plain_subjects(const struct trust_policy *policy, struct str
     }
 }
 
+/* Rules that an earlier one hides. Only a '*' matches a '*', so a pattern that matches another's text matches
+ * all that the other does. */
+
+static bool accepts_all_of(const struct condition *wide, const struct condition *narrow, size_t *steps)
+{
+    if (wide->claim != narrow->claim || narrow->accepts_true > wide->accepts_true ||
+        narrow->accepts_false > wide->accepts_false)
+        return false;
+    for (size_t i = 0; i < narrow->pattern_count; i++) {
+        const struct pattern *each = &narrow->patterns[i];
+        size_t length = strlen(each->text);
+        bool covered = false;
+        for (size_t j = 0; !covered && j < wide->pattern_count && (*steps += 1 + length / 64) < MAX_STEPS;
+             j++)
+            covered = wide->patterns[j].kind == each->kind &&
+                      pattern_matches(&wide->patterns[j], each->text, length);
+        if (!covered)
+            return false;
+    }
+    return true;
+}
+
+static bool hides(const struct rule *first, const struct rule *later, size_t *steps)
+{
+    bool holds = first->issuer == later->issuer && !first->grant.continues;
+    for (size_t i = 0; holds && i < first->condition_count; i++) {
+        holds = false;
+        for (size_t j = 0; !holds && j < later->condition_count && ++*steps < MAX_STEPS; j++)
+            holds = accepts_all_of(&first->conditions[i], &later->conditions[j], steps);
+    }
+    return holds;
+}
+
+static void warn_of_hidden_rules(const struct trust_policy *policy, struct strings *warnings)
+{
+    KIND kind = { warnings, "rules that never match", 0 };
+    bool *marks = memory_new(policy->rule_count, sizeof *marks);
+    size_t steps = 0;
+    for (size_t at = 0; at < policy->rule_count && steps < MAX_STEPS; at++) {
+        const struct rule *rule = &policy->rules[at];
+        if (unverified_may_accept(policy, rule)) /* it takes tokens that a wider rule passes over */
+            continue;
+        memset(marks, 0, at);
+        for (size_t i = 0; i < rule->condition_count; i++) {
+            const struct condition *each = &rule->conditions[i];
+            rules_mark_candidates(policy, each->claim, each->pattern_count ? each->patterns->text : "",
+                                  marks);
+        }
+        const bool *mark = memchr(marks, true, at);
+        while (mark && ++steps < MAX_STEPS && !hides(&policy->rules[mark - marks], rule, &steps))
+            mark = memchr(mark + 1, true, (size_t)(marks + at - mark - 1));
+        if (mark && steps < MAX_STEPS)
+            warn(&kind,
+                 string_format(
+                     "rules[%zu]: rule %.80s can never match, since the earlier rule %.80s takes all its "
+                     "callers; put it first, or give the earlier one \"continue\"",
+                     at, rule->name, policy->rules[mark - marks].name));
+    }
+    memory_free(marks);
+}
+
 void trust_find_warnings(const struct trust_policy *policy, struct strings *warnings)
 {
     const struct trusted_issuer *twin = trust_policy_find_issuer(policy, IN_CLUSTER);
@@ -283,6 +345,7 @@ void trust_find_warnings(const struct trust_policy *policy, struct strings *warn
                                 " grant nothing"
                               : "so that entry's keys, audiences and prefix serve the rules for both"));
     warn_of_early_times(policy, warnings);
+    warn_of_hidden_rules(policy, warnings);
     warn_of_callers_claims(policy, warnings);
     warn_of_patterns(policy, policy->revocations, policy->revocation_count, "revoked", doubt_of_revocation,
                      warnings);

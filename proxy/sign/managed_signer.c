@@ -30,8 +30,10 @@ struct managed_signer {
     int64_t good_read_at; /* when the last read began, if it succeeded; else 0 */
 
     struct {
-        unsigned count, looks, failed_looks;
+        unsigned count, looks;
         int64_t pause_ms;
+        int64_t look_started;
+        int64_t lost_ms; /* to looks that failed */
         struct event *timer;
     } revocation;
 
@@ -320,19 +322,25 @@ static void on_looked(const struct store_result *result, void *arg)
     OWNED_KEY_RING found = { 0 };
     struct attempt_result failure;
     struct error error;
+    int64_t took_ms = clock_monotonic_ms() - self->revocation.look_started;
+    int64_t pause_ms = self->revocation.pause_ms;
     if (!take_ring(self, result, &found, &failure,
                    &error)) { /* nor can the replicas read it, so it does not count */
         self->options.tell_progress(failure.error);
-        if (++self->revocation.failed_looks < LOOKS)
-            timer_start(self->revocation.timer, self->revocation.pause_ms);
+        if ((self->revocation.lost_ms += pause_ms + took_ms) < LOOKS * pause_ms)
+            timer_start(self->revocation.timer, pause_ms);
         else
             finish(self, &failure);
     } else if (key_ring_upholds(&found, &self->held, clock_unix_seconds())) {
         key_ring_copy(&found, &self->held);
-        if (++self->revocation.looks < LOOKS)
-            await_replicas(self);
-        else
+        if (++self->revocation.looks == LOOKS) {
             finish(self, &(struct attempt_result){ .outcome = OUTCOME_OK });
+            return;
+        }
+        /* A slow read is waiting too, but the last look must begin after it. */
+        int64_t looks = self->revocation.looks + took_ms / pause_ms;
+        self->revocation.looks = looks < LOOKS ? (unsigned)looks : LOOKS - 1;
+        await_replicas(self);
     } else if (self->revocation.count < MAX_REVOCATIONS) {
         self->options.tell_progress("The store was emptied or restored meanwhile. Revoking again.");
         self->reads = 0;
@@ -348,6 +356,7 @@ static void look_again(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct managed_signer *self = arg;
+    self->revocation.look_started = clock_monotonic_ms();
     self->options.store->done = on_looked;
     self->options.store->read(self->options.store);
 }

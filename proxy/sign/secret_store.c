@@ -23,11 +23,32 @@ struct secret_store {
     struct text body;
 };
 
+/* Admission may refuse with any status, so only the API server's own words tell it from RBAC. */
+static const char *admission_in(const struct text *status)
+{
+    static const char *const causes[][2] = {
+        { "AdmissionPolicy '", "an admission policy (see `kubectl get validatingadmissionpolicies`)" },
+        { "admission webhook ", "an admission webhook (see `kubectl get validatingwebhookconfigurations`)" },
+        { "failed calling webhook ", "an admission webhook that does not answer" },
+        { "exceeded quota: ", "admission by a ResourceQuota" },
+        { "failed quota: ", "admission by a ResourceQuota" },
+    };
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        if (strstr(text_string(status), causes[i][0]))
+            return causes[i][1];
+    return NULL;
+}
+
 /* Only a bad address or a TLS error is for good. Somebody can still fix whatever the server answers. */
 static void report_failure(struct secret_store *self, struct fetch_result *result, const char *verb)
 {
     const char *name = self->store.name;
-    if (result->status == 401)
+    const char *admission = admission_in(&result->body);
+    if (admission)
+        error_set(&result->error,
+                  "the change to %s is blocked by %s; have the cluster's operator exempt that Secret", name,
+                  admission);
+    else if (result->status == 401)
         error_set(&result->error,
                   "the API server refuses the token in %s; it must be for the API server's audience",
                   self->cluster.token_file);
@@ -46,7 +67,7 @@ static void report_failure(struct secret_store *self, struct fetch_result *resul
                          answered && result->outcome == OUTCOME_PERMANENT ? OUTCOME_FIXABLE : result->outcome,
                      .error = result->error.text,
                      .retry_after_ms = result->retry_after_ms },
-        .conflict = result->status == 409,
+        .conflict = result->status == 409 && !admission,
     };
     self->store.done(&failed, self->store.arg);
 }

@@ -338,6 +338,21 @@ static void mark_candidates(const struct rule_index *index, const struct matcher
     }
 }
 
+void rules_mark_candidates(const struct trust_policy *policy, uint32_t claim, const char *value, bool *marks)
+{
+    const struct prefix *low = policy->index->prefixes;
+    const struct prefix *end = low + policy->index->count;
+    for (const struct prefix *high = end; low < high;) {
+        const struct prefix *middle = low + (high - low) / 2;
+        if (middle->claim < claim)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low < end && low->claim == claim)
+        mark_prefixes_of(value, low, first_from(low, end, 0, UCHAR_MAX + 1), marks);
+}
+
 struct matcher matcher_new(const struct trust_policy *policy, const struct trusted_issuer *issuer,
                            json_object *claims)
 {

@@ -45,6 +45,9 @@ const struct rule *rules_find_revocation(const struct trust_policy *policy, json
 const struct rule *rules_find_revocation_of_new(const struct trust_policy *policy, json_object *claims,
                                                 json_object *callers_claims, size_t *steps);
 
+/* Marks, among others, each rule that could accept `value` for that claim and is filed under it. */
+void rules_mark_candidates(const struct trust_policy *policy, uint32_t claim, const char *value, bool *marks);
+
 /* One piece of a rule's match, for explaining it. */
 bool condition_holds(const struct condition *condition, json_object *value);
 

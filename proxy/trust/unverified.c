@@ -52,6 +52,17 @@ static bool check_flag(const struct use *use, const char *name, const char *flag
                 name, flag);
 }
 
+bool unverified_may_accept(const struct trust_policy *policy, const struct rule *rule)
+{
+    for (const struct condition *each = rule->conditions; each < rule->conditions + rule->condition_count;
+         each++)
+        for (size_t i = 0; i < COUNT_OF(kinds); i++)
+            if ((each->accepts_false || each->pattern_count > 0) &&
+                strstr(policy->claim_names.items[each->claim], kinds[i].flag))
+                return true;
+    return false;
+}
+
 /* Where `address` stands in `name` as the claim that is meant, or as the list that it indexes; or NULL. */
 static const char *find_address(const char *name, const char *address)
 {

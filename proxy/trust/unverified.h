@@ -10,3 +10,6 @@ MUST_CHECK bool unverified_check_conditions(const struct trust_policy *policy, c
 
 MUST_CHECK bool unverified_check_templates(const struct trust_policy *policy, const struct rule *rule,
                                            json_object *claims, struct error *error);
+
+/* Whether the rule has a condition on a flag that lets an unverified address by. */
+bool unverified_may_accept(const struct trust_policy *policy, const struct rule *rule);

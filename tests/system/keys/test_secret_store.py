@@ -11,7 +11,7 @@ from harness.api_server import CLUSTER_ISSUER
 from harness.crypto import Authority
 from harness.gates import GATES, ask
 from harness.proxy import key_id
-from harness.standin import Drop, Gate, answer
+from harness.standin import Drop, Gate, answer, hang
 from harness.support import replace_file
 from harness.trust import QUICK_RETRIES, bearer, explain
 
@@ -155,6 +155,38 @@ def test_a_gate_reads_the_store_for_a_key_that_it_does_not_know(in_pod, api, tmp
     command.send_signal()
     command.exits(-signal.SIGTERM)
     assert ask(proxy, in_pod(TOKEN_SCOPES="read").ready().mint().token).status == 200
+
+
+@pytest.mark.parametrize("status, message, words", [
+    (400, 'admission webhook "a.test" denied the request: ', "admission webhook"),
+    (403, 'admission webhook "a.test" denied the request: ', "admission webhook"),
+    (409, 'admission webhook "a.test" denied the request: ', "admission webhook"),
+    (500, 'Internal error occurred: failed calling webhook "a.test": ', "does not answer"),
+    (403, "ValidatingAdmissionPolicy 'a' with binding 'b' denied request: ", "admission policy"),
+    (422, "ValidatingAdmissionPolicy 'a' with binding 'b' denied request: ", "admission policy"),
+    (403, 'secrets "keys" is forbidden: exceeded quota: ', "ResourceQuota"),
+])
+def test_a_refusal_by_admission_is_named_and_not_quoted(in_pod, api, status, message, words):
+    api.faults["PATCH"] = answer(status, {"kind": "Status", "message": message + "quoted-private-key"})
+    said = in_pod("check").exits(1).stdout
+    assert words in said and "Role" not in said and "quoted-private-key" not in said
+
+
+@pytest.mark.slow
+def test_a_revocation_that_cannot_be_read_back_ends_soon(in_pod, api):
+    def store_and_hang(call):
+        api.faults["GET"] = hang
+        api.serve_secret(call)
+    api.faults["PATCH"] = store_and_hang
+    assert "stored, but not confirmed" in in_pod("rotate", "--revoke", period="6s").exits(1).stderr
+    assert len(api.calls) == 3
+
+
+@pytest.mark.slow
+def test_slow_reads_count_towards_the_watch_of_a_revocation(in_pod, api):
+    api.faults["GET"] = lambda call: (time.sleep(1), api.serve_secret(call))
+    in_pod("rotate", "--revoke", period="6s").exits(0)
+    assert 3 < len(api.calls) < 10
 
 
 # The issuer in-cluster

@@ -6,8 +6,9 @@ import pytest
 
 from harness.api_server import CLUSTER_ISSUER, ApiServer
 from harness.gates import Gated, ask
+from harness.standin import answer
 from harness.support import replace_file
-from harness.trust import AUDIENCE, bearer, resolved
+from harness.trust import AUDIENCE, QUICK_RETRIES, bearer, resolved
 from harness.wall_clock import WallClock
 
 OWN, RENAMED = "in-cluster", "https://renamed.cluster.test/"
@@ -29,7 +30,8 @@ def sections(name):
     return {"rules": [{"issuer": name, "claims": {"iss": name, "sub": "*"}, "scopes": ["read"]}],
             "deny": [{"issuer": name, "claims": {"sub": "a"}}, {"claims": {"iss": name, "sub": "b"}}],
             "revoked": [{"claims": {"idp": name, "sub": "c"}}, {"claims": {"iss": name, "sub": "d"}}],
-            "tests": [{"claims": {"iss": each, "sub": "e"}, "expect": {"claims": {"idp": each}}} for each in NAMES]}
+            "tests": [{"claims": {"iss": each, "sub": "e"}, "expect": {"claims": {"idp": each}}}
+                      for each in NAMES]}
 
 
 @pytest.fixture
@@ -93,7 +95,8 @@ def test_a_rename_is_followed_and_the_former_name_lasts_a_day(start, api, tmp_pa
     gated.change(revoked=[{"claims": {"idp": RENAMED, "sub": "f"}}])
     assert ask(proxy, ours).status == 401
     clock.set(26 * 3600)
-    proxy.wait_until(lambda: bearer(proxy, former).status == ask(proxy, former).status == 401, "the name to end")
+    proxy.wait_until(lambda: bearer(proxy, former).status == ask(proxy, former).status == 401,
+                     "the name to end")
     assert admitted(proxy, api, lifetime=10 ** 6) == ["c", "d", "e"]
 
 
@@ -104,4 +107,29 @@ def test_a_rename_and_its_undoing_keep_what_a_rejected_file_took_away(start, api
     gated.proxy.wait_log("file not reloaded")
     for name in (RENAMED, CLUSTER_ISSUER):
         rename(gated.proxy, api, name)
-        assert admitted(gated.proxy, api, iss=RENAMED) == admitted(gated.proxy, api, iss=CLUSTER_ISSUER) == ["e"]
+        assert admitted(gated.proxy, api, iss=RENAMED) == ["e"]
+        assert admitted(gated.proxy, api, iss=CLUSTER_ISSUER) == ["e"]
+
+
+@pytest.mark.parametrize("status", [401, 403])
+@pytest.mark.parametrize("source", ["own", "key set", "discovery"])
+def test_an_api_server_that_is_starting_is_waited_out(key_proxy, api, tmp_path, source, status):
+    issuer = listed(api, OWN if source == "own" else CLUSTER_ISSUER, resolve="required", attempts=0)
+    if source == "discovery":
+        issuer["discovery_url"] = issuer.pop("jwks_url") + "/discovery"
+    api.behaviour = answer(status)
+    path = replace_file(tmp_path / "trust.json", json.dumps({"issuers": [issuer]}))
+    proxy = key_proxy(TRUST_FILE=path, **api.settings, **QUICK_RETRIES)
+    proxy.wait_until(lambda: len(api.calls) > 2, "more attempts")
+    api.behaviour = answer(200, {"issuer": CLUSTER_ISSUER, "jwks_uri": api.url + "/keys", "keys": api.keys})
+    proxy.ready()
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_a_cluster_that_serves_no_keys_is_explained(key_proxy, api, tmp_path, is_own):
+    api.issuer = "kubernetes/serviceaccount"
+    api.renew_pod_token()
+    api.behaviour = answer(404)
+    issuers = [listed(api, OWN if is_own else api.issuer, resolve="required")]
+    path = replace_file(tmp_path / "trust.json", json.dumps({"issuers": issuers}))
+    assert "--service-account-issuer" in key_proxy(TRUST_FILE=path, **api.settings).exits(1).stderr

@@ -190,3 +190,9 @@ def test_a_load_is_tried_again_until_what_it_needs_is_there(start, api, missing)
     replace_file(path, contents)
     trusting.proxy.wait_until(lambda: not trusting.admitted("b"), "the whole file to load")
     assert len(trusting.proxy.logs(msg=TOOK_EFFECT)) == 1
+
+
+def test_mistyped_deny_entries_do_not_crowd_out_a_revocation(start):
+    trusting = start()
+    trusting.reject(deny=[{"claim": {}}] * 10000, revoked=[entry("a")])
+    assert trusting.admitted(*"ab") == ["b"]
