@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "cli/help.h"
@@ -53,6 +54,8 @@ static enum exit_code run_command_line(char *const *arguments)
         puts("token-issuer-proxy " VERSION);
         return EXIT_CLEAN;
     }
+    if ((command && command != &serve_command) || strings_contain(&rest, "--once"))
+        file_allow_pipes(SETTING_NUMBER(&settings, STARTUP_TIMEOUT));
     if (command)
         return command->run(&settings, &(struct strings){ rest.items + 1, rest.count - 1 });
     return commands[0]->run(&settings, &rest);
@@ -98,6 +101,7 @@ int main(int argc, char **argv)
 {
     prepare_process();
     enum exit_code code = run_command_line(argv + (argc > 0));
+    file_forget_pipes();
     curl_global_cleanup();
     libevent_global_shutdown();
     return (int)code;

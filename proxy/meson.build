@@ -98,6 +98,7 @@ proxy_sources = files(
   'sign/key_signer.c',
   'sign/managed_signer.c',
   'sign/oauth.c',
+  'sign/oauth_reason.c',
   'sign/oauth_signer.c',
   'sign/plugin_signer.c',
   'sign/secret_store.c',

@@ -3,24 +3,71 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-enum { CHUNK_SIZE = 4096, DRAFT_DIGITS = 16, MAX_DRAFTS = 8 };
+#include "base/clock.h"
+
+enum { CHUNK_SIZE = 4096, DRAFT_DIGITS = 16, MAX_DRAFTS = 8, USUAL_PIPE_WAIT_MS = 30000 };
 
 #define DRAFT ".draft-"
 
-/* Returns what is wrong, or NULL. */
-static const char *read_open_file(int fd, size_t max_size, struct text *out)
-{
+/* What a pipe gave, as it gives nothing twice. */
+struct drained {
     struct stat status;
-    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
-        return "it is not a regular file";
-    if ((size_t)status.st_size <= max_size) /* growing by doubling would take three times the room */
-        text_grow(out, (size_t)status.st_size + CHUNK_SIZE + 1);
+    struct text contents;
+    const char *problem;
+    struct drained *next;
+};
+
+static _Thread_local int64_t pipe_wait_ms; /* 0 if they are not allowed */
+static _Thread_local struct drained *drained_pipes;
+
+void file_allow_pipes(int64_t timeout_ms)
+{
+    pipe_wait_ms = timeout_ms > 0 ? timeout_ms : USUAL_PIPE_WAIT_MS;
+}
+
+void file_forget_pipes(void)
+{
+    for (struct drained *each; (each = drained_pipes);) {
+        drained_pipes = each->next;
+        text_free(&each->contents);
+        memory_free(each);
+    }
+}
+
+/* Some programs give their children a socket in place of a pipe. */
+static bool find_pipe(const char *path, struct stat *status)
+{
+    return stat(path, status) == 0 && (S_ISFIFO(status->st_mode) || S_ISSOCK(status->st_mode));
+}
+
+bool file_is_pipe(const char *path)
+{
+    return find_pipe(path, &(struct stat){ 0 });
+}
+
+/* Signals that are held get through meanwhile. */
+static bool await_input(int fd, int64_t deadline)
+{
+    int64_t left_ms = deadline - clock_monotonic_ms();
+    sigset_t none;
+    sigemptyset(&none);
+    return left_ms > 0 && ppoll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1,
+                                &(struct timespec){ left_ms / 1000, left_ms % 1000 * 1000000 }, &none) > 0;
+}
+
+/* These three return what is wrong, or NULL. A `deadline` of 0 means that there is nothing to wait for. */
+static const char *read_to_end(int fd, size_t max_size, int64_t deadline, struct text *out)
+{
     for (ssize_t got = 1; got > 0 && out->length <= max_size;) {
+        if (deadline && !await_input(fd, deadline))
+            return "the pipe was not written and closed in time";
         size_t before = out->length;
         got = read(fd, text_extend(out, CHUNK_SIZE), CHUNK_SIZE);
         if (got < 0)
@@ -29,16 +76,54 @@ static const char *read_open_file(int fd, size_t max_size, struct text *out)
     }
     if (strlen(text_string(out)) != out->length)
         return "it is binary or UTF-16; save it as UTF-8 text";
-    return NULL;
+    return deadline && out->length == 0 ? "the pipe is empty" : NULL;
+}
+
+static const char *read_open_file(int fd, size_t max_size, struct text *out)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return "it is not a regular file";
+    if ((size_t)status.st_size <= max_size) /* growing by doubling would take three times the room */
+        text_grow(out, (size_t)status.st_size + CHUNK_SIZE + 1);
+    return read_to_end(fd, max_size, 0, out);
+}
+
+static const char *read_pipe(const char *path, const struct stat *status, size_t max_size, struct text *out)
+{
+    struct drained *known = drained_pipes;
+    while (known && (known->status.st_dev != status->st_dev || known->status.st_ino != status->st_ino))
+        known = known->next;
+    if (!known) {
+        /* Standard input cannot be opened again if it is a socket, or another user's pipe. */
+        int fd = same_string(path, "/dev/stdin") ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                 : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (fd < 0)
+            return strerror(errno);
+        known = memory_new(1, sizeof *known);
+        *known = (struct drained){ .status = *status, .next = drained_pipes };
+        drained_pipes = known;
+        known->problem = read_to_end(fd, max_size, clock_monotonic_ms() + pipe_wait_ms, &known->contents);
+        close(fd);
+    }
+    text_add(out, text_string(&known->contents));
+    return known->problem;
 }
 
 bool file_read(const char *path, size_t max_size, struct text *out, struct error *error)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not stop the loop */
-    int open_error = fd < 0 ? errno : 0;
-    const char *problem = fd < 0 ? strerror(open_error) : read_open_file(fd, max_size, out);
-    if (fd >= 0)
-        close(fd);
+    struct stat status;
+    int open_error = 0;
+    const char *problem = NULL;
+    if (pipe_wait_ms > 0 && find_pipe(path, &status)) {
+        problem = read_pipe(path, &status, max_size, out);
+    } else {
+        int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not stop the loop */
+        open_error = fd < 0 ? errno : 0;
+        problem = fd < 0 ? strerror(open_error) : read_open_file(fd, max_size, out);
+        if (fd >= 0)
+            close(fd);
+    }
     if (problem) {
         error_set(error, "cannot read %s: %s%s", path, problem,
                   is_quoted(path) ? "; the path " IN_QUOTES : "");
@@ -116,6 +201,14 @@ static bool is_directory(int directory, const char *name)
     return fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode);
 }
 
+/* Before Linux 5.8 only the rename tells. */
+static bool is_mounted_file(int directory, const char *name)
+{
+    struct statx status;
+    return statx(directory, name, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &status) == 0 &&
+           status.stx_attributes & STATX_ATTR_MOUNT_ROOT && !S_ISDIR(status.stx_mode);
+}
+
 static bool put_in_place(int directory, const char *draft, const char *name, unsigned flags)
 {
     OWNED_STRING aside = string_join(".displaced", draft);
@@ -138,6 +231,8 @@ static int replace_in(int directory, const char *name, const struct text *conten
 {
     if (!contents && is_directory(directory, name))
         return EISDIR;
+    if (is_mounted_file(directory, name))
+        return EBUSY;
     unsigned long long random = 0;
     if (getrandom(&random, sizeof random, 0) < 0)
         return errno;
@@ -166,6 +261,8 @@ static const char *advice_on_writing(int cause)
 {
     if (cause == ENOSPC || cause == EDQUOT)
         return "free some room on its volume";
+    if (cause == EBUSY)
+        return "it is a mount point, as with subPath, and cannot be replaced: mount its directory instead";
     if (cause == EMFILE || cause == ENFILE)
         return "raise the limit on open files";
     return cause == EISDIR ? "name a file" : "its directory must exist, and be writable by this user";

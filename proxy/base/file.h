@@ -12,6 +12,12 @@ enum { FILE_MAX_SIZE = 1024 * 1024, FILE_MAX_TOKEN_SIZE = 32 * 1024 };
  * only if, it does not exist. */
 MUST_CHECK bool file_read(const char *path, size_t max_size, struct text *out, struct error *error);
 
+/* For a command that may block: from now on this thread reads pipes too, each once, and keeps what they gave.
+ * It waits for one for `timeout_ms`, or 30 s if that is 0. */
+void file_allow_pipes(int64_t timeout_ms);
+void file_forget_pipes(void);
+bool file_is_pipe(const char *path);
+
 /* Reads a credential: one word, without the white space around it, that is safe in an HTTP header.
  * errno is ENODATA if the file is blank. */
 MUST_CHECK bool file_read_token(const char *path, struct text *out, struct error *error);

@@ -174,12 +174,12 @@ static void add_files(struct app *app)
                             error.text);
 }
 
-/* The tokens that are asked for again and again. */
+/* The tokens that are asked for again and again. Beside files, the default one may be of no use to anyone. */
 static void add_kept_tokens(struct app *app)
 {
     struct settings *settings = app->settings;
     struct refusal refusal = { 0 };
-    if (app->issuance.signer->type->keep && (settings_listen(settings) || !settings_keep_files(settings)))
+    if (app->issuance.signer->type->keep && !settings_keep_files(settings))
         issuance_source(&app->issuance, &(struct token_request){ .ttl_s = 0 }, &app->audiences, &refusal);
     if (settings_keep_files(settings) &&
         settings_are_sound(settings, SETTING_TOKEN_ISSUER, SETTING_TOKEN_FILES))

@@ -149,6 +149,8 @@ static struct signer *new_oauth_signer(struct app *app, const struct signer_opti
     note_fixed_parameters(app);
     struct oauth_options options = { .url = SETTING_TEXT(settings, OAUTH_TOKEN_URL),
                                      .grant = (enum oauth_grant_type)SETTING_NUMBER(settings, OAUTH_GRANT),
+                                     .auth =
+                                         (enum oauth_client_auth)SETTING_NUMBER(settings, OAUTH_CLIENT_AUTH),
                                      .identity_file = SETTING_TEXT(settings, OAUTH_IDENTITY_FILE),
                                      .client_id = SETTING_TEXT(settings, OAUTH_CLIENT_ID),
                                      .secret_file = SETTING_TEXT(settings, OAUTH_CLIENT_SECRET_FILE),

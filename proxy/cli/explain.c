@@ -33,17 +33,31 @@ static const char *shown(json_object *value)
     return value ? json_as_text(value) : "absent";
 }
 
-/* Returns the token itself, without what is often copied along with it. */
+static const char *after_word(const char *text, const char *word)
+{
+    if (strncasecmp(text, word, strlen(word)) == 0)
+        text += strlen(word);
+    return text + strspn(text, " \t");
+}
+
+/* Returns the token itself, out of any of the formats that we write. */
 static const char *read_token(struct text *token)
 {
     size_t room = (size_t)2 * JWS_MAX_SIZE;
     text_truncate(token, fread(text_extend(token, room), 1, room, stdin));
     text_drop_byte_order_mark(token);
     text_trim(token);
-    const char *bare = text_string(token);
-    if (strncasecmp(bare, "Bearer ", strlen("Bearer ")) == 0)
-        bare += strlen("Bearer ");
-    return bare + strspn(bare, " ");
+    struct error unused;
+    OWNED_JSON document = json_parse_object(token, NULL, &unused);
+    const char *inner = json_string_member(document, "access_token");
+    inner = inner ? inner : json_string_member(document, "value"); /* the envelope */
+    inner =
+        inner ? inner : json_string_member(json_member(document, "status"), "token"); /* an ExecCredential */
+    if (inner) {
+        text_truncate(token, 0);
+        text_add(token, inner);
+    }
+    return after_word(after_word(text_string(token), "Authorization:"), "Bearer ");
 }
 
 static bool explain_decision(struct decision_input input, const struct caller *caller)
@@ -214,6 +228,7 @@ const struct command explain_command = {
     .summary = "Say what a caller's token would get, or why it would be refused.",
     .help = "It reads the token on standard input, fetches its issuer's keys, and applies the trust\n"
             "file. Run it with the settings of the server. It issues no token.\n"
+            "The token may be bare, or in any format that the proxy writes.\n"
             "\n"
             "  --scope SCOPE         Ask for this scope only. It may be repeated.\n"
             "  --audience AUDIENCE   Ask for this audience only. It may be repeated.\n"

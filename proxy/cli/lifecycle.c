@@ -58,9 +58,14 @@ static void on_change(void *arg)
     struct lifecycle *lifecycle = arg;
     if (lifecycle->fatal || lifecycle->app->loop.stopping)
         return;
+    /* Someone is waiting for the token command, and nobody is mending what refuses it. */
+    const struct settings *settings = lifecycle->app->settings;
+    bool impatient = settings->one_token && !SETTING_GIVEN(settings, STARTUP_TIMEOUT);
     const struct dependency *dependency;
     TAILQ_FOREACH(dependency, &lifecycle->app->loop.dependencies, link) {
-        if (dependency->machine.failed) {
+        bool refused = dependency->gates_readiness && !dependency->machine.resolved &&
+                       dependency->outcomes[OUTCOME_FIXABLE] > 0;
+        if (dependency->machine.failed || (impatient && refused)) {
             lifecycle->failed_dependency = string_copy(dependency->name);
             lifecycle->attempts = dependency->machine.attempts;
             end_fatally(lifecycle, "dependency failed for good", dependency->machine.error);

@@ -31,7 +31,8 @@ const struct command token_command = {
     .arguments = "[--format FORMAT] [--scope SCOPE]... [--audience AUDIENCE]...",
     .summary = "Print one token, from any signer.",
     .help = "It takes the settings of the server, opens no listener, and logs to standard error.\n"
-            "It waits for its dependencies for STARTUP_TIMEOUT, or else for 30s.\n"
+            "It waits for its dependencies for STARTUP_TIMEOUT. If that is unset, it waits out an\n"
+            "outage for 30s, and a refusal ends it at once. A file that it reads may be a pipe.\n"
             "\n"
             "  --format FORMAT       raw (the default), header, json, or exec-credential for kubectl.\n"
             "  --scope SCOPE         Ask for this scope only. It may be repeated.\n"

@@ -56,7 +56,9 @@ bool parse_path(const char *text, int64_t *number, struct error *error)
 bool parse_readable_file(const char *text, int64_t *number, struct error *error)
 {
     OWNED_TEXT contents = { 0 };
-    return parse_path(text, number, error) && file_read(text, FILE_MAX_SIZE, &contents, error);
+    /* A pipe is left to its reader, as the command is not known yet. */
+    return parse_path(text, number, error) &&
+           (file_is_pipe(text) || file_read(text, FILE_MAX_SIZE, &contents, error));
 }
 
 const char *key_store_secret(const char *text)
@@ -320,6 +322,13 @@ bool parse_grant(const char *text, int64_t *number, struct error *error)
         strcasecmp(text, "client_credentials") == 0 ? OAUTH_CLIENT_CREDENTIALS : position_of(text, grants);
     return *number >= 0 ||
            fail(error, "\"%.80s\" is not one of token-exchange, client-credentials and jwt-bearer", text);
+}
+
+bool parse_client_auth(const char *text, int64_t *number, struct error *error)
+{
+    static const char *const ways[] = { [OAUTH_BASIC] = "basic", [OAUTH_POST] = "post", NULL };
+    *number = position_of(text, ways);
+    return *number >= 0 || fail(error, "\"%.80s\" is neither basic nor post", text);
 }
 
 bool parse_key_algorithm(const char *text, int64_t *number, struct error *error)

@@ -12,7 +12,7 @@ setting_parser parse_text, parse_word, parse_pem, parse_path, parse_readable_fil
 setting_parser parse_delay, parse_period, parse_lifetime;
 
 setting_parser parse_rate, parse_connection_limit, parse_boolean, parse_debug, parse_log_level,
-    parse_log_format, parse_profile, parse_grant, parse_key_algorithm;
+    parse_log_format, parse_profile, parse_grant, parse_client_auth, parse_key_algorithm;
 
 enum token_profile { PROFILE_JWT, PROFILE_RFC9068 };
 enum key_algorithm { KEYS_ES256, KEYS_RS256 };

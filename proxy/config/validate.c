@@ -203,6 +203,41 @@ static void check_oauth_url(struct settings *settings)
                "OAUTH_ALLOW_HTTP=true");
 }
 
+/* RFC 6749 section 2.3: a request authenticates its client in one way only. */
+static void check_client_authentication(struct settings *settings)
+{
+    const char *query = strchr(SETTING_TEXT(settings, OAUTH_TOKEN_URL), '?');
+    const char *params = SETTING_TEXT(settings, OAUTH_PARAMS);
+    OWNED_FORM in_url = { 0 };
+    OWNED_FORM in_form = { 0 };
+    struct error unused;
+    (void)!form_parse(query ? query + 1 : "", &in_url, &unused);
+    (void)!form_parse(params ? params : "", &in_form, &unused);
+    bool asserts = SETTING_GIVEN(settings, OAUTH_IDENTITY_FILE) &&
+                   SETTING_NUMBER(settings, OAUTH_GRANT) == OAUTH_CLIENT_CREDENTIALS &&
+                   !strings_contain(&in_form.names, "client_assertion");
+    const struct {
+        bool used;
+        const char *name;
+    } ways[] = {
+        { SETTING_GIVEN(settings, OAUTH_CLIENT_SECRET_FILE), "OAUTH_CLIENT_SECRET_FILE" },
+        { asserts, "OAUTH_IDENTITY_FILE as a client assertion" },
+        { form_value(&in_form, "client_secret") != NULL, "client_secret in OAUTH_PARAMS" },
+        { form_value(&in_form, "client_assertion") != NULL, "client_assertion in OAUTH_PARAMS" },
+        { form_value(&in_url, "client_secret") || form_value(&in_url, "client_assertion"),
+          "the query of OAUTH_TOKEN_URL" },
+    };
+    const char *first = NULL;
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        if (ways[i].used && first)
+            settings_reject(settings, SETTING_OAUTH_CLIENT_AUTH,
+                            "the client would authenticate in two ways, by %s and by %s; remove one", first,
+                            ways[i].name);
+        else if (ways[i].used)
+            first = ways[i].name;
+    }
+}
+
 static void check_oauth(struct settings *settings)
 {
     bool used = SETTING_GIVEN(settings, OAUTH_TOKEN_URL);
@@ -215,6 +250,7 @@ static void check_oauth(struct settings *settings)
     if (!used)
         return;
     check_oauth_url(settings);
+    check_client_authentication(settings);
     if (!settings->values[SETTING_OAUTH_GRANT].invalid &&
         SETTING_NUMBER(settings, OAUTH_GRANT) != OAUTH_CLIENT_CREDENTIALS)
         require(settings, SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_IDENTITY_FILE);

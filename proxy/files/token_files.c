@@ -44,8 +44,9 @@ struct token_file {
     struct edition next;   /* it waits for its audit line */
     struct edition latest; /* kept so that the file can be put back while the source is down */
     bool unwritten;        /* attempts are trying to write the latest */
-    char *token_on_disk;   /* NULL once it is known to be dead */
-    bool judged;           /* that token, in the loop's epoch `judged_in` */
+    char *token_on_disk;
+    bool dead;   /* that token; a clock that is put right, say, revives it */
+    bool judged; /* that token, in the loop's epoch `judged_in` */
     uint64_t judged_in;
     struct stat written;
     STAILQ_ENTRY(token_file) link;
@@ -91,7 +92,7 @@ static const char *cause_of_death(const struct issuance *issuance, const char *t
     return NULL;
 }
 
-/* The file is unready from the death of its token until another is written. */
+/* The file is unready from the death of its token until that revives, or another is written. */
 static void judge(struct token_file *file)
 {
     const struct issuance *issuance = file->files->issuance;
@@ -100,12 +101,16 @@ static void judge(struct token_file *file)
     file->judged = true;
     file->judged_in = issuance->loop->epoch;
     const char *cause = cause_of_death(issuance, file->token_on_disk);
-    if (!cause)
+    int64_t left_ms = file->latest.life_ms - age_ms(&file->latest);
+    bool dead = cause || (file->dead && (file->unwritten || left_ms <= 0));
+    if (dead == file->dead)
         return;
-    string_release(&file->token_on_disk);
-    dependency_observe(
-        file->dependency,
-        &(struct attempt_result){ .outcome = OUTCOME_TRANSIENT, .error = cause, .invalidates = true });
+    file->dead = dead;
+    dependency_observe(file->dependency,
+                       &(struct attempt_result){ .outcome = dead ? OUTCOME_TRANSIENT : OUTCOME_OK,
+                                                 .error = cause,
+                                                 .valid_ms = left_ms,
+                                                 .invalidates = dead });
     dependency_hurry(file->dependency, 0);
 }
 
@@ -175,6 +180,7 @@ static void deliver(struct token_file *file)
     struct error error = { "" };
     enum outcome outcome = write_latest(file, &error);
     file->unwritten = outcome != OUTCOME_OK;
+    file->dead &= file->unwritten;
     end_attempt(file, outcome, &error);
 }
 

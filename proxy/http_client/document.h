@@ -3,8 +3,6 @@
 
 #include "http_client/fetch.h"
 
-enum { ATTEMPT_TIMEOUT_MS = 10000 };
-
 struct document_request {
     const char *url;
     const char *accept;

@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "http_client/fetcher_private.h"
 
+enum { CONNECT_TIMEOUT_MS = 10000 }; /* a slow server still accepts at once */
+
 static void finish(struct fetch *fetch, CURLcode code)
 {
     fetch_read_result(fetch, code);
@@ -155,7 +157,8 @@ static void set_destination(struct fetch *fetch, const struct url *url)
     curl_easy_setopt(fetch->handle, CURLOPT_PROXY, fetch->proxy ? fetch->proxy->text : "");
     curl_easy_setopt(fetch->handle, CURLOPT_PROXYPORT,
                      fetch->proxy ? strtol(fetch->proxy->hop.port, NULL, 10) : 0L);
-    curl_easy_setopt(fetch->handle, CURLOPT_CONNECTTIMEOUT_MS, (long)fetch->timeout_ms);
+    curl_easy_setopt(fetch->handle, CURLOPT_CONNECTTIMEOUT_MS,
+                     (long)(fetch->timeout_ms < CONNECT_TIMEOUT_MS ? fetch->timeout_ms : CONNECT_TIMEOUT_MS));
 }
 
 static void set_message_options(struct fetch *fetch)

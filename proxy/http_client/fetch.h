@@ -7,7 +7,8 @@
 #include "net/url.h"
 
 enum { FETCH_MAX_BODY = 1024 * 1024, FETCH_MAX_HEADERS = 4 };
-#define LAST_DATE 253402300799 /* the end of the year 9999, in Unix seconds */
+enum { ATTEMPT_TIMEOUT_MS = 30000 }; /* for a fetch that goes on when its callers have stopped waiting */
+#define LAST_DATE 253402300799       /* the end of the year 9999, in Unix seconds */
 
 struct fetcher_options {
     struct tls_paths tls;      /* without a CA, the system's roots */
@@ -59,6 +60,7 @@ struct fetch_result {
     bool length_known;    /* else the body ended with the connection, and may be cut short */
     const char *location; /* of a redirect, made absolute */
     char encoding[32];    /* of the body, which we do not decode; empty for none */
+    char challenge[512];  /* WWW-Authenticate, which may repeat a credential; empty for none */
     char route[48];       /* for errors: " through the proxy in X", or empty */
     int64_t retry_after_ms;
     int64_t date;       /* the server's time in Unix seconds; 0 if it gave none */

@@ -71,6 +71,16 @@ static void note_encodings(struct fetch_result *result, const char *line, size_t
             (void)snprintf(result->encoding, sizeof result->encoding, "%s", encoding_named(names.items[i]));
 }
 
+/* Of several, the one that names an error (RFC 6750 section 3). */
+static void note_challenge(struct fetch_result *result, const char *line, size_t length)
+{
+    OWNED_TEXT value = { 0 };
+    text_add_bytes(&value, line + strlen("WWW-Authenticate:"), length - strlen("WWW-Authenticate:"));
+    text_trim(&value);
+    if (!strcasestr(result->challenge, "error"))
+        (void)snprintf(result->challenge, sizeof result->challenge, "%s", value.data);
+}
+
 size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
 {
     struct fetch *fetch = arg;
@@ -85,6 +95,8 @@ size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
         fetch->result.max_age_ms = max_age_of(line, length);
     else if (is_header(line, length, "Date:"))
         fetch->result.date = date_of(line, length);
+    else if (is_header(line, length, "WWW-Authenticate:"))
+        note_challenge(&fetch->result, line, length);
     else if (line[0] == '\r' || line[0] == '\n')
         fetch->headers_ended = true;
     long status = 0;

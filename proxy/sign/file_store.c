@@ -128,6 +128,9 @@ static void write_under_lock(void *arg)
     OWNED_STRING path = resolve(self->store.name);
     self->result =
         (struct store_result){ .attempt = { .outcome = OUTCOME_FIXABLE, .error = self->error.text } };
+    /* Where the store is a mount point, the lock beside it would fail first and blame the directory. */
+    if (!file_replace(path, NULL, STORE_MODE, 0, NULL, &self->error) && errno == EBUSY)
+        return;
     int lock = take_lock(path, &self->error);
     if (lock < 0)
         return;
@@ -155,7 +158,8 @@ static void write_store(struct key_store *store, const struct text *contents, in
     struct file_store *self = (struct file_store *)store;
     struct error error = { "" };
     if (!contents) {
-        bool could = file_replace(store->name, NULL, STORE_MODE, 0, NULL, &error);
+        OWNED_STRING path = resolve(store->name);
+        bool could = file_replace(path, NULL, STORE_MODE, 0, NULL, &error);
         store->done(&(struct store_result){ .attempt = { .outcome = could ? OUTCOME_OK : OUTCOME_FIXABLE,
                                                          .error = error.text } },
                     store->arg);

@@ -6,6 +6,7 @@
 #include "sign/signer.h"
 
 enum oauth_grant_type { OAUTH_TOKEN_EXCHANGE, OAUTH_CLIENT_CREDENTIALS, OAUTH_JWT_BEARER };
+enum oauth_client_auth { OAUTH_BASIC, OAUTH_POST }; /* how the secret is sent */
 
 /* Each string may be NULL, and is then not sent. */
 struct oauth_client {
@@ -14,6 +15,7 @@ struct oauth_client {
     const char *secret;
     const char *identity;
     const struct form *params; /* they replace ours of the same name */
+    enum oauth_client_auth auth;
 };
 
 /* It starts zeroed. */
@@ -33,8 +35,9 @@ void oauth_request_free(struct oauth_request *request);
 struct oauth_token {
     char *value;
     int64_t life_ms;
-    bool taken_for_new; /* its life assumes that it was made for this reply, as nothing else gave the time */
-    char *subject;      /* these two are NULL unless it is a JWT that has them */
+    bool life_is_guessed; /* nothing stated it */
+    bool says_zero;       /* `expires_in` does, which some servers mean as "not stated" */
+    char *subject;        /* these two are NULL unless it is a JWT that has them */
     char *jti;
     struct strings scopes; /* empty unless the server named them */
 };
@@ -44,7 +47,8 @@ void oauth_token_free(struct oauth_token *token);
 struct oauth_failure {
     enum outcome outcome;
     enum mint_status status;
-    bool refused; /* the server works, and said no */
+    bool refused;           /* the server works, and said no */
+    bool about_credentials; /* the error ends where the names of their settings belong */
     struct error error;
 };
 

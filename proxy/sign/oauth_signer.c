@@ -1,12 +1,20 @@
 #include "sign/oauth_signer.h"
 
 #include <errno.h>
+#include <openssl/sha.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 
-enum { MAX_ON_DEMAND = 64, LEAST_PAUSE_MS = 1000 };
+enum { MAX_ON_DEMAND = 64, MAX_SEEN = 256, LEAST_PAUSE_MS = 1000, LONGEST_PAUSE_MS = 3600 * 1000 };
+
+/* The soonest end that was stated for a token, which the server may hand out again. */
+struct seen {
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    struct instant at;
+    int64_t life_ms;
+};
 
 /* A caller who waits for a token. */
 struct pending {
@@ -35,6 +43,7 @@ struct held {
     int64_t retry_at; /* if on demand */
     struct oauth_failure failure;
     STAILQ_HEAD(, pending) waiting; /* if on demand */
+    struct event *patience;         /* theirs; the fetch goes on, for the next caller */
     TAILQ_ENTRY(held) link;
 };
 
@@ -47,7 +56,9 @@ struct oauth_signer {
     struct watch *watches[2];
     TAILQ_HEAD(, held) tokens; /* the longest unused first */
     size_t on_demand_count;
-    bool has_succeeded; /* with any token */
+    bool has_succeeded;         /* with any token */
+    struct seen seen[MAX_SEEN]; /* a ring */
+    size_t seen_count;
 };
 
 /* Answering */
@@ -102,13 +113,63 @@ static void wake(void *arg)
 
 static void wake_waiting(struct held *held)
 {
+    event_del(held->patience);
     for (struct pending *pending; (pending = STAILQ_FIRST(&held->waiting));) {
         STAILQ_REMOVE_HEAD(&held->waiting, link);
         wake(pending);
     }
 }
 
+static void on_patience_over(evutil_socket_t fd, short events, void *held)
+{
+    (void)fd, (void)events;
+    wake_waiting(held);
+}
+
 /* Asking the server */
+
+/* The age at which a token is due. */
+static int64_t due_ms(const struct oauth_token *token)
+{
+    return token->life_ms / 2 < LONGEST_PAUSE_MS ? token->life_ms / 2 : LONGEST_PAUSE_MS;
+}
+
+/* A token that comes again never gains life. */
+static void limit_life(struct oauth_signer *self, struct instant now, struct oauth_token *token)
+{
+    struct seen news = { .at = now, .life_ms = token->life_ms };
+    SHA256((const unsigned char *)token->value, strlen(token->value), news.digest);
+    for (struct seen *seen = self->seen; seen < self->seen + MAX_SEEN; seen++) {
+        if (memcmp(seen->digest, news.digest, sizeof news.digest) != 0)
+            continue;
+        /* A server that counts down knows better than our wall clock, which may have been set. */
+        bool counts_down = !token->life_is_guessed && token->life_ms < seen->life_ms;
+        int64_t left_ms = seen->life_ms - (counts_down ? now.monotonic_ms - seen->at.monotonic_ms
+                                                       : instant_elapsed_ms(seen->at, now));
+        if (token->says_zero && token->life_is_guessed)
+            token->life_ms = seen->life_ms = 0;
+        else if (left_ms <= token->life_ms)
+            token->life_ms = left_ms;
+        else if (!token->life_is_guessed)
+            *seen = news;
+        return;
+    }
+    if (!token->life_is_guessed)
+        self->seen[self->seen_count++ % MAX_SEEN] = news;
+}
+
+/* Only those that are set. */
+static void name_credentials(const struct oauth_options *options, struct error *error)
+{
+    if (options->identity_file)
+        error_set(error, "%s; check the issuer and audience of OAUTH_IDENTITY_FILE", error->text);
+    if (options->secret_file)
+        error_set(error,
+                  "%s; check OAUTH_CLIENT_ID and OAUTH_CLIENT_SECRET_FILE, or try OAUTH_CLIENT_AUTH=%s",
+                  error->text, options->auth == OAUTH_BASIC ? "post" : "basic");
+    else if (options->client_id)
+        error_set(error, "%s; check OAUTH_CLIENT_ID", error->text);
+}
 
 static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
 {
@@ -125,13 +186,14 @@ static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
         return;
     }
     int64_t left_ms = life_left_ms(held, now);
-    int64_t renewal_ms = with_jitter(held->token.life_ms / 2) - (held->token.life_ms - left_ms);
+    int64_t renewal_ms = with_jitter(due_ms(&held->token)) - (held->token.life_ms - left_ms);
     held->dependency->generation += ok;
     struct attempt_result result = { .outcome = ok ? OUTCOME_OK : held->failure.outcome,
                                      .error = held->failure.error.text,
                                      .retry_after_ms = retry_after_ms,
                                      .refresh_ms = renewal_ms > LEAST_PAUSE_MS ? renewal_ms : LEAST_PAUSE_MS,
-                                     .valid_ms = left_ms > 0 ? left_ms : 1 };
+                                     .valid_ms = left_ms > 0 ? left_ms : 1,
+                                     .invalidates = !ok && !held->token.value };
     if (result.outcome == OUTCOME_PERMANENT && self->has_succeeded) /* an exit would cut the others off */
         result.outcome = OUTCOME_FIXABLE;
     dependency_finish(held->dependency, &result);
@@ -142,30 +204,33 @@ static void on_reply(struct fetch_result *result, void *arg)
     struct held *held = arg;
     held->fetch = NULL;
     /* An error may repeat any token. Searching every good reply for all of them would cost too much. */
+    const char *body = text_string(&result->body);
+    bool looks_good = result->status == 200 && strstr(body, "access_token") && !strstr(body, "error");
     const struct held *each;
     TAILQ_FOREACH(each, &held->signer->tokens, link)
-        if (each->token.value && (each == held || result->status != 200))
+        if (each->token.value && (each == held || !looks_good))
             strings_add(&held->request.secrets, each->token.value);
     struct oauth_token token = { 0 };
     bool ok =
         oauth_reply_read(result, &held->request.secrets, held->asked_at.unix_ms, &token, &held->failure);
-    if (ok && token.taken_for_new && same_string(token.value, held->token.value)) {
-        int64_t left_ms = life_left_ms(held, held->asked_at);
-        token.life_ms = left_ms < token.life_ms ? left_ms : token.life_ms;
-    }
+    if (ok)
+        limit_life(held->signer, held->asked_at, &token);
+    else if (held->failure.about_credentials)
+        name_credentials(&held->signer->options, &held->failure.error);
     if (ok && instant_elapsed_ms(held->asked_at, instant_now()) >= token.life_ms) {
         held->failure = (struct oauth_failure){ .outcome = OUTCOME_FIXABLE, .status = MINT_UNAVAILABLE };
-        ok = fail(&held->failure.error,
-                  "the token from %s expired on its way here; have the server give "
-                  "it a longer life",
-                  held->signer->url.shown);
+        ok = fail(&held->failure.error, "the token from %s %s", held->signer->url.shown,
+                  token.life_ms > 0 ? "expired on its way here; have the server give it a longer life"
+                                    : "is an earlier one that has expired; have the server issue a new one");
+        if (is_valid(held) && same_string(token.value, held->token.value))
+            oauth_token_free(&held->token);
         oauth_token_free(&token);
     }
     if (ok) {
         oauth_token_free(&held->token);
         held->token = token;
         held->got_at = held->asked_at;
-        held->fresh_ms = held->outdated ? 0 : token.life_ms / 2;
+        held->fresh_ms = held->outdated ? 0 : due_ms(&token);
     }
     end_fetch(held, ok, result->retry_after_ms);
 }
@@ -205,14 +270,14 @@ static void start_fetch(void *arg)
         end_fetch(held, false, 0);
         return;
     }
-    struct oauth_client client = { options->grant, options->client_id, secret.data, identity.data,
-                                   options->params };
+    struct oauth_client client = { options->grant, options->client_id, secret.data,
+                                   identity.data,  options->params,    options->auth };
     oauth_request_write(&client, &held->scopes, &held->audiences, &held->request);
     oauth_request_note_query(options->url, &held->request);
     struct fetch_request request = { .url = &held->signer->url,
                                      .body = text_string(&held->request.body),
                                      .headers = { "Accept: application/json", held->request.authorization },
-                                     .timeout_ms = MINT_TIMEOUT_MS };
+                                     .timeout_ms = ATTEMPT_TIMEOUT_MS };
     held->fetch = fetch_start(held->signer->fetcher, &request, on_reply, held);
 }
 
@@ -238,6 +303,7 @@ static void held_free(struct held *held)
     held->signer->on_demand_count -= !held->dependency;
     fetch_cancel(held->fetch);
     wake_waiting(held);
+    event_free(held->patience);
     if (held->dependency != held->signer->signer.dependency)
         dependency_free(held->dependency);
     oauth_request_free(&held->request);
@@ -263,6 +329,7 @@ static struct held *add(struct oauth_signer *self, const struct claims *claims)
     strings_add_all(&held->scopes, claims->scopes);
     strings_add_all(&held->audiences, claims->audiences);
     STAILQ_INIT(&held->waiting);
+    held->patience = must_have(evtimer_new(self->loop->base, on_patience_over, held));
     TAILQ_INSERT_TAIL(&self->tokens, held, link);
     return held;
 }
@@ -299,11 +366,14 @@ static void mint_on_demand(struct held *held, const struct mint *mint)
     bool too_soon = held->failed && now.monotonic_ms < held->retry_at;
     bool starts = !fresh && !too_soon && !held->fetch;
     /* Nobody waits for a server that is known to be down while there is a token to serve. */
-    bool known_down = held->failed || held->signer->signer.dependency->machine.failing;
+    bool known_down = held->failed || held->signer->signer.dependency->machine.failing ||
+                      (held->fetch && now.monotonic_ms - held->asked_at.monotonic_ms >= MINT_TIMEOUT_MS);
     if (fresh || (!starts && !held->fetch) || (known_down && may_serve(held))) {
         answer(held, mint);
     } else {
         struct pending *pending = pending_new(held, mint);
+        if (STAILQ_EMPTY(&held->waiting))
+            timer_start(held->patience, MINT_TIMEOUT_MS);
         STAILQ_INSERT_TAIL(&held->waiting, pending, link);
     }
     if (starts)

@@ -7,6 +7,7 @@
 struct oauth_options {
     const char *url;
     enum oauth_grant_type grant;
+    enum oauth_client_auth auth;
     const char *identity_file;
     const char *client_id;
     const char *secret_file;

@@ -28,7 +28,7 @@ static void check_reply(struct fetch_result *result)
                 failure.outcome == OUTCOME_TRANSIENT);
         return;
     }
-    REQUIRE(result->status == 200 && token.life_ms > 0 && token.life_ms < INT64_MAX / 2);
+    REQUIRE(result->status / 100 == 2 && token.life_ms > 0 && token.life_ms < INT64_MAX / 2);
     REQUIRE(*token.value && strlen(token.value) <= TOKEN_MAX_SIZE);
     for (const char *at = token.value; *at; at++)
         REQUIRE(*at > ' ' && *at <= '~');

@@ -94,6 +94,16 @@ def test_token_from_the_future_is_not_ready(transit_proxy, transit, relay, clock
     assert claims_of(path.read_text())["iat"] <= clock.now()
 
 
+def test_token_is_ready_again_once_the_clock_is_right(transit_proxy, transit, relay, clock, path):
+    proxy = transit_proxy(transit, VAULT_ADDR=relay.url, TOKEN_FILE=path, **clock.settings).ready()
+    token = path.read_text()
+    relay.behaviour = answer(503)
+    for offset, verdict in [(-2 * HOUR, "[-]files"), (0, "[+]files"), (2 * HOUR, "[-]files")]:
+        clock.set(offset)
+        proxy.wait_until(lambda: verdict in proxy.probe("/readyz?verbose").text, verdict)
+    assert path.read_text() == token
+
+
 def test_vault_login_is_replaced(transit_proxy, transit, auth, clock):
     auth.set_role(transit.name, token_ttl=HOUR, token_type="batch")
     proxy = transit_proxy(transit, **auth.settings, **clock.settings).ready()
