@@ -116,12 +116,24 @@ void fetch_received(void *transfer, size_t total)
     pool_hold(&((struct fetch *)transfer)->place, total);
 }
 
+/* For the lookup, and again for the connection. */
+static int64_t connect_timeout_ms(const struct fetch *fetch)
+{
+    return fetch->timeout_ms < CONNECT_TIMEOUT_MS ? fetch->timeout_ms : CONNECT_TIMEOUT_MS;
+}
+
 static void on_deadline(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct fetch *fetch = arg;
+    int64_t waited_ms = fetch->last_deadline ? fetch->timeout_ms : connect_timeout_ms(fetch);
+    if (waited_ms < fetch->timeout_ms && fetch->stage != FETCH_LOOKING_UP) {
+        fetch->last_deadline = true;
+        timer_start(fetch->deadline, fetch->timeout_ms - waited_ms);
+        return;
+    }
     (void)snprintf(fetch->detail, sizeof fetch->detail, "timed out after %s%s",
-                   duration_format(fetch->timeout_ms).text,
+                   duration_format(waited_ms).text,
                    fetch->stage == FETCH_LOOKING_UP ? ", waiting for DNS" : "");
     finish(fetch, CURLE_OPERATION_TIMEDOUT);
 }
@@ -129,6 +141,7 @@ static void on_deadline(evutil_socket_t fd, short events, void *arg)
 /* From the loop. fetch_read_result() finds the cause. */
 static void fail_soon(struct fetch *fetch)
 {
+    fetch->last_deadline = true;
     event_active(fetch->deadline, EV_TIMEOUT, 0);
 }
 
@@ -157,8 +170,7 @@ static void set_destination(struct fetch *fetch, const struct url *url)
     curl_easy_setopt(fetch->handle, CURLOPT_PROXY, fetch->proxy ? fetch->proxy->text : "");
     curl_easy_setopt(fetch->handle, CURLOPT_PROXYPORT,
                      fetch->proxy ? strtol(fetch->proxy->hop.port, NULL, 10) : 0L);
-    curl_easy_setopt(fetch->handle, CURLOPT_CONNECTTIMEOUT_MS,
-                     (long)(fetch->timeout_ms < CONNECT_TIMEOUT_MS ? fetch->timeout_ms : CONNECT_TIMEOUT_MS));
+    curl_easy_setopt(fetch->handle, CURLOPT_CONNECTTIMEOUT_MS, (long)connect_timeout_ms(fetch));
 }
 
 static void set_message_options(struct fetch *fetch)
@@ -219,7 +231,7 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *r
     fetch->result.url = request->url;
     fetch->result.max_age_ms = -1;
     fetch->deadline = must_have(evtimer_new(fetcher->loop->base, on_deadline, fetch));
-    timer_start(fetch->deadline, fetch->timeout_ms);
+    timer_start(fetch->deadline, connect_timeout_ms(fetch));
     pool_enter(fetcher->pool, &fetch->place);
     return fetch;
 }

@@ -38,6 +38,7 @@ struct fetch {
     struct place place;
     struct event *deadline; /* ours, since curl's covers only some of the stages */
     int64_t timeout_ms;
+    bool last_deadline; /* else the timer may be that of the lookup alone */
     fetch_done *done;
     void *arg;
 

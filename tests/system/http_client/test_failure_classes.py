@@ -96,12 +96,12 @@ def test_unreachable_network_is_transient(key_proxy):
 
 @pytest.mark.slow
 def test_attempt_times_out_in_the_reply_or_the_handshake(key_proxy, metadata, plugin):
-    """One test for both, so that their ten seconds pass side by side."""
+    """One test for both, so that their waits pass side by side."""
     metadata.script.append(hang)
     plugin.on_connect = hang
     in_reply = key_proxy()
     in_handshake = key_proxy(SERVICE_METADATA_URL=f"https://{plugin.port.address}/")
-    for proxy in (in_reply, in_handshake):
+    for proxy in (in_handshake, in_reply):  # after 10 s, and after 30 s
         line = proxy.wait_log(dependency="metadata", attempt=1)
         assert re.search("timed? ?out", line["error"], re.IGNORECASE)
     assert in_reply.ready().mint().token
