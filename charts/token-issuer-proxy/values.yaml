@@ -94,8 +94,7 @@ callers:
     # enabled: true
     # The audience that callers must ask for in their projected token.
     audience: token-issuer
-    # The `iss` of those tokens, or in-cluster to read it from the pod's own. Empty means in-cluster with managed keys.
-    # With a signer, or if a rule, deny entry or test names it, it means https://kubernetes.default.svc.cluster.local.
+    # The `iss` of those tokens. Empty means in-cluster, which reads it from the pod's own token.
     issuer: ""
     # Goes before the caller's subject. Only one issuer may have none.
     subjectPrefix: ""

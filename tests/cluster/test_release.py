@@ -38,3 +38,10 @@ def test_api_server_accepts_every_kind_that_it_knows(namespace, file):
     accepted = namespace.kubectl("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors",
                                  "--filename=-", stdin=yaml.safe_dump_all(manifests))
     assert len(accepted.splitlines()) == len(manifests) >= 4
+
+
+def test_api_server_accepts_a_name_that_starts_with_a_digit(namespace):
+    rendered = namespace.helm("template", "7team", CHART, "--set=tests.enabled=false",
+                              "--set=service.ipFamilyPolicy=PreferDualStack")
+    assert "service/issuer-7team" in namespace.kubectl("apply", "--dry-run=server", "--validate=strict",
+                                                       "--filename=-", stdin=rendered)

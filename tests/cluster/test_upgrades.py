@@ -6,10 +6,11 @@ import time
 import pytest
 
 from harness.manual import printed
-from harness.proxy import JWKS_ROUTE, verify
-from kube import IMAGE, PROXIES, RELEASE, TOOLS, eventually, keys_of, names
+from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, verify
+from kube import IDENTITY, IMAGE, PROXIES, RELEASE, TOOLS, eventually, keys_of, names
 from steady import Traffic, replacing_the_pods
 
+USUAL = "https://kubernetes.default.svc.cluster.local"
 GATE = {"name": "reports", "scopes": ["read"]}
 ASK_GATE = r"""
 while sleep 0.2; do curl -s --max-time 10 -o /dev/null -w '%{http_code}\n' --oauth2-bearer "$1" "$0"; done
@@ -83,6 +84,50 @@ def test_an_upgrade_from_the_previous_release_fails_no_request(namespace, previo
     assert verify(earlier, keys_of(namespace.curl(namespace.url + JWKS_ROUTE)), namespace.url)
     assert "got a token" in namespace.helm("test", RELEASE, "--logs")
     assert namespace.restarts() == [0, 0]
+
+
+def status_for_the_caller(namespace):
+    return namespace.kubectl("exec", "caller", "--", "sh", "-c", 'curl -s -o /dev/null -w "%{http_code}" '
+                             '--retry 3 --retry-connrefused -X POST '
+                             f'--oauth2-bearer "$(cat /identity/token)" {namespace.url}{KEYS_ROUTE}')
+
+
+@pytest.fixture
+def with_a_signer(signing_key):
+    return {"signer": {"key": {"secretName": "signing-keys"}}, "token": {"audiences": ["reports"]},
+            "replicaCount": 1, "shutdownDelaySeconds": 0}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("section, entry, status", [
+    ("deny", {"issuer": USUAL, "claims": {"sub": "other"}}, "200"),
+    ("deny", {"claims": {"iss": USUAL}}, "403"), ("revoked", {"claims": {"idp": USUAL}}, "403"),
+], ids=["rule", "deny", "revoked"])
+def test_released_entries_that_name_the_clusters_url_keep_their_meaning(namespace, previous, with_a_signer,
+                                                                        section, entry, status):
+    rule = {"issuer": USUAL, "claims": {"sub": "*"}, "scopes": ["read"]}
+    callers = {"kubernetes": {"enabled": True}, "rules": [rule], section: [entry]}
+    namespace.release("install", {**with_a_signer, "callers": callers, "image": {**IMAGE, "tag": "previous"}},
+                      "--wait", chart=previous / "charts/token-issuer-proxy")
+    namespace.start_caller(IDENTITY)
+    assert status_for_the_caller(namespace) == status
+    namespace.release("upgrade", {"image": IMAGE}, "--reuse-values", "--wait")
+    eventually(lambda: len(namespace.pods()) == 1, "the old pod to end")
+    assert '"in-cluster"' in namespace.kubectl("get", "configmap", RELEASE, "--output=jsonpath={.data.*}")
+    assert status_for_the_caller(namespace) == status
+
+
+def test_an_upgrade_wakes_no_rule_for_a_url_that_is_not_the_clusters(namespace, with_a_signer):
+    def release(verb, issuer):
+        namespace.release(verb, {**with_a_signer, "image": IMAGE, "replicaCount": 0, "callers": {
+            "kubernetes": {"enabled": True, "issuer": issuer},
+            "rules": [{"serviceAccount": "shop/*", "scopes": ["read"]}]}})
+
+    release("install", "https://elsewhere.test")
+    with pytest.raises(AssertionError, match="(?s)deny.0..*have admitted nobody") as failure:
+        release("upgrade", "")
+    print(failure.value)
+    release("upgrade", "in-cluster")
 
 
 @pytest.mark.parametrize("before, after, step", [

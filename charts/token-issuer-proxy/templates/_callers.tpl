@@ -65,6 +65,8 @@
 {{- end }}
 {{- /* Not the cluster that is on by default: it would take the place of an entry that was removed. */}}
 {{- if .callers.kubernetes.enabled }}{{ $listed = append $listed $cluster }}{{ end }}
+{{- /* The proxy takes this for in-cluster where it is the cluster's URL, and elsewhere refuses the file. */}}
+{{- if has "in-cluster" $listed }}{{ $listed = append $listed "https://kubernetes.default.svc.cluster.local" }}{{ end }}
 {{- if and .callers.kubernetes.subjectPrefix .signer.plugin.signPath }}
   {{- include "token-issuer-proxy.refuse" (list $ "The plugin's role decides the subject: clear callers.kubernetes.subjectPrefix.") }}
 {{- end }}
@@ -77,7 +79,7 @@
   {{- else if or (not $hasIssuer) (and $.Values.callers.issuers (not .issuer)) }}
     {{- include "token-issuer-proxy.refuse" (list $ "A rule has no issuer: name one in it. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out.") }}
   {{- else if and .issuer (not (has .issuer $listed)) }}
-    {{- include "token-issuer-proxy.refuse" (list $ (printf "A rule names the issuer %q, which is not listed: remove the rule, or add the issuer to callers.issuers. If it is this cluster, set callers.kubernetes.enabled=true and callers.kubernetes.issuer to that name." .issuer)) }}
+    {{- include "token-issuer-proxy.refuse" (list $ (printf "A rule names the issuer %q, which is not listed: remove the rule, or add the issuer to callers.issuers. If it is this cluster, set callers.kubernetes.enabled=true and call it %s." .issuer ($cluster | default "in-cluster"))) }}
   {{- end }}
   {{- if and $.Values.signer.plugin.signPath (or (not .role) (omit . "description" "name" "issuer" "claims" "serviceAccount" "role")) }}
     {{- include "token-issuer-proxy.refuse" (list $ "With the plugin signer a rule grants a Vault role: set its role, and beside it only name, description, issuer, claims and serviceAccount.") }}

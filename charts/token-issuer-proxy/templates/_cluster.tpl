@@ -8,12 +8,7 @@
 {{- if kindIs "invalid" $enabled }}
   {{- $enabled = and $managed (not .issuers) (or .rules (not (or .allowAnonymous $.Values.tls.clientCASecretName))) }}
 {{- end }}
-{{- if $enabled }}
-  {{- /* Entries that name the usual URL must still match after a move to managed keys. */}}
-  {{- $usual := "https://kubernetes.default.svc.cluster.local" }}
-  {{- $named := list .rules .deny .tests | toJson | contains (quote $usual) }}
-  {{- .kubernetes.issuer | default (and $managed (not $named) | empty | ternary $usual "in-cluster") }}
-{{- end }}
+{{- if $enabled }}{{ .kubernetes.issuer | default "in-cluster" }}{{ end }}
 {{- end }}
 {{- end }}
 
@@ -54,7 +49,7 @@ subject_prefix: {{ quote . }}
 {{- range concat (.Values.callers.deny | default list) (.Values.callers.revoked | default list) }}
   {{- $issuers := pick (.claims | default dict) "iss" "/iss" "idp" "/idp" "/act/iss" }}
   {{- if list .issuer $issuers | toJson | contains (quote "in-cluster") }}
-    {{- include "token-issuer-proxy.refuse" (list $ "An entry of callers.deny or callers.revoked says in-cluster, but no issuer has that name: write the cluster's URL in it, or set callers.kubernetes.issuer=in-cluster and use that name everywhere.") }}
+    {{- include "token-issuer-proxy.refuse" (list $ "An entry of callers.deny or callers.revoked says in-cluster, but no issuer has that name: write the cluster's URL in it, or set callers.kubernetes.enabled=true and clear callers.kubernetes.issuer.") }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- /* A hook that has the proxy read the new trust file, so that a bad one stops Helm before anything changes. */}}
-{{- with $trust := include "token-issuer-proxy.trust" . }}
+{{- with $trust := include "token-issuer-proxy.preflightTrust" . }}
 {{- $name := include "token-issuer-proxy.fullname" $ }}
 {{- $pod := include "token-issuer-proxy.preflightPod" $ }}
 {{- $hook := dict "helm.sh/hook" (include "token-issuer-proxy.preflightEvents" (list $ $pod)) "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}

@@ -169,12 +169,12 @@ def test_extras_reach_the_pod():
 
 def test_trust_file_joins_the_cluster_and_other_issuers():
     assignments = [METADATA, KEY, CLUSTER, "callers.kubernetes.subjectPrefix=k8s:", OTHER_ISSUER, RULE,
-                   "callers.rules[0].issuer=https://kubernetes.default.svc.cluster.local",
+                   "callers.rules[0].issuer=in-cluster",
                    "callers.rules[1].issuer=https://login.test,callers.rules[1].claims.admin=true",
                    "callers.rules[1].scopes={admin}"]
     manifests = render(*assignments)
     trust = json.loads(manifests["ConfigMap"]["data"]["trust.json"])
-    urls = ["https://kubernetes.default.svc.cluster.local", "https://login.test"]
+    urls = ["in-cluster", "https://login.test"]
     assert [each["url"] for each in trust["issuers"]] == [each["issuer"] for each in trust["rules"]] == urls
     assert trust["issuers"][0]["subject_prefix"] == "k8s:"
     assert trust["rules"][1]["claims"] == {"admin": True}

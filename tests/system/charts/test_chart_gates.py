@@ -62,7 +62,8 @@ def test_a_revocation_reaches_a_running_pod_that_has_no_issuers(launch, key_file
 
 def test_gates_can_be_added_to_reused_values(tmp_path):
     old = with_released_defaults(CHART, tmp_path)
-    assert trust_of(render(*BASE, GATE, REVOKED, chart=old)) == trust_of(render(*BASE, GATE, REVOKED))
+    kept = "callers.kubernetes.issuer=https://kubernetes.default.svc.cluster.local"
+    assert trust_of(render(*BASE, GATE, REVOKED, chart=old)) == trust_of(render(*BASE, GATE, REVOKED, kept))
 
 
 @pytest.mark.parametrize("assignments, fix", [

@@ -76,14 +76,16 @@ def test_a_whole_namespace(tmp_path):
 def test_service_account_keeps_other_claims_and_means_this_cluster_beside_other_issuers():
     (rule,) = trust_of(render(METADATA, KEY, CLUSTER, "callers.kubernetes.subjectPrefix=k:", OTHER_ISSUER,
                               account("shop/web.v2"), "callers.rules[0].claims.a=b"))["rules"]
-    assert rule == {"issuer": USUAL, "scopes": ["read"],
+    assert rule == {"issuer": "in-cluster", "scopes": ["read"],
                     "claims": {"a": "b", "sub": "system:serviceaccount:shop:web.v2"}}
 
 
 @pytest.mark.parametrize("assignments, issuers", [
     ([], ["in-cluster"]), ([CLUSTER], ["in-cluster"]),
     (["callers.kubernetes.issuer=https://a.test"], ["https://a.test"]),
-    ([RULE, f"callers.deny[0].issuer={USUAL},callers.deny[0].claims.sub=a"], [USUAL]),
+    ([RULE, f"callers.deny[0].issuer={USUAL},callers.deny[0].claims.sub=a"], ["in-cluster"]),
+    ([METADATA, KEY, CLUSTER, RULE], ["in-cluster"]),
+    ([METADATA, KEY, CLUSTER, RULE, f"callers.rules[0].issuer={USUAL}"], ["in-cluster"]),
     ([OTHER_ISSUER, RULE, "callers.rules[0].issuer=https://login.test"], ["https://login.test"]),
     ([METADATA, KEY, CLUSTER, RULE, "callers.kubernetes.issuer=in-cluster"], ["in-cluster"]),
 ], ids=str)

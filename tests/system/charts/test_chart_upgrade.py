@@ -1,5 +1,7 @@
 """Values that a release has stored render what they did then, apart from the corrections listed here."""
 
+import json
+
 import pytest
 import yaml
 
@@ -37,9 +39,24 @@ def correct(manifests):
         sources[0]["serviceAccountToken"]["expirationSeconds"] = 3600
 
 
+def call_the_cluster_in_cluster(data, pod):
+    trust = json.loads(data["trust.json"])
+    trust["issuers"][0]["url"] = trust["rules"][0]["issuer"] = "in-cluster"
+    for key in "jwks_url", "ca_file", "bearer_token_file":
+        del trust["issuers"][0][key]
+    data["trust.json"] = json.dumps(trust, indent=2) + "\n"
+    pod["containers"][0]["env"].insert(1, {"name": "KUBERNETES_CREDENTIALS_DIR",
+                                           "value": "/run/token-issuer-api-server"})
+    (volume,) = (each for each in pod["volumes"] if each["name"] == "token-issuer-api-server")
+    volume["projected"]["sources"].append({"downwardAPI": {"items": [
+        {"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}]}})
+
+
 def take_new_defaults(manifests):
-    """What --reuse-values leaves as it was: the UID, and the images of other projects."""
+    """What --reuse-values leaves as it was: the UID, the images of other projects, and the cluster's URL."""
     pod = manifests["Deployment"]["spec"]["template"]
+    if "ConfigMap" in manifests:
+        call_the_cluster_in_cluster(manifests["ConfigMap"]["data"], pod["spec"])
     tests = manifests["Pod"]["spec"]["containers"] if "Pod" in manifests else []
     for container in *pod["spec"].get("initContainers", []), *pod["spec"]["containers"], *tests:
         for field in "runAsUser", "runAsGroup":
