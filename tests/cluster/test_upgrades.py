@@ -124,7 +124,7 @@ def test_an_upgrade_wakes_no_rule_for_a_url_that_is_not_the_clusters(namespace, 
             "rules": [{"serviceAccount": "shop/*", "scopes": ["read"]}]}})
 
     release("install", "https://elsewhere.test")
-    with pytest.raises(AssertionError, match="(?s)deny.0..*have admitted nobody") as failure:
+    with pytest.raises(AssertionError, match="(?s)deny.0..*match nobody") as failure:
         release("upgrade", "")
     print(failure.value)
     release("upgrade", "in-cluster")

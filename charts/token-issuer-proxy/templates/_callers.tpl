@@ -63,10 +63,13 @@
     {{- include "token-issuer-proxy.refuse" (list $ "Two issuers could name the same subject: set callers.kubernetes.subjectPrefix, or subject_prefix in each of callers.issuers.") }}
   {{- end }}
 {{- end }}
-{{- /* Not the cluster that is on by default: it would take the place of an entry that was removed. */}}
-{{- if .callers.kubernetes.enabled }}{{ $listed = append $listed $cluster }}{{ end }}
-{{- /* The proxy takes this for in-cluster where it is the cluster's URL, and elsewhere refuses the file. */}}
-{{- if has "in-cluster" $listed }}{{ $listed = append $listed "https://kubernetes.default.svc.cluster.local" }}{{ end }}
+{{- /*
+Not the cluster that is on by default: it would take the place of an entry that was removed.
+The proxy refuses the file if one of these names is not the cluster's.
+*/}}
+{{- if .callers.kubernetes.enabled }}
+  {{- $listed = concat $listed (list $cluster "in-cluster" (include "token-issuer-proxy.usualUrl" $)) }}
+{{- end }}
 {{- if and .callers.kubernetes.subjectPrefix .signer.plugin.signPath }}
   {{- include "token-issuer-proxy.refuse" (list $ "The plugin's role decides the subject: clear callers.kubernetes.subjectPrefix.") }}
 {{- end }}
@@ -79,7 +82,7 @@
   {{- else if or (not $hasIssuer) (and $.Values.callers.issuers (not .issuer)) }}
     {{- include "token-issuer-proxy.refuse" (list $ "A rule has no issuer: name one in it. Only with callers.kubernetes.enabled=true and no callers.issuers may it be left out.") }}
   {{- else if and .issuer (not (has .issuer $listed)) }}
-    {{- include "token-issuer-proxy.refuse" (list $ (printf "A rule names the issuer %q, which is not listed: remove the rule, or add the issuer to callers.issuers. If it is this cluster, set callers.kubernetes.enabled=true and call it %s." .issuer ($cluster | default "in-cluster"))) }}
+    {{- include "token-issuer-proxy.refuse" (list $ (printf "A rule names the issuer %q, which is not listed: remove the rule, or add the issuer to callers.issuers. If it is this cluster, set callers.kubernetes.enabled=true and call it in-cluster." .issuer)) }}
   {{- end }}
   {{- if and $.Values.signer.plugin.signPath (or (not .role) (omit . "description" "name" "issuer" "claims" "serviceAccount" "role")) }}
     {{- include "token-issuer-proxy.refuse" (list $ "With the plugin signer a rule grants a Vault role: set its role, and beside it only name, description, issuer, claims and serviceAccount.") }}

@@ -12,6 +12,11 @@
 {{- end }}
 {{- end }}
 
+{{/* What a cluster calls itself unless its maker chooses otherwise, as EKS, GKE and AKS do. */}}
+{{- define "token-issuer-proxy.usualUrl" -}}
+https://kubernetes.default.svc.cluster.local
+{{- end }}
+
 {{/* The cluster's entry in the trust file. */}}
 {{- define "token-issuer-proxy.apiServer" -}}
 {{- $url := include "token-issuer-proxy.clusterIssuer" . -}}
@@ -31,28 +36,10 @@ subject_prefix: {{ quote . }}
 {{- end }}
 {{- end }}
 
-{{/* Is not empty if an issuer is called in-cluster. */}}
-{{- define "token-issuer-proxy.hasInCluster" -}}
-{{- $urls := list (include "token-issuer-proxy.clusterIssuer" .) }}
-{{- range .Values.callers.issuers }}{{ $urls = append $urls .url }}{{ end }}
-{{- if has "in-cluster" $urls }}true{{ end }}
-{{- end }}
-
-{{/* Is not empty if the proxy finds the API server by itself, from KUBERNETES_CREDENTIALS_DIR. */}}
+{{/* Is not empty if the proxy needs KUBERNETES_CREDENTIALS_DIR, to find its keys or to learn what in-cluster stands for. */}}
 {{- define "token-issuer-proxy.needsCredentials" -}}
-{{ or (include "token-issuer-proxy.managed" .) (include "token-issuer-proxy.hasInCluster" .) }}
-{{- end }}
-
-{{/* Such an entry would match nothing. */}}
-{{- define "token-issuer-proxy.checkClusterName" -}}
-{{- if not (include "token-issuer-proxy.hasInCluster" .) }}
-{{- range concat (.Values.callers.deny | default list) (.Values.callers.revoked | default list) }}
-  {{- $issuers := pick (.claims | default dict) "iss" "/iss" "idp" "/idp" "/act/iss" }}
-  {{- if list .issuer $issuers | toJson | contains (quote "in-cluster") }}
-    {{- include "token-issuer-proxy.refuse" (list $ "An entry of callers.deny or callers.revoked says in-cluster, but no issuer has that name: write the cluster's URL in it, or set callers.kubernetes.enabled=true and clear callers.kubernetes.issuer.") }}
-  {{- end }}
-{{- end }}
-{{- end }}
+{{ or (include "token-issuer-proxy.managed" .) (include "token-issuer-proxy.clusterIssuer" .) }}
+{{- range .Values.callers.issuers }}{{ if eq .url "in-cluster" }}true{{ end }}{{ end }}
 {{- end }}
 
 {{/* The account that the chart makes and admits for `helm test`, or nothing. */}}

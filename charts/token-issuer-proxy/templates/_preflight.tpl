@@ -58,8 +58,8 @@ spec:
         - |-
           Helm stops here, so nothing was revoked and nothing else has changed. Correct the values under callers.
           In an emergency, run the same command with --no-hooks: running pods then enforce the file's well-formed deny and revoked entries, but no new pod can start until it is corrected.
-          {{- with include "token-issuer-proxy.formerClusterIssuer" . }}
-          If the last deny entry names an unknown issuer: the release has called this cluster {{ quote . }}, which is not its URL, so its rules for the cluster have admitted nobody. To let them admit callers, review them, write in-cluster for that URL, and set callers.kubernetes.issuer=in-cluster. To leave them idle, set callers.kubernetes.issuer to that URL.
+          {{- with include "token-issuer-proxy.assumedUrl" . }}
+          If that says that {{ quote . }} is no issuer: this cluster has another URL, and entries for that one match nobody. To have the cluster's rules admit callers, review them, write in-cluster for that URL, and set callers.kubernetes.issuer=in-cluster. To leave them idle, set callers.kubernetes.issuer to that URL.
           {{- end }}
       env:
         {{- range $env }}
@@ -86,23 +86,26 @@ spec:
 {{- if or (first .).Chart.IsRoot (not $needs) }}pre-install,{{ end }}pre-upgrade,pre-rollback
 {{- end }}
 
-{{/* The URL by which the running release knows the cluster, if this upgrade would replace it with the default. */}}
-{{- define "token-issuer-proxy.formerClusterIssuer" -}}
-{{- if and .Release.IsUpgrade (include "token-issuer-proxy.clusterIssuer" .) (not .Values.callers.kubernetes.issuer) }}
+{{/* A URL that the running release, or a denial, takes for the cluster's, while the values leave its name to the default. */}}
+{{- define "token-issuer-proxy.assumedUrl" -}}
+{{- if and (include "token-issuer-proxy.clusterIssuer" .) (not .Values.callers.kubernetes.issuer) }}
+  {{- $url := include "token-issuer-proxy.usualUrl" . }}
+  {{- if not (list .Values.callers.deny .Values.callers.revoked | toJson | contains (quote $url)) }}{{ $url = "" }}{{ end }}
   {{- $running := lookup "v1" "ConfigMap" (include "token-issuer-proxy.namespace" .) (include "token-issuer-proxy.fullname" .) }}
   {{- with (get ($running.data | default dict) "trust.json" | fromJson).issuers }}
-    {{- if eq (toString (first .).bearer_token_file) "/run/token-issuer-api-server/token" }}{{ (first .).url }}{{ end }}
+    {{- if eq (toString (first .).bearer_token_file) "/run/token-issuer-api-server/token" }}{{ $url = (first .).url }}{{ end }}
   {{- end }}
+  {{- $url }}
 {{- end }}
 {{- end }}
 
 {{/*
-The trust file that the hook loads. Rules for a URL that is not the cluster's admit nobody, and in-cluster would wake
-them. Only a pod can tell, so the hook's copy gets an entry that loads only if the two are one issuer.
+The trust file that the hook loads. If that URL is not the cluster's, in-cluster would wake rules that admitted nobody,
+and the denial would miss. Only a pod can tell, so the hook's copy gets an entry that loads only if the URL is an issuer.
 */}}
 {{- define "token-issuer-proxy.preflightTrust" -}}
 {{- $context := . }}
-{{- with include "token-issuer-proxy.formerClusterIssuer" . }}
+{{- with include "token-issuer-proxy.assumedUrl" . }}
   {{- $values := deepCopy $.Values }}
   {{- $_ := set $values.callers "deny" (append ($values.callers.deny | default list) (dict "issuer" . "claims" (dict "sub" "-"))) }}
   {{- $context = set (omit $ "Values") "Values" $values }}

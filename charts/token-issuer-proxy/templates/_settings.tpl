@@ -41,16 +41,14 @@ TOKEN_AUDIENCE: {{ quote .Release.Name }}
 - name: token-issuer-trust
   configMap: {name: {{ include "token-issuer-proxy.fullname" . | quote }}}
 {{- end }}
-{{- if or (include "token-issuer-proxy.clusterIssuer" .) (include "token-issuer-proxy.needsCredentials" .) }}
+{{- if include "token-issuer-proxy.needsCredentials" . }}
 - name: token-issuer-api-server
   projected:
     sources:
       - serviceAccountToken: {path: token, expirationSeconds: 3600}
       - configMap: {name: kube-root-ca.crt}
-      {{- if include "token-issuer-proxy.needsCredentials" . }}
       - downwardAPI:
           items: [{path: namespace, fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}]
-      {{- end }}
 {{- end }}
 {{- with ((.Values.managedKeys).import).secretName }}
 - name: token-issuer-import

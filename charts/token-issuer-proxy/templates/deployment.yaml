@@ -3,7 +3,6 @@
 {{- $container := include "token-issuer.container" $proxy }}
 {{- include "token-issuer-proxy.checkKeys" . }}
 {{- include "token-issuer-proxy.checkCallers" . }}
-{{- include "token-issuer-proxy.checkClusterName" . }}
 {{- include "token-issuer-proxy.checkAnonymous" . }}
 {{- $annotations := include "token-issuer.agentAnnotations" . | fromYaml }}
 {{- if $annotations }}

@@ -96,16 +96,6 @@ def test_issuers(assignments, issuers):
         [mount["mountPath"] for mount in proxy_of(manifests)["volumeMounts"]]
 
 
-@pytest.mark.parametrize("entry", [
-    "callers.deny[0].claims.iss=in-cluster", "callers.revoked[0].claims.idp={in-cluster}",
-    "callers.deny[0].issuer=in-cluster,callers.deny[0].claims.sub=a",
-])
-def test_an_entry_cannot_outlive_the_name_in_cluster(entry):
-    assert trust_of(render(RULE, entry))["issuers"][0]["url"] == "in-cluster"
-    renamed = helm_template([RULE, entry, f"callers.kubernetes.issuer={USUAL}"])
-    assert renamed.returncode and "no issuer has that name" in renamed.stderr
-
-
 @pytest.mark.parametrize("assignment, audience", [
     ("token.audiences={a,b}", "a,b"), (METADATA, None), (extra_env("TOKEN_AUDIENCE", "c"), "c"),
 ])

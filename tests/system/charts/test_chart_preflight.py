@@ -12,6 +12,7 @@ from harness.crypto import Authority, new_key
 from harness.proxy import BINARY
 
 CLUSTER_URL = "https://cluster.test"
+USUAL = "https://kubernetes.default.svc.cluster.local"
 TEST = "callers.tests[0].claims.sub=a,callers.tests[0].expect.scopes="
 GATE_TEST = ("callers.gates[0].name=g,callers.gates[0].scopes={read},callers.tests[0].claims.sub=a,"
              "callers.tests[0].request.gate=g,callers.tests[0].expect.subject=a")
@@ -33,10 +34,10 @@ def run_hook(tmp_path):
     trust.mkdir()
     credentials.mkdir()
     shutil.copy(Authority(tmp_path).file, credentials / "ca.crt")
-    claims = {"iss": CLUSTER_URL, "sub": "a", "aud": "a", "exp": 2**32}
-    (credentials / "token").write_text(jwt.encode(claims, new_key(), "ES256"))
 
-    def run(*assignments):
+    def run(*assignments, cluster=CLUSTER_URL):
+        claims = {"iss": cluster, "sub": "a", "aud": "a", "exp": 2**32}
+        (credentials / "token").write_text(jwt.encode(claims, new_key(), "ES256"))
         manifests = hook(*assignments)
         (container,) = pod_of(manifests)["spec"]["containers"]
         text = manifests["ConfigMap"]["data"]["trust.json"]
@@ -65,14 +66,33 @@ def test_what_a_new_pod_accepts_passes(run_hook, assignments):
     ([RULE, extra_env("KEY_ROTATION", "soon")], "KEY_ROTATION"),
     ([RULE, GATE_TEST, "callers.kubernetes.issuer=https://a.test", "token.issuer=https://a.test"],
      "request.gate"),
-    ([*TWO, OTHER + CLUSTER_URL], "which is listed too"),
     ([*TWO, OTHER + "https://a.test", "callers.issuers[0].ca_file=/run/absent/ca.crt"], "absent/ca.crt"),
-], ids=["test", "rotation", "no duration", "own issuer", "the cluster twice", "file"])
+], ids=["test", "rotation", "no duration", "own issuer", "file"])
 def test_what_a_new_pod_refuses_fails_and_names_the_way_past(run_hook, assignments, cause):
     result = run_hook(*assignments)
     assert result.returncode == 2, result
     for text in cause, "nothing was revoked", "--no-hooks":
         assert text in result.stderr
+
+
+@pytest.mark.parametrize("signer", [[], [METADATA, KEY]], ids=["managed", "key"])
+@pytest.mark.parametrize("pinned", [False, True])
+@pytest.mark.parametrize("entry", [
+    "callers.rules[0].issuer=NAME", "callers.deny[0].issuer=NAME,callers.deny[0].claims.sub=a",
+    "callers.deny[0].claims.iss=NAME", "callers.revoked[0].claims.idp={NAME}",
+])
+def test_either_name_of_the_cluster_loads_where_the_two_are_one(run_hook, entry, pinned, signer):
+    values = [*signer, CLUSTER, RULE, f"callers.kubernetes.issuer={USUAL if pinned else ''}",
+              entry.replace("NAME", "in-cluster" if pinned else USUAL)]
+    assert run_hook(*values, cluster=USUAL).returncode == 0
+    assert pinned or run_hook(*values).returncode == 2
+
+
+def test_a_denial_that_would_miss_names_the_step(run_hook):
+    values = [RULE, f"callers.deny[0].claims.iss={USUAL}"]
+    assert "set callers.kubernetes.issuer=in-cluster" in run_hook(*values).stderr
+    assert run_hook(*values, "callers.kubernetes.issuer=in-cluster").returncode == 0
+    assert len(json.loads(render(*values)["ConfigMap"]["data"]["trust.json"])["deny"]) == 1
 
 
 def test_the_command_needs_a_trust_file():

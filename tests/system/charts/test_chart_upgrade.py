@@ -27,6 +27,15 @@ def correct(manifests):
     if "ConfigMap" in manifests:
         assert list(pod.pop("annotations")) == ["checksum/trust"]
 
+    # So that the proxy can learn what in-cluster stands for.
+    if "ConfigMap" in manifests:
+        proxy["env"].insert(1, {"name": "KUBERNETES_CREDENTIALS_DIR",
+                                "value": "/run/token-issuer-api-server"})
+        volumes = manifests["Deployment"]["spec"]["template"]["spec"]["volumes"]
+        (volume,) = (each for each in volumes if each["name"] == "token-issuer-api-server")
+        volume["projected"]["sources"].append({"downwardAPI": {"items": [
+            {"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}]}})
+
     # So that a second `kubectl apply` has nothing to change.
     rules = manifests["NetworkPolicy"]["spec"]["ingress"] if "NetworkPolicy" in manifests else []
     for owner in service, proxy, *rules:
@@ -39,24 +48,19 @@ def correct(manifests):
         sources[0]["serviceAccountToken"]["expirationSeconds"] = 3600
 
 
-def call_the_cluster_in_cluster(data, pod):
+def call_the_cluster_in_cluster(data):
     trust = json.loads(data["trust.json"])
     trust["issuers"][0]["url"] = trust["rules"][0]["issuer"] = "in-cluster"
     for key in "jwks_url", "ca_file", "bearer_token_file":
         del trust["issuers"][0][key]
     data["trust.json"] = json.dumps(trust, indent=2) + "\n"
-    pod["containers"][0]["env"].insert(1, {"name": "KUBERNETES_CREDENTIALS_DIR",
-                                           "value": "/run/token-issuer-api-server"})
-    (volume,) = (each for each in pod["volumes"] if each["name"] == "token-issuer-api-server")
-    volume["projected"]["sources"].append({"downwardAPI": {"items": [
-        {"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}]}})
 
 
 def take_new_defaults(manifests):
     """What --reuse-values leaves as it was: the UID, the images of other projects, and the cluster's URL."""
     pod = manifests["Deployment"]["spec"]["template"]
     if "ConfigMap" in manifests:
-        call_the_cluster_in_cluster(manifests["ConfigMap"]["data"], pod["spec"])
+        call_the_cluster_in_cluster(manifests["ConfigMap"]["data"])
     tests = manifests["Pod"]["spec"]["containers"] if "Pod" in manifests else []
     for container in *pod["spec"].get("initContainers", []), *pod["spec"]["containers"], *tests:
         for field in "runAsUser", "runAsGroup":
