@@ -9,37 +9,57 @@ data:
     events {}
     http {
       include /config/common.conf;
-      upstream token-issuer {
-        server token-issuer-proxy.auth.svc:8080;
-        keepalive 8;
+      map $http_upgrade $gate_upgrade {
+        ~*^websocket$ websocket;
+        default "";
       }
+
       server {
         listen 8080;
-        large_client_header_buffers 4 32k;
+        client_max_body_size 100m;
+        large_client_header_buffers 4 64k;
+
+        set $token_issuer token-issuer-proxy.auth.svc.cluster.local:8080;
+        # On OpenShift, this is dns-default.openshift-dns.svc.cluster.local.
+        resolver kube-dns.kube-system.svc.cluster.local valid=5s;
 
         location / {
           auth_request /_gate;
           auth_request_set $gate_token $upstream_http_authorization;
           auth_request_set $gate_subject $upstream_http_x_auth_subject;
           auth_request_set $gate_scopes $upstream_http_x_auth_scopes;
+          auth_request_set $gate_challenge $upstream_http_www_authenticate;
           auth_request_set $gate_retry $upstream_http_retry_after;
+          error_page 403 = @forbidden;
           error_page 500 = @unavailable;
 
           proxy_set_header Authorization $gate_token;
           proxy_set_header X-Auth-Subject $gate_subject;
           proxy_set_header X-Auth-Scopes $gate_scopes;
+          proxy_http_version 1.1;
+          proxy_set_header Upgrade $gate_upgrade;
+          proxy_set_header Connection upgrade;
+          proxy_read_timeout 1h;
           proxy_pass http://127.0.0.1:9000;
         }
 
         location = /_gate {
           internal;
-          proxy_pass http://token-issuer/auth/reports;
-          proxy_http_version 1.1;
-          proxy_set_header Connection "";
+          client_max_body_size 0;
+          proxy_pass http://$token_issuer/auth/reports;
           proxy_pass_request_body off;
+          proxy_pass_request_headers off;
+          proxy_set_header Authorization $http_authorization;
           proxy_set_header Content-Length "";
+          proxy_connect_timeout 2s;
+          resolver_timeout 2s;
           proxy_buffer_size 32k;
           proxy_buffers 4 32k;
+        }
+
+        location @forbidden {
+          add_header WWW-Authenticate $gate_challenge always;
+          return 403;
         }
 
         location @unavailable {
@@ -57,6 +77,8 @@ data:
       include /config/common.conf;
       server {
         listen 127.0.0.1:9000;
+        client_max_body_size 100m;
+        large_client_header_buffers 4 64k;
         return 200 "Hello, $http_x_auth_subject. You may: $http_x_auth_scopes.\n";
       }
     }

@@ -196,3 +196,11 @@ def test_the_client_secret_can_go_in_the_form():
     assert settings_of(sidecar(*keyless, secret, post))["OAUTH_CLIENT_AUTH"] == "post"
     with pytest.raises(AssertionError, match="set issuer.clientSecretName"):
         sidecar(*keyless, post)
+
+
+def test_the_examples_gateway_is_the_manuals():
+    def directives(text):
+        return re.sub(r"#.*|(listen|resolver|set) .*", "", text).split()
+    (config,) = found("gateway.conf", printed_pods())
+    manual = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/gates.md").read_text(), re.S)[1]
+    assert directives(config.partition("common.conf;")[2]) == [*directives(manual), "}"]
