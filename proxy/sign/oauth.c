@@ -14,7 +14,8 @@
 
 enum {
     USUAL_LIFE_S = 300,
-    LONGEST_LIFE_S = 10 * 365 * 24 * 3600,
+    YEAR_S = 365 * 24 * 3600,
+    LONGEST_LIFE_S = 10 * YEAR_S,
     MAX_QUOTED = 300, /* bytes of the server's own words */
     MAX_SCOPE_SIZE = 4096,
     SHORTEST_SECRET = 6,
@@ -269,11 +270,14 @@ static void read_life(json_object *body, json_object *claims, int64_t date, int6
     token->life_ms = least(token->life_ms, least(left_ms, whole_ms));
 }
 
-/* No standard has these, so the size tells a life from a time, and seconds from milliseconds. */
+/* Servers put anything in these, so the size tells a life from a time, and seconds from milliseconds. */
 static void read_other_ends(json_object *body, int64_t server_ms, struct oauth_token *token)
 {
-    static const char *const names[] = { "expires_at", "expires_on", "expires",   "expiration", "expiry",
-                                         "expiresIn",  "expiresAt",  "expiresOn", "expireTime" };
+    enum { LIVES = 2 }; /* the first names, in which 999999999 means "never" and not the year 2001 */
+    static const char *const names[] = {
+        "expires_in", "expiresIn", "expires_at", "expires_on", "expires",
+        "expiration", "expiry",    "expiresAt",  "expiresOn",  "expireTime"
+    };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         double seconds = 0;
         if (!read_seconds(json_member(body, names[i]), &seconds) || seconds <= 0)
@@ -281,7 +285,8 @@ static void read_other_ends(json_object *body, int64_t server_ms, struct oauth_t
         if (seconds > LAST_DATE)
             seconds /= 1000;
         int64_t life_ms = as_life_ms(seconds);
-        if (seconds > LONGEST_LIFE_S && seconds < LAST_DATE)
+        if (seconds > LONGEST_LIFE_S && seconds < LAST_DATE &&
+            (i >= LIVES || (int64_t)seconds > server_ms / 1000 - YEAR_S))
             life_ms = least(life_ms, (int64_t)(seconds * 1000) - server_ms);
         token->life_ms = token->life_is_guessed ? life_ms : least(token->life_ms, life_ms);
         token->life_is_guessed = false;

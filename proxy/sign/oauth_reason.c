@@ -22,6 +22,13 @@ static void add_words(struct text *out, const char *words)
         text_add_format(out, "%s%.*s", out->length > 0 ? ": " : "", ENOUGH, words);
 }
 
+/* As in an Authorization header. */
+static bool is_bearer_value(const char *words)
+{
+    return strncasecmp(words, "Bearer ", strlen("Bearer ")) == 0 &&
+           is_visible_word(words + strlen("Bearer "));
+}
+
 /* A reason has a name that says so, or is a phrase. Any other value may be a credential that is new to us. */
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
 static void add_value(struct text *out, const char *name, json_object *value)
@@ -29,7 +36,8 @@ static void add_value(struct text *out, const char *name, json_object *value)
     const char *words = json_string(value);
     if (out->length >= ENOUGH || mentions(name, "token secret password authorization assertion scope"))
         return;
-    if (words && (strchr(words, ' ') || mentions(name, "error message msg detail title reason description")))
+    if (words && !is_bearer_value(words) &&
+        (strchr(words, ' ') || mentions(name, "error message msg detail title reason description")))
         add_words(out, words);
     for (size_t i = 0; i < json_array_length(value) && out->length < ENOUGH; i++)
         add_value(out, name, json_object_array_get_idx(value, i));

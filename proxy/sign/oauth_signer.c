@@ -134,8 +134,8 @@ static int64_t due_ms(const struct oauth_token *token)
     return token->life_ms / 2 < LONGEST_PAUSE_MS ? token->life_ms / 2 : LONGEST_PAUSE_MS;
 }
 
-/* A token that comes again never gains life. */
-static void limit_life(struct oauth_signer *self, struct instant now, struct oauth_token *token)
+/* A token that comes again never gains life. Returns whether an earlier statement cut it short. */
+static bool limit_life(struct oauth_signer *self, struct instant now, struct oauth_token *token)
 {
     struct seen news = { .at = now, .life_ms = token->life_ms };
     SHA256((const unsigned char *)token->value, strlen(token->value), news.digest);
@@ -146,16 +146,18 @@ static void limit_life(struct oauth_signer *self, struct instant now, struct oau
         bool counts_down = !token->life_is_guessed && token->life_ms < seen->life_ms;
         int64_t left_ms = seen->life_ms - (counts_down ? now.monotonic_ms - seen->at.monotonic_ms
                                                        : instant_elapsed_ms(seen->at, now));
+        int64_t stated_ms = token->life_ms;
         if (token->says_zero && token->life_is_guessed)
             token->life_ms = seen->life_ms = 0;
         else if (left_ms <= token->life_ms)
             token->life_ms = left_ms;
         else if (!token->life_is_guessed)
             *seen = news;
-        return;
+        return token->life_ms < stated_ms;
     }
     if (!token->life_is_guessed)
         self->seen[self->seen_count++ % MAX_SEEN] = news;
+    return false;
 }
 
 /* Only those that are set. */
@@ -213,15 +215,18 @@ static void on_reply(struct fetch_result *result, void *arg)
     struct oauth_token token = { 0 };
     bool ok =
         oauth_reply_read(result, &held->request.secrets, held->asked_at.unix_ms, &token, &held->failure);
-    if (ok)
-        limit_life(held->signer, held->asked_at, &token);
-    else if (held->failure.about_credentials)
+    bool cut_short = ok && limit_life(held->signer, held->asked_at, &token);
+    if (!ok && held->failure.about_credentials)
         name_credentials(&held->signer->options, &held->failure.error);
     if (ok && instant_elapsed_ms(held->asked_at, instant_now()) >= token.life_ms) {
         held->failure = (struct oauth_failure){ .outcome = OUTCOME_FIXABLE, .status = MINT_UNAVAILABLE };
-        ok = fail(&held->failure.error, "the token from %s %s", held->signer->url.shown,
-                  token.life_ms > 0 ? "expired on its way here; have the server give it a longer life"
-                                    : "is an earlier one that has expired; have the server issue a new one");
+        ok =
+            fail(&held->failure.error, "the token from %s %s", held->signer->url.shown,
+                 cut_short
+                     ? "is an earlier one that has expired: a repeated token keeps the end that was first "
+                       "stated, whatever expires_in says later; have the server issue a new token each time, "
+                       "or state no life for a static one"
+                     : "expired on its way here; have the server give it a longer life");
         if (is_valid(held) && same_string(token.value, held->token.value))
             oauth_token_free(&held->token);
         oauth_token_free(&token);

@@ -46,7 +46,7 @@ def test_a_repeated_token_gains_no_life(sidecar, server, names, later):
     again = itertools.cycle(replies)
     server.behaviour = lambda call: call.reply(200, {**next(again), "expires_in": later})
     proxy = sidecar().ready()
-    assert "an earlier one that has expired" in proxy.unready().wait_retries("signer")[-1]["error"]
+    assert "keeps the end that was first stated" in proxy.unready().wait_retries("signer")[-1]["error"]
     assert proxy.mint().status == 503
     server.behaviour = server.grant
     proxy.ready()
@@ -65,6 +65,9 @@ LIVES = {
     "a float in quotes": lambda end: {"expires_in": "100.0"},
     "spaces": lambda end: {"expires_in": " 100 "},
     "a duration": lambda end: {"expires_in": "1m40s"},
+    "a time for a life": lambda end: {"expires_in": end},
+    "a date for a life": lambda end: {"expires_in": formatdate(end, usegmt=True)},
+    "never, beside an end": lambda end: {"expires_in": 999999999, "expiresIn": 999999999, "expiry": end},
     "expires_at": lambda end: {"expires_at": end},
     "in quotes": lambda end: {"expires_on": str(end)},
     "milliseconds": lambda end: {"expires_on": end * 1000},
@@ -145,7 +148,8 @@ def test_the_reason_is_shown_without_secrets(sidecar, server, name):
 
 
 @pytest.mark.parametrize("body", ["opaque-value", "<r><access_token>opaque-value</access_token> ok</r>",
-                                  '{"message": "a b", "access_token": "opaque-value",}'])
+                                  '{"message": "a b", "access_token": "opaque-value",}',
+                                  '{"header": "Bearer opaque-value"}'])
 def test_a_token_that_cannot_be_read_is_not_shown(settings, server, body):
     server.behaviour = answer(200, body)
     assert "opaque-value" not in run_token(settings, code=1).stderr
