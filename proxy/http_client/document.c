@@ -61,6 +61,7 @@ static void on_reply(struct fetch_result *result, void *arg)
         .json = json,
         .result = { result->outcome, result->error.text, result->retry_after_ms, 0, 0 },
         .max_age_ms = result->max_age_ms,
+        .status = result->status,
     };
     job->done(&document, job->arg);
 }

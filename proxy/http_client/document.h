@@ -15,6 +15,7 @@ struct document {
     json_object *json; /* NULL on failure */
     struct attempt_result result;
     int64_t max_age_ms;
+    long status; /* 0 if nothing answered */
 };
 
 /* The document is borrowed. After a redirect, the error and the job's URL may repeat a credential. */

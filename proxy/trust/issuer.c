@@ -52,20 +52,15 @@ static void finish(struct issuer *issuer, enum outcome outcome, const struct err
     finish_as(issuer, (struct attempt_result){ .outcome = outcome, .error = error->text });
 }
 
-static bool was_answered(const struct attempt_result *result, const char *status)
-{
-    OWNED_STRING words = string_join(" answered HTTP ", status);
-    return strstr(result->error, words) != NULL;
-}
-
 /* An issuer with a CA of its own may be a Kubernetes API server. That refuses everyone while it starts, and
  * has no keys to serve unless its issuer is an https URL. */
-static void finish_unfetched(struct issuer *issuer, struct attempt_result result)
+static void finish_unfetched(struct issuer *issuer, const struct document *document)
 {
+    struct attempt_result result = document->result;
     struct error error;
-    if (issuer->source.ca_file && (was_answered(&result, "401") || was_answered(&result, "403"))) {
+    if (issuer->source.ca_file && (document->status == 401 || document->status == 403)) {
         result.outcome = OUTCOME_TRANSIENT;
-    } else if (was_answered(&result, "404") && strstr(issuer->job.url.shown, API_SERVER_KEYS)) {
+    } else if (document->status == 404 && strstr(issuer->job.url.shown, API_SERVER_KEYS)) {
         error_set(&error,
                   "%s answered HTTP 404; a Kubernetes API server serves its keys only if its "
                   "--service-account-issuer is an https URL: set that, or give the keys in jwks_file",
@@ -158,7 +153,7 @@ static void on_keys(const struct document *document, void *arg)
     struct issuer *issuer = arg;
     struct error error;
     if (!document->json) {
-        finish_unfetched(issuer, document->result);
+        finish_unfetched(issuer, document);
     } else if (!accept_keys(issuer, document->json, issuer->job.url.shown, &error)) {
         finish(issuer, OUTCOME_PERMANENT, &error);
     } else {
@@ -196,7 +191,7 @@ static void on_discovery(const struct document *document, void *arg)
     OWNED_URL parsed = { 0 };
     struct error error;
     if (!document->json) {
-        finish_unfetched(issuer, document->result);
+        finish_unfetched(issuer, document);
     } else if (!named || !jwks_url) {
         error_set(&error, "%s lacks \"issuer\" or \"jwks_uri\"; check the url", issuer->job.url.shown);
         finish(issuer, OUTCOME_PERMANENT, &error);
