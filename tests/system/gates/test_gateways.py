@@ -60,6 +60,7 @@ def test_the_backend_sees_only_tokens_of_ours(gated, gateway_for, backend, idp):
     for method in ["POST", "PROPFIND"]:
         assert told(gateway.request(ours, method, "/upload", body), backend)[0] == passed
         assert (backend.calls[-1].method, backend.calls[-1].body) == (method, body)
+        assert backend.calls[-1].headers["Connection"] != "upgrade"  # some servers refuse that with a body
 
 
 def test_refusals_never_reach_the_backend(gated, gateway_for, backend, idp):
