@@ -52,6 +52,7 @@ data:
           proxy_set_header Authorization $http_authorization;
           proxy_set_header Content-Length "";
           proxy_connect_timeout 2s;
+          proxy_read_timeout 10s;
           resolver_timeout 2s;
           proxy_buffer_size 32k;
           proxy_buffers 4 32k;
