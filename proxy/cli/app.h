@@ -2,11 +2,11 @@
 #pragma once
 
 #include "config/settings.h"
-#include "config/trust_salvage.h"
 #include "files/token_files.h"
 #include "http_client/wait_for.h"
 #include "kube/cluster.h"
 #include "net/form.h"
+#include "policy/trust_salvage.h"
 
 /* It starts zeroed, and must not move. Each part that cannot be built adds an error and stays NULL. */
 struct app {

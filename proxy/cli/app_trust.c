@@ -153,7 +153,7 @@ void app_add_trust(struct app *app)
                             SETTING_NUMBER(settings, ISSUER_RETRY_MAX) };
     app->issuance.trust = trust_new(&app->loop, app_backoff(settings), slow);
     app->trust_watch = watch_new(app->loop.watcher, SETTING_TEXT(settings, TRUST_FILE), reload, app);
-    chore_start(&app->loop.ticker, &app->issuance.trust->cluster_poll, 2, poll_cluster, app);
+    periodic_start(&app->loop.ticker, &app->issuance.trust->cluster_poll, 2, poll_cluster, app);
     OWNED_TEXT text = { 0 };
     OWNED_TRUST_REPORT report = { 0 };
     apply_policy(app, read_policy(app, &text, &report), &text, &report);

@@ -6,7 +6,7 @@
 #include "cli/app.h"
 #include "cli/command.h"
 #include "config/validate.h"
-#include "issuance/explanation.h"
+#include "policy/explanation.h"
 
 /* One line, in which a token's text cannot steer the terminal. */
 PRINTF_LIKE(1) static void say(const char *format, ...)

@@ -168,8 +168,8 @@ void lifecycle_run(struct lifecycle *lifecycle)
                              : SETTING_NUMBER(settings, STARTUP_TIMEOUT);
     if (timeout_ms > 0)
         timer_start(lifecycle->startup_timer, timeout_ms);
-    struct chore memory_return;
-    chore_start(&loop->ticker, &memory_return, TICKS_A_SECOND, return_memory, NULL);
+    struct periodic memory_return;
+    periodic_start(&loop->ticker, &memory_return, TICKS_A_SECOND, return_memory, NULL);
     struct event *signals[COUNT_OF(signal_numbers)];
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         signals[i] = must_have(evsignal_new(loop->base, signal_numbers[i], on_signal, lifecycle));
@@ -187,7 +187,7 @@ void lifecycle_run(struct lifecycle *lifecycle)
         event_free(signals[i]);
     event_free(lifecycle->startup_timer);
     event_free(lifecycle->stop_timer);
-    chore_stop(&memory_return);
+    periodic_stop(&memory_return);
     lifecycle->startup_timer = lifecycle->stop_timer = NULL;
     text_free(&lifecycle->status);
 }

@@ -3,7 +3,7 @@
 #include "base/utf8.h"
 #include "cli/app.h"
 #include "cli/command.h"
-#include "config/trust_file.h"
+#include "policy/trust_file.h"
 
 static void print_lines(FILE *out, const char *path, const struct strings *lines)
 {

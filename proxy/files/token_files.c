@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "issuance/ancestors.h"
 #include "jose/jwt.h"
+#include "policy/ancestors.h"
 
 enum {
     LEAST_RENEWAL_MS = 200,
@@ -57,7 +57,7 @@ struct token_files {
     struct backoff backoff;
     struct issuance_route route;
     struct event *review;
-    struct chore inspection;
+    struct periodic inspection;
     STAILQ_HEAD(, token_file) all;
 };
 
@@ -371,7 +371,7 @@ struct token_files *token_files_new(struct issuance *issuance, struct backoff ba
     struct loop *loop = issuance->loop;
     loop->review = files->review = must_have(evtimer_new(loop->base, on_review, files));
     if (!loop->single_attempt)
-        chore_start(&loop->ticker, &files->inspection, TICKS_A_SECOND, inspect_files, files);
+        periodic_start(&loop->ticker, &files->inspection, TICKS_A_SECOND, inspect_files, files);
     return files;
 }
 
@@ -429,7 +429,7 @@ void token_files_stop(struct token_files *files)
         return;
     files->issuance->loop->review = NULL;
     event_del(files->review);
-    chore_stop(&files->inspection);
+    periodic_stop(&files->inspection);
     struct token_file *file;
     STAILQ_FOREACH(file, &files->all, link) {
         dependency_stop(file->dependency);
@@ -457,6 +457,6 @@ void token_files_free(struct token_files *files)
         memory_free(file);
     }
     event_free(files->review);
-    chore_stop(&files->inspection);
+    periodic_stop(&files->inspection);
     memory_free(files);
 }

@@ -123,7 +123,7 @@ struct connections {
     TAILQ_HEAD(, connection) evictable; /* the longest idle or stalled first */
     struct connection **by_fd;          /* evhttp has no slot for our pointer */
     size_t by_fd_size;
-    struct chore sweep;
+    struct periodic sweep;
     struct event *trim;
     struct event *measure;
 };
@@ -753,7 +753,7 @@ struct connections *connections_new(struct loop *loop)
     TAILQ_INIT(&connections->evictable);
     connections->measure = must_have(evtimer_new(loop->base, on_measure, connections));
     connections->trim = must_have(evtimer_new(loop->base, on_trim, connections));
-    chore_start(&loop->ticker, &connections->sweep, 1, sweep, connections);
+    periodic_start(&loop->ticker, &connections->sweep, 1, sweep, connections);
     return connections;
 }
 
@@ -761,7 +761,7 @@ void connections_free(struct connections *connections)
 {
     event_free(connections->trim);
     event_free(connections->measure);
-    chore_stop(&connections->sweep);
+    periodic_stop(&connections->sweep);
     memory_free(connections->by_fd);
     memory_free(connections);
 }

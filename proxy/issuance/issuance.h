@@ -2,11 +2,11 @@
  * of how a request came, or of how its answer travels. */
 #pragma once
 
-#include "issuance/decision.h"
 #include "issuance/rate_limit.h"
 #include "metadata/metadata.h"
+#include "policy/decision.h"
 #include "sign/signer.h"
-#include "trust/trust.h"
+#include "sources/trust.h"
 
 enum { MAX_QUEUE_MS = 3000 }; /* a request that has waited so long for the CPU is shed */
 

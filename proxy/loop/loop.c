@@ -50,12 +50,12 @@ void loop_init(struct loop *loop)
     loop->scheduler = scheduler_new(loop->base);
     TAILQ_INIT(&loop->dependencies);
     loop->clock_mark = instant_now();
-    chore_start(&loop->ticker, &loop->clock_watch, 1, watch_clock, loop);
+    periodic_start(&loop->ticker, &loop->clock_watch, 1, watch_clock, loop);
 }
 
 void loop_destroy(struct loop *loop)
 {
-    chore_stop(&loop->clock_watch);
+    periodic_stop(&loop->clock_watch);
     scheduler_free(loop->scheduler);
     watcher_free(loop->watcher);
     ticker_destroy(&loop->ticker);

@@ -32,7 +32,7 @@ struct loop {
     struct event *review; /* made active by the same, for one more who wants to know; may be NULL */
     uint64_t epoch; /* raised by a change to what tokens are judged by: policy, keys, audiences, clock */
     struct instant clock_mark; /* how the two clocks stand to each other, as the dependencies know it */
-    struct chore clock_watch;
+    struct periodic clock_watch;
     bool retry_statuses[HTTP_STATUS_LIMIT]; /* those that the operator calls transient */
     TAILQ_HEAD(, dependency) dependencies;
 };

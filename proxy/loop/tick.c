@@ -8,10 +8,10 @@ static void on_tick(evutil_socket_t fd, short events, void *arg)
     (void)fd, (void)events;
     struct ticker *ticker = arg;
     ticker->count++;
-    const struct chore *chore;
-    LIST_FOREACH(chore, &ticker->chores, link)
-        if (ticker->count % chore->period == 0)
-            chore->run(chore->arg);
+    const struct periodic *task;
+    LIST_FOREACH(task, &ticker->tasks, link)
+        if (ticker->count % task->period == 0)
+            task->run(task->arg);
 }
 
 void ticker_init(struct ticker *ticker, struct event_base *base)
@@ -25,16 +25,16 @@ void ticker_destroy(struct ticker *ticker)
     event_free(ticker->timer);
 }
 
-void chore_start(struct ticker *ticker, struct chore *chore, unsigned period, void (*run)(void *arg),
-                 void *arg)
+void periodic_start(struct ticker *ticker, struct periodic *task, unsigned period, void (*run)(void *arg),
+                    void *arg)
 {
-    *chore = (struct chore){ .run = run, .arg = arg, .period = period };
-    LIST_INSERT_HEAD(&ticker->chores, chore, link);
+    *task = (struct periodic){ .run = run, .arg = arg, .period = period };
+    LIST_INSERT_HEAD(&ticker->tasks, task, link);
 }
 
-void chore_stop(struct chore *chore)
+void periodic_stop(struct periodic *task)
 {
-    if (chore->run)
-        LIST_REMOVE(chore, link);
-    chore->run = NULL;
+    if (task->run)
+        LIST_REMOVE(task, link);
+    task->run = NULL;
 }

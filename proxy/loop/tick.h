@@ -1,4 +1,4 @@
-/* Periodic chores share one timer, since waking up is nearly all that an idle sidecar costs. */
+/* Periodic tasks share one timer, since waking up is nearly all that an idle sidecar costs. */
 #pragma once
 
 #include <event2/event.h>
@@ -6,23 +6,23 @@
 
 enum { TICK_MS = 500, TICKS_A_SECOND = 1000 / TICK_MS };
 
-/* Its owner embeds it. A chore may not start or stop another. */
-struct chore {
+/* Its owner embeds it. A task may not start or stop another. */
+struct periodic {
     void (*run)(void *arg); /* NULL while it is stopped */
     void *arg;
     unsigned period; /* in ticks */
-    LIST_ENTRY(chore) link;
+    LIST_ENTRY(periodic) link;
 };
 
 struct ticker {
     struct event *timer;
     unsigned count;
-    LIST_HEAD(, chore) chores;
+    LIST_HEAD(, periodic) tasks;
 };
 
 void ticker_init(struct ticker *ticker, struct event_base *base);
-void ticker_destroy(struct ticker *ticker); /* after its chores have stopped */
+void ticker_destroy(struct ticker *ticker); /* after its tasks have stopped */
 
-void chore_start(struct ticker *ticker, struct chore *chore, unsigned period, void (*run)(void *arg),
-                 void *arg);
-void chore_stop(struct chore *chore); /* also one that is zeroed or stopped */
+void periodic_start(struct ticker *ticker, struct periodic *task, unsigned period, void (*run)(void *arg),
+                    void *arg);
+void periodic_stop(struct periodic *task); /* also one that is zeroed or stopped */

@@ -34,7 +34,7 @@ struct watch {
 };
 
 struct watcher {
-    struct chore poll;
+    struct periodic poll;
     struct event *resume;     /* pending while reloads that are due wait for their turn */
     struct event *reload_all; /* pending while that waits for `rested_at` */
     int64_t rested_at;
@@ -162,13 +162,13 @@ struct watcher *watcher_new(struct event_base *base, struct ticker *ticker)
     TAILQ_INIT(&watcher->watches);
     watcher->resume = must_have(evtimer_new(base, on_resume, watcher));
     watcher->reload_all = must_have(evtimer_new(base, on_reload_all, watcher));
-    chore_start(ticker, &watcher->poll, 1, poll_files, watcher);
+    periodic_start(ticker, &watcher->poll, 1, poll_files, watcher);
     return watcher;
 }
 
 void watcher_free(struct watcher *watcher)
 {
-    chore_stop(&watcher->poll);
+    periodic_stop(&watcher->poll);
     event_free(watcher->resume);
     event_free(watcher->reload_all);
     memory_free(watcher);

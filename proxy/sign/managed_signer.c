@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "jose/jws.h"
+#include "keys/key_ring_json.h"
 #include "loop/worker.h"
-#include "sign/key_ring_json.h"
 
 enum { MAX_READS = 5, RSA_BITS = 2048, LEAST_PAUSE_MS = 50 };
 

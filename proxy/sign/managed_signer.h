@@ -1,7 +1,7 @@
 /* Signs with keys that the replicas make, rotate and share through a store. */
 #pragma once
 
-#include "sign/key_store.h"
+#include "keys/key_store.h"
 #include "sign/signer.h"
 
 struct managed_options {

@@ -1,6 +1,6 @@
 /* The input is the text of a key store. */
 #include "fuzz.h"
-#include "sign/key_ring_json.h"
+#include "keys/key_ring_json.h"
 
 void fuzz(const struct text *input)
 {

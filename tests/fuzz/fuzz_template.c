@@ -2,7 +2,7 @@
 #include "base/utf8.h"
 #include "fuzz.h"
 #include "jose/claims.h"
-#include "trust/template.h"
+#include "policy/template.h"
 
 static void check_use(const char *template, enum template_use use, json_object *claims)
 {

@@ -1,9 +1,9 @@
-#include "config/trust_salvage.h"
 #include "fuzz.h"
 #include "jose/claims.h"
 #include "net/url.h"
-#include "trust/rules.h"
-#include "trust/template.h"
+#include "policy/rules.h"
+#include "policy/template.h"
+#include "policy/trust_salvage.h"
 
 static void check_source(const struct issuer_source *source)
 {

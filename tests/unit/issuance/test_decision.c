@@ -1,5 +1,5 @@
 #include "../trust/policies.h"
-#include "issuance/decision.h"
+#include "policy/decision.h"
 
 #define RULE(more) "{'issuer':'https://a.test','claims':{'sub':'*'}," more "}"
 #define READS RULE("'scopes':['read']")

@@ -4,7 +4,7 @@
 #include <openssl/ec.h>
 #include <stdlib.h>
 
-#include "sign/key_ring.h"
+#include "keys/key_ring.h"
 
 static inline struct jwk numbered_key(int number)
 {

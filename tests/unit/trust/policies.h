@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../jose/documents.h"
-#include "config/trust_file.h"
+#include "policy/trust_file.h"
 
 static inline void policy_release(struct trust_policy **policy)
 {

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "policies.h"
-#include "trust/rules.h"
+#include "policy/rules.h"
 
 static bool matches(const char *text, const char *value)
 {

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "policies.h"
-#include "trust/rules.h"
+#include "policy/rules.h"
 
 #define ISSUERS                                                                    \
     "'issuers':[{'url':'https://a.test','audiences':['x'],'subject_prefix':'a:'}," \

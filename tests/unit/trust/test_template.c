@@ -1,5 +1,5 @@
 #include "../jose/documents.h"
-#include "trust/template.h"
+#include "policy/template.h"
 
 static const struct {
     enum template_use use;

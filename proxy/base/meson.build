@@ -1,0 +1,16 @@
+proxy_sources += files(
+  'clock.c',
+  'error.c',
+  'file.c',
+  'json.c',
+  'json_text.c',
+  'json_write.c',
+  'log.c',
+  'log_queue.c',
+  'memory.c',
+  'metrics.c',
+  'pem.c',
+  'string_list.c',
+  'text.c',
+  'utf8.c',
+)

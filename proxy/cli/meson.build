@@ -1,0 +1,14 @@
+proxy_sources += files(
+  'app.c',
+  'app_signer.c',
+  'app_trust.c',
+  'check.c',
+  'explain.c',
+  'help.c',
+  'lifecycle.c',
+  'probe.c',
+  'rotate.c',
+  'serve.c',
+  'test.c',
+  'token.c',
+)

@@ -1,0 +1,4 @@
+proxy_sources += files(
+  'token_files.c',
+  'token_format.c',
+)

@@ -1,0 +1,6 @@
+proxy_sources += files(
+  'connections.c',
+  'request.c',
+  'server.c',
+  'tls_server.c',
+)

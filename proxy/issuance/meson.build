@@ -1,0 +1,5 @@
+proxy_sources += files(
+  'admissions.c',
+  'issuance.c',
+  'rate_limit.c',
+)

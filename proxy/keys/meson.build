@@ -1,0 +1,6 @@
+proxy_sources += files(
+  'file_store.c',
+  'key_ring.c',
+  'key_ring_json.c',
+  'secret_store.c',
+)

@@ -1,0 +1,4 @@
+proxy_sources += files(
+  'metadata.c',
+  'service.c',
+)

@@ -1,0 +1,5 @@
+proxy_sources += files(
+  'address.c',
+  'form.c',
+  'url.c',
+)

@@ -1,0 +1,544 @@
+#include "policy/decision.h"
+
+#include "base/json_write.h"
+#include "base/utf8.h"
+#include "policy/ancestors.h"
+#include "policy/overlaps.h"
+#include "policy/rules.h"
+#include "policy/subjects.h"
+#include "policy/template.h"
+#include "policy/unverified.h"
+
+enum {
+    LEAST_WRAPPING = 192, /* a token's header, dots and signature, with the smallest key */
+    BACKEND_TTL_S = 120,
+    BACKEND_ROOM = 2048, /* for what a gate adds to the largest token of ours */
+    MAX_EXCHANGES = 8,   /* in a row, of tokens of ours */
+    MAX_GATEWAYS = 2,    /* that the last of those can still pass in a row */
+};
+
+const char *const refusal_names[REFUSAL_COUNT] = {
+    [REFUSAL_BAD_REQUEST] = "bad_request",
+    [REFUSAL_GRANT_TYPE] = "grant_type",
+    [REFUSAL_NOT_READY] = "not_ready",
+    [REFUSAL_OVERLOADED] = "overloaded",
+    [REFUSAL_BROWSER] = "browser",
+    [REFUSAL_NO_TOKEN] = "no_token",
+    [REFUSAL_INVALID_TOKEN] = "invalid_token",
+    [REFUSAL_ISSUER_UNRESOLVED] = "issuer_unresolved",
+    [REFUSAL_ISSUER_AWAITED] = "issuer_awaited",
+    [REFUSAL_NO_RULE] = "no_rule",
+    [REFUSAL_SCOPE] = "scope",
+    [REFUSAL_AUDIENCE] = "audience",
+    [REFUSAL_LIFETIME] = "lifetime",
+    [REFUSAL_TOO_LARGE] = "too_large",
+    [REFUSAL_RATE_LIMITED] = "rate_limited",
+    [REFUSAL_SIGNER_UNAVAILABLE] = "signer_unavailable",
+    [REFUSAL_SIGNER_ERROR] = "signer_error",
+    [REFUSAL_SIGNER_REFUSED] = "signer_refused",
+    [REFUSAL_REVOKED] = "revoked",
+    [REFUSAL_UNKNOWN_GATE] = "unknown_gate",
+};
+
+void token_request_free(struct token_request *request)
+{
+    text_free(&request->caller_token);
+    strings_free(&request->scopes);
+    strings_free(&request->audiences);
+    *request = (struct token_request){ 0 };
+}
+
+void decision_free(struct decision *decision)
+{
+    char *owned[] = { decision->caller,    decision->idp,         decision->rule,
+                      decision->denied_by, decision->why_nothing, decision->role,
+                      decision->subject,   decision->revoked_by,  decision->shown_jti };
+    for (size_t i = 0; i < COUNT_OF(owned); i++)
+        memory_free(owned[i]);
+    strings_free(&decision->scopes);
+    strings_free(&decision->audiences);
+    text_free(&decision->payload);
+    *decision = (struct decision){ 0 };
+}
+
+bool refuse_too_large(struct refusal *refusal)
+{
+    return refuse(
+        refusal, REFUSAL_TOO_LARGE,
+        "the token would be larger than %d KiB; ask for fewer scopes, or have the operator grant less",
+        TOKEN_MAX_SIZE / 1024);
+}
+
+/* A reply never tells of the rules. */
+static bool grant_nothing(struct refusal *refusal)
+{
+    return refuse(refusal, REFUSAL_NO_RULE,
+                  "the token is valid, but nothing is granted to this caller; ask the operator");
+}
+
+/* For the operator, who would look for the claim's value in vain. */
+static char *why_it_matches(const struct decision_input *input, const char *what, const struct rule *entry)
+{
+    for (size_t i = 0; input->caller && i < entry->condition_count; i++) {
+        const char *name = input->policy->claim_names.items[entry->conditions[i].claim];
+        if (claim_is_hidden(input->caller->claims, name))
+            return string_format("the %s %.200s matches, since the token hides the claim %.200s behind "
+                                 "another type, or says that it is held elsewhere",
+                                 what, entry->name, name);
+    }
+    return string_format("the %s %.200s matches", what, entry->name);
+}
+
+/* `callers_claims` are those of another issuer's token, for which the one with `claims` is to be issued. */
+static bool check_not_revoked(const struct decision_input *input, json_object *claims,
+                              json_object *callers_claims, struct decision *out, struct refusal *refusal)
+{
+    const struct rule *entry =
+        callers_claims ? rules_find_revocation_of_new(input->policy, claims, callers_claims, &out->steps)
+                       : ancestors_find_revocation(input->policy, claims, &out->steps);
+    if (!entry)
+        return true;
+    out->has_grant = false;
+    out->revoked_by = string_copy(entry->name);
+    out->why_nothing = why_it_matches(input, "revocation", entry);
+    return refuse(refusal, REFUSAL_REVOKED, "the token has been revoked; ask the operator");
+}
+
+/* As the token has it, since the cluster has several names. */
+static const char *issuer_name(const struct caller *caller)
+{
+    const char *iss = json_string_member(caller->claims, "iss");
+    return iss ? iss : caller->issuer->source.url;
+}
+
+/* A grant with its templates filled for one caller. */
+struct offer {
+    const struct grant *grant;
+    const struct strings *scopes; /* each the grant's own, or the next */
+    const struct strings *audiences;
+    struct strings filled_scopes;
+    struct strings filled_audiences;
+    struct text subject; /* empty for the caller's own */
+    struct text added;
+    const char *idp; /* these two as the token will have them; each may be NULL */
+    const char *actor;
+    size_t filled_size;
+};
+
+static void offer_free(struct offer *offer)
+{
+    strings_free(&offer->filled_scopes);
+    strings_free(&offer->filled_audiences);
+    text_free(&offer->subject);
+    text_free(&offer->added);
+}
+
+/* Returns the list to use, or NULL. */
+static const struct strings *fill_list(const struct granted_list *list, enum template_use use,
+                                       json_object *claims, struct strings *filled, size_t *size,
+                                       struct error *error)
+{
+    if (!list->is_template)
+        return &list->items;
+    OWNED_STRING_INDEX seen = { 0 };
+    for (size_t i = 0; i < list->items.count; i++) {
+        OWNED_TEXT item = { 0 };
+        if (!list->is_template[i])
+            text_add(&item, list->items.items[i]);
+        else if (!template_fill(list->items.items[i], use, claims, &item, error))
+            return NULL;
+        if ((*size += item.length) > TEMPLATES_MAX_SIZE) {
+            error_set(error, "they yield more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
+            return NULL;
+        }
+        strings_add(filled, item.data);
+        if (string_index_add(&seen, filled->items, filled->count - 1) != filled->count - 1)
+            memory_free(filled->items[--filled->count]);
+    }
+    return filled;
+}
+
+/* All are filled, whatever is asked for, so that no request can get round one that fails. */
+static bool make_offer(const struct grant *grant, const struct caller *caller, struct offer *out,
+                       struct error *error)
+{
+    json_object *claims = caller ? caller->claims : NULL;
+    out->grant = grant;
+    out->scopes =
+        fill_list(&grant->scopes, TEMPLATE_SCOPE, claims, &out->filled_scopes, &out->filled_size, error);
+    if (!out->scopes)
+        return fail(error, "scopes: %s", error->text);
+    out->audiences =
+        fill_list(&grant->audiences, TEMPLATE_NAME, claims, &out->filled_audiences, &out->filled_size, error);
+    if (!out->audiences)
+        return fail(error, "audiences: %s", error->text);
+    if (grant->subject && !grant->subject_is_template)
+        text_add(&out->subject, grant->subject);
+    if (grant->subject_is_template && caller) {
+        text_add(&out->subject, caller->issuer->subject_prefix ? caller->issuer->subject_prefix : "");
+        if (!template_fill(grant->subject, TEMPLATE_NAME, claims, &out->subject, error))
+            return fail(error, "subject: %s", error->text);
+    }
+    out->idp = caller ? issuer_name(caller) : NULL;
+    out->actor = caller && grant->subject ? caller->subject : NULL;
+    for (size_t i = 0; i < grant->added_count; i++) {
+        const struct added_claim *claim = &grant->added[i];
+        text_add(&out->added, ",");
+        json_write_string(&out->added, claim->name);
+        text_add(&out->added, ":");
+        if (!claim->is_template)
+            text_add(&out->added, claim->value);
+        else if (!template_fill(claim->value, TEMPLATE_CLAIM, claims, &out->added, error))
+            return fail(error, "add_claims.%.80s: %s", claim->name, error->text);
+        if (out->filled_size + out->added.length > TEMPLATES_MAX_SIZE)
+            return fail(error, "add_claims: they yield more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
+    }
+    return true;
+}
+
+/* Leaves in `out` each item that is asked for and granted, once; or all of `granted` if none is asked for.
+ * Returns the first that is not granted, or NULL. */
+static const char *narrow(const struct strings *asked, const struct strings *granted, bool trim,
+                          struct strings *out)
+{
+    strings_free(out);
+    if (asked->count == 0) {
+        strings_add_all(out, granted);
+        return NULL;
+    }
+    OWNED_STRING_INDEX index = { 0 };
+    OWNED_STRING_INDEX taken = { 0 };
+    for (size_t i = 0; i < granted->count; i++)
+        string_index_add(&index, granted->items, i);
+    for (size_t i = 0; i < asked->count; i++) {
+        bool is_granted = string_index_find(&index, granted->items, asked->items[i]) != SIZE_MAX;
+        if (!is_granted && !trim)
+            return asked->items[i];
+        if (is_granted && string_index_add(&taken, asked->items, i) == i)
+            strings_add(out, asked->items[i]);
+    }
+    return out->count == 0 ? asked->items[0] : NULL;
+}
+
+static int64_t longest_life(const struct decision_input *input, const struct grant *grant)
+{
+    return grant->ttl_s > 0 ? grant->ttl_s : input->defaults->anonymous_grant.ttl_s;
+}
+
+/* False if the request asks for more than the offer has. */
+static bool fit_request(const struct decision_input *input, const struct offer *offer, struct decision *out,
+                        struct refusal *refusal)
+{
+    const struct token_request *request = input->request;
+    if (!input->defaults->takes_claims)
+        return (request->scopes.count == 0 && request->audiences.count == 0 && request->ttl_s == 0) ||
+               refuse(refusal,
+                      request->scopes.count ? REFUSAL_SCOPE
+                      : request->ttl_s      ? REFUSAL_LIFETIME
+                                            : REFUSAL_AUDIENCE,
+                      CANNOT_NARROW);
+    bool trims = offer->grant->trims_scopes && !input->gate;
+    const char *excess = narrow(&request->scopes, offer->scopes, trims, &out->scopes);
+    if (excess)
+        return refuse(refusal, REFUSAL_SCOPE,
+                      "the scope \"%.80s\" is not granted to this caller; ask for less", excess);
+    bool usual = offer->audiences->count == 0;
+    if (input->usual_audiences->count == 0)
+        out->lacked_usual_audiences |=
+            usual ? request->audiences.count > 0 : input->gate && request->audiences.count == 0;
+    excess = narrow(&request->audiences, usual ? input->usual_audiences : offer->audiences, false,
+                    &out->audiences);
+    if (excess)
+        return refuse(refusal, REFUSAL_AUDIENCE,
+                      "the audience \"%.80s\" is not granted to this caller; ask for less", excess);
+    return request->ttl_s <= longest_life(input, offer->grant) ||
+           refuse(refusal, REFUSAL_LIFETIME,
+                  "that ttl is longer than is granted to this caller; ask for less");
+}
+
+/* It is read back, so that a revocation sees the very claims that a gate would. */
+static bool check_payload(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    if (out->payload.length * 4 / 3 + LEAST_WRAPPING > out->max_size)
+        return refuse_too_large(refusal);
+    if (!input->policy || input->policy->revocation_count == 0)
+        return true;
+    OWNED_JSON claims = json_parse_object(&out->payload, NULL, &refusal->error);
+    if (!claims) /* too deep */
+        return refuse_too_large(refusal);
+    bool is_foreign = input->caller && !same_string(out->idp, input->defaults->issuer);
+    return check_not_revoked(input, claims, is_foreign ? input->caller->claims : NULL, out, refusal) ||
+           (!input->gate && grant_nothing(refusal));
+}
+
+static bool write_token(const struct decision_input *input, const struct offer *offer, struct decision *out,
+                        struct refusal *refusal)
+{
+    const struct caller *caller = input->caller;
+    const struct token_defaults *defaults = input->defaults;
+    out->role = string_copy(offer->grant->role);
+    if (!defaults->takes_claims)
+        return true;
+    int64_t expires_at =
+        input->now + (input->request->ttl_s ? input->request->ttl_s : longest_life(input, offer->grant));
+    if (input->gate && input->now + BACKEND_TTL_S < expires_at)
+        expires_at = input->now + BACKEND_TTL_S;
+    /* A token of our own must never renew itself. */
+    bool from_ours = caller && same_string(out->idp, defaults->issuer);
+    bool outlives = offer->grant->outlives_caller && !input->gate && !from_ours;
+    if (caller && caller->expires_at < expires_at && !outlives)
+        expires_at = caller->expires_at;
+    if (input->last_expiry && input->last_expiry < expires_at)
+        expires_at = input->last_expiry;
+
+    out->subject = string_copy(offer->subject.data);
+    out->claims = (struct claims){ .issuer = defaults->issuer,
+                                   .subject = out->subject ? out->subject : out->caller,
+                                   .idp = offer->idp,
+                                   .actor = offer->actor,
+                                   .gate = input->gate ? input->gate->name : NULL,
+                                   .jti = input->jti,
+                                   .audiences = &out->audiences,
+                                   .scopes = &out->scopes,
+                                   .issued_at = input->now,
+                                   .expires_at = expires_at,
+                                   .has_client_id = defaults->writes_client_id,
+                                   .added = offer->added.data };
+    out->max_size = TOKEN_MAX_SIZE + (input->gate && from_ours ? BACKEND_ROOM : 0);
+    claims_write(&out->claims, &out->payload);
+    out->claims.idp = out->claims.actor = out->claims.gate = out->claims.added = NULL; /* only lent */
+    if (from_ours && !ancestors_add(caller->claims, &out->payload))
+        return refuse_too_large(refusal);
+    return check_payload(input, out, refusal);
+}
+
+/* Whose the subject is, if it comes from the caller and is not the caller's to have; else NULL. */
+static const char *owner_of_subject(const struct decision_input *input, const struct offer *offer,
+                                    const char *own)
+{
+    if (offer->grant->subject && !offer->grant->subject_is_template)
+        return NULL;
+    const char *subject = offer->subject.data ? offer->subject.data : own;
+    if (input->defaults->subject_is_reserved && same_string(subject, input->defaults->anonymous_subject))
+        return "TOKEN_SUBJECT, which anonymous callers get; set the issuer's subject_prefix, or another "
+               "TOKEN_SUBJECT";
+    if (!input->caller->issuer->subject_prefix && subject_prefix_owner(input->policy, subject))
+        return "one of another issuer's, since it starts with that issuer's subject_prefix; "
+               "give this issuer a prefix too";
+    return subject_is_literal(input->policy, subject)
+               ? "the one that a rule gives in \"subject\"; set the issuer's subject_prefix"
+               : NULL;
+}
+
+static bool refuse_too_costly(struct decision *out, struct refusal *refusal, const char *what)
+{
+    out->has_grant = false;
+    out->why_nothing = string_format(
+        "trying the %s takes too many steps for its claims and request; have fewer of them apply to it",
+        what);
+    return grant_nothing(refusal);
+}
+
+/* About what it costs to fill an offer and to narrow it, in the matcher's steps. */
+static size_t steps_of(const struct offer *offer, const struct token_request *request)
+{
+    const struct grant *grant = offer->grant;
+    size_t items = grant->scopes.items.count + grant->audiences.items.count + grant->added_count +
+                   request->scopes.count + request->audiences.count;
+    return 8 * items + offer->filled_size + offer->added.length;
+}
+
+static bool decide_by_rules(const struct decision_input *input, struct matcher *matcher, struct decision *out,
+                            struct refusal *refusal)
+{
+    const struct caller *caller = input->caller;
+    const struct rule *denial = matcher_denial(matcher);
+    if (denial && matcher->steps > DECISION_MAX_STEPS)
+        return refuse_too_costly(out, refusal, "deny entries");
+    if (denial) {
+        out->denied_by = string_copy(denial->name);
+        out->why_nothing = why_it_matches(input, "deny entry", denial);
+        return grant_nothing(refusal);
+    }
+    for (const struct rule *rule; (rule = matcher_next_rule(matcher));) {
+        out->rules_passed = (size_t)(rule - input->policy->rules);
+        memory_free(out->rule);
+        out->rule = string_copy(rule->name);
+        CLEANUP(offer_free) struct offer offer = { 0 };
+        struct error error;
+        bool filled = make_offer(&rule->grant, caller, &offer, &error) &&
+                      unverified_check_templates(input->policy, rule, caller->claims, &error);
+        out->steps += steps_of(&offer, input->request);
+        const char *owner = filled ? owner_of_subject(input, &offer, out->caller) : NULL;
+        size_t overlap_steps = 0;
+        if (!filled)
+            out->why_nothing =
+                string_format("a template of rule %.200s cannot be filled: %s", rule->name, error.text);
+        else if (owner)
+            out->why_nothing = string_join("its subject would be ", owner);
+        else if (!overlaps_check(input->policy, rule, caller->claims, caller->subject, &overlap_steps,
+                                 &error))
+            out->why_nothing = string_copy(error.text);
+        else if (overlap_steps > DECISION_MAX_STEPS)
+            return refuse_too_costly(out, refusal, "templates");
+        out->steps += overlap_steps;
+        out->has_grant = !out->why_nothing;
+        if (!out->has_grant)
+            return grant_nothing(refusal);
+        if (fit_request(input, &offer, out, refusal))
+            return write_token(input, &offer, out, refusal);
+        if (!rule->grant.continues)
+            return false;
+        if (out->steps > DECISION_MAX_STEPS)
+            return refuse_too_costly(out, refusal, "rules with \"continue\"");
+    }
+    if (out->has_grant) /* the refusal is that of the last rule that matched */
+        return false;
+    out->rules_passed = input->policy->rule_count;
+    return grant_nothing(refusal);
+}
+
+/* Leaves in `out` what the signer is to ask its server for. */
+static bool pass_list(const struct strings *asked, const struct strings *limit, const struct strings *fixed,
+                      enum refusal_reason reason, struct strings *out, struct refusal *refusal)
+{
+    enum { MAX_ITEMS = 64, MAX_SIZE = 4096 };
+    const char *what = reason == REFUSAL_SCOPE ? "scope" : "audience";
+    size_t size = 0;
+    for (size_t i = 0; i < asked->count; i++) {
+        if (i == MAX_ITEMS || (size += strlen(asked->items[i])) > MAX_SIZE)
+            return refuse(refusal, reason, "ask for at most %d of each %s, and %d bytes", MAX_ITEMS, what,
+                          MAX_SIZE);
+        if (reason == REFUSAL_SCOPE ? !is_scope_token(asked->items[i])
+                                    : !*asked->items[i] || !utf8_is_inert(asked->items[i]))
+            return refuse(refusal, reason, "\"%.80s\" is not one %s", asked->items[i], what);
+    }
+    const char *excess = narrow(asked, limit->count > 0 && !fixed ? limit : asked, false, out);
+    if (excess)
+        return refuse(refusal, reason, "the %s \"%.80s\" is not granted to this caller; ask for less", what,
+                      excess);
+    if (!fixed)
+        return true;
+    if (asked->count > 0 && !strings_same_set(out, fixed))
+        return refuse(refusal, reason, "OAUTH_PARAMS fixes the %s, so it cannot be narrowed; leave it out",
+                      what);
+    return !narrow(&(struct strings){ 0 }, limit, false, out);
+}
+
+static bool pass_request(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    const struct token_defaults *defaults = input->defaults;
+    const struct token_request *request = input->request;
+    out->claims = (struct claims){ .scopes = &out->scopes, .audiences = &out->audiences };
+    return pass_list(&request->scopes, &defaults->anonymous_grant.scopes.items, defaults->fixed_scopes,
+                     REFUSAL_SCOPE, &out->scopes, refusal) &&
+           pass_list(&request->audiences, &defaults->anonymous_grant.audiences.items,
+                     defaults->fixed_audiences, REFUSAL_AUDIENCE, &out->audiences, refusal) &&
+           (request->ttl_s == 0 ||
+            refuse(refusal, REFUSAL_LIFETIME, "the OAuth server decides the lifetime; leave out ttl"));
+}
+
+static void copy_added_claims(json_object *claims, struct text *out)
+{
+    JSON_FOREACH(member, claims) {
+        if (claim_is_reserved(json_object_iter_peek_name(&member)))
+            continue;
+        text_add(out, ",");
+        json_write_string(out, json_object_iter_peek_name(&member));
+        text_add_format(out, ":%s", json_as_text(json_object_iter_peek_value(&member)));
+    }
+}
+
+/* No rule applies: a token of ours offers a gate just what it holds. */
+static bool decide_by_own_token(const struct decision_input *input, struct decision *out,
+                                struct refusal *refusal)
+{
+    static const struct grant grant = { .ttl_s = BACKEND_TTL_S };
+    json_object *claims = input->caller->claims;
+    CLEANUP(offer_free)
+    struct offer offer = { .grant = &grant,
+                           .scopes = &offer.filled_scopes,
+                           .audiences = &offer.filled_audiences,
+                           .idp = json_string_member(claims, "idp"),
+                           .actor = json_string_member(json_member(claims, "act"), "sub") };
+    const char *scope = json_string_member(claims, "scope");
+    strings_add_split(&offer.filled_scopes, scope ? scope : "", " ");
+    if (json_string_member(claims, "aud"))
+        strings_add(&offer.filled_audiences, json_string_member(claims, "aud"));
+    else if (!json_strings(json_member(claims, "aud"), &offer.filled_audiences) ||
+             offer.audiences->count == 0)
+        return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token needs its audiences in \"aud\"");
+    copy_added_claims(claims, &offer.added);
+    return fit_request(input, &offer, out, refusal) && write_token(input, &offer, out, refusal);
+}
+
+/* A backend's token opens nothing else, whichever proxy made it. A second gateway may ask the same gate. */
+static bool check_not_a_backends(const struct decision_input *input, struct refusal *refusal)
+{
+    json_object *claims = input->caller->claims;
+    if (!json_has(claims, GATE_CLAIM))
+        return true;
+    return (input->gate && !input->caller->issuer &&
+            same_string(json_string_member(claims, GATE_CLAIM), input->gate->name)) ||
+           refuse(refusal, input->gate ? REFUSAL_AUDIENCE : REFUSAL_INVALID_TOKEN,
+                  "a gate made this token for its own service alone; to call another, use your own identity");
+}
+
+static bool check_own_token(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    json_object *claims = input->caller->claims;
+    out->shown_jti = string_copy(json_string_member(claims, "jti"));
+    if (ancestors_count(claims) >= MAX_EXCHANGES + (input->gate ? MAX_GATEWAYS : 0))
+        return refuse(refusal, REFUSAL_INVALID_TOKEN,
+                      "the token comes from too many exchanges in a row; start again from your own identity");
+    return check_not_revoked(input, claims, NULL, out, refusal);
+}
+
+static bool decide_for_caller(const struct decision_input *input, struct decision *out,
+                              struct refusal *refusal)
+{
+    const struct caller *caller = input->caller;
+    const char *prefix = caller->issuer ? caller->issuer->subject_prefix : NULL;
+    out->caller = string_join(prefix ? prefix : "", caller->subject);
+    out->idp = string_copy(caller->issuer ? issuer_name(caller) : input->defaults->issuer);
+    if (caller->expires_at <= input->now) /* verified within the leeway */
+        return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token has expired; get a new one");
+    if ((same_string(out->idp, input->defaults->issuer) && !check_own_token(input, out, refusal)) ||
+        !check_not_a_backends(input, refusal))
+        return false;
+    if (!caller->issuer)
+        return decide_by_own_token(input, out, refusal);
+    OWNED_MATCHER matcher = matcher_new(input->policy, caller->issuer, caller->claims);
+    bool granted = decide_by_rules(input, &matcher, out, refusal);
+    out->steps += matcher.steps;
+    return granted;
+}
+
+static bool decide_at_gate(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    const struct gate *gate = input->gate;
+    struct token_request request = { .scopes = gate->scopes,
+                                     .audiences =
+                                         gate->audiences.count ? gate->audiences : *input->usual_audiences };
+    struct decision_input asked = *input;
+    asked.request = &request;
+    return input->caller ? decide_for_caller(&asked, out, refusal)
+                         : refuse(refusal, REFUSAL_NO_TOKEN, "a gate admits no anonymous caller");
+}
+
+bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    if (input->gate)
+        return decide_at_gate(input, out, refusal);
+    if (input->caller)
+        return decide_for_caller(input, out, refusal);
+    out->caller = string_copy(input->defaults->anonymous_subject);
+    out->has_grant = true;
+    if (input->defaults->takes_request)
+        return pass_request(input, out, refusal);
+    const struct grant *grant = &input->defaults->anonymous_grant;
+    struct offer offer = { .grant = grant,
+                           .scopes = &grant->scopes.items,
+                           .audiences = &grant->audiences.items };
+    return fit_request(input, &offer, out, refusal) && write_token(input, &offer, out, refusal);
+}

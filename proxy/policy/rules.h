@@ -1,0 +1,55 @@
+/* Matching a verified token's claims against the deny entries, the rules and the revocations. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* Once, when the policy has been read without an error. Until then no rule matches. */
+void rules_prepare(struct trust_policy *policy);
+
+/* A step is one pattern against one value. Work is counted and not timed, so that every machine decides
+ * alike. */
+enum { DECISION_MAX_STEPS = 3000000 };
+
+/* One token on its way through a policy. Only this module changes the fields. */
+struct matcher {
+    const struct trust_policy *policy;
+    const struct trusted_issuer *issuer;
+    json_object *json;
+    const struct revocable *token; /* NULL unless it is matched against the revocations */
+    struct claim *known;           /* by their number in the policy */
+    bool *candidates;
+    size_t next;
+    size_t steps;
+};
+
+#define OWNED_MATCHER CLEANUP(matcher_free) struct matcher
+
+struct matcher matcher_new(const struct trust_policy *policy, const struct trusted_issuer *issuer,
+                           json_object *claims);
+void matcher_free(struct matcher *matcher);
+
+/* The first deny entry that matches, or NULL. A claim that an entry cannot compare or that the token hides
+ * counts as a match, and so does the entry at which the steps run out. */
+const struct rule *matcher_denial(struct matcher *matcher);
+
+/* The next of the issuer's rules whose conditions all hold, and not by an unverified address; or NULL. */
+const struct rule *matcher_next_rule(struct matcher *matcher);
+
+/* The first revocation that the claims of a token of ours match, or NULL. It fails closed as a deny entry
+ * does. Its work is added to `steps`. */
+const struct rule *rules_find_revocation(const struct trust_policy *policy, json_object *claims,
+                                         size_t *steps);
+
+/* The same for a token that is about to be issued. The caller's token answers for the claims that it lacks.
+ */
+const struct rule *rules_find_revocation_of_new(const struct trust_policy *policy, json_object *claims,
+                                                json_object *callers_claims, size_t *steps);
+
+/* Marks, among others, each rule that could accept `value` for that claim and is filed under it. */
+void rules_mark_candidates(const struct trust_policy *policy, uint32_t claim, const char *value, bool *marks);
+
+/* One piece of a rule's match, for explaining it. */
+bool condition_holds(const struct condition *condition, json_object *value);
+
+/* The whole of `value`; '*' stands for any run of characters, and nothing else is special. */
+bool pattern_matches(const struct pattern *pattern, const char *value, size_t length);

@@ -1,0 +1,7 @@
+proxy_sources += files(
+  'client.c',
+  'http.c',
+  'login.c',
+  'reply.c',
+  'token.c',
+)
