@@ -9,8 +9,6 @@
 
 #define MAX_EXACT_NUMBER 9007199254740992.0 /* 2^53 */
 
-enum { FEW_MEMBERS = 4 };
-
 struct builder {
     const char *at;
     char *scratch; /* as large as the text, so that it holds any string together with the keys above it */
@@ -46,9 +44,6 @@ static json_object *build_object(struct builder *builder)
     }
     builder->scratch = key;
     builder->saw_repeated_key |= json_object_object_length(object) != count;
-    /* json-c spends 640 bytes on the table of even "{}". It wants a third of any table to stay free. */
-    if (count <= FEW_MEMBERS)
-        must_succeed(lh_table_resize(json_object_get_object(object), count * 3 / 2 + 1));
     return object;
 }
 
