@@ -41,16 +41,12 @@ endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 libcurl = dependency('libcurl', version: '>= 7.87')
-libevent = dependency('libevent', version: '>= 2.1.12')
-json_c = dependency('json-c', version: '>= 0.16', include_type: 'system')
-libraries = [libcurl, libevent, dependency('libevent_openssl'), json_c, dependency('openssl', version: '>= 3.0')]
-
-if libevent.version().version_compare('>= 2.2') and not get_option('untested_libraries')
-  error(
-    'libevent @0@ is not known to work: proxy/http_server/connections.c relies on how evhttp works.'.format(libevent.version()),
-    'Use a version before 2.2, or set -Duntested_libraries=true and run the tests.',
-  )
-endif
+libraries = [
+  libcurl,
+  dependency('libevent', version: '>= 2.1.12'),
+  dependency('json-c', version: '>= 0.16', include_type: 'system'),
+  dependency('openssl', version: '>= 3.0'),
+]
 
 subdir('probes')
 subdir('proxy')

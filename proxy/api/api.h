@@ -1,7 +1,7 @@
 /* The HTTP routes. routes.c has their table, and each has a function below. */
 #pragma once
 
-#include "http_server/server.h"
+#include "http_server/request.h"
 #include "issuance/issuance.h"
 #include "net/oauth_names.h"
 
@@ -25,19 +25,16 @@ struct api {
     bool admits_anonymous;
     bool on_loopback;
 
-    char *issuer_path;           /* without a final slash, so perhaps empty */
-    struct evbuffer *jwks;       /* the signer's keys, as the replies under way share them */
-    struct route_counts *counts; /* for each route, and last for the lack of one */
+    struct request_handler handler; /* for both servers */
+    char *issuer_path;              /* without a final slash, so perhaps empty */
+    struct evbuffer *jwks;          /* the signer's keys, as the replies under way share them */
+    struct route_counts *counts;    /* for each route, and last for the lack of one */
     size_t route_count;
     struct gates *gates; /* NULL until one is first asked */
 };
 
 void api_open(struct api *api); /* once the issuer's URL is known, and before the loop runs */
 void api_close(struct api *api);
-
-/* The handlers of the two listeners. */
-void api_handle_main(struct request *request, void *api);
-void api_handle_probes(struct request *request, void *api);
 
 /* One request on its way through a route. */
 struct call {
@@ -60,6 +57,5 @@ bool call_hides_addresses(const struct call *call);
 
 /* Each ends the call. */
 void call_reply(const struct call *call, int status, const char *content_type, const char *body);
-void call_reply_empty(const struct call *call);
 void call_reply_shared(const struct call *call, const char *content_type, struct evbuffer *body);
 void call_reply_error(const struct call *call, int status, const char *error, const char *description);

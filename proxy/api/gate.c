@@ -103,7 +103,7 @@ static void admit(const struct call *call, const char *gate, const struct admiss
     request_add_reply_header(call->request, "Authorization", admission->authorization);
     request_add_reply_header(call->request, "X-Auth-Subject", admission->subject);
     request_add_reply_header(call->request, "X-Auth-Scopes", admission->scopes);
-    call_reply_empty(call);
+    call_reply(call, 200, NULL, "");
 }
 
 /* Gateways pass the body on to strangers, who are not told what a service needs or how we sign. */

@@ -1,5 +1,6 @@
 proxy_sources += files(
   'admin_keys.c',
+  'call.c',
   'discovery.c',
   'gate.c',
   'health.c',

@@ -111,16 +111,15 @@ static void write_connections(const struct api *api, struct text *out)
     struct metric metric = metric_begin(out, "connections", "gauge", "Open connections.");
     for (size_t i = 0; i < LISTENER_COUNT; i++)
         if (api->servers[i])
-            metric_sample(&metric, LABELS("listener", server_name(api->servers[i])),
-                          server_counts(api->servers[i])->open);
+            metric_sample(&metric, LABELS("listener", api->servers[i]->options.name), api->servers[i]->open);
 
     metric = metric_begin(out, "connections_dropped_total", "counter",
                           "Connections that we closed for a limit, or that failed TLS.");
     for (size_t i = 0; i < LISTENER_COUNT; i++)
         for (size_t reason = 0; api->servers[i] && reason < DROP_REASON_COUNT; reason++)
             metric_sample(&metric,
-                          LABELS("listener", server_name(api->servers[i]), "reason", reasons[reason]),
-                          server_counts(api->servers[i])->dropped[reason]);
+                          LABELS("listener", api->servers[i]->options.name, "reason", reasons[reason]),
+                          api->servers[i]->dropped[reason]);
 }
 
 void serve_metrics(const struct call *call)

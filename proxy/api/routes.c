@@ -35,67 +35,6 @@ static const struct route {
 
 enum { NO_ROUTE = COUNT_OF(routes) };
 
-const int counted_statuses[STATUS_SLOTS] = { 200, 400, 401, 403, 404, 405, 429, 502, 503 };
-
-void api_open(struct api *api)
-{
-    api->issuer_path = url_path(api->issuance->defaults.issuer);
-    api->route_count = NO_ROUTE + 1;
-    api->counts = memory_new(api->route_count, sizeof *api->counts);
-    for (size_t i = 0; i < api->route_count; i++) {
-        api->counts[i].issuance.name = i < NO_ROUTE ? routes[i].path : "other";
-        api->counts[i].issuance.is_public = i < NO_ROUTE && routes[i].traits & SUBTREE;
-        if (i < NO_ROUTE && routes[i].traits & TOKENS)
-            issuance_add_route(api->issuance, &api->counts[i].issuance);
-    }
-}
-
-void api_close(struct api *api)
-{
-    gates_free(api->gates);
-    memory_free(api->issuer_path);
-    if (api->jwks)
-        evbuffer_free(api->jwks);
-    STAILQ_INIT(&api->issuance->routes);
-    memory_free(api->counts);
-    *api = (struct api){ 0 };
-}
-
-bool call_hides_addresses(const struct call *call)
-{
-    return call->api->servers[1] && !call->on_probe_listener;
-}
-
-static void count(const struct call *call, int status)
-{
-    for (size_t i = 0; i < STATUS_SLOTS; i++)
-        call->api->counts[call->route].replies[i] += counted_statuses[i] == status;
-}
-
-void call_reply(const struct call *call, int status, const char *content_type, const char *body)
-{
-    count(call, status);
-    request_reply(call->request, status, content_type, body);
-}
-
-void call_reply_empty(const struct call *call)
-{
-    count(call, 200);
-    request_reply_empty(call->request, 200);
-}
-
-void call_reply_shared(const struct call *call, const char *content_type, struct evbuffer *body)
-{
-    count(call, 200);
-    request_reply_shared(call->request, 200, content_type, body);
-}
-
-void call_reply_error(const struct call *call, int status, const char *error, const char *description)
-{
-    count(call, status);
-    request_reply_error(call->request, status, error, description);
-}
-
 static void refuse_for_now(const struct call *call)
 {
     request_add_reply_header(call->request, "Retry-After", "1");
@@ -154,9 +93,10 @@ static bool leads_to(const struct call *call, const struct route *route)
            leads_to_with(call, route, url_path_as_written(call->api->issuance->defaults.issuer));
 }
 
-static void handle(struct request *request, struct api *api, bool on_probe_listener)
+static void handle(struct request *request, const struct server *server, void *arg)
 {
-    struct call call = { .api = api, .request = request, .on_probe_listener = on_probe_listener };
+    struct api *api = arg;
+    struct call call = { .api = api, .request = request, .on_probe_listener = server == api->servers[1] };
     while (call.route < NO_ROUTE && !leads_to(&call, &routes[call.route]))
         call.route++;
     if (call.route == NO_ROUTE) {
@@ -169,7 +109,6 @@ static void handle(struct request *request, struct api *api, bool on_probe_liste
     if (api->issuance->closed) {
         refuse_for_now(&call);
     } else if (route->traits & SUBTREE) {
-        request_accept_any_method(request);
         route->serve(&call);
     } else if (post ? request_is_post(request) : request_is_get(request)) {
         (route->traits & REPORT ? schedule_report : route->serve)(&call);
@@ -179,12 +118,27 @@ static void handle(struct request *request, struct api *api, bool on_probe_liste
     }
 }
 
-void api_handle_main(struct request *request, void *api)
+void api_open(struct api *api)
 {
-    handle(request, api, false);
+    api->handler = (struct request_handler){ handle, api };
+    api->issuer_path = url_path(api->issuance->defaults.issuer);
+    api->route_count = NO_ROUTE + 1;
+    api->counts = memory_new(api->route_count, sizeof *api->counts);
+    for (size_t i = 0; i < api->route_count; i++) {
+        api->counts[i].issuance.name = i < NO_ROUTE ? routes[i].path : "other";
+        api->counts[i].issuance.is_public = i < NO_ROUTE && routes[i].traits & SUBTREE;
+        if (i < NO_ROUTE && routes[i].traits & TOKENS)
+            issuance_add_route(api->issuance, &api->counts[i].issuance);
+    }
 }
 
-void api_handle_probes(struct request *request, void *api)
+void api_close(struct api *api)
 {
-    handle(request, api, true);
+    gates_free(api->gates);
+    memory_free(api->issuer_path);
+    if (api->jwks)
+        evbuffer_free(api->jwks);
+    STAILQ_INIT(&api->issuance->routes);
+    memory_free(api->counts);
+    *api = (struct api){ 0 };
 }

@@ -99,8 +99,8 @@ static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
             server_stop_listening(server);
     }
     if (server)
-        connections_drop_expired(server_counts(server)->connections);
-    unsigned open = server ? server_counts(server)->open : 0;
+        connections_drop_expired(server->connections);
+    unsigned open = server ? server->open : 0;
     if (open > 0 && clock_monotonic_ms() < lifecycle->drain_deadline) {
         timer_start(lifecycle->stop_timer, DRAIN_POLL_MS);
         return;
@@ -135,7 +135,7 @@ static void on_signal(evutil_socket_t number, short events, void *arg)
         lifecycle->app->loop.stopping = true;
         tell_systemd("STOPPING=1\nSTATUS=stopping");
         if (lifecycle->server)
-            server_end_keep_alive(lifecycle->server); /* so that clients move on during the delay */
+            lifecycle->server->ends_keep_alive = true; /* so that clients move on during the delay */
         event_del(lifecycle->startup_timer);
         timer_start(lifecycle->stop_timer, SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_DELAY));
     }

@@ -32,7 +32,7 @@ static struct server *listen_on(struct app *app, struct connections *connections
     struct error error;
     struct server *server = NULL;
     if (address_parse(settings->values[id].text, &options.address, &error))
-        server = server_new(&app->loop, connections, &options, &error);
+        server = server_new(connections, &options, &error);
     if (!server)
         settings_add_error(settings, setting_table[id].name, "%s", error.text);
     return server;
@@ -47,19 +47,20 @@ static void open_listeners(struct app *app, struct connections *connections, str
                                     (struct server_options){ .name = "main",
                                                              .max_connections = limit,
                                                              .tls = app_listener_tls(settings),
-                                                             .handle = api_handle_main,
-                                                             .arg = api });
+                                                             .protocol = &request_protocol,
+                                                             .arg = &api->handler });
     if (SETTING_GIVEN(settings, PROBE_ADDR) && !settings->once)
-        api->servers[1] = listen_on(
-            app, connections, SETTING_PROBE_ADDR,
-            (struct server_options){
-                .name = "probe", .max_connections = limit, .handle = api_handle_probes, .arg = api });
+        api->servers[1] = listen_on(app, connections, SETTING_PROBE_ADDR,
+                                    (struct server_options){ .name = "probe",
+                                                             .max_connections = limit,
+                                                             .protocol = &request_protocol,
+                                                             .arg = &api->handler });
 }
 
 /* Only --dev, and signers that write their own claims, may leave TOKEN_ISSUER unset. */
 static char *local_issuer(const struct settings *settings, const struct server *server)
 {
-    struct address local = address_for_local_client(server_address(server));
+    struct address local = address_for_local_client(&server->options.address);
     return string_format("%s://%s", SETTING_GIVEN(settings, TLS_CERT_FILE) ? "https" : "http",
                          address_format(&local).text);
 }
@@ -96,7 +97,7 @@ static void serve(struct app *app, struct api *api, struct lifecycle *lifecycle)
 
     for (size_t i = 0; i < LISTENER_COUNT; i++) {
         if (api->servers[i]) {
-            server_end_keep_alive(api->servers[i]);
+            api->servers[i]->ends_keep_alive = true;
             server_stop_listening(api->servers[i]);
         }
     }
@@ -116,14 +117,15 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
     if (!mistyped_command) /* the errors of serving would bury that one */
         app_add_all(&app);
     app_log_warnings(&app);
-    struct connections *connections = connections_new(&app.loop);
+    struct connections connections;
+    connections_init(&connections, &app.loop);
     if (settings->errors.count == 0)
-        open_listeners(&app, connections, &api);
+        open_listeners(&app, &connections, &api);
     if (settings->errors.count == 0)
         serve(&app, &api, &lifecycle);
     for (size_t i = 0; i < LISTENER_COUNT; i++)
         server_free(api.servers[i]);
-    connections_free(connections);
+    connections_destroy(&connections);
     api_close(&api);
     return lifecycle_end(&lifecycle);
 }

@@ -1,6 +1,6 @@
 proxy_sources += files(
-  'connections.c',
   'request.c',
   'server.c',
+  'stream.c',
   'tls_server.c',
 )

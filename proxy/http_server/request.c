@@ -1,189 +1,145 @@
-#include <ctype.h>
-#include <event2/buffer.h>
-#include <event2/http.h>
-#include <event2/keyvalq_struct.h>
-#include <stdio.h>
+#include "http_server/request.h"
+
 #include <strings.h>
-#include <sys/queue.h>
+#include <time.h>
 
 #include "base/json_write.h"
-#include "http_server/request.h"
+#include "http/reader.h"
+#include "http/writer.h"
 #include "net/url.h"
 
-enum { WORTH_FREEING = 4096 };
+enum { MAX_BODY = 64 * 1024, MAX_SENT = 256 * 1024 }; /* the second with the head and the framing of chunks */
 
-static enum evhttp_cmd_type method_of(const struct request *request)
+/* A connection, with its current request. */
+struct request {
+    struct connection connection;
+    struct text pipelined; /* what came with the request, but follows it */
+
+    struct http_reader reader;
+    struct text body;
+    size_t sent;
+    bool is_whole;
+    bool keeps_alive;
+    bool is_head;
+    bool is_1_0;
+    bool parked;
+    struct text reply_fields;
+    size_t other_memory; /* that the handler keeps for it, or that its reply takes */
+};
+
+static void count_memory(struct request *request)
 {
-    return evhttp_request_get_command(request->http);
+    connection_set_memory(&request->connection, request->pipelined.capacity +
+                                                    http_reader_memory(&request->reader) +
+                                                    request->body.capacity + request->other_memory);
 }
 
-bool request_is_get(const struct request *request)
+static void forget_input(struct request *request)
 {
-    return method_of(request) == EVHTTP_REQ_GET || method_of(request) == EVHTTP_REQ_HEAD;
+    http_reader_reset(&request->reader);
+    text_free(&request->body);
 }
 
-bool request_is_post(const struct request *request)
+/* Replying */
+
+static const char *reason_for(int status)
 {
-    return method_of(request) == EVHTTP_REQ_POST;
+    static const char *const reasons[] = {
+        [200] = "OK",
+        [400] = "Bad Request",
+        [401] = "Unauthorized",
+        [403] = "Forbidden",
+        [404] = "Not Found",
+        [405] = "Method Not Allowed",
+        [413] = "Content Too Large",
+        [417] = "Expectation Failed",
+        [429] = "Too Many Requests",
+        [502] = "Bad Gateway",
+        [503] = "Service Unavailable",
+    };
+    return (size_t)status < COUNT_OF(reasons) && reasons[status] ? reasons[status] : "";
 }
 
-bool request_path_is(const struct request *request, const char *start, const char *rest)
+/* RFC 9110 section 6.6.1. A sidecar judges a token's life by it. */
+static const char *current_date(void)
 {
-    const char *target = evhttp_request_get_uri(request->http);
-    const char *end = url_path_skip(url_path_skip(target, start), rest);
-    return end == target + strcspn(target, "?");
+    static time_t formatted_at;
+    static char date[64];
+    time_t now = time(NULL);
+    if (now != formatted_at)
+        (void)strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &(struct tm){ 0 }));
+    formatted_at = now;
+    return date;
 }
 
-const char *request_path_after(const struct request *request, const char *start)
+/* May free the request. */
+static void send_reply(struct request *request)
 {
-    return url_path_skip(evhttp_request_get_uri(request->http), start);
-}
-
-const char *request_query(const struct request *request)
-{
-    const char *mark = strchr(evhttp_request_get_uri(request->http), '?');
-    return mark ? mark + 1 : "";
-}
-
-const char *request_header(const struct request *request, const char *name)
-{
-    const char *value = evhttp_find_header(evhttp_request_get_input_headers(request->http), name);
-    return value ? value + strspn(value, " \t") : NULL; /* evhttp trims only the end */
-}
-
-void request_body(const struct request *request, struct text *out)
-{
-    struct evbuffer *body = evhttp_request_get_input_buffer(request->http);
-    size_t length = evbuffer_get_length(body);
-    if (length > 0)
-        evbuffer_copyout(body, text_extend(out, length), length);
-}
-
-const char *request_peer(const struct request *request)
-{
-    struct evhttp_connection *connection = evhttp_request_get_connection(request->http);
-    char *address = NULL;
-    ev_uint16_t port = 0;
-    if (connection)
-        evhttp_connection_get_peer(connection, &address, &port);
-    if (address && starts_with(address, "::ffff:"))
-        return address + strlen("::ffff:");
-    return address ? address : "";
-}
-
-void request_client_identity(const struct request *request, struct client_identity *out)
-{
-    const SSL *tls = connection_tls(request->connection);
-    if (tls)
-        tls_client_identity(tls, out);
-}
-
-bool request_may_wait(const struct request *request)
-{
-    return connection_may_wait(request->connection);
-}
-
-static bool park(struct request *request, unsigned most)
-{
-    if (*request->parked_count - request->parked >= most || !request_may_wait(request))
-        return false;
-    *request->parked_count += !request->parked;
-    request->parked = true;
-    return true;
-}
-
-bool request_park_unauthenticated(struct request *request)
-{
-    return park(request, request->max_connections - request->max_connections / 2);
-}
-
-bool request_park_with_grant(struct request *request)
-{
-    return park(request, request->max_connections - request->max_connections / 4);
-}
-
-void request_replace_input(struct request *request, size_t cost)
-{
-    size_t kept = connection_request_cost(request->connection);
-    if (kept > WORTH_FREEING) {
-        struct evkeyvalq *headers = evhttp_request_get_input_headers(request->http);
-        struct evbuffer *body = evhttp_request_get_input_buffer(request->http);
-        OWNED_STRING keep_alive = string_copy(evhttp_find_header(headers, "Connection")); /* for the reply */
-        evhttp_clear_headers(headers);
-        evbuffer_drain(body, evbuffer_get_length(body));
-        if (keep_alive)
-            evhttp_add_header(headers, "Connection", keep_alive);
-        kept = 2 * strlen(evhttp_request_get_uri(request->http)) + (keep_alive ? strlen(keep_alive) : 0);
+    struct connection *connection = &request->connection;
+    enum stream_result result = stream_flush(&connection->stream);
+    if (result == STREAM_WAITS) {
+        count_memory(request);
+    } else if (result != STREAM_DONE) {
+        connection_close(connection, result);
+    } else if (!request->keeps_alive) {
+        text_free(&request->pipelined);
+        connection_linger(connection);
+    } else {
+        request->sent = request->other_memory = 0;
+        request->is_head = false;
+        count_memory(request);
+        /* One request a turn, or a few full pipelines would keep all else waiting. */
+        bool has_next = request->pipelined.length > 0;
+        connection_enter(connection, has_next ? CONNECTION_READING : CONNECTION_IDLE);
+        (has_next ? stream_await_turn : stream_await_input)(&connection->stream);
     }
-    connection_set_request_cost(request->connection, kept + cost);
-}
-
-static bool announces_body(const struct request *request)
-{
-    const char *length = request_header(request, "Content-Length");
-    return request_header(request, "Transfer-Encoding") || (length && length[strspn(length, "0")]);
-}
-
-void request_accept_any_method(struct request *request)
-{
-    request->serves_any_method = !announces_body(request) && method_of(request) != EVHTTP_REQ_CONNECT;
 }
 
 void request_add_reply_header(struct request *request, const char *name, const char *value)
 {
-    evhttp_add_header(evhttp_request_get_output_headers(request->http), name, value);
+    http_write_field(&request->reply_fields, name, value);
 }
 
-/* Returns where the body goes, or NULL if none is sent. */
-static struct evbuffer *begin_reply(struct request *request, const char *content_type, size_t length)
+/* The body is `shared`, or else `body`. */
+static void reply(struct request *request, int status, const char *content_type, const char *body,
+                  struct evbuffer *shared)
 {
-    char digits[24];
-    (void)snprintf(digits, sizeof digits, "%zu", length);
+    struct connection *connection = &request->connection;
+    connection->server->parked -= request->parked;
+    request->keeps_alive = request->is_whole && request->keeps_alive && !connection->server->ends_keep_alive;
+    request->parked = request->is_whole = false;
+
+    OWNED_TEXT message = { 0 };
+    http_write_status_line(&message, status, reason_for(status));
+    text_add_bytes(&message, request->reply_fields.data, request->reply_fields.length);
     if (content_type)
-        request_add_reply_header(request, "Content-Type", content_type);
-    request_add_reply_header(request, "Content-Length", digits);
-    /* With a method that we never serve, we cannot be sure where the request ended. */
-    if (*request->end_keep_alive ||
-        !(request_is_get(request) || request_is_post(request) || request->serves_any_method))
-        request_add_reply_header(request, "Connection", "close");
-    bool head = method_of(request) == EVHTTP_REQ_HEAD; /* evhttp would send a body all the same */
-    return head ? NULL : evhttp_request_get_output_buffer(request->http);
-}
+        http_write_field(&message, "Content-Type", content_type);
+    http_write_length(&message, shared ? evbuffer_get_length(shared) : strlen(body));
+    http_write_field(&message, "Date", current_date());
+    if (!request->keeps_alive || request->is_1_0)
+        http_write_field(&message, "Connection", request->keeps_alive ? "keep-alive" : "close");
+    http_end_head(&message);
+    text_add(&message, request->is_head ? "" : body);
+    evbuffer_add(connection->stream.output, message.data, message.length);
+    if (shared && !request->is_head)
+        evbuffer_add_buffer_reference(connection->stream.output, shared);
 
-static void end_reply(struct request *request, int status, size_t cost)
-{
-    *request->parked_count -= request->parked;
-    connection_reply(request->connection, request->http, status, status == 429 ? "Too Many Requests" : NULL,
-                     cost);
-    memory_free(request);
+    text_free(&request->reply_fields);
+    forget_input(request);
+    request->other_memory = 2 * message.length; /* libevent rounds a buffer up to a power of two */
+    connection_enter(connection, CONNECTION_REPLYING);
+    send_reply(request);
 }
 
 void request_reply(struct request *request, int status, const char *content_type, const char *body)
 {
-    size_t length = strlen(body);
-    struct evbuffer *output = begin_reply(request, content_type, length);
-    if (output)
-        evbuffer_add(output, body, length);
-    end_reply(request, status, output ? 2 * length : 0); /* libevent rounds a buffer up to a power of two */
-}
-
-void request_reply_empty(struct request *request, int status)
-{
-    size_t size = 0;
-    const struct evkeyval *header;
-    TAILQ_FOREACH(header, evhttp_request_get_output_headers(request->http), next)
-        size += strlen(header->value);
-    begin_reply(request, NULL, 0);
-    end_reply(request, status, 3 * size); /* the headers, and their copy in the buffer */
+    reply(request, status, content_type, body, NULL);
 }
 
 void request_reply_shared(struct request *request, int status, const char *content_type,
                           struct evbuffer *body)
 {
-    struct evbuffer *output = begin_reply(request, content_type, evbuffer_get_length(body));
-    if (output)
-        evbuffer_add_buffer_reference(output, body);
-    end_reply(request, status, 0);
+    reply(request, status, content_type, "", body);
 }
 
 void request_reply_error(struct request *request, int status, const char *error, const char *description)
@@ -196,50 +152,208 @@ void request_reply_error(struct request *request, int status, const char *error,
     request_reply(request, status, CONTENT_JSON, body.data);
 }
 
-/* Finds requests that evhttp reads one way, and a gateway in front of us might read another. */
+/* Reading */
 
-/* RFC 9110 section 5.6.2. */
-static bool is_token(const char *name)
+struct rejection {
+    int status; /* 0 for none */
+    const char *cause;
+};
+
+static const struct rejection too_large = { 413, "the body is larger than 64 KiB" };
+
+static struct rejection begin_request(struct request *request, bool body_has_begun)
 {
-    const char *at = name;
-    while (*at && (isalnum((unsigned char)*at) || strchr("!#$%&'*+-.^_`|~", *at)))
-        at++;
-    return at > name && !*at;
+    const struct http_head *head = &request->reader.head;
+    request->is_head = same_string(head->method, "HEAD");
+    request->is_1_0 = head->is_1_0;
+    request->keeps_alive = http_keeps_alive(head) && !same_string(head->method, "CONNECT");
+    if (http_field_count(head, "Authorization") > 1) /* a gateway may have judged the other */
+        return (struct rejection){ 400, "send one Authorization header" };
+    if (head->length > MAX_BODY)
+        return too_large;
+    const char *expectation =
+        head->is_1_0 ? NULL : http_field_value(head, "Expect"); /* RFC 9110 section 10.1.1 */
+    if (expectation && http_has_body(head) && strcasecmp(expectation, "100-continue") != 0)
+        return (struct rejection){ 417, "the only Expect that we meet is 100-continue" };
+    if (expectation && http_has_body(head) && !body_has_begun)
+        evbuffer_add_printf(request->connection.stream.output, "HTTP/1.1 100 Continue\r\n\r\n");
+    return (struct rejection){ 0 };
 }
 
-/* RFC 9112 section 6.3. */
-const char *request_framing_error(const struct request *request)
+static struct rejection take_input(struct request *request, struct http_bytes input)
 {
-    if (connection_had_stray_nul(request->connection))
-        return "the request line or a header holds a NUL byte";
-    unsigned framings = 0;
-    unsigned authorizations = 0;
-    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request->http);
-    const struct evkeyval *header;
-    TAILQ_FOREACH(header, headers, next) {
-        if (!is_token(header->key))
-            return "a header name holds a space or another character that it may not";
-        if (strchr(header->value, '\r'))
-            return "a header holds a carriage return";
-        framings +=
-            !strcasecmp(header->key, "Content-Length") || !strcasecmp(header->key, "Transfer-Encoding");
-        authorizations += !strcasecmp(header->key, "Authorization");
+    struct http_reader *reader = &request->reader;
+    struct rejection rejection = { 0 };
+    request->sent += input.length;
+    while (!rejection.status) {
+        switch (http_read(reader, &input)) {
+        case HTTP_NEEDS_INPUT:
+            return request->sent > MAX_SENT ? too_large : rejection;
+        case HTTP_HEAD:
+            rejection = begin_request(request, input.length > 0);
+            break;
+        case HTTP_BODY:
+            if (request->body.length + reader->body.length > MAX_BODY)
+                return too_large;
+            text_add_bytes(&request->body, reader->body.data, reader->body.length);
+            break;
+        case HTTP_END:
+            if (input.length > 0)
+                text_add_bytes(&request->pipelined, input.data, input.length);
+            request->is_whole = true;
+            return rejection;
+        case HTTP_ERROR:
+            return (struct rejection){ 400, reader->error };
+        }
     }
-    if (authorizations > 1)
-        return "send one Authorization header";
-    if (framings > 1)
-        return "send one Content-Length or one Transfer-Encoding header";
-    const char *length = request_header(request, "Content-Length");
-    /* Untrimmed: after a tab or a folded line, libevent before 2.1.13 does not see the chunks. */
-    const char *encoding = evhttp_find_header(headers, "Transfer-Encoding");
-    if (length && (!*length || length[strspn(length, "0123456789")]))
-        return "Content-Length must be digits only";
-    if (encoding && strcasecmp(encoding, "chunked") != 0)
-        return "the only Transfer-Encoding accepted is chunked, after one space";
-    if (encoding && !connection_speaks_http_1_1(request->connection)) /* section 6.1 */
-        return "Transfer-Encoding needs HTTP/1.1";
-    /* For some methods evhttp leaves the body on the wire, where it would run as the next request. */
-    if (announces_body(request) && evhttp_request_get_command(request->http) == EVHTTP_REQ_HEAD)
-        return "a HEAD request may not have a body";
-    return NULL;
+    return rejection;
+}
+
+/* Returns the stream's result. After STREAM_DONE the request may be whole, or rejected. */
+static enum stream_result read_input(struct request *request, struct rejection *rejection)
+{
+    struct connection *connection = &request->connection;
+    char buffer[STREAM_READ_SIZE];
+    OWNED_TEXT earlier = request->pipelined;
+    request->pipelined = (struct text){ 0 };
+    size_t length = 0;
+    enum stream_result result =
+        earlier.length > 0 ? STREAM_DONE : stream_read(&connection->stream, buffer, &length);
+    if (result == STREAM_DONE) {
+        if (connection->state != CONNECTION_READING)
+            connection_enter(connection, CONNECTION_READING);
+        *rejection = take_input(request, length > 0 ? (struct http_bytes){ buffer, length }
+                                                    : (struct http_bytes){ earlier.data, earlier.length });
+    }
+    explicit_bzero(buffer, length);
+    return result;
+}
+
+static void read_request(struct request *request)
+{
+    struct connection *connection = &request->connection;
+    struct rejection rejection = { 0 };
+    enum stream_result result = read_input(request, &rejection);
+    if (result == STREAM_DONE || result == STREAM_WAITS)
+        result = stream_flush(&connection->stream); /* a "100 Continue" */
+    if (request->is_whole && !connection_is_still_trusted(connection))
+        result = STREAM_BAD_TLS;
+
+    if (result != STREAM_DONE && result != STREAM_WAITS) {
+        connection_close(connection, result);
+    } else if (rejection.status) {
+        request_reply_error(request, rejection.status, "invalid_request", rejection.cause);
+    } else if (!request->is_whole) {
+        count_memory(request);
+        stream_await_input(&connection->stream);
+    } else {
+        connection_enter(connection, CONNECTION_HELD);
+        count_memory(request);
+        const struct request_handler *handler = connection->server->options.arg;
+        handler->handle(request, connection->server, handler->arg); /* last: it may reply, and so free it */
+    }
+}
+
+static void advance(struct connection *connection)
+{
+    if (connection->state == CONNECTION_HELD) /* a late "100 Continue"; if that fails, so will the reply */
+        (void)stream_flush(&connection->stream);
+    else if (connection->state == CONNECTION_REPLYING)
+        send_reply((struct request *)connection);
+    else
+        read_request((struct request *)connection);
+}
+
+static void release(struct connection *connection)
+{
+    struct request *request = (struct request *)connection;
+    forget_input(request);
+    text_free(&request->pipelined);
+}
+
+const struct protocol request_protocol = { sizeof(struct request), advance, release };
+
+/* For its handler */
+
+bool request_is_get(const struct request *request)
+{
+    return request->is_head || same_string(request->reader.head.method, "GET");
+}
+
+bool request_is_post(const struct request *request)
+{
+    return same_string(request->reader.head.method, "POST");
+}
+
+bool request_path_is(const struct request *request, const char *start, const char *rest)
+{
+    const char *end = url_path_skip(request_path_after(request, start), rest);
+    return end && (!*end || *end == '?');
+}
+
+const char *request_path_after(const struct request *request, const char *start)
+{
+    return url_path_skip(request->reader.head.target, start);
+}
+
+const char *request_query(const struct request *request)
+{
+    const char *mark = strchr(request->reader.head.target, '?');
+    return mark ? mark + 1 : "";
+}
+
+const char *request_header(const struct request *request, const char *name)
+{
+    return http_field_value(&request->reader.head, name);
+}
+
+void request_body(const struct request *request, struct text *out)
+{
+    if (request->body.length > 0)
+        text_add_bytes(out, request->body.data, request->body.length);
+}
+
+const char *request_peer(const struct request *request)
+{
+    return request->connection.peer;
+}
+
+void request_client_identity(const struct request *request, struct client_identity *out)
+{
+    if (request->connection.stream.tls)
+        tls_client_identity(request->connection.stream.tls, out);
+}
+
+bool request_may_wait(const struct request *request)
+{
+    return connection_may_wait(&request->connection);
+}
+
+/* All but one in `reserved` of the listener's connections may be parked. */
+static bool park(struct request *request, unsigned reserved)
+{
+    struct server *server = request->connection.server;
+    unsigned most = server->options.max_connections - server->options.max_connections / reserved;
+    if (server->parked - request->parked >= most || !request_may_wait(request))
+        return false;
+    server->parked += !request->parked;
+    request->parked = true;
+    return true;
+}
+
+bool request_park_unauthenticated(struct request *request)
+{
+    return park(request, 2);
+}
+
+bool request_park_with_grant(struct request *request)
+{
+    return park(request, 4);
+}
+
+void request_replace_input(struct request *request, size_t cost)
+{
+    forget_input(request);
+    request->other_memory = cost;
+    count_memory(request);
 }

@@ -1,28 +1,22 @@
-/* A request that a server has handed over. It must be answered exactly once, and is gone after that. */
+/* The protocol of our own routes: a whole request is read and handed over. It must be answered exactly once,
+ * and is gone after that. */
 #pragma once
 
-#include <event2/buffer.h>
-
 #include "base/text.h"
-#include "http_server/connections.h"
-#include "http_server/tls_server.h"
+#include "http_server/server.h"
 
 #define CONTENT_JSON "application/json"
 #define CONTENT_TEXT "text/plain; charset=utf-8"
 
-/* Only the server and this module touch the fields. */
-struct request {
-    struct evhttp_request *http;
-    struct connection *connection;
-    const bool *end_keep_alive; /* the server's, read when replying */
-    unsigned *parked_count; /* the server's: its requests that have waited for a dependency, and are open */
-    bool parked;
-    unsigned max_connections;
-    bool serves_any_method;
-};
+struct request;
 
-/* Why the request could mean two things to two parsers, or NULL. */
-const char *request_framing_error(const struct request *request);
+/* A server with this protocol has one of these as its `arg`. */
+extern const struct protocol request_protocol;
+
+struct request_handler {
+    void (*handle)(struct request *request, const struct server *server, void *arg);
+    void *arg;
+};
 
 bool request_is_get(const struct request *request); /* or HEAD */
 bool request_is_post(const struct request *request);
@@ -53,18 +47,13 @@ bool request_may_wait(const struct request *request);
 bool request_park_unauthenticated(struct request *request);
 bool request_park_with_grant(struct request *request);
 
-/* Its headers and body are no longer needed, and may not be read again. In their place the caller keeps
- * `cost` bytes for it. */
+/* Its head and body are no longer needed, and may not be read again. In their place the caller keeps `cost`
+ * bytes for it. */
 void request_replace_input(struct request *request, size_t cost);
 
-/* Keeps the connection after a method other than GET, HEAD and POST too, if the request has no body. */
-void request_accept_any_method(struct request *request);
-
 void request_add_reply_header(struct request *request, const char *name, const char *value);
+/* `content_type` may be NULL. */
 void request_reply(struct request *request, int status, const char *content_type, const char *body);
-
-/* For one whose headers are the answer, and may be large. */
-void request_reply_empty(struct request *request, int status);
 
 /* For a large body that many may be slow to read. It is not copied, and lasts for as long as any needs it. */
 void request_reply_shared(struct request *request, int status, const char *content_type,

@@ -1,57 +1,263 @@
 #include "http_server/server.h"
 
+#include <errno.h>
+#include <openssl/ssl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
 #include "base/log.h"
-#include "http_server/request.h"
-#include "http_server/tls_server.h"
 
-enum { MAX_HEADER_BYTES = 64 * 1024, MAX_BODY_BYTES = 64 * 1024, ALL_METHODS = 0xffff };
-
-struct server {
-    struct server_options options;
-    struct evhttp *http;
-    struct evhttp_bound_socket *socket; /* NULL once it has stopped listening */
-    struct listener listener;
-    struct tls_server *tls;
-    bool end_keep_alive;
-    unsigned parked;
+enum {
+    REQUEST_TIMEOUT_MS = 10000, /* to send a request, and again to read its reply */
+    IDLE_TIMEOUT_MS = 120000,   /* longer than gateways keep a pooled connection */
+    LINGER_MS = 1000,
+    DRAIN_IDLE_MS = 100, /* for a request that is already on the wire */
+    ACCEPTS_PER_TURN = 128,
+    MAX_DISCARDED = 256 * 1024,
+    MAX_MEMORY = 16 * 1024 * 1024,
+    MAX_HELD_MEMORY = 12 * 1024 * 1024, /* what is held cannot be evicted, and must leave room for probes */
+    SMALL_MEMORY = 8 * 1024,            /* such connections are the last to go for memory */
+    KERNEL_SEND_BYTES = 32 * 1024,      /* else the kernel keeps megabytes for a peer that does not read */
 };
 
-static struct bufferevent *on_accept(struct event_base *base, void *arg)
+/* Time and memory */
+
+static int64_t time_allowed_ms(const struct connection *connection)
 {
-    struct server *server = arg;
-    struct bufferevent *stream = server->tls
-                                     ? tls_server_new_stream(server->tls, base)
-                                     : must_have(bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE));
-    connections_admit(&server->listener, stream, server->tls != NULL);
-    return stream;
+    bool has_request = connection->state == CONNECTION_READING || connection->state == CONNECTION_REPLYING;
+    if (!has_request && !connection->server->listener)
+        return DRAIN_IDLE_MS;
+    return connection->state == CONNECTION_IDLE      ? IDLE_TIMEOUT_MS
+           : connection->state == CONNECTION_CLOSING ? LINGER_MS
+                                                     : REQUEST_TIMEOUT_MS;
 }
 
-static void on_request(struct evhttp_request *http, void *arg)
+static void leave_state(struct connection *connection)
 {
-    struct server *server = arg;
-    struct connection *connection = connections_hold(server->listener.connections, http);
-    if (!connection)
-        return;
-    struct request *request = memory_new(1, sizeof *request);
-    *request = (struct request){ .http = http,
-                                 .connection = connection,
-                                 .end_keep_alive = &server->end_keep_alive,
-                                 .parked_count = &server->parked,
-                                 .max_connections = server->options.max_connections };
-    const char *framing_error = request_framing_error(request);
-    if (framing_error) {
-        static const bool always = true;
-        request->end_keep_alive = &always;
-        request_reply_error(request, HTTP_BADREQUEST, "invalid_request", framing_error);
+    struct connections *connections = connection->server->connections;
+    if (connection->state == CONNECTION_HELD)
+        connections->held_memory -= connection->memory;
+    else
+        TAILQ_REMOVE(&connections->evictable, connection, link);
+}
+
+void connection_enter(struct connection *connection, enum connection_state state)
+{
+    struct connections *connections = connection->server->connections;
+    /* A first request is timed from the connect, and later ones from their first byte. */
+    bool keeps_deadline = connection->state == CONNECTION_OPENING && connection->server->listener;
+    leave_state(connection);
+    connection->state = state;
+    if (state == CONNECTION_HELD) {
+        connections->held_memory += connection->memory;
         return;
     }
-    server->options.handle(request, server->options.arg);
+    TAILQ_INSERT_TAIL(&connections->evictable, connection, link);
+    if (!keeps_deadline)
+        connection->deadline = clock_monotonic_ms() + time_allowed_ms(connection);
 }
 
-struct server *server_new(struct loop *loop, struct connections *connections,
-                          const struct server_options *options, struct error *error)
+/* One over the limit is let in while all others are held, and shuts the listener. */
+static void update_listener(const struct server *server)
 {
-    struct event_base *base = loop->base;
+    if (server->listener && server->open <= server->options.max_connections)
+        event_add(server->listener, NULL);
+    else if (server->listener)
+        event_del(server->listener);
+}
+
+void connection_close(struct connection *connection, enum stream_result result)
+{
+    struct server *server = connection->server;
+    server->dropped[DROP_TLS] += result == STREAM_BAD_TLS;
+    server->options.protocol->release(connection);
+    leave_state(connection);
+    server->connections->memory -= connection->memory;
+    job_cancel(&connection->handshake);
+    stream_close(&connection->stream);
+    memory_free(connection);
+    server->open--;
+    update_listener(server);
+}
+
+static void drop(struct connection *connection, enum drop_reason reason)
+{
+    connection->server->dropped[reason] += connection->state != CONNECTION_CLOSING;
+    connection_close(connection, STREAM_ENDED);
+}
+
+/* The oldest and not the largest, or many small ones could keep every handshake out. */
+static void drop_for_memory(const struct connection *spared, size_t more_than)
+{
+    struct connections *connections = spared->server->connections;
+    for (struct connection *each = TAILQ_FIRST(&connections->evictable), *next;
+         each && connections->memory > MAX_MEMORY; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each != spared && each->memory > more_than)
+            drop(each, DROP_MEMORY_LIMIT);
+    }
+}
+
+void connection_set_memory(struct connection *connection, size_t bytes)
+{
+    struct connections *connections = connection->server->connections;
+    bytes += stream_memory(&connection->stream);
+    connections->memory = connections->memory - connection->memory + bytes;
+    if (connection->state == CONNECTION_HELD)
+        connections->held_memory = connections->held_memory - connection->memory + bytes;
+    connection->memory = bytes;
+    drop_for_memory(connection, SMALL_MEMORY);
+    drop_for_memory(connection, 0);
+}
+
+bool connection_may_wait(const struct connection *connection)
+{
+    return connection->server->connections->held_memory <= MAX_HELD_MEMORY;
+}
+
+static void drop_for_connection_limit(const struct server *server, const struct connection *spared)
+{
+    struct connection *each =
+        server->open > server->options.max_connections ? TAILQ_FIRST(&server->connections->evictable) : NULL;
+    while (each && each->server != server)
+        each = TAILQ_NEXT(each, link);
+    if (each && each != spared)
+        drop(each, DROP_CONNECTION_LIMIT);
+    update_listener(server);
+}
+
+/* If we were stopped or starved, a client was not slow: what has arrived is read first. */
+void connections_drop_expired(struct connections *connections)
+{
+    int64_t now = clock_monotonic_ms();
+    for (struct connection *each = TAILQ_FIRST(&connections->evictable), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->deadline <= now && !stream_is_ready(&each->stream))
+            drop(each, DROP_TIMEOUT);
+    }
+}
+
+static void sweep(void *arg)
+{
+    struct connections *connections = arg;
+    connections_drop_expired(connections);
+    const struct server *server;
+    LIST_FOREACH(server, &connections->servers, link)
+        drop_for_connection_limit(server, NULL);
+}
+
+void connections_init(struct connections *connections, struct loop *loop)
+{
+    *connections = (struct connections){ .loop = loop };
+    TAILQ_INIT(&connections->evictable);
+    periodic_start(&loop->ticker, &connections->sweep, 1, sweep, connections);
+}
+
+void connections_destroy(struct connections *connections)
+{
+    periodic_stop(&connections->sweep);
+}
+
+/* Before and after the protocol */
+
+static void shake_hands(void *arg)
+{
+    struct connection *connection = arg;
+    enum stream_result result = stream_shake_hands(&connection->stream);
+    if (result != STREAM_DONE && result != STREAM_WAITS) {
+        connection_close(connection, result);
+        return;
+    }
+    connection->is_secured = result == STREAM_DONE;
+    if (connection->is_secured)
+        stream_await_input(&connection->stream);
+    connection_set_memory(connection, 0);
+}
+
+bool connection_is_still_trusted(struct connection *connection)
+{
+    return !connection->server->tls ||
+           tls_client_still_trusted(connection->server->tls, connection->stream.tls,
+                                    &connection->tls_generation);
+}
+
+void connection_linger(struct connection *connection)
+{
+    stream_end_output(&connection->stream);
+    connection_enter(connection, CONNECTION_CLOSING);
+    connection_set_memory(connection, 0);
+    stream_await_input(&connection->stream);
+}
+
+static void discard_input(struct connection *connection)
+{
+    ssize_t count = recv(connection->stream.fd, NULL, MAX_DISCARDED, MSG_TRUNC);
+    connection->discarded += count > 0 ? (size_t)count : 0;
+    if (count > 0 ? connection->discarded < MAX_DISCARDED : count < 0 && errno == EAGAIN)
+        stream_await_input(&connection->stream);
+    else
+        connection_close(connection, STREAM_ENDED);
+}
+
+static void on_ready(void *arg)
+{
+    struct connection *connection = arg;
+    if (connection->state == CONNECTION_CLOSING)
+        discard_input(connection);
+    else if (connection->is_secured)
+        connection->server->options.protocol->advance(connection);
+    else if (!connection->handshake.queue)
+        scheduler_submit(connection->server->connections->loop->scheduler,
+                         SSL_in_before(connection->stream.tls) ? LANE_HELLOS : LANE_HANDSHAKES,
+                         &connection->handshake);
+}
+
+/* Listening */
+
+static struct connection *connection_new(struct server *server, int fd, const struct address *peer)
+{
+    struct connection *connection = memory_new(1, server->options.protocol->size);
+    connection->server = server;
+    connection->handshake = (struct job){ .run = shake_hands, .arg = connection };
+    connection->is_secured = !server->tls;
+    connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
+    address_format_host(peer, connection->peer);
+    SSL *tls = server->tls ? tls_server_accept(server->tls, &connection->tls_generation) : NULL;
+    stream_open(&connection->stream, server->connections->loop->base, fd, tls, on_ready, connection);
+    stream_await_input(&connection->stream);
+    TAILQ_INSERT_TAIL(&server->connections->evictable, connection, link);
+    server->open++;
+    return connection;
+}
+
+/* A full listener takes one a turn, so that each can be read before it is evicted in its own turn. */
+static void on_acceptable(evutil_socket_t listener, short events, void *arg)
+{
+    (void)events;
+    struct server *server = arg;
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        struct address peer;
+        int fd = accept4(listener, &peer.any, &(socklen_t){ sizeof peer.v6 }, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
+            LOG(LOG_LEVEL_WARN,
+                "cannot accept a connection; raise the descriptor limit or lower MAX_CONNECTIONS",
+                LOG_STRING("error", strerror(errno)));
+            event_del(server->listener); /* or it would fail again at once; a sweep or a close resumes it */
+        }
+        if (fd < 0)
+            return;
+        const struct connection *newest = connection_new(server, fd, &peer);
+        if (server->open > server->options.max_connections) {
+            drop_for_connection_limit(server, newest);
+            return;
+        }
+    }
+}
+
+struct server *server_new(struct connections *connections, const struct server_options *options,
+                          struct error *error)
+{
+    struct loop *loop = connections->loop;
     struct tls_server *tls = NULL;
     if (options->tls.certificate_file && !(tls = tls_server_new(loop->watcher, &options->tls, error)))
         return NULL;
@@ -61,37 +267,31 @@ struct server *server_new(struct loop *loop, struct connections *connections,
         tls_server_free(tls);
         return NULL;
     }
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ KERNEL_SEND_BYTES },
+               sizeof(int)); /* connections inherit it */
     struct server *server = memory_new(1, sizeof *server);
-    *server = (struct server){ .options = *options, .http = must_have(evhttp_new(base)), .tls = tls };
+    *server = (struct server){ .options = *options, .connections = connections, .tls = tls };
     server->options.address = bound;
-    evhttp_set_max_headers_size(server->http, MAX_HEADER_BYTES);
-    evhttp_set_max_body_size(server->http, MAX_BODY_BYTES);
-    evhttp_set_allowed_methods(server->http, ALL_METHODS); /* so that the 405 is ours */
-    evhttp_set_bevcb(server->http, on_accept, server);
-    evhttp_set_gencb(server->http, on_request, server);
-
-    unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC;
-    server->listener.socket = must_have(evconnlistener_new(base, NULL, NULL, flags, 0, fd));
-    server->listener.max_connections = options->max_connections;
-    server->socket = must_have(evhttp_bind_listener(server->http, server->listener.socket));
-    connections_add_listener(connections, &server->listener);
+    server->listener = must_have(event_new(loop->base, fd, EV_READ | EV_PERSIST, on_acceptable, server));
+    update_listener(server);
+    LIST_INSERT_HEAD(&connections->servers, server, link);
     LOG(LOG_LEVEL_INFO, "listening", LOG_STRING("listener", options->name),
         LOG_STRING("address", address_format(&bound).text), LOG_STRING("scheme", tls ? "https" : "http"));
     return server;
 }
 
-void server_end_keep_alive(struct server *server)
-{
-    server->end_keep_alive = true;
-}
-
 void server_stop_listening(struct server *server)
 {
-    if (!server->socket)
+    if (!server->listener)
         return;
-    connections_drain(&server->listener);
-    evhttp_del_accept_socket(server->http, server->socket);
-    server->socket = NULL;
+    int fd = event_get_fd(server->listener);
+    event_free(server->listener);
+    server->listener = NULL;
+    close(fd);
+    struct connection *each;
+    TAILQ_FOREACH(each, &server->connections->evictable, link)
+        if (each->server == server && time_allowed_ms(each) == DRAIN_IDLE_MS)
+            each->deadline = clock_monotonic_ms() + DRAIN_IDLE_MS;
 }
 
 void server_free(struct server *server)
@@ -99,23 +299,12 @@ void server_free(struct server *server)
     if (!server)
         return;
     server_stop_listening(server);
-    evhttp_free(server->http);
-    connections_remove_listener(&server->listener);
+    for (struct connection *each = TAILQ_FIRST(&server->connections->evictable), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->server == server)
+            connection_close(each, STREAM_ENDED);
+    }
+    LIST_REMOVE(server, link);
     tls_server_free(server->tls);
     memory_free(server);
-}
-
-const struct address *server_address(const struct server *server)
-{
-    return &server->options.address;
-}
-
-const char *server_name(const struct server *server)
-{
-    return server->options.name;
-}
-
-const struct listener *server_counts(const struct server *server)
-{
-    return &server->listener;
 }

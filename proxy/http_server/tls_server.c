@@ -1,7 +1,7 @@
 #include "http_server/tls_server.h"
 
-#include <event2/bufferevent_ssl.h>
 #include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <stdlib.h>
 #include <time.h>
@@ -10,10 +10,6 @@
 
 enum {
     MAX_CLIENT_CHAIN_BYTES = 32 * 1024,
-    ORDINARY_HANDSHAKE_BYTES = 8 * 1024,
-    ORDINARY_HANDSHAKE_COST = 48 * 1024,
-    LARGE_HANDSHAKE_COST = 384 * 1024,
-    COST_PER_CHAIN_BYTE = 12,
     MAX_NAME_BYTES = 1024,
     IDENTITY_DIGEST_BYTES = 18,
 };
@@ -28,7 +24,6 @@ static SSL_CTX *new_context(struct tls_server *server)
 {
     const struct tls_files *files = server->files;
     SSL_CTX *context = must_have(SSL_CTX_new(TLS_server_method()));
-    SSL_CTX_set_app_data(context, server);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
     /* No resumption: it would keep state for unauthenticated callers, and let a client outlive its
      * certificate. */
@@ -78,33 +73,12 @@ static SSL_CTX *current_context(struct tls_server *server)
     return server->context;
 }
 
-struct bufferevent *tls_server_new_stream(struct tls_server *server, struct event_base *base)
+SSL *tls_server_accept(struct tls_server *server, unsigned *generation)
 {
-    return must_have(bufferevent_openssl_socket_new(base, -1, must_have(SSL_new(current_context(server))),
-                                                    BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE));
-}
-
-size_t tls_memory_cost(const SSL *tls)
-{
-    if (!SSL_in_init(tls))
-        return SSL_has_pending(tls) ? TLS_RECORD_COST : 0;
-    /* OpenSSL makes room for a ClientHello, up to 128 KiB, as soon as four bytes announce it. */
-    bool large = SSL_get_state(tls) == TLS_ST_SR_CLNT_HELLO ||
-                 BIO_number_read(SSL_get_rbio(tls)) > ORDINARY_HANDSHAKE_BYTES;
-    return large ? LARGE_HANDSHAKE_COST : ORDINARY_HANDSHAKE_COST;
-}
-
-size_t tls_chain_cost(const SSL *tls)
-{
-    return SSL_get0_peer_certificate(tls) ? COST_PER_CHAIN_BYTE * BIO_number_read(SSL_get_rbio(tls)) : 0;
-}
-
-const char *tls_handshake_failure(void)
-{
-    unsigned long failure = ERR_peek_last_error();
-    if (ERR_GET_LIB(failure) != ERR_LIB_SSL || ERR_GET_REASON(failure) == SSL_R_UNEXPECTED_EOF_WHILE_READING)
-        return NULL;
-    return ERR_reason_error_string(failure);
+    SSL *tls = must_have(SSL_new(current_context(server)));
+    SSL_set_accept_state(tls);
+    *generation = server->generation;
+    return tls;
 }
 
 static bool has_expired(STACK_OF(X509) * chain)
@@ -115,19 +89,8 @@ static bool has_expired(STACK_OF(X509) * chain)
     return false;
 }
 
-static const struct tls_server *server_of(const SSL *tls)
+bool tls_client_still_trusted(const struct tls_server *server, const SSL *tls, unsigned *verified)
 {
-    return SSL_CTX_get_app_data(SSL_get_SSL_CTX(tls));
-}
-
-unsigned tls_generation(const SSL *tls)
-{
-    return server_of(tls)->generation;
-}
-
-bool tls_client_still_trusted(const SSL *tls, unsigned *verified)
-{
-    const struct tls_server *server = server_of(tls);
     X509_STORE *authorities = tls_files_authorities(server->files);
     STACK_OF(X509) *chain = SSL_get0_verified_chain(tls);
     if (!authorities)

@@ -42,14 +42,24 @@ bool address_parse(const char *text, struct address *out, struct error *error)
                 "the host must be an IP address or left out, as in 127.0.0.1:8080, [::1]:8080 or :8080");
 }
 
+void address_format_host(const struct address *address, char out[INET6_ADDRSTRLEN])
+{
+    const struct in6_addr *v6 = &address->v6.sin6_addr;
+    if (address->any.sa_family == AF_INET)
+        inet_ntop(AF_INET, &address->v4.sin_addr, out, INET6_ADDRSTRLEN);
+    else if (IN6_IS_ADDR_V4MAPPED(v6))
+        inet_ntop(AF_INET, &v6->s6_addr32[3], out, INET6_ADDRSTRLEN);
+    else
+        inet_ntop(AF_INET6, v6, out, INET6_ADDRSTRLEN);
+}
+
 struct address_text address_format(const struct address *address)
 {
+    char host[INET6_ADDRSTRLEN];
+    address_format_host(address, host);
     bool v6 = address->any.sa_family == AF_INET6;
-    char host[INET6_ADDRSTRLEN] = "";
-    inet_ntop(address->any.sa_family, v6 ? (const void *)&address->v6.sin6_addr : &address->v4.sin_addr, host,
-              sizeof host);
     struct address_text out;
-    (void)snprintf(out.text, sizeof out.text, v6 ? "[%s]:%u" : "%s:%u", host,
+    (void)snprintf(out.text, sizeof out.text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host,
                    ntohs(v6 ? address->v6.sin6_port : address->v4.sin_port));
     return out;
 }

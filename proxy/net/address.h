@@ -22,6 +22,7 @@ struct address_text {
  * since who may ask depends on the address. */
 MUST_CHECK bool address_parse(const char *text, struct address *out, struct error *error);
 struct address_text address_format(const struct address *address);
+void address_format_host(const struct address *address, char out[INET6_ADDRSTRLEN]); /* IPv4 never as IPv6 */
 bool address_is_loopback(const struct address *address);
 
 /* Where a client on this machine reaches a listener on `address`. */

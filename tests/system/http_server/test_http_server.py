@@ -1,4 +1,4 @@
-"""Routing, framing and the connection guard, including what evhttp gets wrong by itself."""
+"""Routing, framing, and the limits on one connection."""
 
 import itertools
 import contextlib
@@ -159,7 +159,7 @@ def test_each_request_has_its_own_version(proxy, ending, status):
 
 @pytest.mark.parametrize("space", [b"\t", b"\r\n ", b" \r\n\t"])
 def test_oddly_spaced_encoding_is_understood_or_refused(proxy, space):
-    """If we saw chunks where evhttp saw none, the body would run as the next request."""
+    """If we saw chunks where a gateway saw none, the body would run as the next request."""
     with proxy.connect() as caller:
         caller.send(POST + b"Transfer-Encoding:" + space + b'chunked\r\n\r\nc\r\n{"ttl":"1m"}\r\n0\r\n\r\n')
         reply = caller.receive()
@@ -192,7 +192,7 @@ def test_body_limit(proxy):
     (POST, b"X: y\r\n"),
     (POST + b"Transfer-Encoding: chunked\r\n\r\n", b"0"),
     (POST + b"Transfer-Encoding: chunked\r\n\r\n", b"1\r\n \r\n"),
-    (b"", LIVEZ),
+    pytest.param(b"", LIVEZ, marks=pytest.mark.slow),
 ], ids=["target", "headers", "chunk size", "chunks", "pipelining without reading"])
 def test_endless_input_is_cut_off(proxy, start, filler):
     block = filler * (64 * KIB // len(filler))

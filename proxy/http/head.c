@@ -1,0 +1,54 @@
+#include "http/head.h"
+
+#include <string.h>
+#include <strings.h>
+
+bool http_next_field(const struct http_head *head, const char *name, struct http_field *field)
+{
+    do {
+        field->name = field->value ? field->value + strlen(field->value) + 1 : head->fields;
+        if (!*field->name)
+            return false;
+        field->value = field->name + strlen(field->name) + 1;
+    } while (name && strcasecmp(field->name, name) != 0);
+    return true;
+}
+
+const char *http_field_value(const struct http_head *head, const char *name)
+{
+    struct http_field field = { 0 };
+    return http_next_field(head, name, &field) ? field.value : NULL;
+}
+
+unsigned http_field_count(const struct http_head *head, const char *name)
+{
+    unsigned count = 0;
+    for (struct http_field field = { 0 }; http_next_field(head, name, &field);)
+        count++;
+    return count;
+}
+
+bool http_has_body(const struct http_head *head)
+{
+    return head->framing != HTTP_BY_LENGTH || head->length > 0;
+}
+
+/* RFC 9110 section 7.6.1: a list, which may be spread over several fields. */
+static bool has_connection_option(const struct http_head *head, const char *option)
+{
+    for (struct http_field field = { 0 }; http_next_field(head, "Connection", &field);) {
+        for (const char *at = field.value; *(at += strspn(at, ", \t"));) {
+            size_t length = strcspn(at, ", \t");
+            if (length == strlen(option) && strncasecmp(at, option, length) == 0)
+                return true;
+            at += length;
+        }
+    }
+    return false;
+}
+
+bool http_keeps_alive(const struct http_head *head)
+{
+    return head->framing != HTTP_UNTIL_CLOSE && !has_connection_option(head, "close") &&
+           (!head->is_1_0 || has_connection_option(head, "keep-alive"));
+}

@@ -1,0 +1,36 @@
+/* The head of an HTTP/1.1 request or reply (RFC 9112), once it has been read. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* How the end of a body is found (section 6.3). */
+enum http_framing { HTTP_BY_LENGTH, HTTP_BY_CHUNKS, HTTP_UNTIL_CLOSE };
+
+/* The strings are borrowed from its reader. None holds a NUL, CR or LF. */
+struct http_head {
+    const char *method; /* these two of a request */
+    const char *target;
+    int status; /* these two of a reply */
+    const char *reason;
+    bool is_1_0;
+    const char *fields; /* each name and value in turn, up to an empty name; see http_next_field() */
+    enum http_framing framing;
+    uint64_t length; /* with HTTP_BY_LENGTH; 0 if there is no body */
+};
+
+struct http_field {
+    const char *name;
+    const char *value; /* without the white space around it */
+};
+
+/* Steps through the fields called `name`, or all if that is NULL. `field` starts zeroed. */
+bool http_next_field(const struct http_head *head, const char *name, struct http_field *field);
+
+const char *http_field_value(const struct http_head *head, const char *name); /* the first, or NULL */
+unsigned http_field_count(const struct http_head *head, const char *name);
+
+bool http_has_body(const struct http_head *head);
+
+/* Whether another message may follow this one on its connection (section 9.3). */
+bool http_keeps_alive(const struct http_head *head);

@@ -1,0 +1,5 @@
+proxy_sources += files(
+  'head.c',
+  'reader.c',
+  'writer.c',
+)
