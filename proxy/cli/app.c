@@ -219,9 +219,10 @@ static void stop_when_all_tried(void *arg)
 
 void app_try_once(struct app *app)
 {
-    app->loop.on_change = stop_when_all_tried;
-    app->loop.arg = &app->loop;
+    struct subscriber subscriber = { .on_change = stop_when_all_tried, .arg = &app->loop };
+    loop_subscribe(&app->loop, &subscriber);
     event_base_dispatch(app->loop.base);
+    loop_unsubscribe(&subscriber);
 }
 
 void app_log_warnings(const struct app *app)
@@ -236,7 +237,6 @@ void app_log_warnings(const struct app *app)
 void app_close(struct app *app)
 {
     struct issuance *issuance = &app->issuance;
-    app->loop.on_change = NULL;
     issuance->closed = true;
     token_files_stop(app->files);
     wait_for_free(app->wait_for);

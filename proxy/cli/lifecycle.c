@@ -117,6 +117,11 @@ static void return_memory(void *arg)
     malloc_trim(0);
 }
 
+static void follow_clock(void *loop)
+{
+    dependencies_follow_clock(loop);
+}
+
 static void on_signal(evutil_socket_t number, short events, void *arg)
 {
     (void)events;
@@ -154,7 +159,7 @@ void lifecycle_hold_signals(bool hold)
 
 static void announce_change(void *loop)
 {
-    loop_announce_change(loop);
+    loop_announce(loop, CHANGE_STATE);
 }
 
 void lifecycle_run(struct lifecycle *lifecycle)
@@ -170,24 +175,27 @@ void lifecycle_run(struct lifecycle *lifecycle)
         timer_start(lifecycle->startup_timer, timeout_ms);
     struct periodic memory_return;
     periodic_start(&loop->ticker, &memory_return, TICKS_A_SECOND, return_memory, NULL);
+    struct periodic clock_watch;
+    periodic_start(&loop->ticker, &clock_watch, 1, follow_clock, loop);
     struct event *signals[COUNT_OF(signal_numbers)];
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         signals[i] = must_have(evsignal_new(loop->base, signal_numbers[i], on_signal, lifecycle));
         event_add(signals[i], NULL);
     }
-    loop->on_change = on_change;
-    loop->arg = lifecycle;
+    struct subscriber subscriber = { .on_change = on_change, .arg = lifecycle };
+    loop_subscribe(loop, &subscriber);
     log_queue_attach(loop->base, announce_change, loop);
     lifecycle_hold_signals(false);
     event_base_dispatch(loop->base);
     lifecycle_hold_signals(true);
-    loop->on_change = NULL;
+    loop_unsubscribe(&subscriber);
 
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         event_free(signals[i]);
     event_free(lifecycle->startup_timer);
     event_free(lifecycle->stop_timer);
     periodic_stop(&memory_return);
+    periodic_stop(&clock_watch);
     lifecycle->startup_timer = lifecycle->stop_timer = NULL;
     text_free(&lifecycle->status);
 }

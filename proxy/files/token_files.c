@@ -37,7 +37,7 @@ struct token_file {
     struct token_file_options options;
     struct dependency *dependency;
     struct dependency *source;
-    unsigned generation; /* of the source, when we last asked it */
+    uint64_t source_version; /* when we last asked it */
     enum file_state state;
     struct instant asked_at;
 
@@ -56,7 +56,7 @@ struct token_files {
     struct issuance *issuance;
     struct backoff backoff;
     struct issuance_route route;
-    struct event *review;
+    struct subscriber subscriber;
     struct periodic inspection;
     STAILQ_HEAD(, token_file) all;
 };
@@ -90,6 +90,17 @@ static const char *cause_of_death(const struct issuance *issuance, const char *t
         issued_at > clock_unix_seconds() + JWT_LEEWAY_S)
         return "its token is not valid yet, as the clock has been set back";
     return NULL;
+}
+
+/* It changes when a token that we cannot judge may be outdated: the signer that holds it has a new one, or
+ * another signer's may have been revoked. */
+static uint64_t source_version(const struct token_file *file)
+{
+    const struct issuance *issuance = file->files->issuance;
+    if (issuance->defaults.takes_request)
+        return file->source->outcomes[OUTCOME_OK];
+    bool revokes = issuance->trust && issuance->trust->policy->revocation_count > 0;
+    return revokes && !issuance->defaults.takes_claims ? issuance->loop->epoch : 0;
 }
 
 /* The file is unready from the death of its token until that revives, or another is written. */
@@ -306,8 +317,7 @@ static void proceed(struct token_file *file)
         error_set(&error, "waiting for %s: %s", obstacle->name, dependency_cause(obstacle));
         end_attempt(file, OUTCOME_TRANSIENT, &error);
     } else if (file->state == FILE_ISSUING) {
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no attempt follows token_files_stop() */
-        file->generation = file->source->generation;
+        file->source_version = source_version(file);
         file->asked_at = instant_now();
         issuance_start(file->files->issuance, &file->requester);
     }
@@ -333,23 +343,21 @@ static void attempt(void *arg)
     if (file->dependency->machine.attempts == 1 && !prepare(file))
         return;
     if (file->unwritten && age_ms(&file->latest) < file->latest.renewal_ms &&
-        file->generation == file->source->generation &&
+        file->source_version == source_version(file) &&
         !cause_of_death(file->files->issuance, file->latest.token))
         deliver(file);
     else
         proceed(file);
 }
 
-/* Some dependency has changed. */
-static void on_review(evutil_socket_t fd, short events, void *arg)
+static void on_change(void *arg)
 {
-    (void)fd, (void)events;
     struct token_files *files = arg;
     struct token_file *file;
     STAILQ_FOREACH(file, &files->all, link) {
         judge(file);
         bool outdated = file->state == FILE_RESTING && file->dependency->machine.attempts > 0 &&
-                        file->options.path && file->generation != file->source->generation;
+                        file->options.path && file->source_version != source_version(file);
         if (file->state == FILE_PARKED)
             proceed(file);
         else if ((file->state == FILE_BLOCKED || outdated) && !obstacle_of(file))
@@ -369,7 +377,8 @@ struct token_files *token_files_new(struct issuance *issuance, struct backoff ba
     *files = (struct token_files){ .issuance = issuance, .backoff = backoff };
     STAILQ_INIT(&files->all);
     struct loop *loop = issuance->loop;
-    loop->review = files->review = must_have(evtimer_new(loop->base, on_review, files));
+    files->subscriber = (struct subscriber){ .on_change = on_change, .arg = files };
+    loop_subscribe(loop, &files->subscriber);
     if (!loop->single_attempt)
         periodic_start(&loop->ticker, &files->inspection, TICKS_A_SECOND, inspect_files, files);
     return files;
@@ -427,14 +436,11 @@ void token_files_stop(struct token_files *files)
 {
     if (!files)
         return;
-    files->issuance->loop->review = NULL;
-    event_del(files->review);
+    loop_unsubscribe(&files->subscriber);
     periodic_stop(&files->inspection);
     struct token_file *file;
-    STAILQ_FOREACH(file, &files->all, link) {
+    STAILQ_FOREACH(file, &files->all, link)
         dependency_stop(file->dependency);
-        file->source = NULL;
-    }
 }
 
 void token_file_options_free(struct token_file_options *options)
@@ -456,7 +462,5 @@ void token_files_free(struct token_files *files)
         memory_free(file->token_on_disk);
         memory_free(file);
     }
-    event_free(files->review);
-    periodic_stop(&files->inspection);
     memory_free(files);
 }

@@ -24,6 +24,6 @@ bool token_files_written(const struct token_files *files); /* each at least once
 
 /* Before the signer is freed. A request under way may still end in a write, until token_files_free(). */
 void token_files_stop(struct token_files *files);
-void token_files_free(struct token_files *files);
+void token_files_free(struct token_files *files); /* after that */
 
 void token_file_options_free(struct token_file_options *options);

@@ -32,7 +32,7 @@ static void on_timer(evutil_socket_t fd, short events, void *arg)
     struct dependency *dependency = arg;
     machine_advance(&dependency->machine, clock_monotonic_ms());
     arm_timer(dependency);
-    loop_announce_change(dependency->loop); /* a grace may have run out */
+    loop_announce(dependency->loop, CHANGE_STATE); /* a grace may have run out */
 }
 
 static void start_attempt(void *arg)
@@ -107,13 +107,13 @@ void dependency_free(struct dependency *dependency)
     memory_free(dependency);
 }
 
-bool dependencies_follow_clock(struct loop *loop)
+void dependencies_follow_clock(struct loop *loop)
 {
     int64_t jump_ms = loop_clock_jump_ms(loop);
     if (jump_ms == 0)
-        return false;
+        return;
     loop->clock_mark.unix_ms += jump_ms;
-    loop->epoch++;
+    loop_announce(loop, CHANGE_TRUST);
     LOG(LOG_LEVEL_INFO, jump_ms > 0 ? "the clock jumped forwards" : "the clock jumped back",
         LOG_STRING("by", duration_format(jump_ms > 0 ? jump_ms : -jump_ms).text));
     struct dependency *each;
@@ -121,7 +121,6 @@ bool dependencies_follow_clock(struct loop *loop)
         machine_clock_jumped(&each->machine, jump_ms, clock_monotonic_ms());
         arm_timer(each);
     }
-    return true;
 }
 
 void dependency_finish(struct dependency *dependency, const struct attempt_result *result)
@@ -131,7 +130,7 @@ void dependency_finish(struct dependency *dependency, const struct attempt_resul
     histogram_observe(&dependency->durations, clock_monotonic_us() - dependency->started_us);
     machine_finish(&dependency->machine, result, clock_monotonic_ms());
     arm_timer(dependency);
-    loop_announce_change(dependency->loop);
+    loop_announce(dependency->loop, CHANGE_STATE);
 }
 
 void dependency_observe(struct dependency *dependency, const struct attempt_result *result)
@@ -141,7 +140,7 @@ void dependency_observe(struct dependency *dependency, const struct attempt_resu
     if (result->outcome == OUTCOME_OK && before == DEPENDENCY_READY)
         return;
     arm_timer(dependency);
-    loop_announce_change(dependency->loop);
+    loop_announce(dependency->loop, CHANGE_STATE);
 }
 
 bool dependency_await(struct dependency *dependency, struct dependency_waiter *waiter)

@@ -60,8 +60,8 @@ void dependency_hurry(struct dependency *dependency, int64_t pause_ms);
 void dependency_stop(struct dependency *dependency);
 bool dependency_usable(const struct dependency *dependency);
 
-/* Tells each of them if the wall clock has jumped, and returns whether it has. It runs no attempt itself. */
-bool dependencies_follow_clock(struct loop *loop);
+/* Tells each of them if the wall clock has jumped. Call it at each tick. It runs no attempt itself. */
+void dependencies_follow_clock(struct loop *loop);
 
 /* `delay_ms` less up to a fifth, so that those who start together drift apart. */
 int64_t with_jitter(int64_t delay_ms);

@@ -1,7 +1,6 @@
 #include "loop/loop.h"
 
 #include "base/clock.h"
-#include "loop/dependency.h"
 
 enum { LEAST_JUMP_MS = 900, LONGEST_READING_MS = 50 };
 
@@ -31,10 +30,32 @@ int64_t loop_clock_jump_ms(const struct loop *loop)
     return jump_between(loop->clock_mark, instant_now());
 }
 
-static void watch_clock(void *loop)
+static void tell_subscribers(evutil_socket_t fd, short events, void *arg)
 {
-    if (dependencies_follow_clock(loop))
-        loop_announce_change(loop);
+    (void)fd, (void)events;
+    struct loop *loop = arg;
+    const struct subscriber *subscriber;
+    LIST_FOREACH(subscriber, &loop->subscribers, link)
+        if (!event_base_got_break(loop->base))
+            subscriber->on_change(subscriber->arg);
+}
+
+void loop_announce(struct loop *loop, enum change change)
+{
+    loop->epoch += change == CHANGE_TRUST;
+    event_active(loop->announcement, EV_TIMEOUT, 0);
+}
+
+void loop_subscribe(struct loop *loop, struct subscriber *subscriber)
+{
+    LIST_INSERT_HEAD(&loop->subscribers, subscriber, link);
+}
+
+void loop_unsubscribe(struct subscriber *subscriber)
+{
+    if (subscriber->on_change)
+        LIST_REMOVE(subscriber, link);
+    subscriber->on_change = NULL;
 }
 
 void loop_init(struct loop *loop)
@@ -46,27 +67,19 @@ void loop_init(struct loop *loop)
     *loop = (struct loop){ .base = must_have(event_base_new_with_config(config)) };
     event_config_free(config);
     ticker_init(&loop->ticker, loop->base);
-    loop->watcher = watcher_new(loop->base, &loop->ticker);
     loop->scheduler = scheduler_new(loop->base);
+    loop->watcher = watcher_new(&loop->ticker, loop->scheduler);
+    loop->announcement = must_have(evtimer_new(loop->base, tell_subscribers, loop));
     TAILQ_INIT(&loop->dependencies);
     loop->clock_mark = instant_now();
-    periodic_start(&loop->ticker, &loop->clock_watch, 1, watch_clock, loop);
 }
 
 void loop_destroy(struct loop *loop)
 {
-    periodic_stop(&loop->clock_watch);
+    event_free(loop->announcement);
     scheduler_free(loop->scheduler);
     watcher_free(loop->watcher);
     ticker_destroy(&loop->ticker);
     event_base_free(loop->base);
     *loop = (struct loop){ 0 };
-}
-
-void loop_announce_change(const struct loop *loop)
-{
-    if (loop->review)
-        event_active(loop->review, EV_TIMEOUT, 0);
-    if (loop->on_change)
-        loop->on_change(loop->arg);
 }

@@ -13,6 +13,7 @@ enum lane {
     LANE_PARSING,    /* requests of very many lines */
     LANE_TOKENS,
     LANE_REPORTS, /* metrics and the like */
+    LANE_RELOADS, /* of files */
     LANE_FETCHES,
     LANE_VAULT, /* apart from the other fetches, which may be hundreds of handshakes */
     LANE_COUNT,

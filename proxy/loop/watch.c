@@ -5,29 +5,18 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-
-enum {
-    TURN_MS = 10, /* after this much reloading, the loop gets a turn */
-    MIN_REST_MS = 250,
-    MIN_RETRY_MS = 1750, /* the fourth poll */
-    /* Work that may well be in vain is followed by a pause of this many times its length. */
-    REST_FACTOR = 4,
-    RETRY_FACTOR = 20,
-};
+#include "probes/backoff.h"
 
 #define NEVER INT64_MAX
-
-enum due { DUE_NOT, DUE_RETRY, DUE_NEWS };
 
 struct watch {
     struct watcher *watcher;
     char *path;
-    struct stat seen; /* zeroed while the file is missing */
-    enum due due;
-    bool rejected;
-    bool unfinished;
-    int64_t started;  /* of the latest reload */
-    int64_t retry_at; /* if rejected */
+    struct stat seen;    /* zeroed while the file is missing */
+    bool is_news;        /* the reload that waits is no mere retry */
+    unsigned rejections; /* in a row */
+    int64_t retry_at;    /* if there are any */
+    struct job job;
     watch_reload *reload;
     void *arg;
     TAILQ_ENTRY(watch) link;
@@ -35,9 +24,8 @@ struct watch {
 
 struct watcher {
     struct periodic poll;
-    struct event *resume;     /* pending while reloads that are due wait for their turn */
-    struct event *reload_all; /* pending while that waits for `rested_at` */
-    int64_t rested_at;
+    struct scheduler *scheduler;
+    unsigned reload_requests; /* since the last tick */
     TAILQ_HEAD(, watch) watches;
 };
 
@@ -56,95 +44,51 @@ static bool has_changed(struct watch *watch)
            !same_time(now->st_mtim, before.st_mtim) || !same_time(now->st_ctim, before.st_ctim);
 }
 
-static int64_t pause_after(int64_t started, int64_t factor, int64_t least_ms)
+static void reload_file(void *arg)
 {
-    int64_t now = clock_monotonic_ms();
-    int64_t pause = (now - started) * factor;
-    return now + (pause > least_ms ? pause : least_ms);
-}
-
-static void reload_file(struct watch *watch)
-{
-    bool news = has_changed(watch) || watch->due == DUE_NEWS;
-    if (!watch->unfinished)
-        watch->started = clock_monotonic_ms();
-    watch->unfinished = false;
+    static const struct backoff backoff = { .initial_ms = 1500, .max_ms = 6000 };
+    struct watch *watch = arg;
+    watch->is_news |= has_changed(watch);
     watch->retry_at = 0;
     struct error error;
     bool loaded = watch->reload(watch->arg, &error);
-    if (watch->unfinished) {
-        watch->due = news ? DUE_NEWS : DUE_RETRY;
-        timer_start(watch->watcher->resume, 1);
+    if (watch->job.queue)
         return;
-    }
-    watch->due = DUE_NOT;
-    watch->rejected = !loaded;
-    /* What was wrong may lie in another file, such as a certificate's key: so keep trying, quietly. */
-    if (watch->retry_at != NEVER)
-        watch->retry_at = pause_after(watch->started, RETRY_FACTOR, MIN_RETRY_MS);
-    if (!watch->rejected)
+    watch->rejections = loaded ? 0 : watch->is_news ? 1 : watch->rejections + 1;
+    if (loaded)
         LOG(LOG_LEVEL_INFO, "file reloaded", LOG_STRING("file", watch->path));
-    else if (news || watch->retry_at == NEVER) /* the last try may have found another cause */
+    else if (watch->is_news || watch->retry_at == NEVER) /* the last try may have found another cause */
         LOG(LOG_LEVEL_ERROR, "file not reloaded; its last good contents stay in use",
             LOG_STRING("file", watch->path), LOG_STRING("error", error.text));
+    watch->is_news = false;
+    /* What was wrong may lie in another file, such as a certificate's key: so keep trying, quietly. */
+    if (watch->retry_at != NEVER)
+        watch->retry_at = clock_monotonic_ms() + backoff_delay(&backoff, watch->rejections, 0);
 }
 
-static void reload_due_files(struct watcher *watcher)
+static void reload_due_files(struct watcher *watcher, bool all)
 {
-    int64_t started = clock_monotonic_ms();
     struct watch *watch;
     TAILQ_FOREACH(watch, &watcher->watches, link) {
-        if (watch->due == DUE_NOT)
-            continue;
-        if (clock_monotonic_ms() - started >= TURN_MS) {
-            timer_start(watcher->resume, 1);
-            return;
-        }
-        reload_file(watch);
+        watch->is_news |= has_changed(watch) || all;
+        bool retries = watch->rejections > 0 && clock_monotonic_ms() >= watch->retry_at;
+        if ((watch->is_news || retries) && !watch->job.queue)
+            scheduler_submit(watcher->scheduler, LANE_RELOADS, &watch->job);
     }
-}
-
-static void on_resume(evutil_socket_t fd, short events, void *watcher)
-{
-    (void)fd, (void)events;
-    reload_due_files(watcher);
 }
 
 static void poll_files(void *arg)
 {
     struct watcher *watcher = arg;
-    int64_t now = clock_monotonic_ms();
-    struct watch *watch;
-    TAILQ_FOREACH(watch, &watcher->watches, link) {
-        if (has_changed(watch))
-            watch->due = DUE_NEWS;
-        else if (watch->due == DUE_NOT && watch->rejected && now >= watch->retry_at)
-            watch->due = DUE_RETRY;
-    }
-    reload_due_files(watcher);
-}
-
-static void on_reload_all(evutil_socket_t fd, short events, void *arg)
-{
-    (void)fd, (void)events;
-    struct watcher *watcher = arg;
-    int64_t started = clock_monotonic_ms();
-    struct watch *watch;
-    TAILQ_FOREACH(watch, &watcher->watches, link)
-        watch->due = DUE_NEWS;
-    reload_due_files(watcher);
-    watcher->rested_at = pause_after(started, REST_FACTOR, MIN_REST_MS);
+    bool put_off = watcher->reload_requests > 1;
+    watcher->reload_requests = put_off;
+    reload_due_files(watcher, put_off);
 }
 
 void watcher_reload_all(struct watcher *watcher)
 {
-    if (evtimer_pending(watcher->reload_all, NULL))
-        return;
-    int64_t wait_ms = watcher->rested_at - clock_monotonic_ms();
-    if (wait_ms > 0)
-        timer_start(watcher->reload_all, wait_ms);
-    else
-        on_reload_all(-1, 0, watcher);
+    if (++watcher->reload_requests == 1)
+        reload_due_files(watcher, true);
 }
 
 unsigned watcher_count_rejected(const struct watcher *watcher)
@@ -152,16 +96,15 @@ unsigned watcher_count_rejected(const struct watcher *watcher)
     unsigned count = 0;
     const struct watch *watch;
     TAILQ_FOREACH(watch, &watcher->watches, link)
-        count += watch->rejected;
+        count += watch->rejections > 0;
     return count;
 }
 
-struct watcher *watcher_new(struct event_base *base, struct ticker *ticker)
+struct watcher *watcher_new(struct ticker *ticker, struct scheduler *scheduler)
 {
     struct watcher *watcher = memory_new(1, sizeof *watcher);
     TAILQ_INIT(&watcher->watches);
-    watcher->resume = must_have(evtimer_new(base, on_resume, watcher));
-    watcher->reload_all = must_have(evtimer_new(base, on_reload_all, watcher));
+    watcher->scheduler = scheduler;
     periodic_start(ticker, &watcher->poll, 1, poll_files, watcher);
     return watcher;
 }
@@ -169,8 +112,6 @@ struct watcher *watcher_new(struct event_base *base, struct ticker *ticker)
 void watcher_free(struct watcher *watcher)
 {
     periodic_stop(&watcher->poll);
-    event_free(watcher->resume);
-    event_free(watcher->reload_all);
     memory_free(watcher);
 }
 
@@ -178,6 +119,7 @@ struct watch *watch_new(struct watcher *watcher, const char *path, watch_reload 
 {
     struct watch *watch = memory_new(1, sizeof *watch);
     *watch = (struct watch){ .watcher = watcher, .path = string_copy(path), .reload = reload, .arg = arg };
+    watch->job = (struct job){ .run = reload_file, .arg = watch };
     has_changed(watch);
     TAILQ_INSERT_TAIL(&watcher->watches, watch, link);
     return watch;
@@ -190,13 +132,14 @@ void watch_await_change(struct watch *watch)
 
 void watch_continue(struct watch *watch)
 {
-    watch->unfinished = true;
+    scheduler_defer(watch->watcher->scheduler, LANE_RELOADS, &watch->job);
 }
 
 void watch_free(struct watch *watch)
 {
     if (!watch)
         return;
+    job_cancel(&watch->job);
     TAILQ_REMOVE(&watch->watcher->watches, watch, link);
     memory_free(watch->path);
     memory_free(watch);

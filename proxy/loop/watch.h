@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "loop/scheduler.h"
 #include "loop/tick.h"
 
 struct watcher;
@@ -12,10 +13,10 @@ struct watch;
  * watches, but not its own. */
 typedef bool watch_reload(void *arg, struct error *error);
 
-struct watcher *watcher_new(struct event_base *base, struct ticker *ticker);
+struct watcher *watcher_new(struct ticker *ticker, struct scheduler *scheduler);
 void watcher_free(struct watcher *watcher); /* after its watches */
 
-/* At once, or after a short rest if that was just done: many calls in a row cost two reloads. */
+/* At once, or at the next tick if that was just done, so that a burst of calls costs few reloads. */
 void watcher_reload_all(struct watcher *watcher);
 
 /* How many files have contents that were refused. */

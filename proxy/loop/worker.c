@@ -10,11 +10,11 @@ static void *work(void *arg)
 {
     struct worker *worker = arg;
     worker->run(worker->arg);
-    eventfd_write(worker->bell, 1);
+    eventfd_write(worker->event_fd, 1);
     return NULL;
 }
 
-static void on_bell(evutil_socket_t fd, short events, void *arg)
+static void on_ended(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct worker *worker = arg;
@@ -24,8 +24,8 @@ static void on_bell(evutil_socket_t fd, short events, void *arg)
 
 bool worker_start(struct worker *worker, struct event_base *base, struct error *error)
 {
-    worker->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (worker->bell < 0)
+    worker->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (worker->event_fd < 0)
         return fail(error, "cannot start a thread: %s", strerror(errno));
     sigset_t all;
     sigset_t before;
@@ -34,10 +34,10 @@ bool worker_start(struct worker *worker, struct event_base *base, struct error *
     int cause = pthread_create(&worker->thread, NULL, work, worker);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (cause != 0) {
-        close(worker->bell);
+        close(worker->event_fd);
         return fail(error, "cannot start a thread: %s", strerror(cause));
     }
-    worker->ended = must_have(event_new(base, worker->bell, EV_READ, on_bell, worker));
+    worker->ended = must_have(event_new(base, worker->event_fd, EV_READ, on_ended, worker));
     event_add(worker->ended, NULL);
     return true;
 }
@@ -49,5 +49,5 @@ void worker_cancel(struct worker *worker)
     pthread_join(worker->thread, NULL);
     event_free(worker->ended);
     worker->ended = NULL;
-    close(worker->bell);
+    close(worker->event_fd);
 }

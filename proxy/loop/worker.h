@@ -12,7 +12,7 @@ struct worker {
     void (*done)(void *arg); /* from the loop */
     void *arg;
     struct event *ended; /* NULL unless it is running */
-    int bell;
+    int event_fd;        /* by which the thread wakes the loop */
     pthread_t thread;
 };
 

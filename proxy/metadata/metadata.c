@@ -31,7 +31,7 @@ static bool accept_document(struct metadata *metadata, json_object *document, co
                             : "service selected",
             LOG_STRING("service_id", service.id), LOG_STRING("service_name", service.name));
     if (!strings_same_set(&metadata->service.audience_ids, &service.audience_ids))
-        metadata->dependency->loop->epoch++;
+        loop_announce(metadata->dependency->loop, CHANGE_TRUST);
     service_free(&metadata->service);
     metadata->service = service;
     return true;

@@ -189,7 +189,6 @@ static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
     }
     int64_t left_ms = life_left_ms(held, now);
     int64_t renewal_ms = with_jitter(due_ms(&held->token)) - (held->token.life_ms - left_ms);
-    held->dependency->generation += ok;
     struct attempt_result result = { .outcome = ok ? OUTCOME_OK : held->failure.outcome,
                                      .error = held->failure.error.text,
                                      .retry_after_ms = retry_after_ms,

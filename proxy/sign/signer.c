@@ -49,16 +49,12 @@ void signer_start_with(struct signer *signer, struct loop *loop, struct dependen
 
 void signer_publish(struct signer *signer, struct jwks *keys)
 {
-    bool dropped = false;
-    for (size_t i = 0; signer->dependency && !dropped && i < signer->keys.count; i++)
-        dropped = !(i < keys->count && same_string(keys->keys[i].kid, signer->keys.keys[i].kid)) &&
+    bool differs = keys->count != signer->keys.count;
+    for (size_t i = 0; !differs && i < keys->count; i++)
+        differs = !same_string(keys->keys[i].kid, signer->keys.keys[i].kid) &&
                   !jwks_find(keys, signer->keys.keys[i].kid);
-    if (dropped) { /* tokens that are in use may no longer verify */
-        signer->dependency->generation++;
-        loop_announce_change(signer->dependency->loop);
-    }
-    if (signer->dependency && (dropped || keys->count != signer->keys.count))
-        signer->dependency->loop->epoch++;
+    if (differs && signer->dependency)
+        loop_announce(signer->dependency->loop, CHANGE_TRUST);
     jwks_replace(&signer->keys, keys);
     text_truncate(&signer->keys_json, 0);
     jwks_write(&signer->keys, &signer->keys_json);
