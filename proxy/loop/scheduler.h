@@ -10,7 +10,6 @@
 enum lane {
     LANE_HELLOS,     /* TLS handshakes that have not begun */
     LANE_HANDSHAKES, /* those that have, so that new ones cannot keep them from ending */
-    LANE_PARSING,    /* requests of very many lines */
     LANE_TOKENS,
     LANE_REPORTS, /* metrics and the like */
     LANE_RELOADS, /* of files */
