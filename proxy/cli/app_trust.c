@@ -82,7 +82,6 @@ static bool apply_policy(struct app *app, struct trust_policy *policy, struct te
 {
     struct error error;
     bool applied = policy && trust_apply(app->issuance.trust, policy, &error);
-    trust_end_preparing(app->issuance.trust);
     if (applied) {
         trust_record_free(&app->trust_record);
         app->trust_record = (struct trust_record){ .file = *text };
@@ -121,11 +120,6 @@ static bool reload(void *arg, struct error *error)
     OWNED_TEXT text = { 0 };
     OWNED_TRUST_REPORT report = { 0 };
     struct trust_policy *policy = read_policy(app, &text, &report);
-    if (policy && !trust_prepare(app->issuance.trust, policy)) {
-        trust_policy_free(policy);
-        watch_continue(app->trust_watch);
-        return false;
-    }
     if (!apply_policy(app, policy, &text, &report)) {
         if (!report.may_pass)
             watch_await_change(app->trust_watch);

@@ -27,7 +27,6 @@ struct issuer {
     int64_t discovered_at;
     int64_t refresh_ms;
     struct jwks keys;
-    struct quota *quota;
     unsigned char skipped_digest[SHA256_DIGEST_LENGTH];
     struct strings secrets; /* sent in the attempt under way */
     struct strings skipped; /* kept only for a single attempt */
@@ -99,19 +98,10 @@ int64_t issuer_refresh_delay(int64_t max_age_ms)
                                          : max_age_ms;
 }
 
-static bool take_keys(struct issuer *issuer, struct jwks *keys, struct error *error)
+static void take_keys(struct issuer *issuer, struct jwks *keys)
 {
-    size_t held = jwks_size(&issuer->keys);
-    size_t needed = jwks_size(keys);
-    struct quota after = *issuer->quota;
-    after.used = after.used - held + needed;
-    if (needed > held && !quota_allows(&after, needed))
-        return fail(error, "the issuers' key sets and CA files together are over the limit of %zu MiB",
-                    after.limit >> 20);
-    *issuer->quota = after;
     issuer->dependency->loop->epoch += !jwks_equal(&issuer->keys, keys);
     jwks_replace(&issuer->keys, keys);
-    return true;
 }
 
 /* Once, and not at every refresh. */
@@ -140,12 +130,14 @@ static bool accept_keys(struct issuer *issuer, json_object *document, const char
     OWNED_STRINGS skipped = { 0 };
     bool usable = jwks_parse(document, &keys, &skipped, error);
     report_skipped_keys(issuer, &skipped);
-    if (!usable && jwks_is_well_formed(document) && issuer->keys.count > 0 && take_keys(issuer, &keys, error))
+    bool withdrawn = !usable && jwks_is_well_formed(document) && issuer->keys.count > 0;
+    if (withdrawn)
         LOG(LOG_LEVEL_WARN, "the issuer has withdrawn all its keys",
             LOG_STRING("issuer", issuer->source.url));
-    return (usable && take_keys(issuer, &keys, error)) ||
-           fail(error, "the key set %s: %s; check the issuer's keys and %s", source, error->text,
-                issuer->source.jwks_file ? "jwks_file" : "jwks_url");
+    if (usable || withdrawn)
+        take_keys(issuer, &keys);
+    return usable || fail(error, "the key set %s: %s; check the issuer's keys and %s", source, error->text,
+                          issuer->source.jwks_file ? "jwks_file" : "jwks_url");
 }
 
 static void on_keys(const struct document *document, void *arg)
@@ -252,14 +244,12 @@ static void describe(void *arg, struct text *found, struct strings *notes)
 struct issuer *issuer_new(struct loop *loop, const struct issuer_source *source,
                           const struct issuer_options *options, struct error *error)
 {
-    struct fetcher_options fetcher_options = { .tls = { .ca_file = source->ca_file,
-                                                        .ca_pool = options->ca_pool } };
+    struct fetcher_options fetcher_options = { .tls.ca_file = source->ca_file };
     struct fetcher *own_fetcher = NULL;
     if (source->ca_file && !(own_fetcher = fetcher_new(loop, &fetcher_options, error)))
         return NULL;
     struct issuer *issuer = memory_new(1, sizeof *issuer);
     issuer->source = issuer_source_copy(source);
-    issuer->quota = options->quota;
     issuer->own_fetcher = own_fetcher;
     issuer->fetcher = own_fetcher ? own_fetcher : options->public_fetcher;
 
@@ -291,7 +281,6 @@ void issuer_free(struct issuer *issuer)
     document_cancel(&issuer->job);
     watch_free(issuer->watch);
     fetcher_free(issuer->own_fetcher);
-    issuer->quota->used -= jwks_size(&issuer->keys);
     jwks_free(&issuer->keys);
     strings_free(&issuer->skipped);
     strings_free(&issuer->secrets);
@@ -308,9 +297,4 @@ struct dependency *issuer_dependency(const struct issuer *issuer)
 const struct jwks *issuer_keys(const struct issuer *issuer)
 {
     return dependency_usable(issuer->dependency) ? &issuer->keys : NULL;
-}
-
-struct jwks *issuer_held_keys(struct issuer *issuer)
-{
-    return &issuer->keys;
 }

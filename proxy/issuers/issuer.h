@@ -10,8 +10,6 @@ struct issuer_options {
     struct backoff optional_backoff;
     struct fetcher *public_fetcher; /* shared by the issuers that use the system's roots */
     bool may_end_process;           /* false for one that a reload added */
-    struct quota *quota;            /* for the key sets and CA files of all issuers */
-    struct ca_pool *ca_pool;
 };
 
 struct issuer *issuer_new(struct loop *loop, const struct issuer_source *source,
@@ -22,9 +20,6 @@ struct dependency *issuer_dependency(const struct issuer *issuer);
 
 /* NULL while it is unresolved, or once refreshing has failed for a day. Empty if it has withdrawn them. */
 const struct jwks *issuer_keys(const struct issuer *issuer);
-
-/* Those in hand, whether or not they may be used. */
-struct jwks *issuer_held_keys(struct issuer *issuer);
 
 /* From a reply's Cache-Control (-1 for none) to the time until the next refresh. */
 int64_t issuer_refresh_delay(int64_t max_age_ms);

@@ -40,10 +40,9 @@ struct verifier {
 };
 
 struct jwk {
-    EVP_PKEY *key;             /* in a packed set, NULL until jwks_unpack() */
+    EVP_PKEY *key;
     struct verifier *verifier; /* may be NULL */
     enum key_kind kind;
-    uint32_t packed_at;
     char *kid;                         /* NULL if an issuer gave it none */
     const struct algorithm *algorithm; /* NULL if any that fits its kind will do */
 };

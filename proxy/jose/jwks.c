@@ -3,25 +3,16 @@
 #include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/param_build.h>
-#include <openssl/sha.h>
 
 #include "base/json_write.h"
 #include "jose/base64url.h"
 
-/* A public key's numbers, big-endian: n and e, or x and y, or Ed25519's x and nothing. */
-struct key_numbers {
-    const unsigned char *bytes[2];
-    uint16_t length[2];
-};
+enum { MAX_COORDINATE_SIZE = 66, MAX_NUMBER_SIZE = 1025 };
 
 void jwks_free(struct jwks *set)
 {
-    for (size_t i = 0; i < set->count; i++) {
-        if (set->packed)
-            set->keys[i].kid = NULL; /* it lies in there */
+    for (size_t i = 0; i < set->count; i++)
         jwk_free(&set->keys[i]);
-    }
-    memory_free(set->packed);
     memory_free(set->keys);
     *set = (struct jwks){ 0 };
 }
@@ -57,14 +48,15 @@ void jwks_write(const struct jwks *set, struct text *out)
     text_add(out, "]}");
 }
 
-enum { MAX_COORDINATE_SIZE = 66 };
-
-struct packed_keys {
-    size_t unpacked;
-    size_t size;
-    unsigned char
-        bytes[]; /* for each key: the lengths of its numbers, the numbers, and its kid if it has one */
-};
+bool jwks_equal(const struct jwks *a, const struct jwks *b)
+{
+    bool equal = a->count == b->count;
+    for (size_t i = 0; equal && i < a->count; i++)
+        equal = same_string(a->keys[i].kid, b->keys[i].kid) && a->keys[i].kind == b->keys[i].kind &&
+                a->keys[i].algorithm == b->keys[i].algorithm &&
+                EVP_PKEY_eq(a->keys[i].key, b->keys[i].key) == 1;
+    return equal;
+}
 
 static EVP_PKEY *key_from_parameters(const char *type, OSSL_PARAM_BLD *builder)
 {
@@ -97,122 +89,40 @@ static EVP_PKEY *import_ec(const BIGNUM *x, const BIGNUM *y, const struct key_tr
     return ok ? key_from_parameters("EC", builder) : NULL;
 }
 
-/* NULL if they are no key of that kind. */
-static EVP_PKEY *key_import(enum key_kind kind, const struct key_numbers *numbers)
+static bool read_bytes(json_object *entry, const char *name, struct text *out)
 {
+    const char *encoded = json_string_member(entry, name);
+    return encoded && base64_decode_any(encoded, out) && out->length > 0 && out->length <= MAX_NUMBER_SIZE;
+}
+
+/* Of any length, since providers add a leading zero, or leave one out. */
+static BIGNUM *read_number(json_object *entry, const char *name)
+{
+    OWNED_TEXT bytes = { 0 };
+    return read_bytes(entry, name, &bytes) ? BN_bin2bn((unsigned char *)bytes.data, (int)bytes.length, NULL)
+                                           : NULL;
+}
+
+/* NULL if it is no key of that kind. */
+static EVP_PKEY *import_key(json_object *entry, enum key_kind kind)
+{
+    OWNED_TEXT x = { 0 };
+    if (kind == KEY_ED25519)
+        return read_bytes(entry, "x", &x)
+                   ? EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, (unsigned char *)x.data, x.length)
+                   : NULL;
     OSSL_PARAM_BLD *builder = must_have(OSSL_PARAM_BLD_new());
-    BIGNUM *first = must_have(BN_bin2bn(numbers->bytes[0], numbers->length[0], NULL));
-    BIGNUM *second = must_have(BN_bin2bn(numbers->bytes[1], numbers->length[1], NULL));
+    BIGNUM *first = read_number(entry, kind == KEY_RSA ? "n" : "x");
+    BIGNUM *second = read_number(entry, kind == KEY_RSA ? "e" : "y");
     EVP_PKEY *key = NULL;
-    if (kind == KEY_RSA)
-        key = import_rsa(first, second, builder);
-    else if (kind == KEY_ED25519)
-        key = EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, numbers->bytes[0], numbers->length[0]);
-    else
-        key = import_ec(first, second, &key_traits[kind], builder);
+    if (first && second)
+        key = kind == KEY_RSA ? import_rsa(first, second, builder)
+                              : import_ec(first, second, &key_traits[kind], builder);
     BN_free(first);
     BN_free(second);
     OSSL_PARAM_BLD_free(builder);
-    ERR_clear_error();
     return key;
 }
-
-const char *kid_shorten(const char *kid, struct short_kid *room)
-{
-    enum { LENGTH = sizeof room->text - 1, KEPT = LENGTH - 2 * SHA256_DIGEST_LENGTH };
-    if (!kid || strnlen(kid, LENGTH) < LENGTH)
-        return kid;
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    must_have(SHA256((const unsigned char *)kid, strlen(kid), digest));
-    memcpy(room->text, kid, KEPT);
-    OPENSSL_buf2hexstr_ex(room->text + KEPT, sizeof room->text - KEPT, NULL, digest, sizeof digest, '\0');
-    return room->text;
-}
-
-/* Adds a key, without its EVP_PKEY, to a set that is being packed. `pending` starts empty. */
-static void jwks_pack_key(struct jwks *set, struct text *pending, const struct jwk *jwk,
-                          const struct key_numbers *numbers)
-{
-    jwks_add(set, (struct jwk){ .kind = jwk->kind,
-                                .algorithm = jwk->algorithm,
-                                .packed_at = (uint32_t)pending->length });
-    text_add_bytes(pending, numbers->length, sizeof numbers->length);
-    for (size_t i = 0; i < COUNT_OF(numbers->bytes); i++)
-        text_add_bytes(pending, numbers->bytes[i], numbers->length[i]);
-    struct short_kid room;
-    const char *kid = kid_shorten(jwk->kid, &room);
-    if (kid)
-        text_add_bytes(pending, kid, strlen(kid) + 1);
-}
-
-/* Returns where they end. */
-static size_t find_numbers(const struct packed_keys *packed, size_t at, struct key_numbers *out)
-{
-    memcpy(out->length, packed->bytes + at, sizeof out->length);
-    at += sizeof out->length;
-    for (size_t i = 0; i < COUNT_OF(out->bytes); i++) {
-        out->bytes[i] = packed->bytes + at;
-        at += out->length[i];
-    }
-    return at;
-}
-
-static void jwks_pack_end(struct jwks *set, const struct text *pending)
-{
-    set->keys = memory_resize(set->keys, set->count * sizeof *set->keys);
-    set->packed = memory_new(1, sizeof *set->packed + pending->length);
-    set->packed->size = pending->length;
-    memcpy(set->packed->bytes, text_string(pending), pending->length);
-    for (size_t i = 0; i < set->count; i++) {
-        struct key_numbers numbers;
-        size_t kid_at = find_numbers(set->packed, set->keys[i].packed_at, &numbers);
-        size_t end = i + 1 < set->count ? set->keys[i + 1].packed_at : pending->length;
-        set->keys[i].kid = kid_at < end ? (char *)set->packed->bytes + kid_at : NULL;
-    }
-}
-
-bool jwks_unpack(const struct jwks *set, struct jwk *jwk)
-{
-    if (jwk->key)
-        return true;
-    struct key_numbers numbers;
-    find_numbers(set->packed, jwk->packed_at, &numbers);
-    jwk->key = key_import(jwk->kind, &numbers);
-    set->packed->unpacked += jwk->key != NULL;
-    return jwk->key != NULL;
-}
-
-size_t jwks_unpacked_count(const struct jwks *set)
-{
-    return set->packed ? set->packed->unpacked : 0;
-}
-
-void jwks_repack(struct jwks *set)
-{
-    for (struct jwk *jwk = set->keys; jwks_unpacked_count(set) > 0; jwk++) {
-        set->packed->unpacked -= jwk->key != NULL;
-        verifier_release(&jwk->verifier);
-        EVP_PKEY_free(jwk->key);
-        jwk->key = NULL;
-    }
-}
-
-size_t jwks_size(const struct jwks *set)
-{
-    return set->packed ? set->count * sizeof *set->keys + set->packed->size : 0;
-}
-
-bool jwks_equal(const struct jwks *a, const struct jwks *b)
-{
-    if (a->count != b->count || jwks_size(a) != jwks_size(b))
-        return false;
-    for (size_t i = 0; i < a->count; i++)
-        if (a->keys[i].kind != b->keys[i].kind || a->keys[i].algorithm != b->keys[i].algorithm)
-            return false;
-    return !a->packed || !b->packed || memcmp(a->packed->bytes, b->packed->bytes, a->packed->size) == 0;
-}
-
-enum { MAX_NUMBER_SIZE = 1025 };
 
 static bool read_kind(json_object *entry, enum key_kind *kind)
 {
@@ -223,27 +133,6 @@ static bool read_kind(json_object *entry, enum key_kind *kind)
             return true;
     }
     return false;
-}
-
-/* `out` points into the two `decoded`. */
-static bool read_numbers(json_object *entry, enum key_kind kind, struct text *decoded,
-                         struct key_numbers *out)
-{
-    const char *const names[] = { kind == KEY_RSA ? "n" : "x", kind == KEY_RSA ? "e" : "y" };
-    *out = (struct key_numbers){ 0 };
-    for (size_t i = 0; i < (kind == KEY_ED25519 ? 1 : 2); i++) {
-        const char *encoded = json_string_member(entry, names[i]);
-        struct text *bytes = &decoded[i];
-        if (!encoded || !base64_decode_any(encoded, bytes) || bytes->length == 0 ||
-            bytes->length > MAX_NUMBER_SIZE)
-            return false;
-        size_t zeros = 0; /* providers add a leading one, or leave one out; Ed25519's x is no number */
-        while (kind != KEY_ED25519 && zeros < bytes->length && !bytes->data[zeros])
-            zeros++;
-        out->bytes[i] = (const unsigned char *)bytes->data + zeros;
-        out->length[i] = (uint16_t)(bytes->length - zeros);
-    }
-    return true;
 }
 
 /* RFC 7517 sections 4.2 and 4.3; "jwt-svid" is SPIFFE's word for "sig". */
@@ -257,26 +146,13 @@ static bool is_for_signatures(json_object *entry)
     return !listed || (json_strings(listed, &operations) && strings_contain(&operations, "verify"));
 }
 
-struct parsed_key {
-    struct jwk jwk;
-    struct text decoded[2];
-    struct key_numbers numbers;
-};
-
-static void parsed_key_free(struct parsed_key *parsed)
-{
-    jwk_free(&parsed->jwk);
-    text_free(&parsed->decoded[0]);
-    text_free(&parsed->decoded[1]);
-}
-
-static bool parse_key(json_object *entry, struct parsed_key *out, struct error *error)
+static bool read_key(json_object *entry, struct jwk *jwk, struct error *error)
 {
     if (!is_for_signatures(entry))
         return fail(error, "a key that is not for signatures");
-    struct jwk *jwk = &out->jwk;
-    if (read_kind(entry, &jwk->kind) && read_numbers(entry, jwk->kind, out->decoded, &out->numbers))
-        jwk->key = key_import(jwk->kind, &out->numbers);
+    if (read_kind(entry, &jwk->kind))
+        jwk->key = import_key(entry, jwk->kind);
+    ERR_clear_error();
     if (!jwk->key && json_has(entry, "x5c") && !json_has(entry, "n") && !json_has(entry, "x"))
         return fail(error,
                     "a key that is given only as a certificate in x5c, without its n and e, or x and y");
@@ -293,11 +169,13 @@ static bool parse_key(json_object *entry, struct parsed_key *out, struct error *
 
 bool jwk_parse(json_object *entry, struct jwk *out, struct error *error)
 {
-    CLEANUP(parsed_key_free) struct parsed_key parsed = { 0 };
-    if (!parse_key(entry, &parsed, error))
-        return false;
-    *out = jwk_copy(&parsed.jwk);
-    return true;
+    struct jwk jwk = { 0 };
+    bool usable = read_key(entry, &jwk, error);
+    if (usable)
+        *out = jwk;
+    else
+        jwk_free(&jwk);
+    return usable;
 }
 
 bool jwks_parse(json_object *document, struct jwks *out, struct strings *skipped, struct error *error)
@@ -308,13 +186,12 @@ bool jwks_parse(json_object *document, struct jwks *out, struct strings *skipped
         return fail(error, "it lists no \"keys\"");
     if (count > JWKS_MAX_KEYS)
         return fail(error, "it lists more than %d keys", JWKS_MAX_KEYS);
-    OWNED_TEXT pending = { 0 };
     for (size_t i = 0; i < count; i++) {
-        CLEANUP(parsed_key_free) struct parsed_key parsed = { 0 };
+        struct jwk jwk;
         json_object *entry = json_object_array_get_idx(keys, i);
         const char *kid = json_string_member(entry, "kid");
-        if (parse_key(entry, &parsed, error)) {
-            jwks_pack_key(out, &pending, &parsed.jwk, &parsed.numbers);
+        if (jwk_parse(entry, &jwk, error)) {
+            jwks_add(out, jwk);
             continue;
         }
         if (kid)
@@ -324,10 +201,7 @@ bool jwks_parse(json_object *document, struct jwks *out, struct strings *skipped
         if (skipped)
             strings_add(skipped, error->text);
     }
-    if (out->count == 0)
-        return fail(error, "it has no usable key; the last is %s", error->text);
-    jwks_pack_end(out, &pending);
-    return true;
+    return out->count > 0 || fail(error, "it has no usable key; the last is %s", error->text);
 }
 
 bool jwks_is_well_formed(json_object *document)

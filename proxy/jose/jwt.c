@@ -57,8 +57,7 @@ bool jwt_parse(const char *token, struct jwt *out, struct error *error)
 enum signature_check jwt_check_signature(const struct jwt *jwt, const struct jwks *keys, struct error *error)
 {
     /* A kid that names a key rules out the others. Otherwise those are tried that it does not contradict. */
-    struct short_kid room;
-    const char *kid = kid_shorten(jwt->kid, &room);
+    const char *kid = jwt->kid;
     bool named = kid && jwks_find(keys, kid);
     unsigned tried = 0;
     for (struct jwk *key = keys->keys; key < keys->keys + keys->count && tried < MAX_KEYS_TRIED; key++) {
@@ -66,8 +65,7 @@ enum signature_check jwt_check_signature(const struct jwt *jwt, const struct jwk
         if (!candidate || !jwk_fits(key, jwt->algorithm))
             continue;
         tried++;
-        if (jwks_unpack(keys, key) &&
-            jws_verify(key, jwt->algorithm, &jwt->jws.signed_part, &jwt->jws.signature))
+        if (jws_verify(key, jwt->algorithm, &jwt->jws.signed_part, &jwt->jws.signature))
             return SIGNATURE_GOOD;
     }
     if (tried > 0)

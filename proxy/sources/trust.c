@@ -5,10 +5,6 @@
 #include "base/string_list.h"
 
 enum {
-    QUOTA_BYTES = 32 * 1024 * 1024,
-    SMALL_BYTES = 8 * 1024, /* an ordinary key set or CA file, which others cannot crowd out */
-    MAX_UNPACKED_KEYS = 512,
-    PREPARE_STEP_MS = 30,
     FORMER_NAME_S = 25 * 3600, /* the kubelet replaces a token that is a day old, whatever its life */
 };
 
@@ -17,13 +13,11 @@ struct trust *trust_new(struct loop *loop, struct backoff required, struct backo
     struct error unused; /* with no files to load, it cannot fail */
     struct fetcher *fetcher = must_have(fetcher_new(loop, &(struct fetcher_options){ 0 }, &unused));
     struct trust *trust = memory_new(1, sizeof *trust);
-    *trust = (struct trust){ .loop = loop, .quota = { .limit = QUOTA_BYTES, .small = SMALL_BYTES } };
+    *trust = (struct trust){ .loop = loop };
     trust->options = (struct issuer_options){ .required_backoff = required,
                                               .optional_backoff = optional,
                                               .public_fetcher = fetcher,
-                                              .may_end_process = true,
-                                              .quota = &trust->quota,
-                                              .ca_pool = ca_pool_new(loop->watcher, &trust->quota) };
+                                              .may_end_process = true };
     return trust;
 }
 
@@ -46,9 +40,7 @@ void trust_free(struct trust *trust)
     struct trust_policy *policy = trust->policy;
     trust->policy = NULL;
     retire(policy, NULL);
-    trust_end_preparing(trust);
     fetcher_free(trust->options.public_fetcher);
-    ca_pool_free(trust->options.ca_pool);
     periodic_stop(&trust->cluster_poll);
     strings_free(&trust->cluster_names);
     strings_free(&trust->roles);
@@ -121,34 +113,6 @@ bool trust_note_cluster_name(struct trust *trust, const char *name, int64_t now)
     return true;
 }
 
-bool trust_prepare(struct trust *trust, const struct trust_policy *policy)
-{
-    struct ca_pool *pool = trust->options.ca_pool;
-    int64_t deadline = clock_monotonic_ms() + PREPARE_STEP_MS;
-    for (size_t i = 0; i < policy->issuer_count; i++) {
-        const char *path = policy->issuers[i].source.ca_file;
-        if (!path || ca_file_is_open(pool, path))
-            continue;
-        struct error error;
-        struct ca_file *file = ca_file_open(pool, path, &error);
-        if (!file) /* trust_apply() says why */
-            break;
-        trust->early_files = memory_grow(trust->early_files, trust->early_count, sizeof(struct ca_file *));
-        trust->early_files[trust->early_count++] = file;
-        if (clock_monotonic_ms() > deadline)
-            return false;
-    }
-    return true;
-}
-
-void trust_end_preparing(struct trust *trust)
-{
-    while (trust->early_count > 0)
-        ca_file_close(trust->early_files[--trust->early_count]);
-    memory_free(trust->early_files);
-    trust->early_files = NULL;
-}
-
 void trust_cut_off_others(struct trust *trust, const struct strings *urls)
 {
     for (size_t i = 0; i < urls->count; i++)
@@ -165,14 +129,9 @@ void trust_cut_off_others(struct trust *trust, const struct strings *urls)
     }
 }
 
-/* Any caller chooses which keys are unpacked. Those in real use are back at their next token. */
-static void bound_unpacked_keys(const struct trust_policy *policy)
+struct issuer *trust_running_issuer(const struct trust *trust, const struct trusted_issuer *entry)
 {
-    size_t unpacked = 0;
-    for (size_t i = 0; i < policy->issuer_count; i++)
-        unpacked += jwks_unpacked_count(issuer_held_keys(policy->issuers[i].issuer));
-    for (size_t i = 0; unpacked > MAX_UNPACKED_KEYS && i < policy->issuer_count; i++)
-        jwks_repack(issuer_held_keys(policy->issuers[i].issuer));
+    return trust->policy->issuers[entry - trust->policy->issuers].issuer;
 }
 
 static const struct trusted_issuer *issuer_of(const struct trust *trust, const char *iss, int64_t now)
@@ -202,10 +161,7 @@ enum verification trust_verify(const struct trust *trust, struct jwt *jwt, int64
                   entry->source.url);
         return TOKEN_ISSUER_UNRESOLVED;
     }
-    size_t unpacked = jwks_unpacked_count(keys);
     enum signature_check check = jwt_check_signature(jwt, keys, error);
-    if (jwks_unpacked_count(keys) > unpacked)
-        bound_unpacked_keys(trust->policy);
     if (check != SIGNATURE_GOOD)
         return check == SIGNATURE_KEY_UNKNOWN ? TOKEN_KEY_UNKNOWN : TOKEN_KEY_DIFFERS;
     return jwt_check_claims(jwt, &entry->profile, now, error) ? TOKEN_GENUINE : TOKEN_INVALID;

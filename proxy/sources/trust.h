@@ -11,10 +11,7 @@ struct trust {
     struct loop *loop;
     struct issuer_options options;
     struct trust_policy *policy;
-    struct strings roles; /* those that the rules name */
-    struct quota quota;
-    struct ca_file **early_files; /* opened for a policy that is not applied yet */
-    size_t early_count;
+    struct strings roles;         /* those that the rules name */
     struct strings cluster_names; /* each `iss` that the pod's token has had, the present one last */
     int64_t taken_until[MAX_CLUSTER_NAMES]; /* for each former one, in Unix seconds */
     struct periodic cluster_poll;           /* its user starts it */
@@ -32,14 +29,12 @@ MUST_CHECK bool trust_amend(struct trust *trust, struct trust_policy *policy, st
 /* Notes the `iss` of the pod's token. True if that is news, which the policy in force does not know. */
 bool trust_note_cluster_name(struct trust *trust, const char *name, int64_t now);
 
-/* Opens some of the CA files that `policy` names, so that trust_apply() is quick. True once none is left.
- * They stay open until trust_end_preparing(). */
-bool trust_prepare(struct trust *trust, const struct trust_policy *policy);
-void trust_end_preparing(struct trust *trust);
-
 /* For a file that cannot be used, though its issuers are sound. If these `urls` only leave out some that are
  * in force, those admit nobody from now on. A URL that is new may be a typo, and then nothing changes. */
 void trust_cut_off_others(struct trust *trust, const struct strings *urls);
+
+/* For an entry of the policy in force. */
+struct issuer *trust_running_issuer(const struct trust *trust, const struct trusted_issuer *entry);
 
 enum verification {
     TOKEN_INVALID,

@@ -38,7 +38,6 @@ void fuzz(const struct text *input)
     }
     REQUIRE(set.count > 0 && set.count <= json_array_length(json_member(document, "keys")));
     for (struct jwk *jwk = set.keys; jwk < set.keys + set.count; jwk++) {
-        REQUIRE(jwks_unpack(&set, jwk));
         check_key(jwk);
         REQUIRE(!jwk->kid || jwks_find(&set, jwk->kid));
     }
