@@ -101,7 +101,9 @@ static const char *read_field(struct http_reader *reader, struct http_bytes line
     if (name.length == 0 || !take_literal(&line, ":"))
         return "a header name holds a space or another character that it may not";
     take_while(&line, isblank);
-    while (line.length > 0 && isblank((unsigned char)line.data[line.length - 1]))
+    /* To Node, "chunked" and a tab is another coding. So that tab stays, and the coding is refused. */
+    const char *blanks = strncasecmp(name.data, "Transfer-Encoding:", name.length + 1) == 0 ? " " : " \t";
+    while (line.length > 0 && strchr(blanks, line.data[line.length - 1]))
         line.length--;
     if (reader->state == AT_FIELD) {
         keep(reader, name);

@@ -3,11 +3,13 @@
 import itertools
 import contextlib
 import select
+import signal
 import socket
+import time
 
 import pytest
 
-from harness.client import encode_request
+from harness.client import Connection, encode_request
 from harness.proxy import DISCOVERY_ROUTE, JWKS_ROUTE, KEYS_ROUTE, MINT
 from harness.standin import Gate
 from harness.support import wait_for
@@ -236,6 +238,38 @@ def test_request_deadline_ends_slow_senders_but_not_busy_connections(proxy, own)
     wait_for(all_ended, "the slow senders to be dropped")
     assert busy.request("GET", "/livez").status == 200
     assert not proxy.logs(decision="issued")
+
+
+@pytest.mark.slow
+def test_what_arrived_while_it_was_stopped_is_read_before_any_deadline(key_proxy, authority, own):
+    files = dict(zip(["TLS_CERT_FILE", "TLS_KEY_FILE"], authority.issue()))
+    proxy = key_proxy(PROBE_ADDR="127.0.0.1:0", **files).ready()
+    proxy.tls = authority.client_context()
+    large = encode_request("POST", KEYS_ROUTE, "{}".ljust(40 * KIB))
+    fresh, halfway, long, silent = (own(proxy.connect()) for _ in range(4))
+    plain = own(Connection(proxy.probe_url))
+    halfway.send(MINT[:10])
+    assert proxy.mint().token  # so all that was sent has been read
+
+    proxy.send_signal(signal.SIGSTOP)
+    deadlines = time.monotonic() + 11
+    try:
+        for caller, data in (fresh, MINT), (halfway, MINT[10:]), (long, large), (plain, LIVEZ):
+            caller.send(data)
+        wait_for(lambda: time.monotonic() > deadlines, "the deadlines to pass")
+    finally:
+        proxy.send_signal(signal.SIGCONT)
+    assert [caller.receive().status for caller in (fresh, halfway, long, plain)] == [200] * 4
+    wait_for(lambda: readable(silent), "the one that sent nothing to be dropped")
+
+
+def test_a_refusal_reaches_a_client_that_is_still_sending(proxy):
+    with proxy.connect() as caller:
+        caller.send(POST + b"Content-Length: 200000\r\n\r\n")
+        wait_for(lambda: readable(caller), "the refusal")
+        for _ in range(20):
+            caller.send(b" " * 10_000)
+        assert caller.receive().refusal == (413, "invalid_request")
 
 
 def test_half_closed_caller_gets_its_reply(plugin_proxy, plugin):
