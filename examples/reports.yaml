@@ -13,6 +13,10 @@ data:
         ~*^websocket$ websocket;
         default "";
       }
+      map $gate_upgrade $gate_connection {
+        websocket upgrade;
+        default close;
+      }
 
       server {
         listen 8080;
@@ -38,7 +42,7 @@ data:
           proxy_set_header X-Auth-Scopes $gate_scopes;
           proxy_http_version 1.1;
           proxy_set_header Upgrade $gate_upgrade;
-          proxy_set_header Connection upgrade;
+          proxy_set_header Connection $gate_connection;
           proxy_read_timeout 1h;
           proxy_pass http://127.0.0.1:9000;
         }

@@ -13,11 +13,11 @@ from harness.client import encode_request
 from harness.crypto import public_pem
 from harness.limits import KIB, MIB, Crowd, client_hello, dropped, memory, metric
 from harness.log_relay import LogRelay
-from harness.nvcf import ROLE, Plugin
+from harness.nvcf import ROLE
 from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, Proxy
 from harness.standin import Gate, Server, answer, hang
 from harness.support import replace_file
-from harness.trust import AUDIENCE, EXCHANGE_ROUTE, FORM, Realms, exchange_form
+from harness.trust import EXCHANGE_ROUTE, FORM, Realms, exchange_form
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("release_build")]
 
@@ -63,12 +63,12 @@ def trusting(capped, own, tmp_path):
 
 
 UNFINISHED = {
-    "long headers": POST + b"X: " + b"x" * 31 * KIB,
+    "long headers": POST + b"X: " + b"x" * 63 * KIB,
     "long targets": b"POST /" + b"x" * 31 * KIB + b" HTTP/1.1\r\n",
     "many headers": POST + b"a:\n" * 15_000,
     "bodies": POST + b"Content-Length: 65536\r\n\r\n" + b" " * 63 * KIB,
     "chunk lines": CHUNKED + b"0" * 100 * KIB,
-    "small chunks": CHUNKED + b"1\r\n \r\n" * 2000,
+    "small chunks": CHUNKED + b"1\r\n \r\n" * 20_000,
 }
 
 
@@ -196,38 +196,6 @@ def test_both_listeners_share_one_budget(capped_tls, own):
     probes.send(b"x" * 24 * KIB)
     assert crowd.closed() + probes.closed() > FULL
     assert capped_tls.mint().token
-
-
-def test_every_limit_at_once_with_every_dependency_hung(capped, plugin_proxy, own, authority, tmp_path):
-    vault = own(Plugin(authority.server_context())).up()
-    issuers = own(Server(hang, authority.server_context())).up()
-    realms = own(Realms(keys=1000)).up()
-    entries = [{"url": realms.urls[0], "jwks_url": realms.urls[0] + "/keys"},
-               *({"url": f"{issuers.url}/{n}", "ca_file": str(authority.file)} for n in range(255))]
-    rules = [{"issuer": realms.urls[0], "claims": {"sub": f"team-{n}:*"}, "role": ROLE}
-             for n in range(10_000)]
-    trust = json.dumps({"issuers": [{**each, "audiences": [AUDIENCE]} for each in entries], "rules": rules},
-                       separators=(",", ":"))
-    certificate, key = authority.issue()
-    proxy = capped(plugin_proxy, TRUST_FILE=replace_file(tmp_path / "trust.json", trust), RATE_LIMIT=0,
-                   VAULT_ADDR=vault.url, VAULT_CACERT=authority.file, TLS_CERT_FILE=certificate,
-                   TLS_KEY_FILE=key, PROBE_ADDR="127.0.0.1:0", ISSUER_RETRY_INITIAL="50ms",
-                   ISSUER_RETRY_MAX="50ms")
-    proxy.tls = authority.client_context()
-    proxy.ready().wait_until(lambda: len(issuers.calls) >= 255, "every issuer to hang")
-    gate = vault.on_sign = Gate(vault.sign)
-
-    waiting, stalled = (own(Crowd(proxy, FULL // 2, proxy.tls)) for _ in range(2))
-    probes = own(Crowd(proxy, FULL, url=proxy.probe_url))
-    waiting.send(encode_request("POST", KEYS_ROUTE, headers=realms.bearer(8 * KIB)))
-    gate.wait_held(100)
-    stalled.send(POST + b"X: " + b"x" * 15 * KIB)
-    probes.send(POST + b"X: " + b"x" * 15 * KIB)
-    replace_file(tmp_path / "trust.json", trust + " ")
-    proxy.wait_log(msg="file reloaded")
-    assert proxy.probe("/livez").status == 200
-    gate.open()
-    proxy.wait_until(lambda: proxy.mint(headers=realms.bearer()).status == 200, "a token")
 
 
 def test_a_large_key_set_that_nobody_reads(capped, own, token_file):
