@@ -60,12 +60,7 @@ TOKEN_AUDIENCE: {{ quote .Release.Name }}
 - name: token-issuer-tls
   secret: {secretName: {{ quote . }}}
 {{- end }}
-{{- with .Values.tls.clientCASecretName }}
-- name: token-issuer-client-ca
-  secret:
-    secretName: {{ quote . }}
-    items: [{key: ca.crt, path: ca.crt}]
-{{- end }}
+{{- include "token-issuer.secretVolume" (list "token-issuer-client-ca" .Values.tls.clientCASecretName "ca.crt") }}
 {{- end }}
 
 {{/* What token-issuer.container takes, but for root. */}}

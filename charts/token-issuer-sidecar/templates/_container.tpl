@@ -146,6 +146,16 @@ LOG_LEVEL: {{ quote .logLevel }}
 {{- end }}
 {{- end }}
 
+{{/* Takes a volume's name, a Secret's name, which may be unset, and the one key to mount. */}}
+{{- define "token-issuer.secretVolume" -}}
+{{- if index . 1 }}
+- name: {{ first . }}
+  secret:
+    secretName: {{ index . 1 | quote }}
+    items: [{key: {{ last . }}, path: {{ last . }}}]
+{{- end }}
+{{- end }}
+
 {{/* Each is mounted whole at /run/NAME: a subPath mount would never see an update. */}}
 {{- define "token-issuer.ownVolumes" -}}
 {{- with .Values.signer.key }}
@@ -156,12 +166,7 @@ LOG_LEVEL: {{ quote .logLevel }}
     items: [{key: {{ quote .secretKey }}, path: keys.pem}]
 {{- end }}
 {{- end }}
-{{- with .Values.vault.caSecretName }}
-- name: token-issuer-vault-ca
-  secret:
-    secretName: {{ quote . }}
-    items: [{key: ca.crt, path: ca.crt}]
-{{- end }}
+{{- include "token-issuer.secretVolume" (list "token-issuer-vault-ca" .Values.vault.caSecretName "ca.crt") }}
 {{- if or .Values.vault.login.role .Values.vault.agent.role }}
 - name: token-issuer-vault-login
   projected:

@@ -143,18 +143,8 @@ TOKEN_FILES: {{ toJson . | quote }}
           {{- /* The issuer's tokens end with this one, and the kubelet renews a shorter one with too little left. */}}
           expirationSeconds: 3600
 {{- end }}
-{{- with (.Values.issuer).clientSecretName }}
-- name: token-issuer-client
-  secret:
-    secretName: {{ quote . }}
-    items: [{key: client-secret, path: client-secret}]
-{{- end }}
-{{- with (.Values.issuer).caSecretName }}
-- name: token-issuer-ca
-  secret:
-    secretName: {{ quote . }}
-    items: [{key: ca.crt, path: ca.crt}]
-{{- end }}
+{{- include "token-issuer.secretVolume" (list "token-issuer-client" (.Values.issuer).clientSecretName "client-secret") }}
+{{- include "token-issuer.secretVolume" (list "token-issuer-ca" (.Values.issuer).caSecretName "ca.crt") }}
 {{- if .Values.tokenFiles }}
 - name: token-issuer
   emptyDir: {medium: Memory, sizeLimit: 4Mi}
