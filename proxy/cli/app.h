@@ -4,7 +4,7 @@
 #include "config/settings.h"
 #include "files/token_files.h"
 #include "http_client/wait_for.h"
-#include "kube/cluster.h"
+#include "keys/stored_ring.h"
 #include "net/form.h"
 #include "policy/trust_salvage.h"
 
@@ -18,7 +18,6 @@ struct app {
     struct wait_for *wait_for;
     struct token_files *files;
     struct token_file_options *printed; /* set by the token command, instead of the files */
-    bool revokes_keys;                  /* set by the rotate command */
     struct form oauth_params;
     struct strings fixed_scopes; /* by those */
     struct strings fixed_audiences;
@@ -35,7 +34,7 @@ void app_add_all(struct app *app);
 
 void app_log_warnings(const struct app *app);
 
-/* Runs the loop until every dependency has had its one attempt. Needs `loop.single_attempt`. */
+/* Runs the loop until every dependency is resolved or has failed, which `loop.single_attempt` makes quick. */
 void app_try_once(struct app *app);
 
 /* Fails whatever waits on the dependencies, and frees them; the loop lives on until app_end(). */
@@ -46,6 +45,7 @@ void app_close(struct app *app);
 void app_log_out(struct app *app, int64_t deadline);
 void app_end(struct app *app);
 
+MUST_CHECK bool app_open_key_store(struct app *app, struct stored_ring *out, struct error *error);
 struct tls_paths app_listener_tls(const struct settings *settings);
 
 /* For app_add_all(). */

@@ -51,34 +51,28 @@ static struct signer *new_key_signer(struct app *app, const struct signer_option
     return key_signer_new(&app->loop, SETTING_TEXT(app->settings, SIGNING_KEY_FILE), common, error);
 }
 
-static void print_progress(const char *line)
+bool app_open_key_store(struct app *app, struct stored_ring *out, struct error *error)
 {
-    (void)fprintf(stderr, "%s\n", line);
+    const struct settings *settings = app->settings;
+    const char *secret = key_store_secret(SETTING_TEXT(settings, KEY_STORE));
+    struct cluster_options cluster = app_cluster(settings);
+    out->period_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000;
+    out->makes_rsa = SETTING_NUMBER(settings, KEY_ALGORITHM) == KEYS_RS256;
+    out->store = secret ? secret_store_new(&app->loop, &cluster, secret, error)
+                        : file_store_new(&app->loop, SETTING_TEXT(settings, KEY_STORE));
+    return out->store != NULL;
 }
 
 static struct signer *new_managed_signer(struct app *app, const struct signer_options *common,
                                          struct error *error)
 {
-    const struct settings *settings = app->settings;
-    OWNED_JWKS in_use = { 0 };
-    if (SETTING_GIVEN(settings, KEY_IMPORT_FILE) && !app->revokes_keys &&
-        !key_file_read(SETTING_TEXT(settings, KEY_IMPORT_FILE), &in_use, error))
+    const char *import_file = SETTING_TEXT(app->settings, KEY_IMPORT_FILE);
+    OWNED_JWKS imported = { 0 };
+    struct stored_ring stored;
+    if ((import_file && !key_file_read(import_file, &imported, error)) ||
+        !app_open_key_store(app, &stored, error))
         return NULL;
-    const char *secret = key_store_secret(SETTING_TEXT(settings, KEY_STORE));
-    struct cluster_options cluster = app_cluster(settings);
-    struct managed_options options = {
-        .store = secret ? secret_store_new(&app->loop, &cluster, secret, error)
-                        : file_store_new(&app->loop, SETTING_TEXT(settings, KEY_STORE)),
-        .period_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000,
-        .makes_rsa = SETTING_NUMBER(settings, KEY_ALGORITHM) == KEYS_RS256,
-        .in_use = &in_use,
-        .revokes = app->revokes_keys,
-        .tell_progress = print_progress,
-        .keeps_period = !SETTING_GIVEN(settings, KEY_ROTATION),
-        .keeps_algorithm = !SETTING_GIVEN(settings, KEY_ALGORITHM),
-        .common = *common,
-    };
-    return options.store ? managed_signer_new(&app->loop, &options) : NULL;
+    return managed_signer_new(&app->loop, &stored, &imported, common);
 }
 
 static struct signer *new_transit_signer(struct app *app, const struct signer_options *common,

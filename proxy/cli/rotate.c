@@ -1,15 +1,22 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "cli/app.h"
 #include "cli/command.h"
 #include "config/setting_parsers.h"
+#include "keys/revocation.h"
+
+static void print_progress(const char *line)
+{
+    (void)fprintf(stderr, "%s\n", line);
+}
 
 static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
     log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
-    CLEANUP(app_end) struct app app = { .revokes_keys = true };
+    CLEANUP(app_end) struct app app = { 0 };
     if (!settings_take_switch(settings, arguments, "--revoke"))
         settings_add_error(
             settings, "--revoke",
@@ -21,26 +28,30 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
              access(SETTING_TEXT(settings, KEY_STORE), F_OK) != 0)
         settings_add_error(settings, "KEY_STORE", "%s; name the file that the replicas use", strerror(errno));
     app_begin(&app, settings);
-    app.loop.single_attempt = true;
-    if (settings->errors.count == 0)
-        app_add_signer(&app);
+    CLEANUP(revocation_destroy) struct revocation revocation = { .tell_progress = print_progress };
+    revocation.keeps_period = !SETTING_GIVEN(settings, KEY_ROTATION);
+    revocation.keeps_algorithm = !SETTING_GIVEN(settings, KEY_ALGORITHM);
+    struct error error;
+    if (settings->errors.count == 0 && !app_open_key_store(&app, &revocation.stored, &error))
+        settings_add_error(settings, "KEY_STORE", "%s", error.text);
     if (settings_print_errors(settings))
         return EXIT_BAD_SETTINGS;
+    revocation_start(&revocation, &app.loop);
     app_try_once(&app);
-    const struct signer *signer = app.issuance.signer;
-    if (!signer->dependency->machine.resolved) {
+    const struct key_ring *ring = &revocation.written;
+    if (!revocation.dependency->machine.resolved) {
         (void)fprintf(stderr, "%s, so run this again: %s\n",
-                      signer->keys.count > 0 ? "the new keys were stored, but not confirmed"
-                                             : "the keys may not have been replaced",
-                      dependency_cause(signer->dependency));
+                      ring->generation > 0 ? "the new keys were stored, but not confirmed"
+                                           : "the keys may not have been replaced",
+                      dependency_cause(revocation.dependency));
         return EXIT_FAILED;
     }
-    OWNED_TEXT done = { 0 };
-    signer->type->describe(signer, &done);
-    printf("Every key is replaced%s.\n"
-           "The replicas have had time to follow. A service that verifies tokens by itself must fetch the "
-           "key set again.\n",
-           done.data);
+    printf("Every key is replaced; the key %s in %s signs until %s.\n", ring->current.jwk.kid,
+           revocation.stored.store->name, timestamp_format(ring->signs_until).text);
+    if (ring->generation == 1) /* a typo in KEY_STORE would look like success */
+        puts("That store was EMPTY: check that it is the one that the replicas use.");
+    puts("The replicas have had time to follow. A service that verifies tokens by itself must fetch the "
+         "key set again.");
     if (SETTING_GIVEN(settings, KEY_IMPORT_FILE))
         puts("Remove KEY_IMPORT_FILE now: its keys would return if the store were ever made anew.");
     return EXIT_CLEAN;

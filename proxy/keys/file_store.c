@@ -63,7 +63,7 @@ static void read_store(struct key_store *store)
     if (read_record(path, &result.revoked_at, &error) && read_contents(store->name, &self->seen, &error))
         store->done(&result, store->arg);
     else
-        store_fail(store, OUTCOME_FIXABLE, &error);
+        store_report(store, OUTCOME_FIXABLE, error.text);
 }
 
 /* Creates it if need be, for the store's owner. */
@@ -160,16 +160,14 @@ static void write_store(struct key_store *store, const struct text *contents, in
     if (!contents) {
         OWNED_STRING path = resolve(store->name);
         bool could = file_replace(path, NULL, STORE_MODE, 0, NULL, &error);
-        store->done(&(struct store_result){ .attempt = { .outcome = could ? OUTCOME_OK : OUTCOME_FIXABLE,
-                                                         .error = error.text } },
-                    store->arg);
+        store_report(store, could ? OUTCOME_OK : OUTCOME_FIXABLE, error.text);
         return;
     }
     text_free(&self->contents);
     text_add(&self->contents, contents->data);
     self->revoked_at = revoked_at;
     if (!worker_start(&self->worker, self->loop->base, &error))
-        store_fail(store, OUTCOME_TRANSIENT, &error);
+        store_report(store, OUTCOME_TRANSIENT, error.text);
 }
 
 static void destroy(struct key_store *store)

@@ -265,10 +265,10 @@ bool key_ring_reconcile(const struct key_ring *held, const struct key_ring *foun
     return absorb(out, undone ? found : held, period, now) || undone;
 }
 
-struct key_plan key_ring_plan(const struct key_ring *held, const struct key_ring *found, enum caution caution,
-                              int64_t period, int64_t now, struct key_ring *planned)
+struct key_plan key_ring_plan(const struct key_ring *held, const struct key_ring *found,
+                              enum restore_risk risk, int64_t period, int64_t now, struct key_ring *planned)
 {
-    if (caution == CAUTION_NO_USE && held->generation == 0) {
+    if (risk == RISK_RESTORED && held->generation == 0) {
         key_ring_free(planned);
         return (struct key_plan){ .waits = true };
     }
@@ -285,7 +285,7 @@ struct key_plan key_ring_plan(const struct key_ring *held, const struct key_ring
     return (struct key_plan){ .uses_found = found->generation > 0 && (!(repairs || backdated) || revoked),
                               .repairs = repairs,
                               .redates = redates,
-                              .writes = repairs || ((due > 0 || redates) && caution == CAUTION_NONE),
-                              .waits = due > 0 && caution != CAUTION_NONE,
+                              .writes = repairs || ((due > 0 || redates) && risk == RISK_NONE),
+                              .waits = due > 0 && risk != RISK_NONE,
                               .new_keys = due };
 }

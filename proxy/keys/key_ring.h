@@ -55,19 +55,19 @@ struct key_plan {
     bool redates; /* the store has dates from a clock that disagrees with ours */
     bool writes;  /* the planned ring, once key_ring_advance() has had its new keys, if any */
     size_t new_keys;
-    bool waits; /* out of caution */
+    bool waits; /* because of the risk below */
 };
 
 /* A replica that has just started cannot tell whether the store was emptied or restored a moment ago. So for
  * two reads it leaves room for the others, which would write back what they hold. */
-enum caution {
-    CAUTION_NONE,
-    CAUTION_NO_WRITE, /* it neither fills the store nor takes a step */
-    CAUTION_NO_USE,   /* nor does it use the keys, which may be revoked ones */
+enum restore_risk {
+    RISK_NONE,
+    RISK_EMPTIED,  /* so it neither fills the store nor takes a step */
+    RISK_RESTORED, /* nor does it use the keys, which may be revoked ones */
 };
 
-struct key_plan key_ring_plan(const struct key_ring *held, const struct key_ring *found, enum caution caution,
-                              int64_t period, int64_t now, struct key_ring *planned);
+struct key_plan key_ring_plan(const struct key_ring *held, const struct key_ring *found,
+                              enum restore_risk risk, int64_t period, int64_t now, struct key_ring *planned);
 
 /* How many new keys key_ring_advance() needs: two for an empty ring, one for a step, and else none. */
 size_t key_ring_keys_due(const struct key_ring *ring, int64_t now);

@@ -13,7 +13,7 @@ struct store_result {
     bool conflict;               /* of a write that failed: the store has changed since it was read */
     const struct text *contents; /* of a read that succeeded */
     int64_t revoked_at;          /* on record; 0 for none */
-    enum caution caution;        /* that a new replica should take */
+    enum restore_risk risk;      /* for a replica that has just started */
 };
 
 /* Called once, perhaps before the request returns. It may make the next request. */
@@ -32,11 +32,11 @@ struct key_store {
 };
 
 struct key_store *file_store_new(struct loop *loop, const char *path);
+/* `name` must outlast the store. */
 struct key_store *secret_store_new(struct loop *loop, const struct cluster_options *cluster, const char *name,
                                    struct error *error);
 
-static inline void store_fail(struct key_store *store, enum outcome outcome, const struct error *error)
+static inline void store_report(struct key_store *store, enum outcome outcome, const char *error)
 {
-    store->done(&(struct store_result){ .attempt = { .outcome = outcome, .error = error->text } },
-                store->arg);
+    store->done(&(struct store_result){ .attempt = { .outcome = outcome, .error = error } }, store->arg);
 }

@@ -6,6 +6,8 @@
 #include "jose/jwt.h"
 #include "net/url.h"
 
+#define FIX_FOR_FILES "; set automountServiceAccountToken: true on the pod, or KUBERNETES_CREDENTIALS_DIR"
+
 bool cluster_locate(const struct cluster_options *options, struct cluster *out, struct error *error)
 {
     if (!options->host)
@@ -52,16 +54,20 @@ char *cluster_namespace(const struct cluster *cluster, struct error *error)
     return NULL;
 }
 
+bool cluster_token(const struct cluster *cluster, struct text *out, struct error *error)
+{
+    return file_read_token(cluster->token_file, out, error) || fail(error, "%s" FIX_FOR_FILES, error->text);
+}
+
 /* The token is not verified: the kubelet put it there, beside the CA that we trust. */
 char *cluster_issuer(const struct cluster *cluster, struct error *error)
 {
     OWNED_TEXT token = { 0 };
     OWNED_JWT jwt = { 0 };
-    if (!file_read_token(cluster->token_file, &token, error))
-        error_set(error, "%s" FIX_FOR_FILES, error->text);
-    else if (!jwt_parse(token.data, &jwt, error))
-        error_set(error, "%s names no issuer: %s", cluster->token_file, error->text);
-    else
+    if (!cluster_token(cluster, &token, error))
+        return NULL;
+    if (jwt_parse(token.data, &jwt, error))
         return string_copy(jwt.issuer);
+    error_set(error, "%s names no issuer: %s", cluster->token_file, error->text);
     return NULL;
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-
-#define FIX_FOR_FILES "; set automountServiceAccountToken: true on the pod, or KUBERNETES_CREDENTIALS_DIR"
+#include "base/text.h"
 
 /* It starts zeroed. */
 struct cluster {
@@ -25,6 +24,8 @@ struct cluster_options {
 MUST_CHECK bool cluster_locate(const struct cluster_options *options, struct cluster *out,
                                struct error *error);
 void cluster_free(struct cluster *cluster);
+
+MUST_CHECK bool cluster_token(const struct cluster *cluster, struct text *out, struct error *error);
 
 /* Each returns a new string, or NULL. */
 char *cluster_namespace(const struct cluster *cluster, struct error *error);

@@ -1,3 +1,4 @@
 proxy_sources += files(
+  'client.c',
   'cluster.c',
 )

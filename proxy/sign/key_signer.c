@@ -4,15 +4,37 @@
 
 #include "base/log.h"
 #include "base/pem.h"
-#include "jose/jws.h"
 
 struct key_signer {
-    struct signer signer;
+    struct local_signer local;
     const char *path;
-    const char *typ;
     struct watch *watch;
-    struct jws_signer *current;
 };
+
+bool local_signer_load(struct local_signer *self, const struct jwks *keys, const char *signs_until,
+                       struct error *error)
+{
+    const struct jwk *key = &keys->keys[0];
+    struct jws_signer *current = jws_signer_new(key, self->typ, error);
+    if (!current)
+        return false;
+    jws_signer_free(self->current);
+    self->current = current;
+    LOG(LOG_LEVEL_INFO, "signing key loaded", LOG_STRING("kid", key->kid),
+        LOG_STRING("alg", key->algorithm->name), LOG_NUMBER("published", keys->count),
+        LOG_STRING("signs_until", signs_until));
+    return true;
+}
+
+void local_signer_mint(struct signer *signer, const struct mint *mint)
+{
+    struct local_signer *self = (struct local_signer *)signer;
+    OWNED_TEXT token = { 0 };
+    if (self->current && jws_sign(self->current, mint->payload, &token))
+        mint_succeed(mint, token.data);
+    else
+        mint_fail(mint, MINT_BAD_ANSWER, "OpenSSL could not sign with the key");
+}
 
 static bool list_keys(const struct pem_contents *pem, struct jwks *keys, struct error *error)
 {
@@ -51,15 +73,10 @@ static bool load(void *arg, struct error *error)
 {
     struct key_signer *self = arg;
     OWNED_JWKS keys = { 0 };
-    if (!(self->path ? key_file_read(self->path, &keys, error) : make_throwaway_key(&keys, error)))
+    if (!(self->path ? key_file_read(self->path, &keys, error) : make_throwaway_key(&keys, error)) ||
+        !local_signer_load(&self->local, &keys, NULL, error))
         return false;
-    jws_signer_free(self->current);
-    self->current = must_have(jws_signer_new(&keys.keys[0], self->typ, error));
-    /* NOLINTBEGIN(clang-analyzer-core.NullDereference): the first key is never a duplicate */
-    LOG(LOG_LEVEL_INFO, "signing key loaded", LOG_STRING("kid", keys.keys[0].kid),
-        LOG_STRING("alg", keys.keys[0].algorithm->name), LOG_NUMBER("published", keys.count));
-    /* NOLINTEND(clang-analyzer-core.NullDereference) */
-    signer_publish(&self->signer, &keys);
+    signer_publish(&self->local.signer, &keys);
     return true;
 }
 
@@ -70,27 +87,17 @@ static void check(void *arg)
                       &(struct attempt_result){ .outcome = OUTCOME_OK }); /* the key is in hand */
 }
 
-static void mint_token(struct signer *signer, const struct mint *mint)
-{
-    struct key_signer *self = (struct key_signer *)signer;
-    OWNED_TEXT token = { 0 };
-    if (jws_sign(self->current, mint->payload, &token))
-        mint_succeed(mint, token.data);
-    else
-        mint_fail(mint, MINT_BAD_ANSWER, "OpenSSL could not sign with the key");
-}
-
 static void destroy(struct signer *signer)
 {
     struct key_signer *self = (struct key_signer *)signer;
     watch_free(self->watch);
-    jws_signer_free(self->current);
+    jws_signer_free(self->local.current);
 }
 
 const struct signer_type key_signer_type = { .name = "key",
                                              .takes_claims = true,
                                              .publishes_keys = true,
-                                             .mint = mint_token,
+                                             .mint = local_signer_mint,
                                              .check = check,
                                              .destroy = destroy };
 
@@ -98,14 +105,14 @@ struct signer *key_signer_new(struct loop *loop, const char *path, const struct 
                               struct error *error)
 {
     struct key_signer *self = memory_new(1, sizeof *self);
-    self->signer.type = &key_signer_type;
+    self->local.signer.type = &key_signer_type;
     self->path = path;
-    self->typ = common->typ;
+    self->local.typ = common->typ;
     self->watch = path ? watch_new(loop->watcher, path, load, self) : NULL;
     if (!load(self, error)) {
-        signer_free(&self->signer);
+        signer_free(&self->local.signer);
         return NULL;
     }
-    signer_start(&self->signer, loop, common);
-    return &self->signer;
+    signer_start(&self->local.signer, loop, common);
+    return &self->local.signer;
 }

@@ -82,7 +82,7 @@ END_TEST
 static bool visit(struct key_ring *held, struct key_ring *store, int *next_key, int64_t now)
 {
     OWNED_KEY_RING planned = { 0 };
-    struct key_plan plan = key_ring_plan(held, store, CAUTION_NONE, WEEK, now, &planned);
+    struct key_plan plan = key_ring_plan(held, store, RISK_NONE, WEEK, now, &planned);
     if (plan.new_keys > 0) {
         advance(&planned, *next_key, WEEK, now);
         *next_key += (int)plan.new_keys;

@@ -64,7 +64,7 @@ static void give_new_keys(struct world *world, ring_change *change, struct key_r
     world->key_count += 2;
 }
 
-/* One attempt, as managed_signer.c makes it */
+/* One attempt, as ring_keeper.c makes it */
 
 static void adopt(struct world *world, struct replica *replica, const struct key_ring *ring)
 {
@@ -83,11 +83,10 @@ static void read_store(struct world *world, struct replica *replica)
     if (!replica->good_read_at)
         return;
     int64_t now = world->now + replica->skew;
-    enum caution caution = replica->watched >= 2 * (int64_t)READ_INTERVAL ? CAUTION_NONE
-                           : world->version == world->damaged_version     ? CAUTION_NO_USE
-                                                                          : CAUTION_NO_WRITE;
-    struct key_plan plan =
-        key_ring_plan(&replica->held, &world->store, caution, PERIOD, now, &replica->planned);
+    enum restore_risk risk = replica->watched >= 2 * (int64_t)READ_INTERVAL ? RISK_NONE
+                             : world->version == world->damaged_version     ? RISK_RESTORED
+                                                                            : RISK_EMPTIED;
+    struct key_plan plan = key_ring_plan(&replica->held, &world->store, risk, PERIOD, now, &replica->planned);
     if (plan.uses_found)
         adopt(world, replica, &world->store);
     if (plan.writes && plan.new_keys > 0)
