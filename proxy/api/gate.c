@@ -47,7 +47,7 @@ static const struct trust_policy *policy_of(const struct api *api)
 
 static struct gate_counts *counts_of(const struct gates *gates, const char *name)
 {
-    return gates->count > 0 ? bsearch(&name, gates->counts, gates->count, sizeof *gates->counts, gate_order)
+    return gates->count > 0 ? bsearch(&name, gates->counts, gates->count, sizeof *gates->counts, name_order)
                             : NULL;
 }
 

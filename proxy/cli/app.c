@@ -243,11 +243,8 @@ void app_close(struct app *app)
     app->wait_for = NULL;
     signer_free(issuance->signer);
     issuance->signer = NULL;
-    watch_free(app->trust_watch);
-    app->trust_watch = NULL;
     trust_free(issuance->trust);
     issuance->trust = NULL;
-    trust_record_free(&app->trust_record);
     metadata_free(issuance->metadata);
     issuance->metadata = NULL;
     rate_limit_free(issuance->rate_limit);

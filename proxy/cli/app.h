@@ -6,15 +6,12 @@
 #include "http_client/wait_for.h"
 #include "keys/stored_ring.h"
 #include "net/form.h"
-#include "policy/trust_salvage.h"
 
 /* It starts zeroed, and must not move. Each part that cannot be built adds an error and stays NULL. */
 struct app {
     struct settings *settings;
     struct loop loop;
     struct issuance issuance;
-    struct watch *trust_watch;
-    struct trust_record trust_record;
     struct wait_for *wait_for;
     struct token_files *files;
     struct token_file_options *printed; /* set by the token command, instead of the files */

@@ -1,6 +1,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/utf8.h"
 #include "cli/app.h"
@@ -40,12 +41,20 @@ static const char *after_word(const char *text, const char *word)
     return text + strspn(text, " \t");
 }
 
-/* Returns the token itself, out of any of the formats that we write. */
-static const char *read_token(struct text *token)
+/* A pipe is waited for as long as any other. A person at a terminal may take any time. */
+static bool read_input(struct text *out, struct error *error)
 {
     size_t room = (size_t)2 * JWS_MAX_SIZE;
-    text_truncate(token, fread(text_extend(token, room), 1, room, stdin));
-    text_drop_byte_order_mark(token);
+    if (file_is_pipe("/dev/stdin"))
+        return file_read("/dev/stdin", room, out, error);
+    text_truncate(out, fread(text_extend(out, room), 1, room, stdin));
+    text_drop_byte_order_mark(out);
+    return true;
+}
+
+/* Returns the token itself, out of any of the formats that we write. */
+static const char *unwrap_token(struct text *token)
+{
     text_trim(token);
     struct error unused;
     OWNED_JSON document = json_parse_object(token, NULL, &unused);
@@ -93,7 +102,7 @@ static bool explain_own_token(const struct app *app, struct jwt *jwt, const stru
     struct caller caller;
     struct dependency *may_help = NULL;
     struct refusal refusal = { 0 };
-    if (issuance_verify_own(signer, input, jwt, &caller, &may_help, &refusal))
+    if (issuance_verify_own(&app->issuance, input, jwt, &caller, &may_help, &refusal))
         return explain_decision(*input, &caller);
     if (signer_keys_are_current(signer)) {
         say("refused: %s", refusal.error.text);
@@ -120,14 +129,13 @@ static bool explain_token(const struct app *app, struct jwt *jwt, const struct d
         if (policy->issuer_count == 0)
             say("the trust file lists no issuer, so it admits nobody");
         for (size_t i = 0; i < policy->issuer_count; i++)
-            if (!policy->issuers[i].cut_off)
-                say("configured issuer: %s", policy->issuers[i].source.url);
+            say("configured issuer: %s", policy->issuers[i].source.url);
         if (input->gate && !SETTING_GIVEN(app->settings, TOKEN_ISSUER))
             say("for one of the proxy's own tokens, run this with the server's TOKEN_ISSUER and signer");
     } else if (verification == TOKEN_ISSUER_UNRESOLVED) {
-        say("cause: %s", dependency_cause(issuer_dependency(issuer->issuer)));
+        say("cause: %s", dependency_cause(issuer_dependency(trust_running_issuer(issuance->trust, issuer))));
     } else if (verification == TOKEN_KEY_UNKNOWN) {
-        say_kids(issuer_keys(issuer->issuer));
+        say_kids(issuer_keys(trust_running_issuer(issuance->trust, issuer)));
     } else {
         say("the token has aud %.300s, exp %.40s and nbf %.40s; the time is %lld",
             shown(json_member(jwt->claims, "aud")), shown(json_member(jwt->claims, "exp")),
@@ -192,13 +200,15 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
     const struct gate *gate = chosen_gate(&app, &gates, &request);
     if (settings_print_errors(settings))
         return EXIT_BAD_SETTINGS;
-    watch_free(app.trust_watch); /* a reload would free the gate */
-    app.trust_watch = NULL;
 
     OWNED_TEXT token = { 0 };
-    const char *bare = read_token(&token);
     OWNED_JWT jwt = { 0 };
     struct error error;
+    if (!read_input(&token, &error)) {
+        say("refused: there is no token on standard input: %s", error.text);
+        return EXIT_FAILED;
+    }
+    const char *bare = unwrap_token(&token);
     if (!jwt_parse(bare, &jwt, &error)) {
         say("refused: %s", *bare ? error.text : "there is no token on standard input");
         return EXIT_FAILED;

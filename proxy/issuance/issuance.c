@@ -245,13 +245,14 @@ static bool refuse_without_keys(const struct signer *signer, enum refusal_reason
                   "waiting for the signer's keys; try again, and see /readyz?verbose for why");
 }
 
-bool issuance_verify_own(const struct signer *signer, const struct decision_input *input, struct jwt *jwt,
+bool issuance_verify_own(const struct issuance *issuance, const struct decision_input *input, struct jwt *jwt,
                          struct caller *caller, struct dependency **may_help, struct refusal *refusal)
 {
+    const struct signer *signer = issuance->signer;
     refusal->reason = REFUSAL_INVALID_TOKEN;
     const struct trusted_issuer *issuer =
         input->gate ? NULL : trust_policy_find_issuer(input->policy, jwt->issuer);
-    if (!input->gate && (!issuer || issuer->cut_off))
+    if (!input->gate && (!issuer || trust_is_cut_off(issuance->trust, issuer)))
         return fail(&refusal->error, "the token's issuer \"%.200s\" is not configured here", jwt->issuer);
     if (!signer_keys_are_current(signer))
         return refuse_without_keys(signer, REFUSAL_NOT_READY, may_help, refusal);
@@ -277,7 +278,7 @@ static bool verify_caller(const struct issuance *issuance, const struct decision
     if (!jwt_parse(input->request->caller_token.data, jwt, &refusal->error))
         return false;
     if (issuance->signer->type->publishes_keys && same_string(jwt->issuer, issuance->defaults.issuer))
-        return issuance_verify_own(issuance->signer, input, jwt, caller, may_help, refusal);
+        return issuance_verify_own(issuance, input, jwt, caller, may_help, refusal);
     const struct trusted_issuer *issuer = NULL;
     enum verification verification = trust_verify(issuance->trust, jwt, input->now, &issuer, &refusal->error);
     if (verification == TOKEN_GENUINE) {
@@ -285,7 +286,7 @@ static bool verify_caller(const struct issuance *issuance, const struct decision
         return true;
     }
     if (verification != TOKEN_INVALID)
-        *may_help = issuer_dependency(issuer->issuer);
+        *may_help = issuer_dependency(trust_running_issuer(issuance->trust, issuer));
     if (verification == TOKEN_ISSUER_UNRESOLVED) {
         bool background = issuer->source.resolve == RESOLVE_BACKGROUND;
         *refusal =
@@ -313,6 +314,18 @@ static bool within_rate(const struct task *task, struct refusal *refusal)
                   "this caller asks for tokens too fast; reuse one until it expires");
 }
 
+static bool draw_jti(struct issuance *issuance, struct text *jti)
+{
+    if (issuance->random_left < JTI_BYTES) {
+        if (RAND_bytes(issuance->random, sizeof issuance->random) != 1)
+            return false;
+        issuance->random_left = sizeof issuance->random;
+    }
+    issuance->random_left -= JTI_BYTES;
+    base64url_encode(issuance->random + issuance->random_left, JTI_BYTES, jti);
+    return true;
+}
+
 static bool decide_for(struct task *task, struct decision_input input, struct dependency **may_help,
                        struct refusal *refusal)
 {
@@ -331,12 +344,8 @@ static bool decide_for(struct task *task, struct decision_input input, struct de
         return refuse_without_keys(signer, REFUSAL_SIGNER_UNAVAILABLE, may_help, refusal);
     input.last_expiry = signer->last_expiry;
 
-    unsigned char random[JTI_BYTES];
-    if (issuance->defaults.takes_claims) {
-        if (RAND_bytes(random, sizeof random) != 1)
-            return refuse(refusal, REFUSAL_SIGNER_UNAVAILABLE, "OpenSSL has no random numbers");
-        base64url_encode(random, sizeof random, &task->jti);
-    }
+    if (issuance->defaults.takes_claims && !draw_jti(task->issuance, &task->jti))
+        return refuse(refusal, REFUSAL_SIGNER_UNAVAILABLE, "OpenSSL has no random numbers");
     input.caller = task->showed_token ? &caller : NULL;
     input.jti = task->jti.data;
     bool granted = decide(&input, &task->decision, refusal);

@@ -6,7 +6,7 @@
 #include "metadata/metadata.h"
 #include "policy/decision.h"
 #include "sign/signer.h"
-#include "sources/trust.h"
+#include "sources/in_force.h"
 
 enum { MAX_QUEUE_MS = 3000 }; /* a request that has waited so long for the CPU is shed */
 
@@ -34,7 +34,9 @@ struct issuance {
     struct trust *trust;           /* NULL without a trust file */
     struct rate_limit *rate_limit; /* NULL if off */
     struct token_defaults defaults;
-    bool closed; /* the dependencies may be gone, and every request is refused */
+    bool closed;                /* the dependencies may be gone, and every request is refused */
+    unsigned char random[4096]; /* for token ids: each draw from OpenSSL costs a system call */
+    size_t random_left;
     struct histogram sign_durations;
     STAILQ_HEAD(, issuance_route) routes;
 };
@@ -86,7 +88,7 @@ struct dependency *issuance_source(struct issuance *issuance, const struct token
 
 /* Verifies a token that has our `iss`, by the signer's keys: a fetched copy would outlast a revoked key.
  * Where reading them again could change a refusal, `may_help` is set. */
-MUST_CHECK bool issuance_verify_own(const struct signer *signer, const struct decision_input *input,
+MUST_CHECK bool issuance_verify_own(const struct issuance *issuance, const struct decision_input *input,
                                     struct jwt *jwt, struct caller *caller, struct dependency **may_help,
                                     struct refusal *refusal);
 

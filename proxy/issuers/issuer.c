@@ -1,7 +1,6 @@
 #include "issuers/issuer.h"
 
 #include <errno.h>
-#include <openssl/sha.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -16,7 +15,7 @@ enum { MAX_QUOTED = 250 };
 #define ACCEPT "application/json, application/jwk-set+json, */*;q=0.1"
 
 struct issuer {
-    struct issuer_source source;
+    const struct issuer_source *source;
     struct dependency *dependency;
     struct fetcher *own_fetcher;
     struct fetcher *fetcher;
@@ -27,9 +26,8 @@ struct issuer {
     int64_t discovered_at;
     int64_t refresh_ms;
     struct jwks keys;
-    unsigned char skipped_digest[SHA256_DIGEST_LENGTH];
     struct strings secrets; /* sent in the attempt under way */
-    struct strings skipped; /* kept only for a single attempt */
+    struct strings skipped; /* a line on each key of the last set that is of no use */
 };
 
 static char *quote(const struct issuer *issuer, const char *text, size_t limit)
@@ -57,7 +55,7 @@ static void finish_unfetched(struct issuer *issuer, const struct document *docum
 {
     struct attempt_result result = document->result;
     struct error error;
-    if (issuer->source.ca_file && (document->status == 401 || document->status == 403)) {
+    if (issuer->source->ca_file && (document->status == 401 || document->status == 403)) {
         result.outcome = OUTCOME_TRANSIENT;
     } else if (document->status == 404 && strstr(issuer->job.url.shown, API_SERVER_KEYS)) {
         error_set(&error,
@@ -71,7 +69,7 @@ static void finish_unfetched(struct issuer *issuer, const struct document *docum
 
 static void get(struct issuer *issuer, const char *url, document_done *done)
 {
-    const char *token_file = issuer->source.bearer_token_file;
+    const char *token_file = issuer->source->bearer_token_file;
     OWNED_TEXT token = { 0 };
     struct error error;
     if (token_file && !file_read_token(token_file, &token, &error)) { /* afresh: the kubelet rotates it */
@@ -84,7 +82,7 @@ static void get(struct issuer *issuer, const char *url, document_done *done)
     struct document_request request = { .url = url,
                                         .accept = ACCEPT,
                                         .bearer_token = token.data,
-                                        .https_only = !issuer->source.allow_http,
+                                        .https_only = !issuer->source->allow_http,
                                         .deadline = issuer->deadline };
     document_get(&issuer->job, issuer->fetcher, &request, done, issuer);
 }
@@ -98,30 +96,19 @@ int64_t issuer_refresh_delay(int64_t max_age_ms)
                                          : max_age_ms;
 }
 
-static void take_keys(struct issuer *issuer, struct jwks *keys)
-{
-    issuer->dependency->loop->epoch += !jwks_equal(&issuer->keys, keys);
-    jwks_replace(&issuer->keys, keys);
-}
-
 /* Once, and not at every refresh. */
 static void report_skipped_keys(struct issuer *issuer, const struct strings *skipped)
 {
     enum { MAX_LINES = 100 };
-    OWNED_TEXT all = { 0 };
-    strings_join(skipped, "\n", &all);
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    must_have(SHA256((const unsigned char *)text_string(&all), all.length, digest));
-    if (memcmp(digest, issuer->skipped_digest, sizeof digest) == 0)
-        return;
-    memcpy(issuer->skipped_digest, digest, sizeof digest);
-    for (size_t i = 0; i < skipped->count && i < MAX_LINES; i++) {
-        OWNED_STRING line = quote(issuer, skipped->items[i], ERROR_SIZE);
-        LOG(LOG_LEVEL_INFO, "key skipped", LOG_STRING("issuer", issuer->source.url), LOG_STRING("key", line),
-            LOG_NUMBER("skipped", skipped->count));
-        if (issuer->dependency->loop->single_attempt)
-            strings_add(&issuer->skipped, line);
-    }
+    OWNED_STRINGS lines = { 0 };
+    for (size_t i = 0; i < skipped->count && i < MAX_LINES; i++)
+        strings_take(&lines, quote(issuer, skipped->items[i], ERROR_SIZE));
+    bool known = strings_same_set(&lines, &issuer->skipped);
+    for (size_t i = 0; !known && i < lines.count; i++)
+        LOG(LOG_LEVEL_INFO, "key skipped", LOG_STRING("issuer", issuer->source->url),
+            LOG_STRING("key", lines.items[i]), LOG_NUMBER("skipped", skipped->count));
+    strings_free(&issuer->skipped);
+    strings_add_all(&issuer->skipped, &lines);
 }
 
 static bool accept_keys(struct issuer *issuer, json_object *document, const char *source, struct error *error)
@@ -133,11 +120,13 @@ static bool accept_keys(struct issuer *issuer, json_object *document, const char
     bool withdrawn = !usable && jwks_is_well_formed(document) && issuer->keys.count > 0;
     if (withdrawn)
         LOG(LOG_LEVEL_WARN, "the issuer has withdrawn all its keys",
-            LOG_STRING("issuer", issuer->source.url));
-    if (usable || withdrawn)
-        take_keys(issuer, &keys);
+            LOG_STRING("issuer", issuer->source->url));
+    if ((usable || withdrawn) && !jwks_equal(&issuer->keys, &keys)) {
+        jwks_replace(&issuer->keys, &keys);
+        loop_announce(issuer->dependency->loop, CHANGE_TRUST);
+    }
     return usable || fail(error, "the key set %s: %s; check the issuer's keys and %s", source, error->text,
-                          issuer->source.jwks_file ? "jwks_file" : "jwks_url");
+                          issuer->source->jwks_file ? "jwks_file" : "jwks_url");
 }
 
 static void on_keys(const struct document *document, void *arg)
@@ -157,9 +146,9 @@ static void on_keys(const struct document *document, void *arg)
 static enum outcome read_key_file(struct issuer *issuer, struct error *error)
 {
     enum outcome outcome;
-    OWNED_JSON document = document_read_file(issuer->source.jwks_file, &outcome, error);
-    return document && !accept_keys(issuer, document, issuer->source.jwks_file, error) ? OUTCOME_PERMANENT
-                                                                                       : outcome;
+    OWNED_JSON document = document_read_file(issuer->source->jwks_file, &outcome, error);
+    return document && !accept_keys(issuer, document, issuer->source->jwks_file, error) ? OUTCOME_PERMANENT
+                                                                                        : outcome;
 }
 
 static bool on_key_file_changed(void *arg, struct error *error)
@@ -187,12 +176,12 @@ static void on_discovery(const struct document *document, void *arg)
     } else if (!named || !jwks_url) {
         error_set(&error, "%s lacks \"issuer\" or \"jwks_uri\"; check the url", issuer->job.url.shown);
         finish(issuer, OUTCOME_PERMANENT, &error);
-    } else if (!same_string(named, issuer->source.url)) { /* OpenID Connect Discovery section 4.3 */
+    } else if (!same_string(named, issuer->source->url)) { /* OpenID Connect Discovery section 4.3 */
         OWNED_STRING quoted = quote(issuer, named, MAX_QUOTED);
         error_set(&error,
                   "the trust file says \"%.250s\" but the discovery document says \"%s\"; they must "
                   "match exactly",
-                  issuer->source.url, quoted);
+                  issuer->source->url, quoted);
         finish(issuer, OUTCOME_PERMANENT, &error);
     } else if (!url_parse_foreign(jwks_url, &parsed, &error)) {
         error_set(&error, "%s has a bad \"jwks_uri\": %s; fix it, or set jwks_url", issuer->job.url.shown,
@@ -218,7 +207,7 @@ static bool may_skip_discovery(const struct issuer *issuer)
 static void attempt(void *arg)
 {
     struct issuer *issuer = arg;
-    const struct issuer_source *source = &issuer->source;
+    const struct issuer_source *source = issuer->source;
     issuer->deadline = clock_monotonic_ms() + ATTEMPT_TIMEOUT_MS;
     if (source->jwks_file) {
         struct error error = { "" };
@@ -241,15 +230,16 @@ static void describe(void *arg, struct text *found, struct strings *notes)
         strings_take(notes, string_join("skipped ", issuer->skipped.items[i]));
 }
 
-struct issuer *issuer_new(struct loop *loop, const struct issuer_source *source,
-                          const struct issuer_options *options, struct error *error)
+struct issuer *issuer_new(const struct issuer_source *source, const struct issuer_options *options,
+                          struct error *error)
 {
+    struct loop *loop = options->loop;
     struct fetcher_options fetcher_options = { .tls.ca_file = source->ca_file };
     struct fetcher *own_fetcher = NULL;
     if (source->ca_file && !(own_fetcher = fetcher_new(loop, &fetcher_options, error)))
         return NULL;
     struct issuer *issuer = memory_new(1, sizeof *issuer);
-    issuer->source = issuer_source_copy(source);
+    issuer->source = source;
     issuer->own_fetcher = own_fetcher;
     issuer->fetcher = own_fetcher ? own_fetcher : options->public_fetcher;
 
@@ -285,8 +275,26 @@ void issuer_free(struct issuer *issuer)
     strings_free(&issuer->skipped);
     strings_free(&issuer->secrets);
     memory_free(issuer->discovered_jwks_url);
-    issuer_source_free(&issuer->source);
     memory_free(issuer);
+}
+
+/* The pod's API server stays the same when its tokens get another `iss`, and may be down just then. */
+bool issuer_serves(const struct issuer *issuer, const struct issuer_source *source)
+{
+    const struct issuer_source *a = issuer->source;
+    const struct issuer_source *b = source;
+    return a->in_cluster == b->in_cluster && (a->in_cluster || same_string(a->url, b->url)) &&
+           same_string(a->discovery_url, b->discovery_url) && same_string(a->jwks_url, b->jwks_url) &&
+           same_string(a->jwks_file, b->jwks_file) && same_string(a->ca_file, b->ca_file) &&
+           same_string(a->bearer_token_file, b->bearer_token_file) && a->allow_http == b->allow_http &&
+           a->resolve == b->resolve && a->attempts == b->attempts;
+}
+
+void issuer_adopt(struct issuer *issuer, const struct issuer_source *source)
+{
+    issuer->source = source;
+    memory_free(issuer->dependency->name);
+    issuer->dependency->name = string_copy(source->url);
 }
 
 struct dependency *issuer_dependency(const struct issuer *issuer)

@@ -6,15 +6,21 @@
 #include "policy/policy.h"
 
 struct issuer_options {
+    struct loop *loop;
     struct backoff required_backoff;
     struct backoff optional_backoff;
     struct fetcher *public_fetcher; /* shared by the issuers that use the system's roots */
     bool may_end_process;           /* false for one that a reload added */
 };
 
-struct issuer *issuer_new(struct loop *loop, const struct issuer_source *source,
-                          const struct issuer_options *options, struct error *error);
+/* `source` is borrowed, until issuer_adopt() gives it another. */
+struct issuer *issuer_new(const struct issuer_source *source, const struct issuer_options *options,
+                          struct error *error);
 void issuer_free(struct issuer *issuer);
+
+/* Whether `source` gets the same keys in the same way. Only such a one may be adopted. */
+bool issuer_serves(const struct issuer *issuer, const struct issuer_source *source);
+void issuer_adopt(struct issuer *issuer, const struct issuer_source *source);
 
 struct dependency *issuer_dependency(const struct issuer *issuer);
 

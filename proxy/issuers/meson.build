@@ -1,3 +1,4 @@
 proxy_sources += files(
   'issuer.c',
+  'issuer_set.c',
 )

@@ -48,7 +48,7 @@ static void overlay(json_object *claims, json_object *changes)
 const struct rule *ancestors_find_revocation(const struct trust_policy *policy, json_object *claims,
                                              size_t *steps)
 {
-    const struct rule *entry = rules_find_revocation(policy, claims, steps);
+    const struct rule *entry = rules_find_revocation(policy, claims, NULL, steps);
     size_t count = policy && policy->revocation_count > 0 ? ancestors_count(claims) : 0;
     if (entry || count == 0)
         return entry;
@@ -56,7 +56,7 @@ const struct rule *ancestors_find_revocation(const struct trust_policy *policy, 
     overlay(ancestor, claims);
     for (size_t i = 0; !entry && i < count; i++) {
         overlay(ancestor, json_object_array_get_idx(json_member(claims, ANCESTORS_CLAIM), i));
-        entry = rules_find_revocation(policy, ancestor, steps);
+        entry = rules_find_revocation(policy, ancestor, NULL, steps);
     }
     json_object_put(ancestor); /* not json_release(), which would wipe the strings that it shares */
     return entry;

@@ -80,7 +80,7 @@ static bool grant_nothing(struct refusal *refusal)
 static char *why_it_matches(const struct decision_input *input, const char *what, const struct rule *entry)
 {
     for (size_t i = 0; input->caller && i < entry->condition_count; i++) {
-        const char *name = input->policy->claim_names.items[entry->conditions[i].claim];
+        const char *name = entry->conditions[i].name;
         if (claim_is_hidden(input->caller->claims, name))
             return string_format("the %s %.200s matches, since the token hides the claim %.200s behind "
                                  "another type, or says that it is held elsewhere",
@@ -93,9 +93,9 @@ static char *why_it_matches(const struct decision_input *input, const char *what
 static bool check_not_revoked(const struct decision_input *input, json_object *claims,
                               json_object *callers_claims, struct decision *out, struct refusal *refusal)
 {
-    const struct rule *entry =
-        callers_claims ? rules_find_revocation_of_new(input->policy, claims, callers_claims, &out->steps)
-                       : ancestors_find_revocation(input->policy, claims, &out->steps);
+    const struct rule *entry = callers_claims
+                                   ? rules_find_revocation(input->policy, claims, callers_claims, &out->steps)
+                                   : ancestors_find_revocation(input->policy, claims, &out->steps);
     if (!entry)
         return true;
     out->has_grant = false;
@@ -111,13 +111,26 @@ static const char *issuer_name(const struct caller *caller)
     return iss ? iss : caller->issuer->source.url;
 }
 
+static const char *prefix_of(const struct caller *caller)
+{
+    return caller->issuer && caller->issuer->subject_prefix ? caller->issuer->subject_prefix : "";
+}
+
+struct filled_list {
+    struct strings texts;
+    struct strings
+        shapes; /* for each, that of the template which yields it; empty if the rule spells it out */
+};
+
 /* A grant with its templates filled for one caller. */
 struct offer {
+    const struct rule *rule; /* these two are needed only for templates */
+    json_object *claims;
     const struct grant *grant;
     const struct strings *scopes; /* each the grant's own, or the next */
     const struct strings *audiences;
-    struct strings filled_scopes;
-    struct strings filled_audiences;
+    struct filled_list filled_scopes;
+    struct filled_list filled_audiences;
     struct text subject; /* empty for the caller's own */
     struct text added;
     const char *idp; /* these two as the token will have them; each may be NULL */
@@ -127,60 +140,76 @@ struct offer {
 
 static void offer_free(struct offer *offer)
 {
-    strings_free(&offer->filled_scopes);
-    strings_free(&offer->filled_audiences);
+    strings_free(&offer->filled_scopes.texts);
+    strings_free(&offer->filled_scopes.shapes);
+    strings_free(&offer->filled_audiences.texts);
+    strings_free(&offer->filled_audiences.shapes);
     text_free(&offer->subject);
     text_free(&offer->added);
 }
 
-/* Returns the list to use, or NULL. */
-static const struct strings *fill_list(const struct granted_list *list, enum template_use use,
-                                       json_object *claims, struct strings *filled, size_t *size,
-                                       struct error *error)
+static bool fill(const struct offer *offer, const char *template, enum template_use use, struct text *out,
+                 struct error *error)
 {
-    if (!list->is_template)
-        return &list->items;
-    OWNED_STRING_INDEX seen = { 0 };
-    for (size_t i = 0; i < list->items.count; i++) {
-        OWNED_TEXT item = { 0 };
-        if (!list->is_template[i])
-            text_add(&item, list->items.items[i]);
-        else if (!template_fill(list->items.items[i], use, claims, &item, error))
-            return NULL;
-        if ((*size += item.length) > TEMPLATES_MAX_SIZE) {
-            error_set(error, "they yield more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
-            return NULL;
-        }
-        strings_add(filled, item.data);
-        if (string_index_add(&seen, filled->items, filled->count - 1) != filled->count - 1)
-            memory_free(filled->items[--filled->count]);
+    return template_fill(template, use, offer->claims, out, error) &&
+           unverified_check_template(offer->rule, template, use, offer->claims, error);
+}
+
+/* Where a list yields a text twice, the item that spells out most of it counts. */
+static void add_filled(struct filled_list *filled, struct string_index *seen, const char *text,
+                       const char *shape)
+{
+    if (strings_add_new(&filled->texts, seen, text)) {
+        strings_add(&filled->shapes, shape);
+        return;
     }
-    return filled;
+    char **first = &filled->shapes.items[string_index_find(seen, filled->texts.items, text)];
+    if (**first && (!*shape || shape_fixed_length(shape) > shape_fixed_length(*first))) {
+        memory_free(*first);
+        *first = string_copy(shape);
+    }
+}
+
+static bool fill_list(struct offer *offer, const struct granted_list *list, enum template_use use,
+                      struct filled_list *filled, struct error *error)
+{
+    OWNED_STRING_INDEX seen = { 0 };
+    for (size_t i = 0; list->is_template && i < list->items.count; i++) {
+        OWNED_TEXT item = { 0 };
+        OWNED_STRING shape = list->is_template[i] ? template_shape(list->items.items[i]) : NULL;
+        if (!shape)
+            text_add(&item, list->items.items[i]);
+        else if (!fill(offer, list->items.items[i], use, &item, error))
+            return false;
+        if ((offer->filled_size += item.length) > TEMPLATES_MAX_SIZE)
+            return fail(error, "they yield more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
+        add_filled(filled, &seen, item.data, shape ? shape : "");
+    }
+    return true;
 }
 
 /* All are filled, whatever is asked for, so that no request can get round one that fails. */
-static bool make_offer(const struct grant *grant, const struct caller *caller, struct offer *out,
+static bool make_offer(const struct rule *rule, const struct caller *caller, struct offer *out,
                        struct error *error)
 {
-    json_object *claims = caller ? caller->claims : NULL;
-    out->grant = grant;
-    out->scopes =
-        fill_list(&grant->scopes, TEMPLATE_SCOPE, claims, &out->filled_scopes, &out->filled_size, error);
-    if (!out->scopes)
+    const struct grant *grant = &rule->grant;
+    *out = (struct offer){
+        .rule = rule,
+        .claims = caller->claims,
+        .grant = grant,
+        .scopes = grant->scopes.is_template ? &out->filled_scopes.texts : &grant->scopes.items,
+        .audiences = grant->audiences.is_template ? &out->filled_audiences.texts : &grant->audiences.items,
+        .idp = issuer_name(caller),
+        .actor = grant->subject ? caller->subject : NULL
+    };
+    if (!fill_list(out, &grant->scopes, TEMPLATE_SCOPE, &out->filled_scopes, error))
         return fail(error, "scopes: %s", error->text);
-    out->audiences =
-        fill_list(&grant->audiences, TEMPLATE_NAME, claims, &out->filled_audiences, &out->filled_size, error);
-    if (!out->audiences)
+    if (!fill_list(out, &grant->audiences, TEMPLATE_NAME, &out->filled_audiences, error))
         return fail(error, "audiences: %s", error->text);
-    if (grant->subject && !grant->subject_is_template)
-        text_add(&out->subject, grant->subject);
-    if (grant->subject_is_template && caller) {
-        text_add(&out->subject, caller->issuer->subject_prefix ? caller->issuer->subject_prefix : "");
-        if (!template_fill(grant->subject, TEMPLATE_NAME, claims, &out->subject, error))
-            return fail(error, "subject: %s", error->text);
-    }
-    out->idp = caller ? issuer_name(caller) : NULL;
-    out->actor = caller && grant->subject ? caller->subject : NULL;
+    if (grant->subject)
+        text_add(&out->subject, grant->subject_is_template ? prefix_of(caller) : grant->subject);
+    if (grant->subject_is_template && !fill(out, grant->subject, TEMPLATE_NAME, &out->subject, error))
+        return fail(error, "subject: %s", error->text);
     for (size_t i = 0; i < grant->added_count; i++) {
         const struct added_claim *claim = &grant->added[i];
         text_add(&out->added, ",");
@@ -188,7 +217,7 @@ static bool make_offer(const struct grant *grant, const struct caller *caller, s
         text_add(&out->added, ":");
         if (!claim->is_template)
             text_add(&out->added, claim->value);
-        else if (!template_fill(claim->value, TEMPLATE_CLAIM, claims, &out->added, error))
+        else if (!fill(out, claim->value, TEMPLATE_CLAIM, &out->added, error))
             return fail(error, "add_claims.%.80s: %s", claim->name, error->text);
         if (out->filled_size + out->added.length > TEMPLATES_MAX_SIZE)
             return fail(error, "add_claims: they yield more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
@@ -330,6 +359,30 @@ static const char *owner_of_subject(const struct decision_input *input, const st
                : NULL;
 }
 
+/* Fails if the offer has a scope, an audience or a subject that is another caller's. */
+static bool check_overlaps(const struct decision_input *input, const struct offer *offer, size_t *steps,
+                           struct error *error)
+{
+    const struct filled_list *lists[] = {
+        [NAMES_SCOPE] = &offer->filled_scopes, [NAMES_AUDIENCE] = &offer->filled_audiences
+    };
+    for (uint32_t names = 0; names < COUNT_OF(lists); names++) {
+        for (size_t i = 0; i < lists[names]->texts.count; i++) {
+            const char *shape = lists[names]->shapes.items[i];
+            if (*shape &&
+                !overlaps_check(input->policy, names, lists[names]->texts.items[i], shape, steps, error))
+                return false;
+        }
+    }
+    uint32_t names = names_of_subjects(input->policy, offer->rule);
+    if (!offer->grant->subject) /* as if by the template ${sub} */
+        return overlaps_check(input->policy, names, input->caller->subject, SHAPE_VALUE, steps, error);
+    OWNED_STRING shape = offer->grant->subject_is_template ? template_shape(offer->grant->subject) : NULL;
+    return !shape ||
+           overlaps_check(input->policy, names, offer->subject.data + strlen(prefix_of(input->caller)), shape,
+                          steps, error);
+}
+
 static bool refuse_too_costly(struct decision *out, struct refusal *refusal, const char *what)
 {
     out->has_grant = false;
@@ -366,8 +419,7 @@ static bool decide_by_rules(const struct decision_input *input, struct matcher *
         out->rule = string_copy(rule->name);
         CLEANUP(offer_free) struct offer offer = { 0 };
         struct error error;
-        bool filled = make_offer(&rule->grant, caller, &offer, &error) &&
-                      unverified_check_templates(input->policy, rule, caller->claims, &error);
+        bool filled = make_offer(rule, caller, &offer, &error);
         out->steps += steps_of(&offer, input->request);
         const char *owner = filled ? owner_of_subject(input, &offer, out->caller) : NULL;
         size_t overlap_steps = 0;
@@ -376,8 +428,7 @@ static bool decide_by_rules(const struct decision_input *input, struct matcher *
                 string_format("a template of rule %.200s cannot be filled: %s", rule->name, error.text);
         else if (owner)
             out->why_nothing = string_join("its subject would be ", owner);
-        else if (!overlaps_check(input->policy, rule, caller->claims, caller->subject, &overlap_steps,
-                                 &error))
+        else if (!check_overlaps(input, &offer, &overlap_steps, &error))
             out->why_nothing = string_copy(error.text);
         else if (overlap_steps > DECISION_MAX_STEPS)
             return refuse_too_costly(out, refusal, "templates");
@@ -457,15 +508,15 @@ static bool decide_by_own_token(const struct decision_input *input, struct decis
     json_object *claims = input->caller->claims;
     CLEANUP(offer_free)
     struct offer offer = { .grant = &grant,
-                           .scopes = &offer.filled_scopes,
-                           .audiences = &offer.filled_audiences,
+                           .scopes = &offer.filled_scopes.texts,
+                           .audiences = &offer.filled_audiences.texts,
                            .idp = json_string_member(claims, "idp"),
                            .actor = json_string_member(json_member(claims, "act"), "sub") };
     const char *scope = json_string_member(claims, "scope");
-    strings_add_split(&offer.filled_scopes, scope ? scope : "", " ");
+    strings_add_split(&offer.filled_scopes.texts, scope ? scope : "", " ");
     if (json_string_member(claims, "aud"))
-        strings_add(&offer.filled_audiences, json_string_member(claims, "aud"));
-    else if (!json_strings(json_member(claims, "aud"), &offer.filled_audiences) ||
+        strings_add(&offer.filled_audiences.texts, json_string_member(claims, "aud"));
+    else if (!json_strings(json_member(claims, "aud"), &offer.filled_audiences.texts) ||
              offer.audiences->count == 0)
         return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token needs its audiences in \"aud\"");
     copy_added_claims(claims, &offer.added);
@@ -498,8 +549,7 @@ static bool decide_for_caller(const struct decision_input *input, struct decisio
                               struct refusal *refusal)
 {
     const struct caller *caller = input->caller;
-    const char *prefix = caller->issuer ? caller->issuer->subject_prefix : NULL;
-    out->caller = string_join(prefix ? prefix : "", caller->subject);
+    out->caller = string_join(prefix_of(caller), caller->subject);
     out->idp = string_copy(caller->issuer ? issuer_name(caller) : input->defaults->issuer);
     if (caller->expires_at <= input->now) /* verified within the leeway */
         return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token has expired; get a new one");

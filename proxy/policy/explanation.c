@@ -34,7 +34,7 @@ void explain_rule(const struct decision_input *input, const struct rule *rule, s
                  string_format("rule %.200s is for the issuer %s", rule->name, rule->issuer->source.url));
     for (size_t i = 0; i < rule->condition_count && lines->count < before + MAX_LINES; i++) {
         const struct condition *condition = &rule->conditions[i];
-        const char *name = input->policy->claim_names.items[condition->claim];
+        const char *name = condition->name;
         json_object *value = claim_named(input->caller->claims, name);
         if (condition_holds(condition, value))
             continue;
@@ -45,8 +45,7 @@ void explain_rule(const struct decision_input *input, const struct rule *rule, s
                                rule->name, name, value ? json_as_text(value) : "absent", wanted.data));
     }
     struct error error;
-    if (lines->count == before &&
-        !unverified_check_conditions(input->policy, rule, input->caller->claims, &error))
+    if (lines->count == before && !unverified_check_conditions(rule, input->caller->claims, &error))
         add_line(lines, string_format("rule %.200s does not match: %s", rule->name, error.text));
     if (lines->count == before)
         add_line(lines, string_format("rule %.200s matches, but is passed over or not reached", rule->name));

@@ -1,12 +1,6 @@
 /* "in-cluster", the `iss` of the pod's token, and any that it had before, are names of one issuer. */
 #include "policy/rules.h"
-#include "policy/trust_sections.h"
-
-static char *copy_into(struct arena *arena, const char *text)
-{
-    size_t size = strlen(text) + 1;
-    return memcpy(arena_bytes(arena, size), text, size);
-}
+#include "policy/sections.h"
 
 /* Else the rules for `a` would take tokens that were made for somebody else. */
 static bool covers(const struct jwt_profile *a, const struct jwt_profile *b)
@@ -14,28 +8,25 @@ static bool covers(const struct jwt_profile *a, const struct jwt_profile *b)
     for (size_t i = 0; i < b->audiences.count; i++)
         if (!strings_contain(&a->audiences, b->audiences.items[i]))
             return false;
-    return same_claim(a->audience_claim ? a->audience_claim : "aud",
-                      b->audience_claim ? b->audience_claim : "aud");
+    return same_claim(a->audience_claim, b->audience_claim);
 }
 
-void trust_locate_cluster(const struct trust_file_options *options, struct trust_policy *policy)
+void locate_cluster(struct trust_policy *policy, const struct own_cluster *cluster)
 {
     struct trusted_issuer *own = trust_policy_find_issuer(policy, IN_CLUSTER);
-    const struct strings *real = options->cluster_names;
-    OWNED_CLUSTER cluster = { 0 };
-    struct error unused;
-    if (own && !is_in_cluster(&own->source))
+    const struct strings *real = &cluster->names;
+    if (own && !own->source.in_cluster)
         return;
     policy->cluster = own;
     policy->follows_cluster = own != NULL;
-    if (!real || real->count == 0 || !cluster_locate(options->cluster, &cluster, &unused))
+    if (real->count == 0)
         return;
     struct strings *names = &policy->cluster_names;
     names->items = arena_array(&policy->arena, real->count + 1, sizeof *names->items);
-    names->items[names->count++] = copy_into(&policy->arena, IN_CLUSTER);
+    names->items[names->count++] = policy_copy(policy, IN_CLUSTER);
     struct trusted_issuer *listed = NULL;
     for (size_t i = 0; i < real->count; i++) {
-        names->items[names->count++] = copy_into(&policy->arena, real->items[i]);
+        names->items[names->count++] = policy_copy(policy, real->items[i]);
         listed = trust_policy_find_issuer(policy, real->items[i]);
         if (listed && !own)
             policy->cluster = listed;
@@ -43,10 +34,10 @@ void trust_locate_cluster(const struct trust_file_options *options, struct trust
     if (!own)
         return;
     /* The discovery document names an address that pods may not be able to reach. */
-    OWNED_STRING jwks_url = string_join(cluster.url, API_SERVER_KEYS);
-    own->source.jwks_url = copy_into(&policy->arena, jwks_url);
-    own->source.ca_file = copy_into(&policy->arena, cluster.ca_file);
-    own->source.bearer_token_file = copy_into(&policy->arena, cluster.token_file);
+    OWNED_STRING jwks_url = string_join(cluster->url, API_SERVER_KEYS);
+    own->source.jwks_url = policy_copy(policy, jwks_url);
+    own->source.ca_file = policy_copy(policy, cluster->ca_file);
+    own->source.bearer_token_file = policy_copy(policy, cluster->token_file);
     /* An entry that spells the present name out keeps its tokens, so that they keep their subjects. */
     if (!listed) {
         own->source.url = names->items[names->count - 1];
@@ -64,23 +55,22 @@ static bool names_an_issuer(const char *claim)
 static bool matches_real_name(const struct pattern *pattern, const struct strings *names)
 {
     for (size_t i = 1; i < names->count; i++)
-        if (pattern_matches(pattern, names->items[i], strlen(names->items[i])))
+        if (pattern_matches_string(pattern, names->items[i]))
             return true;
     return false;
 }
 
-const char *trust_name_cluster(struct trust_policy *policy, struct condition *condition, bool grants)
+const char *name_cluster(struct trust_policy *policy, struct condition *condition, bool grants)
 {
     const struct strings *names = &policy->cluster_names;
-    if (!names_an_issuer(policy->claim_names.items[condition->claim]) || (grants && !policy->cluster))
+    if (!names_an_issuer(condition->name) || (grants && !policy->cluster))
         return NULL;
     bool named = false;
     for (size_t i = 0; i < condition->pattern_count; i++) {
         const struct pattern *pattern = &condition->patterns[i];
         if (same_string(pattern->text, IN_CLUSTER) || matches_real_name(pattern, names))
             named = true;
-        else if (policy->follows_cluster && names->count > 0 &&
-                 pattern_matches(pattern, IN_CLUSTER, strlen(IN_CLUSTER)))
+        else if (policy->follows_cluster && names->count > 0 && pattern_matches_string(pattern, IN_CLUSTER))
             return "a pattern matches " IN_CLUSTER ", but not its real name; write it without *";
     }
     if (!named)

@@ -16,17 +16,16 @@ struct shape {
     uint32_t length;
     uint32_t head; /* the lengths of the text before the first value, and after the last */
     uint32_t tail;
-    uint32_t group_end; /* the next that differs in `names`, `head` or `tail` */
 };
 
-void overlaps_prepare(struct trust_policy *policy); /* for rules_prepare() */
+void overlaps_prepare(struct trust_policy *policy);
+uint32_t names_of_subjects(const struct trust_policy *policy, const struct rule *rule);
 
-/* A shape that can yield `text`, has at least `least_fixed` bytes of literal text, and is not `own`; or NULL.
- * `own` may be NULL. The work is added to `steps`, and stops when those of a decision are spent. */
+/* A shape other than `own` that can yield `text`, and has at least as much literal text; or NULL. The work is
+ * added to `steps`, and stops when those of a decision are spent. */
 const struct shape *overlaps_find(const struct trust_policy *policy, uint32_t names, const char *text,
-                                  size_t least_fixed, const char *own, size_t *steps);
+                                  const char *own, size_t *steps);
 
-/* Fails if the rule would give this caller another's scope, audience or subject. Its templates must be ones
- * that the claims can fill. `subject` is the caller's own, without a prefix. */
-MUST_CHECK bool overlaps_check(const struct trust_policy *policy, const struct rule *rule,
-                               json_object *claims, const char *subject, size_t *steps, struct error *error);
+/* Fails if there is one. */
+MUST_CHECK bool overlaps_check(const struct trust_policy *policy, uint32_t names, const char *text,
+                               const char *own, size_t *steps, struct error *error);

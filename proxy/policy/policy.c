@@ -9,11 +9,20 @@ void grant_free(struct grant *grant)
     string_release(&grant->role);
 }
 
+char *policy_copy(struct trust_policy *policy, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    return memcpy(arena_bytes(&policy->arena, size), text, size);
+}
+
 void trust_policy_free(struct trust_policy *policy)
 {
     if (!policy)
         return;
     memory_free(policy->claim_names.items);
+    memory_free(policy->rule_index.entries);
+    memory_free(policy->shapes);
+    memory_free(policy->shape_index.entries);
     arena_free(&policy->arena);
     memory_free(policy);
 }
@@ -39,7 +48,7 @@ bool trust_policy_same_issuer(const struct trust_policy *policy, const char *a, 
     return same_string(a, b) || (a && b && strings_contain(names, a) && strings_contain(names, b));
 }
 
-int gate_order(const void *a, const void *b)
+int name_order(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
@@ -47,37 +56,39 @@ int gate_order(const void *a, const void *b)
 const struct gate *trust_policy_find_gate(const struct trust_policy *policy, const char *name)
 {
     return policy && policy->gate_count > 0
-               ? bsearch(&name, policy->gates, policy->gate_count, sizeof *policy->gates, gate_order)
+               ? bsearch(&name, policy->gates, policy->gate_count, sizeof *policy->gates, name_order)
                : NULL;
 }
 
-struct issuer_source issuer_source_copy(const struct issuer_source *source)
+bool pattern_matches(const struct pattern *pattern, const char *value, size_t length)
 {
-    struct issuer_source copy = *source;
-    copy.url = string_copy(source->url);
-    copy.discovery_url = string_copy(source->discovery_url);
-    copy.jwks_url = string_copy(source->jwks_url);
-    copy.jwks_file = string_copy(source->jwks_file);
-    copy.ca_file = string_copy(source->ca_file);
-    copy.bearer_token_file = string_copy(source->bearer_token_file);
-    return copy;
+    if (length < pattern->prefix_length || memcmp(pattern->text, value, pattern->prefix_length) != 0)
+        return false;
+    const char *piece = pattern->text + pattern->prefix_length;
+    if (!*piece)
+        return length == pattern->prefix_length;
+
+    /* Taking each middle piece at its first place never loses a match, so there is no backtracking. */
+    const char *end = value + length;
+    value += pattern->prefix_length;
+    for (piece++;; piece++) {
+        size_t size = strcspn(piece, "*");
+        size_t left = (size_t)(end - value);
+        if (!piece[size])
+            return size <= left && memcmp(end - size, piece, size) == 0;
+        value = memmem(value, left, piece, size);
+        if (!value)
+            return false;
+        value += size;
+        piece += size;
+    }
 }
 
-bool issuer_source_equal(const struct issuer_source *a, const struct issuer_source *b)
+bool strings_add_new(struct strings *list, struct string_index *index, const char *string)
 {
-    return same_string(a->url, b->url) && same_string(a->discovery_url, b->discovery_url) &&
-           same_string(a->jwks_url, b->jwks_url) && same_string(a->jwks_file, b->jwks_file) &&
-           same_string(a->ca_file, b->ca_file) && same_string(a->bearer_token_file, b->bearer_token_file) &&
-           a->allow_http == b->allow_http && a->resolve == b->resolve && a->attempts == b->attempts;
-}
-
-void issuer_source_free(struct issuer_source *source)
-{
-    memory_free(source->url);
-    memory_free(source->discovery_url);
-    memory_free(source->jwks_url);
-    memory_free(source->jwks_file);
-    memory_free(source->ca_file);
-    memory_free(source->bearer_token_file);
-    *source = (struct issuer_source){ 0 };
+    if (string_index_find(index, list->items, string) != SIZE_MAX)
+        return false;
+    strings_add(list, string);
+    string_index_add(index, list->items, list->count - 1);
+    return true;
 }

@@ -4,13 +4,20 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "jose/jwt.h"
+#include "policy/prefix_index.h"
 #include "probes/policies.h"
 
 #define DISCOVERY_PATH ".well-known/openid-configuration"
 #define API_SERVER_KEYS "/openid/v1/jwks"
 #define IN_CLUSTER "in-cluster"
 
-/* How an issuer's keys are got. Two equal ones can share their state across a reload. */
+enum { MAX_ISSUERS = 256 };
+
+/* A step is one pattern against one value. Work is counted and not timed, so that every machine decides
+ * alike. */
+enum { DECISION_MAX_STEPS = 3000000, BYTES_PER_STEP = 64 };
+
+/* How an issuer's keys are got. */
 struct issuer_source {
     char *url; /* the exact `iss` of its tokens; all other strings may be NULL */
     char *discovery_url;
@@ -18,6 +25,7 @@ struct issuer_source {
     char *jwks_file;
     char *ca_file;
     char *bearer_token_file;
+    bool in_cluster; /* it is the pod's own, whose url may change */
     bool allow_http;
     enum resolve_mode resolve;
     unsigned attempts;
@@ -26,15 +34,18 @@ struct issuer_source {
 struct trusted_issuer {
     struct issuer_source source;
     struct jwt_profile profile;
-    char *subject_prefix;  /* may be NULL */
-    bool cut_off;          /* see trust_cut_off_others() */
-    struct issuer *issuer; /* set and owned by the `struct trust` that uses this policy */
+    char *subject_prefix; /* may be NULL */
 };
 
 struct granted_list {
     struct strings items;
     bool *is_template; /* for each; NULL if none is */
 };
+
+static inline bool is_template(const struct granted_list *list, size_t i)
+{
+    return list->is_template && list->is_template[i];
+}
 
 struct added_claim {
     char *name;
@@ -69,10 +80,19 @@ struct pattern {
     enum pattern_kind kind;
 };
 
+/* The whole of `value`; '*' stands for any run of characters, and nothing else is special. */
+bool pattern_matches(const struct pattern *pattern, const char *value, size_t length);
+
+static inline bool pattern_matches_string(const struct pattern *pattern, const char *value)
+{
+    return pattern_matches(pattern, value, strlen(value));
+}
+
 struct condition {
+    char *name; /* of the claim */
     struct pattern *patterns;
     uint32_t pattern_count;
-    uint32_t claim; /* in the policy's claim_names */
+    uint32_t claim; /* its number in the policy's claim_names */
     bool accepts_true;
     bool accepts_false;
 };
@@ -110,14 +130,19 @@ struct trust_policy {
     size_t revocation_count;
     struct gate *gates; /* sorted by name */
     size_t gate_count;
+    struct arena arena; /* holds every string and list above */
+
+    /* Derived from those, once they have been read without an error. */
     struct strings literal_subjects; /* sorted: those that rules give, and so no caller may bring */
-    const struct rule_index *index;  /* see rules_prepare() */
-    struct shape *shapes;            /* see overlaps.h */
+    struct strings claim_names;      /* each once, so that a token's claim is looked up once for all rules */
+    size_t indexed_claims;           /* so many of those, the first, have rules filed under them */
+    struct prefix_index rule_index;
+    struct shape *shapes; /* see overlaps.h */
     size_t shape_count;
-    struct strings claim_names; /* each once, so that a token's claim is looked up once for all rules */
-    struct arena arena;         /* holds every string and list above, but for the list of claim_names */
+    struct prefix_index shape_index;
 };
 
+char *policy_copy(struct trust_policy *policy, const char *text); /* into its arena */
 void trust_policy_free(struct trust_policy *policy);
 
 struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *policy, const char *url);
@@ -126,9 +151,8 @@ struct trusted_issuer *trust_policy_find_named(const struct trust_policy *policy
 /* Whether two names are those of one issuer. */
 bool trust_policy_same_issuer(const struct trust_policy *policy, const char *a, const char *b);
 const struct gate *trust_policy_find_gate(const struct trust_policy *policy, const char *name);
-int gate_order(const void *a, const void *b); /* of any two structs that start with a name */
+int name_order(const void *a, const void *b); /* of strings, or of structs that start with one */
 void grant_free(struct grant *grant);         /* for one that is not in a policy */
 
-struct issuer_source issuer_source_copy(const struct issuer_source *source);
-bool issuer_source_equal(const struct issuer_source *a, const struct issuer_source *b);
-void issuer_source_free(struct issuer_source *source);
+/* Adds a copy of `string` unless the list, all of which is in `index`, has it. Returns whether it did. */
+bool strings_add_new(struct strings *list, struct string_index *index, const char *string);

@@ -1,36 +1,8 @@
 #include "policy/rules.h"
 
-#include <limits.h>
-#include <stdlib.h>
-
 #include "jose/claims.h"
-#include "policy/overlaps.h"
 #include "policy/subjects.h"
 #include "policy/unverified.h"
-
-bool pattern_matches(const struct pattern *pattern, const char *value, size_t length)
-{
-    if (length < pattern->prefix_length || memcmp(pattern->text, value, pattern->prefix_length) != 0)
-        return false;
-    const char *piece = pattern->text + pattern->prefix_length;
-    if (!*piece)
-        return length == pattern->prefix_length;
-
-    /* Taking each middle piece at its first place never loses a match, so there is no backtracking. */
-    const char *end = value + length;
-    value += pattern->prefix_length;
-    for (piece++;; piece++) {
-        size_t size = strcspn(piece, "*");
-        size_t left = (size_t)(end - value);
-        if (!piece[size])
-            return size <= left && memcmp(end - size, piece, size) == 0;
-        value = memmem(value, left, piece, size);
-        if (!value)
-            return false;
-        value += size;
-        piece += size;
-    }
-}
 
 /* A token of ours, as revocations see it. */
 struct revocable {
@@ -83,7 +55,7 @@ static bool has_matching_word(const struct pattern *pattern, const char *words)
 
 static bool reaches_further(const struct pattern *pattern, const struct claim *claim)
 {
-    if (claim->other && pattern_matches(pattern, claim->other, strlen(claim->other)))
+    if (claim->other && pattern_matches_string(pattern, claim->other))
         return true;
     if (claim->reach == REACH_WORDS)
         return has_matching_word(pattern, claim->string);
@@ -224,32 +196,19 @@ static bool all_hold(scalar_test *test, const struct rule *rule, struct matcher 
 }
 
 /* The index files each rule under what one of its claims must start with, so that a token meets few rules in
- * full. It is sorted by claim, and then as a dictionary is. */
+ * full. */
 
-struct prefix {
-    const char *text; /* not terminated */
-    uint16_t length;
-    uint16_t rule; /* a file has fewer */
-    uint32_t claim;
-};
-
-struct rule_index {
-    size_t count;
-    struct prefix prefixes[];
-};
-
-/* Any shorter length would be correct too. */
-static uint16_t fixed_length(const struct pattern *pattern)
+static uint32_t fixed_length(const struct pattern *pattern)
 {
-    return pattern->kind == PATTERN_STRING ? (uint16_t)(pattern->prefix_length & UINT16_MAX) : 0;
+    return pattern->kind == PATTERN_STRING ? pattern->prefix_length : 0;
 }
 
 /* The one that is sure to fix most of its value. Any would be correct, since all must hold. */
-static const struct condition *most_telling_condition(const struct rule *rule)
+static struct condition *most_telling_condition(const struct rule *rule)
 {
-    const struct condition *best = rule->conditions;
+    struct condition *best = rule->conditions;
     uint32_t best_length = 0;
-    for (const struct condition *each = best; each < rule->conditions + rule->condition_count; each++) {
+    for (struct condition *each = best; each < rule->conditions + rule->condition_count; each++) {
         uint32_t shortest = each->accepts_true || each->accepts_false ? 0 : UINT32_MAX;
         for (size_t i = 0; i < each->pattern_count; i++)
             if (fixed_length(&each->patterns[i]) < shortest)
@@ -262,95 +221,50 @@ static const struct condition *most_telling_condition(const struct rule *rule)
     return best;
 }
 
-static int in_index_order(const void *first, const void *second)
+static void number_claim(struct trust_policy *policy, struct string_index *seen, struct condition *condition)
 {
-    const struct prefix *a = first;
-    const struct prefix *b = second;
-    if (a->claim != b->claim)
-        return a->claim < b->claim ? -1 : 1;
-    int order = memcmp(a->text, b->text, a->length < b->length ? a->length : b->length);
-    return order ? order : (a->length > b->length) - (a->length < b->length);
+    struct strings *names = &policy->claim_names;
+    size_t number = string_index_find(seen, names->items, condition->name);
+    if (number == SIZE_MAX) {
+        strings_take(names, condition->name); /* only lent */
+        number = string_index_add(seen, names->items, names->count - 1);
+    }
+    condition->claim = (uint32_t)number;
+}
+
+static void number_claims(struct trust_policy *policy, struct string_index *seen, struct rule *entries,
+                          size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < entries[i].condition_count; j++)
+            number_claim(policy, seen, &entries[i].conditions[j]);
 }
 
 void rules_prepare(struct trust_policy *policy)
 {
-    size_t room = 0;
-    for (size_t i = 0; i < policy->rule_count; i++)
-        room += most_telling_condition(&policy->rules[i])->pattern_count + 1;
-    struct rule_index *index = arena_array(&policy->arena, 1, sizeof *index + room * sizeof(struct prefix));
+    OWNED_STRING_INDEX seen = { 0 };
     for (size_t i = 0; i < policy->rule_count; i++) {
-        const struct condition *condition = most_telling_condition(&policy->rules[i]);
+        struct condition *condition = most_telling_condition(&policy->rules[i]);
+        number_claim(policy, &seen, condition);
         if (condition->accepts_true || condition->accepts_false) /* a value of any type starts with "" */
-            index->prefixes[index->count++] = (struct prefix){ "", 0, (uint16_t)i, condition->claim };
-        for (size_t j = 0; j < condition->pattern_count; j++) {
-            const struct pattern *pattern = &condition->patterns[j];
-            index->prefixes[index->count++] =
-                (struct prefix){ pattern->text, fixed_length(pattern), (uint16_t)i, condition->claim };
-        }
+            prefix_index_add(&policy->rule_index, (struct prefix){ "", 0, condition->claim, i });
+        for (const struct pattern *each = condition->patterns;
+             each < condition->patterns + condition->pattern_count; each++)
+            prefix_index_add(&policy->rule_index,
+                             (struct prefix){ each->text, fixed_length(each), condition->claim, i });
     }
-    qsort(index->prefixes, index->count, sizeof *index->prefixes, in_index_order);
-    policy->index = index;
-    subjects_prepare(policy);
-    overlaps_prepare(policy);
+    prefix_index_sort(&policy->rule_index);
+    policy->indexed_claims = policy->claim_names.count;
+    number_claims(policy, &seen, policy->rules, policy->rule_count);
+    number_claims(policy, &seen, policy->denials, policy->denial_count);
+    number_claims(policy, &seen, policy->revocations, policy->revocation_count);
 }
 
-/* The first from `low` up to `high` that is of a later claim, or has at least `byte` at `depth`. */
-static const struct prefix *first_from(const struct prefix *low, const struct prefix *high, size_t depth,
-                                       int byte)
+static void mark_candidates(struct matcher *matcher, uint32_t claim, const char *value)
 {
-    for (const struct prefix *first = low; low < high;) {
-        const struct prefix *middle = low + (high - low) / 2;
-        if (middle->claim == first->claim && (byte > UCHAR_MAX || (unsigned char)middle->text[depth] < byte))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static void mark_prefixes_of(const char *value, const struct prefix *low, const struct prefix *high,
-                             bool *marks)
-{
-    /* Those from `low` up to `high` start with `depth` bytes of the value. Any that end there come first. */
-    for (size_t depth = 0; low < high; depth++) {
-        for (; low < high && low->length == depth; low++)
-            marks[low->rule] = true;
-        int byte = (unsigned char)value[depth];
-        if (!byte)
-            break;
-        low = first_from(low, high, depth, byte);
-        high = first_from(low, high, depth, byte + 1);
-    }
-}
-
-static void mark_candidates(const struct rule_index *index, const struct matcher *matcher, bool *marks)
-{
-    const struct prefix *end = index->prefixes + index->count;
-    for (const struct prefix *low = index->prefixes, *high; low < end; low = high) {
-        high = first_from(low, end, 0, UCHAR_MAX + 1);
-        const struct claim *claim = look_up(matcher, low->claim);
-        mark_prefixes_of(claim->string ? claim->string : "", low, high, marks);
-        for (size_t i = 0; i < json_array_length(claim->value); i++) {
-            const char *element = json_string(json_object_array_get_idx(claim->value, i));
-            if (element)
-                mark_prefixes_of(element, low, high, marks);
-        }
-    }
-}
-
-void rules_mark_candidates(const struct trust_policy *policy, uint32_t claim, const char *value, bool *marks)
-{
-    const struct prefix *low = policy->index->prefixes;
-    const struct prefix *end = low + policy->index->count;
-    for (const struct prefix *high = end; low < high;) {
-        const struct prefix *middle = low + (high - low) / 2;
-        if (middle->claim < claim)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low < end && low->claim == claim)
-        mark_prefixes_of(value, low, first_from(low, end, 0, UCHAR_MAX + 1), marks);
+    struct prefix_search search = prefix_search(&matcher->policy->rule_index, claim, value ? value : "");
+    for (const struct prefix *found; (found = prefix_next(&search));)
+        matcher->candidates[found->item] = true;
 }
 
 struct matcher matcher_new(const struct trust_policy *policy, const struct trusted_issuer *issuer,
@@ -361,8 +275,12 @@ struct matcher matcher_new(const struct trust_policy *policy, const struct trust
                                .json = claims,
                                .known = memory_new(policy->claim_names.count, sizeof *matcher.known),
                                .candidates = memory_new(policy->rule_count, sizeof *matcher.candidates) };
-    if (policy->index)
-        mark_candidates(policy->index, &matcher, matcher.candidates);
+    for (uint32_t number = 0; number < policy->indexed_claims; number++) {
+        const struct claim *claim = look_up(&matcher, number);
+        mark_candidates(&matcher, number, claim->string);
+        for (size_t i = 0; i < json_array_length(claim->value); i++)
+            mark_candidates(&matcher, number, json_string(json_object_array_get_idx(claim->value, i)));
+    }
     return matcher;
 }
 
@@ -395,7 +313,7 @@ const struct rule *matcher_next_rule(struct matcher *matcher)
         const struct rule *rule = &matcher->policy->rules[i];
         if (matcher->candidates[i] && rule->issuer == matcher->issuer &&
             all_hold(accepts_scalar, rule, matcher) &&
-            unverified_check_conditions(matcher->policy, rule, matcher->json, &error)) {
+            unverified_check_conditions(rule, matcher->json, &error)) {
             matcher->next = i + 1;
             return rule;
         }
@@ -417,8 +335,8 @@ static bool asks_the_caller(const struct rule *entry, const struct matcher *matc
     return false;
 }
 
-const struct rule *rules_find_revocation_of_new(const struct trust_policy *policy, json_object *claims,
-                                                json_object *callers_claims, size_t *steps)
+const struct rule *rules_find_revocation(const struct trust_policy *policy, json_object *claims,
+                                         json_object *callers_claims, size_t *steps)
 {
     if (!policy || policy->revocation_count == 0)
         return NULL;
@@ -441,10 +359,4 @@ const struct rule *rules_find_revocation_of_new(const struct trust_policy *polic
     *steps += matcher.steps;
     subject_names_free(&token.names);
     return found;
-}
-
-const struct rule *rules_find_revocation(const struct trust_policy *policy, json_object *claims,
-                                         size_t *steps)
-{
-    return rules_find_revocation_of_new(policy, claims, NULL, steps);
 }

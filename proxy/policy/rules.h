@@ -6,10 +6,6 @@
 /* Once, when the policy has been read without an error. Until then no rule matches. */
 void rules_prepare(struct trust_policy *policy);
 
-/* A step is one pattern against one value. Work is counted and not timed, so that every machine decides
- * alike. */
-enum { DECISION_MAX_STEPS = 3000000 };
-
 /* One token on its way through a policy. Only this module changes the fields. */
 struct matcher {
     const struct trust_policy *policy;
@@ -36,20 +32,10 @@ const struct rule *matcher_denial(struct matcher *matcher);
 const struct rule *matcher_next_rule(struct matcher *matcher);
 
 /* The first revocation that the claims of a token of ours match, or NULL. It fails closed as a deny entry
- * does. Its work is added to `steps`. */
+ * does. Its work is added to `steps`. For a token that is about to be issued, the caller's token answers for
+ * the claims that it lacks; else `callers_claims` is NULL. */
 const struct rule *rules_find_revocation(const struct trust_policy *policy, json_object *claims,
-                                         size_t *steps);
-
-/* The same for a token that is about to be issued. The caller's token answers for the claims that it lacks.
- */
-const struct rule *rules_find_revocation_of_new(const struct trust_policy *policy, json_object *claims,
-                                                json_object *callers_claims, size_t *steps);
-
-/* Marks, among others, each rule that could accept `value` for that claim and is filed under it. */
-void rules_mark_candidates(const struct trust_policy *policy, uint32_t claim, const char *value, bool *marks);
+                                         json_object *callers_claims, size_t *steps);
 
 /* One piece of a rule's match, for explaining it. */
 bool condition_holds(const struct condition *condition, json_object *value);
-
-/* The whole of `value`; '*' stands for any run of characters, and nothing else is special. */
-bool pattern_matches(const struct pattern *pattern, const char *value, size_t length);

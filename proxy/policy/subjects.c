@@ -3,31 +3,23 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "policy/rules.h"
-
 #define PREFIX_ENDS ":/|#"
-
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
 
 void subjects_prepare(struct trust_policy *policy)
 {
     struct strings *subjects = &policy->literal_subjects;
-    subjects->count = 0;
     subjects->items = arena_array(&policy->arena, policy->rule_count, sizeof *subjects->items);
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++)
         if (rule->grant.subject && !rule->grant.subject_is_template)
             subjects->items[subjects->count++] = rule->grant.subject;
-    qsort(subjects->items, subjects->count, sizeof *subjects->items, by_text);
+    qsort(subjects->items, subjects->count, sizeof *subjects->items, name_order);
 }
 
 bool subject_is_literal(const struct trust_policy *policy, const char *subject)
 {
     const struct strings *subjects = &policy->literal_subjects;
     return subjects->count > 0 &&
-           bsearch(&subject, subjects->items, subjects->count, sizeof subject, by_text);
+           bsearch(&subject, subjects->items, subjects->count, sizeof subject, name_order);
 }
 
 const struct trusted_issuer *subject_prefix_owner(const struct trust_policy *policy, const char *subject)
@@ -65,11 +57,6 @@ void subject_names_free(struct subject_names *names)
     string_release(&names->prefixed_actor);
 }
 
-static bool matches(const struct pattern *pattern, const char *name)
-{
-    return pattern_matches(pattern, name, strlen(name));
-}
-
 static bool has_star(const struct pattern *pattern)
 {
     return pattern->text[pattern->prefix_length] == '*';
@@ -103,8 +90,9 @@ static bool is_prefixed_form(const struct subject_names *names, const char *text
 /* For a token that was issued under a former prefix. */
 static bool matches_end_of(const struct pattern *pattern, const struct subject_names *names, const char *name)
 {
-    return has_star(pattern) ? *names->prefix && matches(pattern, name + former_prefix(names, name))
-                             : is_prefixed_form(names, name, pattern->text);
+    return has_star(pattern)
+               ? *names->prefix && pattern_matches_string(pattern, name + former_prefix(names, name))
+               : is_prefixed_form(names, name, pattern->text);
 }
 
 /* For an entry that was written under a former prefix. What is left of "job:*" would match everyone. */
@@ -113,7 +101,7 @@ static bool end_matches(const struct pattern *pattern, const struct subject_name
     if (!has_star(pattern))
         return is_prefixed_form(names, pattern->text, name);
     struct pattern rest = pattern_after(pattern, former_prefix(names, pattern->text));
-    return rest.prefix_length > 0 && matches(&rest, name);
+    return rest.prefix_length > 0 && pattern_matches_string(&rest, name);
 }
 
 static bool pattern_names(const struct pattern *pattern, const struct subject_names *names, const char *name,
@@ -122,10 +110,11 @@ static bool pattern_names(const struct pattern *pattern, const struct subject_na
     size_t length = strlen(names->prefix);
     if (length > 0 && length <= pattern->prefix_length && starts_with(pattern->text, names->prefix)) {
         struct pattern rest = pattern_after(pattern, length);
-        return matches(&rest, name) || (may_have_prefix && matches_end_of(&rest, names, name)) ||
-               (!has_star(pattern) && matches(pattern, name));
+        return pattern_matches_string(&rest, name) ||
+               (may_have_prefix && matches_end_of(&rest, names, name)) ||
+               (!has_star(pattern) && pattern_matches_string(pattern, name));
     }
-    bool fits = matches(pattern, name);
+    bool fits = pattern_matches_string(pattern, name);
     if (fits && names->issuer_is_us) /* the name is a subject of ours, with its first issuer's prefix */
         return true;
     bool resembles =
@@ -145,7 +134,8 @@ bool pattern_names_actor(const struct pattern *pattern, const struct subject_nam
     if (!names->actor)
         return false;
     if (names->issuer)
-        return matches(pattern, names->prefixed_actor) || pattern_names(pattern, names, names->actor, false);
+        return pattern_matches_string(pattern, names->prefixed_actor) ||
+               pattern_names(pattern, names, names->actor, false);
     /* An issuer that was removed took its prefix with it, so any text may have stood before the name. */
     size_t length = strlen(names->actor);
     return has_star(pattern) || (pattern->prefix_length >= length &&

@@ -4,7 +4,7 @@
 
 #include "policy/policy.h"
 
-void subjects_prepare(struct trust_policy *policy); /* for rules_prepare() */
+void subjects_prepare(struct trust_policy *policy);
 
 bool subject_is_literal(const struct trust_policy *policy, const char *subject); /* of some rule */
 

@@ -2,8 +2,6 @@
 
 #include <strings.h>
 
-#include "policy/template.h"
-
 static const struct {
     const char *address, *flag;
 } kinds[] = {
@@ -14,7 +12,6 @@ static const struct {
 };
 
 struct use {
-    const struct trust_policy *policy;
     const struct rule *rule;
     json_object *claims;
     bool is_added; /* in add_claims, where it is enough to pass the flag on as well */
@@ -44,7 +41,7 @@ static bool check_flag(const struct use *use, const char *name, const char *flag
     if (!says_no(use->claims, flag) || (use->is_added && adds_claim(&use->rule->grant, flag)))
         return true;
     for (size_t i = 0; i < use->rule->condition_count; i++)
-        if (same_claim(use->policy->claim_names.items[use->rule->conditions[i].claim], flag))
+        if (same_claim(use->rule->conditions[i].name, flag))
             return true;
     return fail(error,
                 "the claim %.80s is an address that its issuer calls unverified; to accept that, give the "
@@ -52,13 +49,12 @@ static bool check_flag(const struct use *use, const char *name, const char *flag
                 name, flag);
 }
 
-bool unverified_may_accept(const struct trust_policy *policy, const struct rule *rule)
+bool unverified_may_accept(const struct rule *rule)
 {
     for (const struct condition *each = rule->conditions; each < rule->conditions + rule->condition_count;
          each++)
         for (size_t i = 0; i < COUNT_OF(kinds); i++)
-            if ((each->accepts_false || each->pattern_count > 0) &&
-                strstr(policy->claim_names.items[each->claim], kinds[i].flag))
+            if ((each->accepts_false || each->pattern_count > 0) && strstr(each->name, kinds[i].flag))
                 return true;
     return false;
 }
@@ -86,61 +82,39 @@ static bool check_claim(const struct use *use, const char *name, struct error *e
 {
     /* Issuers repeat the address under other names, such as preferred_username. But `sub` is their own word
      * for the account, whatever it looks like. */
-    json_object *value = same_claim(name, "sub") ? NULL : claim_named(use->claims, name);
+    if (same_claim(name, "sub"))
+        return true;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         const char *at = find_address(name, kinds[i].address);
         OWNED_STRING beside = at ? string_format("%.*s%s", (int)(at - name), name, kinds[i].flag) : NULL;
         if (beside && !check_flag(use, name, beside, error))
             return false;
         const char *address = json_string_member(use->claims, kinds[i].address);
-        if (address && says_no(use->claims, kinds[i].flag) && repeats(value, address) &&
-            !check_flag(use, name, kinds[i].flag, error))
+        if (address && says_no(use->claims, kinds[i].flag) &&
+            repeats(claim_named(use->claims, name), address) && !check_flag(use, name, kinds[i].flag, error))
             return false;
     }
     return true;
 }
 
-bool unverified_check_conditions(const struct trust_policy *policy, const struct rule *rule,
-                                 json_object *claims, struct error *error)
+bool unverified_check_conditions(const struct rule *rule, json_object *claims, struct error *error)
 {
-    struct use use = { policy, rule, claims, false };
+    struct use use = { rule, claims, false };
     for (size_t i = 0; i < rule->condition_count; i++)
-        if (!check_claim(&use, policy->claim_names.items[rule->conditions[i].claim], error))
+        if (!check_claim(&use, rule->conditions[i].name, error))
             return false;
-    const char *subject_claim = rule->issuer->profile.subject_claim;
-    return !subject_claim || check_claim(&use, subject_claim, error);
+    return check_claim(&use, rule->issuer->profile.subject_claim, error);
 }
 
-static bool check_template(const struct use *use, const char *at, struct error *error)
+bool unverified_check_template(const struct rule *rule, const char *template, enum template_use purpose,
+                               json_object *claims, struct error *error)
 {
+    struct use use = { rule, claims, purpose == TEMPLATE_CLAIM };
     for (;;) {
-        OWNED_STRING name = template_next_claim(&at);
+        OWNED_STRING name = template_next_claim(&template);
         if (!name)
             return true;
-        if (!check_claim(use, name, error))
+        if (!check_claim(&use, name, error))
             return false;
     }
-}
-
-static bool check_templates(const struct use *use, const struct granted_list *list, struct error *error)
-{
-    for (size_t i = 0; list->is_template && i < list->items.count; i++)
-        if (list->is_template[i] && !check_template(use, list->items.items[i], error))
-            return false;
-    return true;
-}
-
-bool unverified_check_templates(const struct trust_policy *policy, const struct rule *rule,
-                                json_object *claims, struct error *error)
-{
-    const struct grant *grant = &rule->grant;
-    struct use use = { policy, rule, claims, false };
-    if (!check_templates(&use, &grant->scopes, error) || !check_templates(&use, &grant->audiences, error) ||
-        (grant->subject_is_template && !check_template(&use, grant->subject, error)))
-        return false;
-    use.is_added = true;
-    for (size_t i = 0; i < grant->added_count; i++)
-        if (grant->added[i].is_template && !check_template(&use, grant->added[i].value, error))
-            return false;
-    return true;
 }

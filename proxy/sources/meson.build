@@ -1,3 +1,5 @@
 proxy_sources += files(
-  'trust.c',
+  'file_source.c',
+  'in_force.c',
+  'salvage.c',
 )

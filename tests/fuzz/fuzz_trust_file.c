@@ -3,7 +3,7 @@
 #include "net/url.h"
 #include "policy/rules.h"
 #include "policy/template.h"
-#include "policy/trust_salvage.h"
+#include "sources/salvage.h"
 
 static void check_source(const struct issuer_source *source)
 {
@@ -118,8 +118,9 @@ static void check_salvage(const struct text *input)
     OWNED_TRUST_REPORT report = { 0 };
     OWNED_TEXT notice = { 0 };
     struct trust_policy *good = must_have(trust_file_parse(&record.file, &options, &report));
-    struct trust_policy *policy = trust_salvage(&record, good, input, &options, &notice);
-    REQUIRE((policy != NULL) == (record.salvaged_count > 0));
+    size_t taken = trust_salvage(&record, good, input, &options, &notice);
+    REQUIRE(taken == record.salvaged_count);
+    struct trust_policy *policy = taken ? trust_file_reread(&record.file, &options, record.salvaged) : NULL;
     if (policy) {
         REQUIRE(policy->issuer_count == 1 && policy->rule_count == 0);
         REQUIRE(policy->denial_count + policy->revocation_count == 1 + record.salvaged_count);

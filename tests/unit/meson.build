@@ -1,6 +1,6 @@
 # Each folder adds its tests: a name, and the file that defines add_tests().
 unit_tests = {}
-foreach folder : ['probes', 'base', 'http', 'jose', 'net', 'trust', 'sign', 'issuance']
+foreach folder : ['probes', 'base', 'http', 'jose', 'net', 'policy', 'issuers', 'sign', 'issuance']
   subdir(folder)
 endforeach
 

@@ -111,6 +111,17 @@ def test_a_rename_and_its_undoing_keep_what_a_rejected_file_took_away(start, api
         assert admitted(gated.proxy, api, iss=CLUSTER_ISSUER) == ["e"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("resolve", ["required", "background"])
+def test_a_rename_while_the_api_server_is_down_keeps_the_keys(start, api, resolve):
+    proxy = start([listed(api, OWN, resolve=resolve)], **sections(OWN)).proxy
+    api.behaviour = answer(503)
+    rename(proxy, api, RENAMED)
+    assert admitted(proxy, api) == admitted(proxy, api, iss=CLUSTER_ISSUER) == ["e"]
+    assert proxy.probe().status == 200
+    assert CLUSTER_ISSUER not in proxy.get("/metrics").text
+
+
 @pytest.mark.parametrize("status", [401, 403])
 @pytest.mark.parametrize("source", ["own", "key set", "discovery"])
 def test_an_api_server_that_is_starting_is_waited_out(key_proxy, api, tmp_path, source, status):

@@ -1,5 +1,5 @@
 unit_tests += {
-  'key_refresh': files('test_key_refresh.c'),
+  'decision': files('test_decision.c'),
   'patterns': files('test_patterns.c'),
   'rules': files('test_rules.c'),
   'template': files('test_template.c'),

@@ -1,9 +1,8 @@
 /* Reads the gates of the trust file. */
 #include <stdlib.h>
 
-#include "jose/claims.h"
 #include "net/url.h"
-#include "policy/trust_sections.h"
+#include "policy/sections.h"
 
 enum { MAX_GATES = 1000, MAX_NAME_LENGTH = 63 };
 
@@ -17,46 +16,42 @@ static bool covers_another_route(const char *name, const char *own_issuer)
     return rest && (!*rest || *rest == '/');
 }
 
-static void read_gate(struct trust_reader *reader, const struct trust_file_options *options,
-                      struct gate *gate)
+static void read_gate(struct reader *reader, struct gate *gate)
 {
     static const char *const keys[] = { "name", "scopes", "audiences", NULL };
     if (!reader_expect_keys(reader, keys))
         return;
-    if (options->roles)
+    if (reader->options->roles)
         reader_error(reader, NULL, "a gate needs a signer whose keys we know, and the plugin's are Vault's");
     char *name = gate->name = reader_string(reader, "name", REQUIRED);
     if (name &&
         (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-")] || strlen(name) > MAX_NAME_LENGTH))
         reader_error(reader, "name", "use up to %d lower-case letters, digits and hyphens", MAX_NAME_LENGTH);
-    else if (name && covers_another_route(name, options->own_issuer))
+    else if (name && covers_another_route(name, reader->options->own_issuer))
         reader_error(reader, "name",
                      "the path of TOKEN_ISSUER puts other routes below " GATE_PATH "/%s; choose another name",
                      name);
     gate->scopes = reader_strings(reader, "scopes", REQUIRED);
-    for (size_t i = 0; i < gate->scopes.count; i++)
-        if (!is_scope_token(gate->scopes.items[i]))
-            reader_error(reader, "scopes", "\"%.80s\" is not one scope: use ASCII without spaces or quotes",
-                         gate->scopes.items[i]);
+    reader_check_scopes(reader, &(struct granted_list){ .items = gate->scopes });
     gate->audiences = reader_strings(reader, "audiences", OPTIONAL);
 }
 
-void trust_read_gates(const struct trust_reader *top, const struct trust_file_options *options,
-                      struct trust_policy *policy)
+void read_gates(const struct reader *top)
 {
+    struct trust_policy *policy = top->policy;
     size_t count = reader_list_length(top, "gates", MAX_GATES);
     struct gate *gates = arena_array(top->arena, count, sizeof *gates);
-    struct trust_reader reader = { 0 };
+    struct reader reader = { 0 };
     for (size_t i = 0; i < count; i++) {
         reader_next_element(&reader, top, "gates", i);
         struct gate *gate = &gates[policy->gate_count];
-        read_gate(&reader, options, gate);
+        read_gate(&reader, gate);
         for (const struct gate *other = gates; other < gate; other++)
             if (same_string(other->name, gate->name))
                 reader_error(&reader, "name", "an earlier gate is named %.80s too", gate->name);
         policy->gate_count += gate->name != NULL;
     }
     if (count > 0)
-        qsort(gates, policy->gate_count, sizeof *gates, gate_order);
+        qsort(gates, policy->gate_count, sizeof *gates, name_order);
     policy->gates = gates;
 }

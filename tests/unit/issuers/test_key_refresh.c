@@ -1,6 +1,6 @@
 /* When an issuer's keys are fetched again, and how long they outlast it. */
+#include "../policy/policies.h"
 #include "issuers/issuer.h"
-#include "policies.h"
 
 enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 

@@ -4,7 +4,7 @@
 
 #include "base/utf8.h"
 #include "policy/explanation.h"
-#include "policy/trust_sections.h"
+#include "policy/sections.h"
 
 enum {
     MAX_TESTS = 1000,
@@ -15,6 +15,7 @@ enum {
     MAX_TEST_STEPS = 12000000, /* of all together, since a load runs them in one turn of the loop */
 };
 
+#define ROLE_DECIDES "with the plugin signer the Vault role decides this, so it cannot be tested"
 #define TEST_TIME INT64_C(253402300800) /* after any "issued_before" */
 
 struct expectation {
@@ -47,7 +48,7 @@ static void test_free(struct test *test)
 
 /* Reading */
 
-static json_object *read_object(const struct trust_reader *reader, const char *key, size_t max_size,
+static json_object *read_object(const struct reader *reader, const char *key, size_t max_size,
                                 json_object **document)
 {
     const char *value = reader_value(reader, key);
@@ -58,42 +59,31 @@ static json_object *read_object(const struct trust_reader *reader, const char *k
     return json_member(*document, "value");
 }
 
-static void read_caller(const struct trust_reader *reader, const struct trust_policy *policy,
-                        struct test *test)
+static void read_caller(const struct reader *reader, struct test *test)
 {
     json_object *claims = read_object(reader, "claims", JWS_MAX_SIZE, &test->claims_document);
     const char *url = json_string_member(claims, "iss");
-    const struct trusted_issuer *issuer = url ? trust_policy_find_named(policy, url) : NULL;
+    const struct trusted_issuer *issuer = url ? trust_policy_find_named(reader->policy, url) : NULL;
     if (claims && !issuer)
         reader_error(reader, "claims.iss", "it must be the url of an entry in \"issuers\", exactly");
     if (!issuer)
         return;
-    const char *subject = json_string(
-        claim_named(claims, issuer->profile.subject_claim ? issuer->profile.subject_claim : "sub"));
+    const char *subject = json_string(claim_named(claims, issuer->profile.subject_claim));
     test->caller = (struct caller){ issuer, claims, subject ? subject : "", INT64_MAX };
 }
 
-static void refuse_with_roles(const struct trust_reader *reader, const char *const *keys)
-{
-    for (; *keys; keys++)
-        if (reader_value(reader, *keys))
-            reader_error(reader, *keys,
-                         "with the plugin signer the Vault role decides this, so it cannot be tested");
-}
-
-static void read_request(const struct trust_reader *entry, const struct trust_policy *policy, bool roles,
-                         struct test *test)
+static void read_request(const struct reader *entry, struct test *test)
 {
     static const char *const keys[] = { "scopes", "audiences", "gate", NULL };
-    struct trust_reader reader = reader_of_member(entry, "request");
+    struct reader reader = reader_of_member(entry, "request");
     if (!reader.object || !reader_expect_keys(&reader, keys))
         return;
     test->request.scopes = reader_strings(&reader, "scopes", OPTIONAL);
     test->request.audiences = reader_strings(&reader, "audiences", OPTIONAL);
     const char *gate = reader_string(&reader, "gate", OPTIONAL);
-    test->gate = gate ? trust_policy_find_gate(policy, gate) : NULL;
-    if (roles)
-        refuse_with_roles(&reader, keys);
+    test->gate = gate ? trust_policy_find_gate(entry->policy, gate) : NULL;
+    if (entry->options->roles)
+        reader_refuse_keys(&reader, keys, ROLE_DECIDES);
     else if (gate && !test->gate)
         reader_error(&reader, "gate", "no entry in \"gates\" is named %.80s", gate);
     else if (gate && test->request.scopes.count + test->request.audiences.count > 0)
@@ -101,11 +91,11 @@ static void read_request(const struct trust_reader *entry, const struct trust_po
                      "the gate says which scopes and audiences are asked for; leave those out");
 }
 
-static void read_expectation(const struct trust_reader *entry, bool roles, struct test *test)
+static void read_expectation(const struct reader *entry, struct test *test)
 {
     static const char *const keys[] = { "rule", "subject", "scopes", "audiences", "claims", NULL };
     struct expectation *expected = &test->expected;
-    struct trust_reader reader = reader_of_member(entry, "expect");
+    struct reader reader = reader_of_member(entry, "expect");
     if (!json_text_is(reader.object, '{')) {
         const char *word = reader_decode(entry, reader.object);
         expected->refused = word && strcasecmp(word, "refused") == 0;
@@ -121,8 +111,8 @@ static void read_expectation(const struct trust_reader *entry, bool roles, struc
     expected->audiences = reader_strings(&reader, "audiences", OPTIONAL);
     if (reader_value(&reader, "claims"))
         expected->claims = read_object(&reader, "claims", TOKEN_MAX_SIZE, &test->expected_document);
-    if (roles)
-        refuse_with_roles(&reader, keys + 1);
+    if (entry->options->roles)
+        reader_refuse_keys(&reader, keys + 1, ROLE_DECIDES);
 }
 
 /* Comparing. Each returns false after writing what was expected. */
@@ -249,9 +239,10 @@ static bool passes(const struct test *test, const struct trust_policy *policy, b
     return false;
 }
 
-static void run(const struct trust_reader *reader, const struct test *test, const struct trust_policy *policy,
-                bool roles, struct trust_report *report)
+static void run(const struct reader *reader, const struct test *test, struct trust_report *report)
 {
+    const struct trust_policy *policy = reader->policy;
+    bool roles = reader->options->roles;
     if (passes(test, policy, roles, &report->steps, NULL))
         return;
     struct trust_policy calm = *policy;
@@ -275,12 +266,11 @@ static void run(const struct trust_reader *reader, const struct test *test, cons
     strings_add(overruled ? &report->overruled : &report->failures, account.data);
 }
 
-void trust_run_tests(const struct trust_reader *top, const struct trust_file_options *options,
-                     const struct trust_policy *policy, struct trust_report *report)
+void run_tests(const struct reader *top, struct trust_report *report)
 {
     static const char *const keys[] = { "name", "claims", "request", "expect", NULL };
     report->test_count = reader_list_length(top, "tests", MAX_TESTS);
-    struct trust_reader reader = { 0 };
+    struct reader reader = { 0 };
     for (size_t i = 0; i < report->test_count; i++) {
         CLEANUP(test_free) struct test test = { .name = NULL };
         reader_next_element(&reader, top, "tests", i);
@@ -288,15 +278,15 @@ void trust_run_tests(const struct trust_reader *top, const struct trust_file_opt
         if (!reader_expect_keys(&reader, keys))
             continue;
         test.name = reader_string(&reader, "name", OPTIONAL);
-        read_caller(&reader, policy, &test);
-        read_request(&reader, policy, options->roles, &test);
-        read_expectation(&reader, options->roles, &test);
+        read_caller(&reader, &test);
+        read_request(&reader, &test);
+        read_expectation(&reader, &test);
         if (test.gate && test.caller.issuer &&
-            same_string(test.caller.issuer->source.url, options->own_issuer))
+            same_string(test.caller.issuer->source.url, top->options->own_issuer))
             reader_error(&reader, "request.gate",
                          "a gate judges no token of ours by the rules; test a caller's");
         if (report->errors.count == 0)
-            run(&reader, &test, policy, options->roles, report);
+            run(&reader, &test, report);
         if (report->errors.count == 0 && report->steps > MAX_TEST_STEPS)
             reader_error(&reader, NULL,
                          "the tests up to this one are too much work for a load; keep fewer tests, or fewer "

@@ -1,39 +1,49 @@
 /* The trust policy in force, with its issuers running. */
 #pragma once
 
-#include "issuers/issuer.h"
-#include "jose/jwt.h"
+#include "issuers/issuer_set.h"
+#include "kube/cluster.h"
+#include "sources/salvage.h"
 
 enum { MAX_CLUSTER_NAMES = 16 };
 
 /* Others may read the fields. Nothing in `policy` may be kept once control returns to the loop. */
 struct trust {
-    struct loop *loop;
-    struct issuer_options options;
     struct trust_policy *policy;
-    struct strings roles;         /* those that the rules name */
-    struct strings cluster_names; /* each `iss` that the pod's token has had, the present one last */
-    int64_t taken_until[MAX_CLUSTER_NAMES]; /* for each former one, in Unix seconds */
-    struct periodic cluster_poll;           /* its user starts it */
+    struct strings roles; /* those that the rules name */
+    struct issuer_options issuer_options;
+    struct issuer_set running;
+    bool cut_off[MAX_ISSUERS]; /* for each of the policy's issuers; see trust_cut_off_others() */
+
+    /* Where it comes from. sources/file_source.c fills these in. */
+    const char *path;
+    struct watch *watch;
+    struct trust_file_options options;
+    struct trust_record record;
+    struct cluster cluster;
+    struct error cluster_error;
+    int64_t taken_until[MAX_CLUSTER_NAMES]; /* for each former name of the cluster, in Unix seconds */
+    struct periodic cluster_poll;
 };
 
 struct trust *trust_new(struct loop *loop, struct backoff required, struct backoff optional);
 void trust_free(struct trust *trust);
 
+enum policy_origin {
+    POLICY_NEW,
+    POLICY_AMENDED, /* from the text of the one in force, so the issuers that were cut off stay so */
+};
+
 /* Takes `policy` whatever the result. Unchanged issuers keep their state; on failure nothing changes. */
-MUST_CHECK bool trust_apply(struct trust *trust, struct trust_policy *policy, struct error *error);
-
-/* The same for a `policy` from the text of the one in force. The issuers that were cut off stay so. */
-MUST_CHECK bool trust_amend(struct trust *trust, struct trust_policy *policy, struct error *error);
-
-/* Notes the `iss` of the pod's token. True if that is news, which the policy in force does not know. */
-bool trust_note_cluster_name(struct trust *trust, const char *name, int64_t now);
+MUST_CHECK bool trust_apply(struct trust *trust, struct trust_policy *policy, enum policy_origin origin,
+                            struct error *error);
 
 /* For a file that cannot be used, though its issuers are sound. If these `urls` only leave out some that are
  * in force, those admit nobody from now on. A URL that is new may be a typo, and then nothing changes. */
 void trust_cut_off_others(struct trust *trust, const struct strings *urls);
 
 /* For an entry of the policy in force. */
+bool trust_is_cut_off(const struct trust *trust, const struct trusted_issuer *entry);
 struct issuer *trust_running_issuer(const struct trust *trust, const struct trusted_issuer *entry);
 
 enum verification {

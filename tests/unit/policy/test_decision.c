@@ -1,4 +1,4 @@
-#include "../trust/policies.h"
+#include "policies.h"
 #include "policy/decision.h"
 
 #define RULE(more) "{'issuer':'https://a.test','claims':{'sub':'*'}," more "}"

@@ -1,12 +1,12 @@
-#include "policy/trust_reader.h"
+#include "policy/reader.h"
 
-#include "base/string_list.h"
 #include "base/utf8.h"
+#include "jose/claims.h"
 #include "net/url.h"
 
 enum { MAX_ERRORS = 50 };
 
-void reader_error(const struct trust_reader *reader, const char *key, const char *format, ...)
+void reader_error(const struct reader *reader, const char *key, const char *format, ...)
 {
     if (reader->errors->count >= MAX_ERRORS)
         return;
@@ -28,7 +28,7 @@ static size_t place_among(const char *const *known, const char *key)
     return place;
 }
 
-static void refuse_key(const struct trust_reader *reader, const char *key)
+static void refuse_key(const struct reader *reader, const char *key)
 {
     OWNED_TEXT listed = { 0 };
     for (const char *const *name = reader->known; *name; name++) {
@@ -38,7 +38,7 @@ static void refuse_key(const struct trust_reader *reader, const char *key)
     reader_error(reader, key, "unknown key; the keys here are %s", listed.data);
 }
 
-bool reader_expect_keys(struct trust_reader *reader, const char *const *known)
+bool reader_expect_keys(struct reader *reader, const char *const *known)
 {
     if (!json_text_is(reader->object, '{')) {
         reader_error(reader, NULL, "it must be an object");
@@ -59,12 +59,12 @@ bool reader_expect_keys(struct trust_reader *reader, const char *const *known)
     return true;
 }
 
-const char *reader_value(const struct trust_reader *reader, const char *key)
+const char *reader_value(const struct reader *reader, const char *key)
 {
     return reader->values[place_among(reader->known, key)];
 }
 
-char *reader_decode(const struct trust_reader *reader, const char *value)
+char *reader_decode(const struct reader *reader, const char *value)
 {
     if (!json_text_is(value, '"'))
         return NULL;
@@ -80,8 +80,7 @@ const char *text_error(const char *text)
     return NULL;
 }
 
-static const char *value_if_present(const struct trust_reader *reader, const char *key,
-                                    enum presence presence)
+static const char *value_if_present(const struct reader *reader, const char *key, enum presence presence)
 {
     const char *value = reader_value(reader, key);
     if (!value && presence == REQUIRED)
@@ -89,7 +88,7 @@ static const char *value_if_present(const struct trust_reader *reader, const cha
     return value;
 }
 
-char *reader_string(const struct trust_reader *reader, const char *key, enum presence presence)
+char *reader_string(const struct reader *reader, const char *key, enum presence presence)
 {
     const char *value = value_if_present(reader, key, presence);
     if (!value)
@@ -101,7 +100,7 @@ char *reader_string(const struct trust_reader *reader, const char *key, enum pre
     return problem ? NULL : text;
 }
 
-bool reader_boolean(const struct trust_reader *reader, const char *key)
+bool reader_boolean(const struct reader *reader, const char *key)
 {
     const char *value = reader_value(reader, key);
     if (value && !json_text_is(value, 't') && !json_text_is(value, 'f'))
@@ -109,7 +108,7 @@ bool reader_boolean(const struct trust_reader *reader, const char *key)
     return json_text_is(value, 't');
 }
 
-char *reader_issuer_url(const struct trust_reader *reader, const char *key, enum presence presence)
+char *reader_issuer_url(const struct reader *reader, const char *key, enum presence presence)
 {
     char *url = reader_string(reader, key, presence);
     if (url && !url_is_bare(url)) { /* so that no later message repeats a password */
@@ -131,8 +130,7 @@ const char *member_named(const char *object, const char *key)
     return NULL;
 }
 
-char *reader_template(const struct trust_reader *reader, const char *key, const char *value,
-                      enum template_use use)
+char *reader_template(const struct reader *reader, const char *key, const char *value, enum template_use use)
 {
     char *text = json_text_count(value) == 2 ? reader_decode(reader, member_named(value, "template")) : NULL;
     struct error error;
@@ -149,8 +147,8 @@ char *reader_template(const struct trust_reader *reader, const char *key, const 
 }
 
 /* Without a `use`, templates are errors. */
-static struct granted_list read_list(const struct trust_reader *reader, const char *key,
-                                     enum presence presence, const enum template_use *use)
+static struct granted_list read_list(const struct reader *reader, const char *key, enum presence presence,
+                                     const enum template_use *use)
 {
     struct granted_list out = { 0 };
     const char *list = value_if_present(reader, key, presence);
@@ -182,19 +180,18 @@ static struct granted_list read_list(const struct trust_reader *reader, const ch
     return out;
 }
 
-struct strings reader_strings(const struct trust_reader *reader, const char *key, enum presence presence)
+struct strings reader_strings(const struct reader *reader, const char *key, enum presence presence)
 {
     return read_list(reader, key, presence, NULL).items;
 }
 
-struct granted_list reader_granted_list(const struct trust_reader *reader, const char *key,
-                                        enum presence presence, enum template_use use)
+struct granted_list reader_granted_list(const struct reader *reader, const char *key, enum presence presence,
+                                        enum template_use use)
 {
     return read_list(reader, key, presence, &use);
 }
 
-json_object *reader_parse(const struct trust_reader *reader, const char *key, const char *value,
-                          size_t max_size)
+json_object *reader_parse(const struct reader *reader, const char *key, const char *value, size_t max_size)
 {
     size_t size = (size_t)(json_text_end(value) - value);
     struct error error;
@@ -211,17 +208,39 @@ json_object *reader_parse(const struct trust_reader *reader, const char *key, co
     return parsed;
 }
 
-struct trust_reader reader_of_member(const struct trust_reader *reader, const char *key)
+void reader_check_scopes(const struct reader *reader, const struct granted_list *scopes)
 {
-    struct trust_reader member = { .object = reader_value(reader, key),
-                                   .errors = reader->errors,
-                                   .arena = reader->arena };
+    for (size_t i = 0; i < scopes->items.count; i++)
+        if (!is_template(scopes, i) && !is_scope_token(scopes->items.items[i]))
+            reader_error(reader, "scopes", "\"%.80s\" is not one scope: use ASCII without spaces or quotes",
+                         scopes->items.items[i]);
+}
+
+void reader_refuse_keys(const struct reader *reader, const char *const *keys, const char *why)
+{
+    for (; *keys; keys++)
+        if (reader_value(reader, *keys))
+            reader_error(reader, *keys, "%s", why);
+}
+
+struct reader reader_of(const struct reader *reader, const char *object)
+{
+    return (struct reader){ .object = object,
+                            .errors = reader->errors,
+                            .options = reader->options,
+                            .policy = reader->policy,
+                            .arena = reader->arena };
+}
+
+struct reader reader_of_member(const struct reader *reader, const char *key)
+{
+    struct reader member = reader_of(reader, reader_value(reader, key));
     (void)snprintf(member.place, sizeof member.place, "%.20s.%.10s", reader->place, key);
     return member;
 }
 
 /* An empty or absent list admits nobody. Refusing it would leave the last callers admitted. */
-size_t reader_list_length(const struct trust_reader *top, const char *key, size_t most)
+size_t reader_list_length(const struct reader *top, const char *key, size_t most)
 {
     const char *list = reader_value(top, key);
     size_t length = json_text_is(list, '[') ? json_text_count(list) : 0;
@@ -231,10 +250,9 @@ size_t reader_list_length(const struct trust_reader *top, const char *key, size_
     return 0;
 }
 
-void reader_next_element(struct trust_reader *reader, const struct trust_reader *top, const char *key,
-                         size_t index)
+void reader_next_element(struct reader *reader, const struct reader *top, const char *key, size_t index)
 {
     const char *element = index ? json_text_next(reader->object) : json_text_first(reader_value(top, key));
-    *reader = (struct trust_reader){ .object = element, .errors = top->errors, .arena = top->arena };
+    *reader = reader_of(top, element);
     (void)snprintf(reader->place, sizeof reader->place, "%s[%u]", key, (unsigned)index);
 }

@@ -1,0 +1,23 @@
+/* The steps of reading a trust file, in their order. */
+#pragma once
+
+#include "policy/reader.h"
+
+void read_issuers(const struct reader *top);
+void locate_cluster(struct trust_policy *policy, const struct own_cluster *cluster);
+
+/* A condition that accepts one name of the cluster is made to accept all. Returns NULL, or why it could never
+ * match. `grants` is true for that of a rule. */
+const char *name_cluster(struct trust_policy *policy, struct condition *condition, bool grants);
+
+void read_rules(const struct reader *top);
+
+/* "deny" or "revoked", followed by the entries in `more`. */
+void read_restrictions(const struct reader *top, enum restriction kind, const struct extra_entries *more);
+void read_gates(const struct reader *top);
+
+/* For a policy that has been read without an error, and prepared. */
+void find_warnings(const struct trust_policy *policy, struct strings *warnings);
+
+/* They are only read, and not run, if the file has errors. */
+void run_tests(const struct reader *top, struct trust_report *report);

@@ -1,0 +1,8 @@
+/* Policy from the trust file, loaded at the start and whenever the file or the cluster's name changes. */
+#pragma once
+
+#include "sources/in_force.h"
+
+/* For a new `trust`. It borrows the strings that it is given. Without a policy, the report says why. */
+void file_source_start(struct trust *trust, const char *path, const struct trust_file_options *options,
+                       const struct cluster_options *cluster, struct trust_report *report);
