@@ -1,27 +1,32 @@
-/* Takes a reply in, and says what became of a fetch. */
+#include "http_client/fetch_reply.h"
+
 #include <stdlib.h>
 #include <strings.h>
 
-#include "http_client/failure.h"
-#include "http_client/fetcher_private.h"
-#include "http_client/system_roots.h"
-
 enum { MAX_HEADER_BYTES = 64 * 1024, MAX_WAIT_S = 86400 };
-enum { HEADER_OVERHEAD = 96 }; /* libcurl keeps a record of each line */
+enum { HEADER_OVERHEAD = 96 };                           /* libcurl keeps a record of each line */
+enum { LARGE_REPLY = 64 * 1024, MAX_LARGE_REPLIES = 8 }; /* in one pool at once, as peers may stall in them */
 
-static bool hold(struct fetch *fetch, size_t count)
+static bool hold(struct fetch_reply *reply, size_t count)
 {
-    fetch->stored += count;
-    return pool_hold(&fetch->place, fetch->stored);
+    unsigned *large_replies = &reply->fetcher->pool->large_replies;
+    if (reply->stored <= LARGE_REPLY && reply->stored + count > LARGE_REPLY) {
+        reply->crowded_out = *large_replies == MAX_LARGE_REPLIES;
+        if (reply->crowded_out)
+            return false;
+        ++*large_replies;
+    }
+    reply->stored += count;
+    return true;
 }
 
-size_t fetch_on_body(char *data, size_t size, size_t count, void *arg)
+static size_t on_body(char *data, size_t size, size_t count, void *arg)
 {
-    struct fetch *fetch = arg;
-    fetch->result.too_large = size * count > FETCH_MAX_BODY - fetch->result.body.length;
-    if (fetch->result.too_large || !hold(fetch, size * count))
+    struct fetch_reply *reply = arg;
+    reply->result.too_large = size * count > FETCH_MAX_BODY - reply->result.body.length;
+    if (reply->result.too_large || !hold(reply, size * count))
         return 0;
-    text_add_bytes(&fetch->result.body, data, size * count);
+    text_add_bytes(&reply->result.body, data, size * count);
     return size * count;
 }
 
@@ -81,36 +86,64 @@ static void note_challenge(struct fetch_result *result, const char *line, size_t
         (void)snprintf(result->challenge, sizeof result->challenge, "%s", value.data);
 }
 
-size_t fetch_on_header(char *line, size_t size, size_t count, void *arg)
+static size_t on_header(char *line, size_t size, size_t count, void *arg)
 {
-    struct fetch *fetch = arg;
+    struct fetch_reply *reply = arg;
     size_t length = size * count;
     if (is_header(line, length, "Content-Encoding:") || is_header(line, length, "Transfer-Encoding:"))
-        note_encodings(&fetch->result, line, length);
+        note_encodings(&reply->result, line, length);
     if (is_header(line, length, "HTTP/"))
-        fetch->result.length_known = fetch->headers_ended = false; /* an interim reply may have come first */
+        reply->result.length_known = reply->headers_ended = false; /* an interim reply may have come first */
     else if (is_header(line, length, "Content-Length:") || is_header(line, length, "Transfer-Encoding:"))
-        fetch->result.length_known = true;
+        reply->result.length_known = true;
     else if (is_header(line, length, "Cache-Control:"))
-        fetch->result.max_age_ms = max_age_of(line, length);
+        reply->result.max_age_ms = max_age_of(line, length);
     else if (is_header(line, length, "Date:"))
-        fetch->result.date = date_of(line, length);
+        reply->result.date = date_of(line, length);
     else if (is_header(line, length, "WWW-Authenticate:"))
-        note_challenge(&fetch->result, line, length);
+        note_challenge(&reply->result, line, length);
     else if (line[0] == '\r' || line[0] == '\n')
-        fetch->headers_ended = true;
+        reply->headers_ended = true;
     long status = 0;
-    if (fetch->extent == FETCH_HEAD_ONLY && fetch->headers_ended &&
-        curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &status) == CURLE_OK && status >= 200)
+    if (reply->extent == FETCH_HEAD_ONLY && reply->headers_ended &&
+        curl_easy_getinfo(reply->handle, CURLINFO_RESPONSE_CODE, &status) == CURLE_OK && status >= 200)
         return 0;
-    fetch->header_bytes += length;
-    fetch->result.too_large = fetch->header_bytes > MAX_HEADER_BYTES;
-    return !fetch->result.too_large && hold(fetch, length + HEADER_OVERHEAD) ? length : 0;
+    reply->header_bytes += length;
+    reply->result.too_large = reply->header_bytes > MAX_HEADER_BYTES;
+    return !reply->result.too_large && hold(reply, length + HEADER_OVERHEAD) ? length : 0;
 }
 
-static enum outcome judge_status(const struct fetch *fetch, long status)
+static CURLcode on_tls_context(CURL *handle, void *context, void *arg)
 {
-    bool listed = status >= 0 && status < HTTP_STATUS_LIMIT && fetch->fetcher->loop->retry_statuses[status];
+    (void)handle;
+    struct fetch_reply *reply = arg;
+    tls_trace_begin(&reply->tls, context);
+    return fetcher_apply_tls(reply->fetcher, context);
+}
+
+void fetch_reply_attach(struct fetch_reply *reply, CURL *handle)
+{
+    reply->handle = handle;
+    curl_easy_setopt(handle, CURLOPT_SSL_CTX_FUNCTION, on_tls_context);
+    curl_easy_setopt(handle, CURLOPT_SSL_CTX_DATA, reply);
+    curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(handle, CURLOPT_HEADERDATA, reply);
+    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(handle, CURLOPT_WRITEDATA, reply);
+    curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, reply->detail);
+}
+
+void fetch_reply_free(struct fetch_reply *reply)
+{
+    reply->fetcher->pool->large_replies -= reply->stored > LARGE_REPLY;
+    tls_trace_end(&reply->tls);
+    text_free(&reply->result.body);
+}
+
+static enum outcome judge_status(const struct fetch_reply *reply, long status)
+{
+    bool listed =
+        status >= 0 && status < HTTP_STATUS_LIMIT && reply->fetcher->pool->loop->retry_statuses[status];
     return listed ? OUTCOME_TRANSIENT : outcome_of_status(status);
 }
 
@@ -122,94 +155,94 @@ static void explain_encoding(struct fetch_result *result)
               result->url->shown, result->encoding);
 }
 
-static void read_reply(struct fetch *fetch)
+static void read_reply(struct fetch_reply *reply)
 {
-    struct fetch_result *result = &fetch->result;
-    curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &result->status);
-    result->outcome = judge_status(fetch, result->status);
+    struct fetch_result *result = &reply->result;
+    curl_easy_getinfo(reply->handle, CURLINFO_RESPONSE_CODE, &result->status);
+    result->outcome = judge_status(reply, result->status);
     if (result->outcome == OUTCOME_OK)
         return;
     curl_off_t retry_after = 0;
-    curl_easy_getinfo(fetch->handle, CURLINFO_RETRY_AFTER, &retry_after);
+    curl_easy_getinfo(reply->handle, CURLINFO_RETRY_AFTER, &retry_after);
     if (retry_after > 0)
         result->retry_after_ms = (retry_after < MAX_WAIT_S ? retry_after : MAX_WAIT_S) * 1000;
-    curl_easy_getinfo(fetch->handle, CURLINFO_REDIRECT_URL, &result->location);
+    curl_easy_getinfo(reply->handle, CURLINFO_REDIRECT_URL, &result->location);
     error_set(&result->error, "%s answered HTTP %ld%s%s", result->url->shown, result->status, result->route,
               fix_for_status(result->status, result->outcome));
 }
 
-static void read_transfer_failure(struct fetch *fetch, CURLcode code)
+static void read_transfer_failure(struct fetch_reply *reply, CURLcode code)
 {
-    if (fetch->tls.verify_error) { /* libcurl reports whichever of OpenSSL's errors came first */
+    if (reply->tls.verify_error) { /* libcurl reports whichever of OpenSSL's errors came first */
         code = CURLE_PEER_FAILED_VERIFICATION;
-        (void)snprintf(fetch->detail, sizeof fetch->detail, "SSL certificate problem: %s",
-                       X509_verify_cert_error_string(fetch->tls.verify_error));
+        (void)snprintf(reply->detail, sizeof reply->detail, "SSL certificate problem: %s",
+                       X509_verify_cert_error_string(reply->tls.verify_error));
     }
-    fetch->result.outcome = outcome_of_transfer(code, &fetch->tls);
+    reply->result.outcome = outcome_of_transfer(code, &reply->tls);
     bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     bool about_variables = code == CURLE_PEER_FAILED_VERIFICATION &&
-                           !tls_files_authorities(fetch->fetcher->tls) && system_roots_are_replaced();
-    error_set(&fetch->result.error, "%s%s: %s%s%s%s", fetch->result.url->shown, fetch->result.route,
-              *fetch->detail ? fetch->detail : curl_easy_strerror(code),
-              fix_for_transfer(code, &fetch->tls, fetch->proxy != NULL),
-              about_ca ? fetch->fetcher->ca_setting : "",
+                           !tls_files_authorities(reply->fetcher->tls) && system_roots_are_replaced();
+    error_set(&reply->result.error, "%s%s: %s%s%s%s", reply->result.url->shown, reply->result.route,
+              *reply->detail ? reply->detail : curl_easy_strerror(code),
+              fix_for_transfer(code, &reply->tls, reply->proxy != NULL),
+              about_ca ? reply->fetcher->ca_setting : "",
               about_variables ? ", or in SSL_CERT_FILE or SSL_CERT_DIR, which replace the system's CAs" : "");
 }
 
-static void read_failure(struct fetch *fetch, CURLcode code)
+static void read_failure(struct fetch_reply *reply, CURLcode code)
 {
-    struct fetch_result *result = &fetch->result;
+    struct fetch_result *result = &reply->result;
     const char *shown = result->url->shown;
     result->outcome = OUTCOME_PERMANENT;
     result->unsent = code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST;
     long tunnel_status = 0;
-    if (fetch->handle && fetch->proxy)
-        curl_easy_getinfo(fetch->handle, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
+    if (reply->handle && reply->proxy)
+        curl_easy_getinfo(reply->handle, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
     if (result->too_large) {
         error_set(&result->error,
                   "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL", shown);
-    } else if (fetch->place.evicted) {
+    } else if (reply->crowded_out) {
         result->outcome = OUTCOME_TRANSIENT;
         error_set(&result->error,
-                  "gave up on the reply of %s: too many replies of over 32 KiB are arriving at once; "
+                  "gave up on the reply of %s: too many replies of over 64 KiB are arriving at once; "
                   "look for dependencies that stall",
                   shown);
-    } else if (fetch->proxy && !fetch->proxy->hop.host) {
+    } else if (reply->proxy && !reply->proxy->hop.host) {
         error_set(&result->error, "%s: the URL in %s is malformed; " HTTP_PROXY_FORM, shown,
-                  fetch->proxy->variable);
-    } else if (fetch->proxy && tunnel_status >= 300) {
-        result->outcome = judge_status(fetch, tunnel_status);
+                  reply->proxy->variable);
+    } else if (reply->proxy && tunnel_status >= 300) {
+        result->outcome = judge_status(reply, tunnel_status);
         error_set(&result->error, "%s: the proxy in %s answered CONNECT with HTTP %ld; check it%s", shown,
-                  fetch->proxy->variable, tunnel_status,
-                  fetch->proxy == &fetch->fetcher->proxies.forced ? "" : ", or list the host in NO_PROXY");
+                  reply->proxy->variable, tunnel_status,
+                  reply->proxy == &reply->fetcher->proxies.forced ? "" : ", or list the host in NO_PROXY");
     } else if (code == CURLE_BAD_CONTENT_ENCODING && *result->encoding) {
         explain_encoding(result);
     } else {
-        read_transfer_failure(fetch, code);
+        read_transfer_failure(reply, code);
     }
 }
 
-void fetch_read_result(struct fetch *fetch, CURLcode code)
+void fetch_reply_end(struct fetch_reply *reply, CURLcode code)
 {
-    if (code == CURLE_OK && fetch->extent == FETCH_CONNECTION) {
-        fetch->result.outcome = OUTCOME_OK;
+    if (code == CURLE_OK && reply->extent == FETCH_CONNECTION) {
+        reply->result.outcome = OUTCOME_OK;
         return;
     }
-    if (code == CURLE_WRITE_ERROR && fetch->extent == FETCH_HEAD_ONLY && fetch->headers_ended)
+    if (code == CURLE_WRITE_ERROR && reply->extent == FETCH_HEAD_ONLY && reply->headers_ended)
         code = CURLE_OK;
-    if (code == CURLE_OK && (!fetch->headers_ended || fetch->place.evicted))
-        code = CURLE_PARTIAL_FILE; /* curl calls the first a success */
-    if (fetch->proxy)
-        (void)snprintf(fetch->result.route, sizeof fetch->result.route, " through the proxy in %s",
-                       fetch->proxy->variable);
+    if (code == CURLE_OK && !reply->headers_ended)
+        code = CURLE_PARTIAL_FILE; /* curl calls that a success */
+    if (reply->proxy)
+        (void)snprintf(reply->result.route, sizeof reply->result.route, " through the proxy in %s",
+                       reply->proxy->variable);
     long status = 0;
-    if (fetch->handle)
-        curl_easy_getinfo(fetch->handle, CURLINFO_RESPONSE_CODE, &status);
-    bool huge_error_page = fetch->result.too_large && fetch->headers_ended && status != 200;
+    if (reply->handle)
+        curl_easy_getinfo(reply->handle, CURLINFO_RESPONSE_CODE, &status);
+    bool huge_error_page = reply->result.too_large && reply->headers_ended && status != 200;
     if (code == CURLE_OK || huge_error_page)
-        read_reply(fetch);
+        read_reply(reply);
     else
-        read_failure(fetch, code);
+        read_failure(reply, code);
 }
 
 json_object *fetch_result_json(struct fetch_result *result)

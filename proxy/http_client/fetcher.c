@@ -1,29 +1,25 @@
-/* How connections are made and kept: TLS, proxies, and handles that are set up once. */
+#include "http_client/fetcher.h"
+
 #include "base/clock.h"
-#include "http_client/fetcher_private.h"
-#include "http_client/system_roots.h"
 
 enum { DNS_CACHE_S = 5, DOUBT_PAUSE_MS = 5000 };
 
-static CURLcode apply_tls_files(CURL *handle, void *context, void *arg)
+CURLcode fetcher_apply_tls(const struct fetcher *fetcher, SSL_CTX *context)
 {
-    const struct fetcher *fetcher = arg;
-    void *fetch = NULL;
-    curl_easy_getinfo(handle, CURLINFO_PRIVATE, (char **)&fetch);
-    tls_trace_begin(&((struct fetch *)fetch)->tls, context);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS); /* which an idle connection does not need */
-    if (!fetcher->skip_verify && !tls_files_authorities(fetcher->tls) && !system_roots_apply(context))
-        return CURLE_SSL_CACERT_BADFILE;
+    if (!fetcher->skip_verify && !tls_files_authorities(fetcher->tls)) {
+        X509_STORE *roots = system_roots();
+        if (!roots || SSL_CTX_set1_verify_cert_store(context, roots) != 1)
+            return CURLE_SSL_CACERT_BADFILE;
+    }
     return tls_files_apply(fetcher->tls, context) ? CURLE_OK : CURLE_SSL_CERTPROBLEM;
 }
 
 static void set_tls_options(struct fetcher *fetcher, CURL *handle)
 {
     curl_easy_setopt(handle, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-    curl_easy_setopt(handle, CURLOPT_CAPATH, NULL); /* whom to trust is for apply_tls_files() alone */
+    curl_easy_setopt(handle, CURLOPT_CAPATH, NULL); /* whom to trust is for fetcher_apply_tls() alone */
     curl_easy_setopt(handle, CURLOPT_CAINFO, NULL);
-    curl_easy_setopt(handle, CURLOPT_SSL_CTX_FUNCTION, apply_tls_files);
-    curl_easy_setopt(handle, CURLOPT_SSL_CTX_DATA, fetcher);
     curl_easy_setopt(handle, CURLOPT_SSL_SESSIONID_CACHE, 0L); /* resuming would skip a changed CA */
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, fetcher->skip_verify ? 0L : 1L);
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, fetcher->skip_verify ? 0L : 2L);
@@ -38,8 +34,8 @@ static CURL *new_handle(struct fetcher *fetcher)
     curl_easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, fetcher->unix_socket);
     curl_easy_setopt(handle, CURLOPT_NOPROXY, ""); /* else libcurl reads no_proxy, by rules of its own */
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-    /* These two are for the one lookup that is left to libcurl: of a host behind a SOCKS proxy. */
-    curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L); /* else giving up on hung DNS blocks the loop */
+    /* libcurl still looks up a host behind a SOCKS proxy. Without this, giving up on that blocks the loop. */
+    curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
     curl_easy_setopt(handle, CURLOPT_DNS_CACHE_TIMEOUT, (long)DNS_CACHE_S);
     /* libcurl cannot tell the connections of the shared pool apart by the CAs that verified them. */
     curl_easy_setopt(handle, CURLOPT_FRESH_CONNECT, (long)!fetcher->pool->keeps_connections);
@@ -71,6 +67,7 @@ void fetcher_return_handle(struct fetcher *fetcher, CURL *handle, bool reusable)
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, NULL);
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, NULL);
     curl_easy_setopt(handle, CURLOPT_CONNECT_TO, NULL);
+    curl_easy_setopt(handle, CURLOPT_RESOLVE, NULL);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, NULL);
     fetcher->idle[fetcher->idle_count++] = handle;
 }
@@ -82,9 +79,7 @@ struct fetcher *fetcher_new(struct loop *loop, const struct fetcher_options *opt
         return NULL;
     struct fetcher *fetcher = memory_new(1, sizeof *fetcher);
     *fetcher = (struct fetcher){
-        .loop = loop,
-        .pool = pool_open(loop, options->keeps_connections,
-                          (struct multi_options){ .done = fetch_transfer_ended, .received = fetch_received }),
+        .pool = pool_open(loop, options->keeps_connections),
         .tls = tls,
         .tls_generation = tls_files_generation(tls),
         .server_name = string_copy(options->server_name),
@@ -113,8 +108,7 @@ void fetcher_free(struct fetcher *fetcher)
 
 void fetcher_drop_connections(struct fetcher *fetcher)
 {
-    multi_drop_connections(fetcher->pool->multi);
-    fetcher->drops++;
+    pool_drop_connections(fetcher->pool);
     fetcher->next_doubt = clock_monotonic_ms() + DOUBT_PAUSE_MS;
     fetcher->tls_generation = tls_files_generation(fetcher->tls);
 }

@@ -8,6 +8,5 @@ proxy_sources += files(
   'multi.c',
   'pool.c',
   'resolver.c',
-  'system_roots.c',
   'wait_for.c',
 )

@@ -1,4 +1,4 @@
-/* What fetches share, and how it is rationed: connections, lookups, and memory for replies.
+/* What fetches share: connections, lookups, and a queue in which they wait to start.
  *
  * Vault has a pool of its own, which keeps its connections. All other fetchers share one that keeps none:
  * they fetch minutes apart, one document at a time, so none of them ever waits for another's connection. */
@@ -7,46 +7,37 @@
 #include "http_client/multi.h"
 #include "http_client/resolver.h"
 
-/* A fetch's place in a pool. Its owner fills in the first five. */
+/* A fetch's place in a pool. Its owner fills in the first three. */
 struct place {
     void (*admit)(void *arg);
-    void (*connect)(void *arg);
-    void (*evict)(void *arg); /* from within libcurl: free what can be freed, and end the fetch soon */
     void *arg;
     bool urgent;
-    struct pool *pool; /* NULL once it has left */
-    bool admitted;
-    bool evicted;
-    bool wants_turn;
-    size_t held; /* bytes */
-    TAILQ_ENTRY(place) link, turn_link;
+    enum { PLACE_OUTSIDE, PLACE_WAITING, PLACE_ADMITTED } state;
+    TAILQ_ENTRY(place) link;
 };
 
 struct pool {
-    struct multi *multi;
-    struct resolver *resolver;
-    struct scheduler *scheduler;
+    struct loop *loop;
     enum lane lane;
     bool keeps_connections;
     unsigned users;
-    TAILQ_HEAD(, place) waiting, admitted;
-    TAILQ_HEAD(, place) turns; /* of the admitted, those that wait to connect */
-    struct job next_turn;
-    size_t admitted_count;
-    size_t held;
+    struct multi *multi; /* NULL until a transfer needs it */
+    struct resolver *resolver;
+    TAILQ_HEAD(, place) waiting;
+    struct job admit_next;
+    unsigned admitted;
+    unsigned large_replies; /* that are arriving */
 };
 
-/* `options` says whom to tell of transfers; the pool sets the rest. */
-struct pool *pool_open(struct loop *loop, bool keeps_connections, struct multi_options options);
+struct pool *pool_open(struct loop *loop, bool keeps_connections);
 void pool_close(struct pool *pool); /* after its places were left */
 
-/* Calls `admit` once there is a connection to spare, perhaps before this returns. */
+/* Calls `admit` from the loop, once there is a connection to spare and the scheduler has time. */
 void pool_enter(struct pool *pool, struct place *place);
-void pool_leave(struct place *place); /* may be called again */
+void pool_leave(struct pool *pool, const struct place *place);
 
-/* Calls `connect` from the loop, when the scheduler has time. */
-void pool_ask_to_connect(struct place *place);
+/* Where the next transfer is to run. */
+struct multi *pool_multi(struct pool *pool);
 
-/* Says that the reply has grown to `total` bytes, and evicts large others to make room. False if this
- * one has been evicted. */
-bool pool_hold(struct place *place, size_t total);
+/* No later transfer uses a connection that is open now. */
+void pool_drop_connections(struct pool *pool);

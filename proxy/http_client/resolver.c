@@ -1,19 +1,16 @@
 #include "http_client/resolver.h"
 
 #include <netdb.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "loop/worker.h"
 
 enum {
-    REMEMBER_MS = 5000,
+    FRESH_MS = 5000,
+    FORGET_MS = 120000, /* libcurl keeps no idle connection for longer */
+    PATIENCE_MS = 250,  /* before stale addresses are served */
     MAX_ADDRESSES = 32,
-    STACK_BYTES = 128 * 1024,
     MAX_THREADS = 320, /* more than there can be dependencies, so that each has one */
     /* A lookup whose query was lost may sleep long after the DNS server is back. So one that is this old gets
      * company, while threads are few. */
@@ -22,209 +19,188 @@ enum {
 };
 
 struct lookup {
+    struct worker worker;
+    struct host *host;
+    LIST_ENTRY(lookup) link;
+    struct text addresses; /* the thread touches only these three */
+    int status;
+    char name[];
+};
+
+struct host {
     struct resolver *resolver;
     char *name;
-    struct text addresses; /* the thread's until `ended` */
-    atomic_bool ended;
-    bool collected;
-    int64_t since; /* it began, or was collected */
-    LIST_ENTRY(lookup) link;
-};
-
-TAILQ_HEAD(question_list, question);
-
-/* The threads touch only `users` and `bell`. */
-struct resolver {
-    atomic_uint users; /* the loop and each thread; the last one frees */
-    int bell;
-    struct event *rung;
-    unsigned running;
+    char *addresses; /* NULL if none are known */
+    bool may_go_stale;
+    int64_t asked_at, answered_at;
+    struct event *patience;
     LIST_HEAD(, lookup) lookups; /* newest first */
-    struct question_list questions;
+    TAILQ_HEAD(, question) questions;
+    LIST_ENTRY(host) link;
 };
 
-static void lookup_free(struct lookup *lookup)
+struct resolver {
+    struct event_base *base;
+    bool serves_stale;
+    unsigned threads;
+    LIST_HEAD(, host) hosts;
+};
+
+static void answer(struct host *host)
 {
-    LIST_REMOVE(lookup, link);
-    memory_free(lookup->name);
+    event_del(host->patience);
+    host->answered_at = clock_monotonic_ms();
+    for (struct question *question; (question = TAILQ_FIRST(&host->questions));) {
+        question_cancel(question);
+        question->done(host->addresses, question->arg);
+    }
+}
+
+static void on_patience_spent(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    struct host *host = arg;
+    if (host->may_go_stale)
+        answer(host);
+}
+
+static void look_up(void *arg)
+{
+    struct lookup *lookup = arg;
+    struct addrinfo *found = NULL;
+    lookup->status =
+        getaddrinfo(lookup->name, NULL, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found);
+    if (lookup->status != 0)
+        return;
+    size_t count = 0;
+    for (const struct addrinfo *at = found; at && count++ < MAX_ADDRESSES; at = at->ai_next) {
+        char host[NI_MAXHOST];
+        if (getnameinfo(at->ai_addr, at->ai_addrlen, host, sizeof host, NULL, 0, NI_NUMERICHOST) == 0 &&
+            !strchr(host, '%')) /* CURLOPT_RESOLVE takes no zone */
+            text_add_format(&lookup->addresses, at->ai_family == AF_INET6 ? "%s[%s]" : "%s%s",
+                            lookup->addresses.length > 0 ? "," : "", host);
+    }
+    freeaddrinfo(found);
+}
+
+static void lookup_free(void *arg)
+{
+    struct lookup *lookup = arg;
     text_free(&lookup->addresses);
     memory_free(lookup);
 }
 
-static void release(struct resolver *resolver)
-{
-    if (atomic_fetch_sub(&resolver->users, 1) > 1)
-        return;
-    for (struct lookup *lookup = LIST_FIRST(&resolver->lookups), *next; lookup; lookup = next) {
-        next = LIST_NEXT(lookup, link);
-        lookup_free(lookup);
-    }
-    close(resolver->bell);
-    memory_free(resolver);
-}
-
-static void *look_up(void *arg)
+static void on_looked_up(void *arg)
 {
     struct lookup *lookup = arg;
-    struct resolver *resolver = lookup->resolver;
-    struct addrinfo *found = NULL;
-    if (getaddrinfo(lookup->name, NULL, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &found) == 0) {
-        size_t count = 0;
-        for (const struct addrinfo *at = found; at && count++ < MAX_ADDRESSES; at = at->ai_next) {
-            char host[NI_MAXHOST];
-            if (getnameinfo(at->ai_addr, at->ai_addrlen, host, sizeof host, NULL, 0, NI_NUMERICHOST) == 0 &&
-                !strchr(host, '%')) /* CURLOPT_RESOLVE takes no zone */
-                text_add_format(&lookup->addresses, at->ai_family == AF_INET6 ? "%s[%s]" : "%s%s",
-                                lookup->addresses.length > 0 ? "," : "", host);
+    struct host *host = lookup->host;
+    /* An old one that gives up says nothing about the name today. */
+    if (lookup->addresses.data || lookup == LIST_FIRST(&host->lookups)) {
+        if (lookup->status != EAI_AGAIN || !host->may_go_stale) {
+            memory_free(host->addresses);
+            host->addresses = string_copy(lookup->addresses.data);
+            host->may_go_stale = host->addresses && host->resolver->serves_stale;
         }
-        freeaddrinfo(found);
+        answer(host);
     }
-    atomic_store(&lookup->ended, true); /* from here on the loop may free it */
-    eventfd_write(resolver->bell, 1);
-    release(resolver);
-    return NULL;
-}
-
-static bool start_thread(struct lookup *lookup)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before); /* signals are for the loop */
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_t thread;
-    bool started = pthread_create(&thread, &attributes, look_up, lookup) == 0;
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
-}
-
-static bool start_lookup(struct resolver *resolver, const char *name)
-{
-    struct lookup *lookup = memory_new(1, sizeof *lookup);
-    *lookup =
-        (struct lookup){ .resolver = resolver, .name = string_copy(name), .since = clock_monotonic_ms() };
-    LIST_INSERT_HEAD(&resolver->lookups, lookup, link);
-    atomic_fetch_add(&resolver->users, 1);
-    if (start_thread(lookup)) {
-        resolver->running++;
-        return true;
-    }
-    atomic_fetch_sub(&resolver->users, 1);
+    host->resolver->threads--;
+    LIST_REMOVE(lookup, link);
     lookup_free(lookup);
-    return false;
 }
 
-static void answer(struct resolver *resolver, const char *name, const char *addresses)
+static void start_lookup(struct host *host)
 {
-    /* They are set apart first, since each `done` may ask or cancel others. */
-    struct question_list answered = TAILQ_HEAD_INITIALIZER(answered);
-    for (struct question *question = TAILQ_FIRST(&resolver->questions), *next; question; question = next) {
-        next = TAILQ_NEXT(question, link);
-        if (same_string(question->name, name)) {
-            question_cancel(question);
-            question->list = &answered;
-            TAILQ_INSERT_TAIL(&answered, question, link);
+    struct lookup *lookup = memory_new(1, sizeof *lookup + strlen(host->name) + 1);
+    lookup->worker = (struct worker){ .run = look_up, .done = on_looked_up, .arg = lookup };
+    lookup->host = host;
+    memcpy(lookup->name, host->name, strlen(host->name));
+    if (!worker_start(&lookup->worker, host->resolver->base, &(struct error){ 0 })) {
+        lookup_free(lookup);
+        return;
+    }
+    LIST_INSERT_HEAD(&host->lookups, lookup, link);
+    host->resolver->threads++;
+    host->asked_at = clock_monotonic_ms();
+}
+
+static void host_free(struct host *host)
+{
+    for (struct lookup *lookup = LIST_FIRST(&host->lookups), *next; lookup; lookup = next) {
+        next = LIST_NEXT(lookup, link);
+        worker_abandon(&lookup->worker, lookup_free);
+    }
+    event_free(host->patience);
+    memory_free(host->name);
+    memory_free(host->addresses);
+    memory_free(host);
+}
+
+/* Forgets unused ones on the way. */
+static struct host *host_named(struct resolver *resolver, const char *name, int64_t now)
+{
+    for (struct host *host = LIST_FIRST(&resolver->hosts), *next; host; host = next) {
+        next = LIST_NEXT(host, link);
+        if (LIST_EMPTY(&host->lookups) && now - host->answered_at >= FORGET_MS) {
+            LIST_REMOVE(host, link);
+            host_free(host);
+        } else if (same_string(host->name, name)) {
+            return host;
         }
     }
-    for (struct question *question; (question = TAILQ_FIRST(&answered));) {
-        question_cancel(question);
-        question->done(addresses, question->arg);
-    }
+    struct host *host = memory_new(1, sizeof *host);
+    *host = (struct host){ .resolver = resolver, .name = string_copy(name) };
+    host->patience = must_have(evtimer_new(resolver->base, on_patience_spent, host));
+    TAILQ_INIT(&host->questions);
+    LIST_INSERT_HEAD(&resolver->hosts, host, link);
+    return host;
 }
 
-static struct lookup *find_ended(const struct resolver *resolver)
-{
-    struct lookup *lookup = LIST_FIRST(&resolver->lookups);
-    while (lookup && (lookup->collected || !atomic_load(&lookup->ended)))
-        lookup = LIST_NEXT(lookup, link);
-    return lookup;
-}
-
-static struct lookup *find_newest(const struct resolver *resolver, const char *name)
-{
-    struct lookup *lookup = LIST_FIRST(&resolver->lookups);
-    while (lookup && !same_string(lookup->name, name))
-        lookup = LIST_NEXT(lookup, link);
-    return lookup;
-}
-
-static void on_bell(evutil_socket_t fd, short events, void *arg)
-{
-    (void)events;
-    struct resolver *resolver = arg;
-    eventfd_read(fd, &(eventfd_t){ 0 });
-    for (struct lookup *lookup; (lookup = find_ended(resolver));) {
-        resolver->running--;
-        OWNED_STRING name = string_copy(lookup->name);
-        OWNED_STRING addresses = string_copy(lookup->addresses.data);
-        bool newest = lookup == find_newest(resolver, name);
-        lookup->collected = true;
-        lookup->since = clock_monotonic_ms();
-        if (!addresses)
-            lookup_free(lookup);
-        if (addresses || newest) /* an old one that gives up says nothing about the name today */
-            answer(resolver, name, addresses);
-    }
-}
-
-/* Forgets old answers on the way. */
-static const char *recall(struct resolver *resolver, const char *name, int64_t now)
-{
-    const char *addresses = NULL;
-    for (struct lookup *lookup = LIST_FIRST(&resolver->lookups), *next; lookup; lookup = next) {
-        next = LIST_NEXT(lookup, link);
-        if (lookup->collected && now - lookup->since >= REMEMBER_MS)
-            lookup_free(lookup);
-        else if (lookup->collected && !addresses && same_string(lookup->name, name))
-            addresses = lookup->addresses.data;
-    }
-    return addresses;
-}
-
-void resolver_ask(struct resolver *resolver, struct question *question)
+void resolver_ask(struct resolver *resolver, const char *name, struct question *question)
 {
     int64_t now = clock_monotonic_ms();
-    OWNED_STRING addresses = string_copy(recall(resolver, question->name, now));
-    if (addresses) {
-        question->done(addresses, question->arg);
+    struct host *host = host_named(resolver, name, now);
+    if (host->addresses && now - host->answered_at < FRESH_MS) {
+        question->done(host->addresses, question->arg);
         return;
     }
-    const struct lookup *under_way = find_newest(resolver, question->name);
-    bool may_start = under_way ? now - under_way->since >= STALLED_MS && resolver->running < FEW_THREADS
-                               : resolver->running < MAX_THREADS;
-    bool started = may_start && start_lookup(resolver, question->name);
-    if (!started && !under_way) {
-        question->done(NULL, question->arg);
+    if (LIST_EMPTY(&host->lookups) ? resolver->threads < MAX_THREADS
+                                   : now - host->asked_at >= STALLED_MS && resolver->threads < FEW_THREADS)
+        start_lookup(host);
+    if (LIST_EMPTY(&host->lookups)) {
+        question->done(host->may_go_stale ? host->addresses : NULL, question->arg);
         return;
     }
-    question->list = &resolver->questions;
-    TAILQ_INSERT_TAIL(question->list, question, link);
+    question->host = host;
+    TAILQ_INSERT_TAIL(&host->questions, question, link);
+    if (!evtimer_pending(host->patience, NULL))
+        timer_start(host->patience, PATIENCE_MS);
 }
 
 void question_cancel(struct question *question)
 {
-    if (question->list)
-        TAILQ_REMOVE(question->list, question, link);
-    question->list = NULL;
+    if (question->host)
+        TAILQ_REMOVE(&question->host->questions, question, link);
+    question->host = NULL;
 }
 
-struct resolver *resolver_new(struct event_base *base)
+void resolver_distrust_stale(struct resolver *resolver)
+{
+    for (struct host *host = LIST_FIRST(&resolver->hosts); host; host = LIST_NEXT(host, link))
+        host->may_go_stale = false;
+}
+
+struct resolver *resolver_new(struct event_base *base, bool serves_stale)
 {
     struct resolver *resolver = memory_new(1, sizeof *resolver);
-    *resolver = (struct resolver){ .users = 1, .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
-    TAILQ_INIT(&resolver->questions);
-    resolver->rung = must_have(
-        resolver->bell < 0 ? NULL : event_new(base, resolver->bell, EV_READ | EV_PERSIST, on_bell, resolver));
-    event_add(resolver->rung, NULL);
+    *resolver = (struct resolver){ .base = base, .serves_stale = serves_stale };
     return resolver;
 }
 
 void resolver_free(struct resolver *resolver)
 {
-    event_free(resolver->rung);
-    release(resolver);
+    for (struct host *host = LIST_FIRST(&resolver->hosts), *next; host; host = next) {
+        next = LIST_NEXT(host, link);
+        host_free(host);
+    }
+    memory_free(resolver);
 }

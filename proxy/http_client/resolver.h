@@ -6,21 +6,25 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
-/* Its owner fills in the first three, and keeps it and the name until `done` or question_cancel(). */
+/* Its owner fills in the first two, and keeps it until `done` or question_cancel(). */
 struct question {
-    const char *name;
-    /* The addresses are borrowed, with commas between and IPv6 in brackets. NULL if none was found. */
+    /* The addresses are borrowed, with commas between and IPv6 in brackets. NULL if none was found.
+     * It may not call the resolver. */
     void (*done)(const char *addresses, void *arg);
     void *arg;
-    struct question_list *list; /* NULL unless it is waiting */
+    struct host *host; /* NULL unless it is waiting */
     TAILQ_ENTRY(question) link;
 };
 
 struct resolver;
 
-struct resolver *resolver_new(struct event_base *base);
+/* With `serves_stale`, a name keeps its last addresses for as long as DNS gives no answer (RFC 8767). */
+struct resolver *resolver_new(struct event_base *base, bool serves_stale);
 void resolver_free(struct resolver *resolver); /* once no question waits; never waits for a thread */
 
+/* The addresses that are known now will not be served once they are stale. */
+void resolver_distrust_stale(struct resolver *resolver);
+
 /* `done` is called once, perhaps before this returns. */
-void resolver_ask(struct resolver *resolver, struct question *question);
+void resolver_ask(struct resolver *resolver, const char *name, struct question *question);
 void question_cancel(struct question *question); /* does nothing unless it is waiting */

@@ -1,7 +1,6 @@
 proxy_sources += files(
-  'ca_pool.c',
+  'authorities.c',
   'dependency.c',
-  'epoll_pin.c',
   'health.c',
   'loop.c',
   'scheduler.c',

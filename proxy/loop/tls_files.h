@@ -3,7 +3,7 @@
 
 #include <openssl/ssl.h>
 
-#include "loop/ca_pool.h"
+#include "loop/authorities.h"
 
 /* Each may be NULL. The strings are copied. */
 struct tls_paths {
@@ -12,7 +12,6 @@ struct tls_paths {
     const char *ca_directory; /* of PEM files; used if there is neither */
     const char *certificate_file;
     const char *key_file;
-    struct ca_pool *ca_pool; /* keeps the ca_file, for a client that is one of many */
 };
 
 struct tls_files;
@@ -20,7 +19,7 @@ struct tls_files;
 struct tls_files *tls_files_new(struct watcher *watcher, const struct tls_paths *paths, struct error *error);
 void tls_files_free(struct tls_files *files);
 
-/* NULL without a CA, and empty if a pool keeps it. Borrowed until the next reload. */
+/* NULL without a CA. Borrowed until the next reload. */
 X509_STORE *tls_files_authorities(const struct tls_files *files);
 
 /* Goes up with each reload. */

@@ -10,7 +10,12 @@ static void *work(void *arg)
 {
     struct worker *worker = arg;
     worker->run(worker->arg);
-    eventfd_write(worker->event_fd, 1);
+    if (atomic_exchange(&worker->parted, true)) {
+        close(worker->end_fd);
+        worker->discard(worker->arg);
+    } else {
+        eventfd_write(worker->end_fd, 1);
+    }
     return NULL;
 }
 
@@ -24,9 +29,10 @@ static void on_ended(evutil_socket_t fd, short events, void *arg)
 
 bool worker_start(struct worker *worker, struct event_base *base, struct error *error)
 {
-    worker->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (worker->event_fd < 0)
+    worker->end_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (worker->end_fd < 0)
         return fail(error, "cannot start a thread: %s", strerror(errno));
+    atomic_store(&worker->parted, false);
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
@@ -34,10 +40,10 @@ bool worker_start(struct worker *worker, struct event_base *base, struct error *
     int cause = pthread_create(&worker->thread, NULL, work, worker);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (cause != 0) {
-        close(worker->event_fd);
+        close(worker->end_fd);
         return fail(error, "cannot start a thread: %s", strerror(cause));
     }
-    worker->ended = must_have(event_new(base, worker->event_fd, EV_READ, on_ended, worker));
+    worker->ended = must_have(event_new(base, worker->end_fd, EV_READ, on_ended, worker));
     event_add(worker->ended, NULL);
     return true;
 }
@@ -49,5 +55,19 @@ void worker_cancel(struct worker *worker)
     pthread_join(worker->thread, NULL);
     event_free(worker->ended);
     worker->ended = NULL;
-    close(worker->event_fd);
+    close(worker->end_fd);
+}
+
+void worker_abandon(struct worker *worker, void (*discard)(void *arg))
+{
+    pthread_t thread = worker->thread;
+    event_free(worker->ended);
+    worker->discard = discard;
+    if (!atomic_exchange(&worker->parted, true)) {
+        pthread_detach(thread);
+        return;
+    }
+    pthread_join(thread, NULL);
+    close(worker->end_fd);
+    discard(worker->arg);
 }

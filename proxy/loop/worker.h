@@ -3,6 +3,7 @@
 
 #include <event2/event.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/error.h"
 
@@ -12,7 +13,9 @@ struct worker {
     void (*done)(void *arg); /* from the loop */
     void *arg;
     struct event *ended; /* NULL unless it is running */
-    int event_fd;        /* by which the thread wakes the loop */
+    int end_fd;          /* an eventfd, which the thread writes last */
+    atomic_bool parted;  /* the thread has ended, or was abandoned: whoever comes second clears up */
+    void (*discard)(void *arg);
     pthread_t thread;
 };
 
@@ -20,3 +23,7 @@ MUST_CHECK bool worker_start(struct worker *worker, struct event_base *base, str
 
 /* Waits for `run` to return, if it is running. `done` is not called. */
 void worker_cancel(struct worker *worker);
+
+/* For running work that may never end. It does not wait: `discard` is called in place of `done`, perhaps in
+ * the thread, and may free the worker. */
+void worker_abandon(struct worker *worker, void (*discard)(void *arg));

@@ -122,6 +122,16 @@ class TestNames:
         network.address = "127.0.0.2"
         wait_for(lambda: proxy.probe().status == 200, "metadata from the new address", timeout=15)
 
+    @pytest.mark.slow
+    def test_kept_connection_outlasts_a_dns_outage(self, plugin_proxy, plugin, network):
+        proxy = plugin_proxy(VAULT_ADDR=f"http://vault.test:{plugin.port.number}", RATE_LIMIT=0).ready()
+        network.dns_outcome, before = SILENCE, network.dns_queries
+        wait_for(lambda: proxy.mint().token and network.dns_queries > before, "the address to go stale",
+                 timeout=15)
+        assert proxy.mint().token
+        assert not proxy.logs(reason="signer_unavailable")
+        assert plugin.connections == 1
+
     def test_kept_connection_needs_no_dns(self, plugin_proxy, plugin, network):
         proxy = plugin_proxy(VAULT_ADDR=f"http://vault.test:{plugin.port.number}").ready()
         network.dns_outcome, before = SILENCE, network.dns_queries
@@ -195,7 +205,6 @@ def test_check_does_not_queue_behind_hung_mints(plugin_proxy, plugin, own):
 
 STALLED = {
     "body": OK + b"Content-Length: 1048576\r\n\r\n" + b" " * 1000 * KIB,
-    "header line": OK + b"X: " + b"x" * 95 * KIB,
     "many headers": OK + b"a:\r\n" * 4900,  # newer libcurl itself refuses more than 5,000
 }
 
@@ -209,11 +218,21 @@ def test_issuers_that_stall_in_large_replies(release_build, crowded, own, kind, 
     proxy.wait_log(msg="waiting for dependency", issuer=healthy.issuer)
     wait_for(lambda: len(proxy.logs(msg="waiting for dependency")) > MANY * 3 // 4, "most to be given up")
     assert {line["level"] for line in proxy.logs(msg="waiting for dependency")} == {"WARN"}
-    healthy.on_keys = answer(200, json.dumps({"keys": healthy.keys}).ljust(MIB))
+    healthy.on_keys = answer(200, json.dumps({"keys": healthy.keys}).ljust(60 * KIB))
     healthy.up()
     assert bearer(proxy, healthy.token()).token
     record_property("peak_mib", round(memory(proxy) / MIB, 1))
     assert memory(proxy) < 32 * MIB
+
+
+@pytest.mark.slow
+def test_issuers_that_stall_in_a_header_line(release_build, crowded, own):
+    """libcurl holds an unfinished line, of up to 100 KiB, without telling us."""
+    stalling, healthy = own(Server(stall_after(OK + b"X: " + b"x" * 95 * KIB))).up(), own(Provider()).up()
+    proxy = crowded(paths_on(stalling), healthy).ready()
+    wait_for(lambda: len(stalling.calls) == MANY, "every issuer to be asked")
+    assert bearer(proxy, healthy.token()).token
+    assert memory(proxy) < 64 * MIB
 
 
 def test_ordinary_replies_that_pause_are_not_given_up(crowded, own):

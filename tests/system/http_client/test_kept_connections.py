@@ -1,7 +1,5 @@
-"""Kept connections stay in the epoll set between requests, which must neither spin nor deafen the loop."""
+"""Connections that are kept between requests must neither spin nor deafen the loop."""
 
-import os
-import re
 import socket
 from pathlib import Path
 
@@ -9,7 +7,6 @@ import pytest
 
 from harness.proxy import KEYS_ROUTE, MINT
 from harness.standin import Gate, hang
-from harness.syscalls import traced
 
 pytestmark = pytest.mark.libraries
 
@@ -32,17 +29,6 @@ def wait_asleep(proxy):
     status = Path(f"/proc/{proxy.process.pid}/status")
     proxy.wait_until(lambda: "(sleeping)" in status.read_text(), "the loop to rest")
     assert not proxy.logs(msg="dependency failing"), "it rested only once a timer had ended the cause"
-
-
-def test_steady_requests_do_not_change_the_set(proxy, caller):
-    with traced(proxy, "epoll_ctl,writev") as calls:
-        assert all(caller.request("POST", KEYS_ROUTE).token for _ in range(10))
-    # Newer libcurl also has an eventfd watched, for as long as a transfer runs.
-    for fd in Path(f"/proc/{proxy.process.pid}/fd").iterdir():
-        if "eventfd" in os.path.realpath(fd):
-            calls = [call for call in calls if not re.search(rf"EPOLL_CTL_\w+, {fd.name},", call)]
-    steps = "".join("R" if "200 OK" in call else "." for call in calls)
-    assert "R" * 9 in steps
 
 
 @pytest.mark.parametrize("unread", ["request", "end of input"])
