@@ -115,6 +115,7 @@ void fetcher_drop_connections(struct fetcher *fetcher)
 
 void fetcher_doubt_connections(struct fetcher *fetcher)
 {
+    resolver_distrust_stale(fetcher->pool->resolver);
     if (clock_monotonic_ms() >= fetcher->next_doubt)
         fetcher_drop_connections(fetcher);
 }

@@ -38,7 +38,7 @@ void fetcher_free(struct fetcher *fetcher); /* after its fetches have ended or b
 /* No later fetch uses a connection that is open now. They are closed once those under way have ended. */
 void fetcher_drop_connections(struct fetcher *fetcher);
 
-/* The same, for a failure that may have another cause: it does nothing for 5 s after a drop. */
+/* The same, for a failure that may have another cause: it spares them for 5 s after a drop. */
 void fetcher_doubt_connections(struct fetcher *fetcher);
 
 /* The handle has the fetcher's settings. It may have been used before, so a fetch sets all of its own. */

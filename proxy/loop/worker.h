@@ -4,6 +4,7 @@
 #include <event2/event.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "base/error.h"
 
@@ -12,11 +13,11 @@ struct worker {
     void (*run)(void *arg);  /* in the thread: it may not log, or touch what the loop does meanwhile */
     void (*done)(void *arg); /* from the loop */
     void *arg;
-    struct event *ended; /* NULL unless it is running */
-    int end_fd;          /* an eventfd, which the thread writes last */
-    atomic_bool parted;  /* the thread has ended, or was abandoned: whoever comes second clears up */
-    void (*discard)(void *arg);
+    bool running;
     pthread_t thread;
+    atomic_bool parted; /* the thread has ended, or was abandoned: whoever comes second clears up */
+    void (*discard)(void *arg);
+    LIST_ENTRY(worker) link;
 };
 
 MUST_CHECK bool worker_start(struct worker *worker, struct event_base *base, struct error *error);
