@@ -14,46 +14,28 @@ struct dependency_policy policy_for_metadata(struct backoff backoff, int64_t ref
     };
 }
 
-struct dependency_policy policy_for_signer(struct backoff backoff, int64_t grace_ms)
-{
-    /* Every caller gets its try, but a crowd shares four a second. */
-    return (struct dependency_policy){
-        .backoff = backoff,
-        .refresh_ms = SIGNER_CHECK_INTERVAL_MS,
-        .grace_ms = grace_ms,
-        .permanent_is_fatal = true,
-        .force_interval_ms = SECOND / 4,
-        .refetch_interval_ms = SECOND / 4,
-        .defer_forced = true,
-    };
-}
-
 struct dependency_policy policy_for_key_store(struct backoff backoff, int64_t read_interval_ms)
 {
-    /* A failure never slows the reads down, and callers cause one a second at most. */
+    /* A failure never slows the reads down. */
     backoff.max_ms = backoff.max_ms < read_interval_ms ? backoff.max_ms : read_interval_ms;
-    backoff.initial_ms = backoff.initial_ms < backoff.max_ms ? backoff.initial_ms : backoff.max_ms;
-    return (struct dependency_policy){
-        .backoff = backoff,
-        .refresh_ms = read_interval_ms,
-        .grace_ms = DEPENDENCY_NEVER,
-        .permanent_is_fatal = true,
-        .force_interval_ms = SECOND,
-        .refetch_interval_ms = SECOND,
-    };
+    return policy_for_metadata(backoff, read_interval_ms);
 }
 
 struct dependency_policy policy_for_lease(struct backoff backoff)
 {
-    return (struct dependency_policy){
-        .backoff = backoff,
-        .refresh_ms = DEPENDENCY_NEVER,
-        .grace_ms = DEPENDENCY_NEVER,
-        .permanent_is_fatal = true,
-        .force_interval_ms = SECOND,
-        .refetch_interval_ms = SECOND,
-        .defer_forced = true,
-    };
+    struct dependency_policy policy = policy_for_metadata(backoff, DEPENDENCY_NEVER);
+    policy.defer_forced = true;
+    return policy;
+}
+
+struct dependency_policy policy_for_signer(struct backoff backoff, int64_t grace_ms)
+{
+    struct dependency_policy policy = policy_for_metadata(backoff, SIGNER_CHECK_INTERVAL_MS);
+    policy.grace_ms = grace_ms;
+    /* Every caller gets its try, but a crowd shares four a second. */
+    policy.force_interval_ms = policy.refetch_interval_ms = SECOND / 4;
+    policy.defer_forced = true;
+    return policy;
 }
 
 struct dependency_policy policy_for_issuer(enum resolve_mode mode, struct backoff backoff, unsigned attempts)

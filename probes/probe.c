@@ -5,7 +5,9 @@
 #include <string.h>
 #include <time.h>
 
-enum { TRY_TIMEOUT_MS = 3000, PAUSE_MS = 250, MAX_ANSWER_MIB = 4 };
+#include "probes/backoff.h"
+
+enum { TRY_TIMEOUT_MS = 3000, MAX_ANSWER_MIB = 4 };
 
 static int64_t now_ms(void)
 {
@@ -53,6 +55,8 @@ static bool ask(const struct probe_options *options, int64_t timeout_ms, FILE *a
 bool probe_run(const struct probe_options *options, FILE *out)
 {
     int64_t deadline = options->timeout_ms ? now_ms() + options->timeout_ms : INT64_MAX;
+    static const struct backoff backoff = { .initial_ms = 50, .max_ms = 250 };
+    unsigned failures = 0;
     char *shown = NULL;
     bool ok = false;
     for (int64_t left = deadline - now_ms(); left > 0; left = deadline - now_ms()) {
@@ -72,7 +76,7 @@ bool probe_run(const struct probe_options *options, FILE *out)
         shown = text;
         if (ok || !options->wait)
             break;
-        nanosleep(&(struct timespec){ .tv_nsec = PAUSE_MS * 1000000L }, NULL);
+        nanosleep(&(struct timespec){ .tv_nsec = backoff_delay(&backoff, ++failures, 0) * 1000000 }, NULL);
     }
     free(shown);
     return ok;

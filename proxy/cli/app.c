@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "config/environment.h"
-#include "config/setting_parsers.h"
 #include "config/token_file_list.h"
 #include "config/validate.h"
 
@@ -130,8 +129,8 @@ static bool check_path(const struct app *app, const struct token_file_list *list
     const struct settings *settings = app->settings;
     const char *path = list->items[index].path;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        bool is_path = setting_table[id].parse == parse_path ||
-                       setting_table[id].parse == parse_readable_file || id == SETTING_KEY_STORE;
+        bool is_path = setting_table[id].check == expect_path ||
+                       setting_table[id].check == expect_readable_file || id == SETTING_KEY_STORE;
         if (is_path && id != SETTING_TOKEN_FILE && file_would_replace(path, settings->values[id].text))
             return fail(error, "%s is also %s, which would be overwritten; choose another path", path,
                         setting_table[id].name);

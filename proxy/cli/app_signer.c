@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/app.h"
-#include "config/setting_parsers.h"
 #include "config/validate.h"
 #include "sign/key_signer.h"
 #include "sign/managed_signer.h"
@@ -183,7 +182,8 @@ void app_add_signer(struct app *app)
         log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
                   NULL);
     struct signer_options common = { app_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE),
-                                     app->issuance.defaults.writes_client_id ? "at+jwt" : "JWT" };
+                                     app->issuance.defaults.writes_client_id ? "at+jwt" : "JWT",
+                                     settings_use_vault(settings) ? "Vault" : NULL };
     struct error error;
     app->issuance.signer = builder->build(app, &common, &error);
     if (!app->issuance.signer)

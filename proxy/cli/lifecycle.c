@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "loop/health.h"
 #include "probes/notify.h"
@@ -53,6 +54,32 @@ static bool is_one_shot(const struct lifecycle *lifecycle)
     return lifecycle->app->settings->once || lifecycle->app->settings->one_token;
 }
 
+/* A pipe is read once, so no retry can mend what it gave. */
+static bool blames_pipe(const struct settings *settings, const char *cause)
+{
+    static const struct {
+        enum setting_id id;
+        bool is_token;
+    } inputs[] = { { SETTING_OAUTH_IDENTITY_FILE, true },
+                   { SETTING_VAULT_TOKEN_FILE, true },
+                   { SETTING_VAULT_AUTH_JWT_FILE, true },
+                   { SETTING_OAUTH_CLIENT_SECRET_FILE, false },
+                   { SETTING_SERVICE_METADATA_FILE, false } };
+    for (size_t i = 0; i < COUNT_OF(inputs); i++) {
+        const char *path = settings->values[inputs[i].id].text;
+        if (!path || !strstr(cause, path) || !file_is_pipe(path))
+            continue;
+        OWNED_TEXT given = { 0 };
+        (void)!file_read(path, FILE_MAX_SIZE, &given, &(struct error){ "" });
+        text_trim(&given);
+        const char *text = text_string(&given);
+        if (!*text || (inputs[i].is_token &&
+                       (given.length > FILE_MAX_TOKEN_SIZE || !is_visible_word(text) || is_quoted(text))))
+            return true;
+    }
+    return false;
+}
+
 static void on_change(void *arg)
 {
     struct lifecycle *lifecycle = arg;
@@ -63,9 +90,10 @@ static void on_change(void *arg)
     bool impatient = settings->one_token && !SETTING_GIVEN(settings, STARTUP_TIMEOUT);
     const struct dependency *dependency;
     TAILQ_FOREACH(dependency, &lifecycle->app->loop.dependencies, link) {
-        bool refused = dependency->gates_readiness && !dependency->machine.resolved &&
-                       dependency->outcomes[OUTCOME_FIXABLE] > 0;
-        if (dependency->machine.failed || (impatient && refused)) {
+        bool lacking = dependency->gates_readiness && !dependency->machine.resolved;
+        bool hopeless = (impatient && dependency->outcomes[OUTCOME_FIXABLE] > 0) ||
+                        (is_one_shot(lifecycle) && blames_pipe(settings, dependency->machine.error));
+        if (dependency->machine.failed || (lacking && hopeless)) {
             lifecycle->failed_dependency = string_copy(dependency->name);
             lifecycle->attempts = dependency->machine.attempts;
             end_fatally(lifecycle, "dependency failed for good", dependency->machine.error);

@@ -3,6 +3,7 @@ proxy_sources += files(
   'app_signer.c',
   'app_trust.c',
   'check.c',
+  'command.c',
   'explain.c',
   'help.c',
   'lifecycle.c',

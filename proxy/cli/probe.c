@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "config/setting_parsers.h"
 #include "config/validate.h"
 #include "net/address.h"
 

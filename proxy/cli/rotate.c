@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "cli/app.h"
 #include "cli/command.h"
-#include "config/setting_parsers.h"
 #include "keys/revocation.h"
 
 static void print_progress(const char *line)

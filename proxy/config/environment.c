@@ -6,7 +6,6 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "config/setting_parsers.h"
 #include "config/validate.h"
 #include "http_client/http_proxy.h"
 #include "vault/http.h"

@@ -1,7 +1,6 @@
 proxy_sources += files(
   'environment.c',
   'setting_parsers.c',
-  'setting_table.c',
   'settings.c',
   'token_file_list.c',
   'validate.c',

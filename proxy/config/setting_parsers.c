@@ -8,9 +8,7 @@
 #include "base/log.h"
 #include "base/pem.h"
 #include "base/utf8.h"
-#include "config/token_file_list.h"
 #include "http_client/http_proxy.h"
-#include "http_client/wait_for.h"
 #include "jose/claims.h"
 #include "kube/cluster.h"
 #include "net/address.h"
@@ -18,30 +16,24 @@
 #include "vault/http.h"
 #include "vault/token.h"
 
-/* All parsers share one signature, whether or not they have a number to give. */
-// NOLINTBEGIN(readability-non-const-parameter)
-
-bool parse_text(const char *text, int64_t *number, struct error *error)
+bool expect_text(const char *text, struct error *error)
 {
-    (void)number;
     return utf8_is_printable(text) || fail(error, "it must be one line of UTF-8 text");
 }
 
-bool parse_word(const char *text, int64_t *number, struct error *error)
+bool expect_word(const char *text, struct error *error)
 {
-    (void)number;
     return is_visible_word(text) || fail(error, "\"%.80s\" must be ASCII without spaces", text);
 }
 
-bool parse_pem(const char *text, int64_t *number, struct error *error)
+bool expect_pem(const char *text, struct error *error)
 {
-    (void)number;
     OWNED_PEM contents = { 0 };
     return pem_parse(text, &contents, error);
 }
 
 /* Errors repeat a path, so a secret that was pasted in its place must not get that far. */
-bool parse_path(const char *text, int64_t *number, struct error *error)
+bool expect_path(const char *text, struct error *error)
 {
     static const char *const token_starts[] = { "hvs.", "hvb.", "s.", "b.", "eyJ" };
     bool secret = strstr(text, "-----BEGIN") != NULL;
@@ -50,14 +42,14 @@ bool parse_path(const char *text, int64_t *number, struct error *error)
         secret = secret || (starts_with(bare, token_starts[i]) && !strchr(text, '/') && strlen(text) >= 24);
     if (secret)
         return fail(error, "it must be the path of a file, not its contents");
-    return parse_text(text, number, error);
+    return expect_text(text, error);
 }
 
-bool parse_readable_file(const char *text, int64_t *number, struct error *error)
+bool expect_readable_file(const char *text, struct error *error)
 {
     OWNED_TEXT contents = { 0 };
     /* A pipe is left to its reader, as the command is not known yet. */
-    return parse_path(text, number, error) &&
+    return expect_path(text, error) &&
            (file_is_pipe(text) || file_read(text, FILE_MAX_SIZE, &contents, error));
 }
 
@@ -67,7 +59,7 @@ const char *key_store_secret(const char *text)
     return strncasecmp(text, "secret:", length) == 0 ? text + length + strspn(text + length, " ") : NULL;
 }
 
-bool parse_key_store(const char *text, int64_t *number, struct error *error)
+bool expect_key_store(const char *text, struct error *error)
 {
     const char *secret = key_store_secret(text);
     if (secret)
@@ -78,12 +70,11 @@ bool parse_key_store(const char *text, int64_t *number, struct error *error)
     if (is_quoted(text) || memchr(text, ':', first) || starts_with(text, "secret/") ||
         starts_with(text, "secrets/"))
         return fail(error, "write secret:NAME or a file's path, with ./ before a path that could be either");
-    return parse_path(text, number, error);
+    return expect_path(text, error);
 }
 
-bool parse_scopes(const char *text, int64_t *number, struct error *error)
+bool expect_scopes(const char *text, struct error *error)
 {
-    (void)number;
     OWNED_STRINGS scopes = { 0 };
     strings_add_split(&scopes, text, SCOPE_SEPARATORS);
     for (size_t i = 0; i < scopes.count; i++)
@@ -93,9 +84,8 @@ bool parse_scopes(const char *text, int64_t *number, struct error *error)
     return scopes.count > 0 || fail(error, "it names no scope");
 }
 
-bool parse_audiences(const char *text, int64_t *number, struct error *error)
+bool expect_audiences(const char *text, struct error *error)
 {
-    (void)number;
     OWNED_STRINGS names = { 0 };
     strings_add_split(&names, text, SCOPE_SEPARATORS);
     for (size_t i = 0; i < names.count; i++)
@@ -105,48 +95,32 @@ bool parse_audiences(const char *text, int64_t *number, struct error *error)
     return names.count > 0 || fail(error, "it names no audience");
 }
 
-bool parse_vault_path(const char *text, int64_t *number, struct error *error)
+bool expect_vault_path(const char *text, struct error *error)
 {
-    (void)number;
     return is_plain_path(text) ||
            fail(error, "\"%.80s\" is not a Vault path; use letters, digits, - _ . and slashes", text);
 }
 
-bool parse_vault_name(const char *text, int64_t *number, struct error *error)
+bool expect_vault_name(const char *text, struct error *error)
 {
-    (void)number;
     return is_plain_name(text) || fail(error, "\"%.80s\" is not a name; use letters, digits and - _ .", text);
 }
 
-bool parse_address(const char *text, int64_t *number, struct error *error)
+bool expect_address(const char *text, struct error *error)
 {
-    (void)number;
     struct address address;
     return address_parse(text, &address, error) || fail(error, "\"%.80s\": %s", text, error->text);
 }
 
-bool parse_listen_address(const char *text, int64_t *number, struct error *error)
+bool expect_listen_address(const char *text, struct error *error)
 {
-    return strcasecmp(text, "none") == 0 || parse_address(text, number, error);
+    return strcasecmp(text, "none") == 0 || expect_address(text, error);
 }
 
-bool parse_token_files(const char *text, int64_t *number, struct error *error)
-{
-    (void)number;
-    OWNED_TOKEN_FILE_LIST list = { .count = 0 };
-    return token_file_list_parse(text, &list, error);
-}
-
-bool parse_wait_for(const char *text, int64_t *number, struct error *error)
-{
-    (void)number;
-    return wait_for_check(text, error);
-}
-
-bool parse_parameters(const char *text, int64_t *number, struct error *error)
+bool expect_parameters(const char *text, struct error *error)
 {
     OWNED_FORM form = { 0 };
-    if (!parse_text(text, number, error) || !form_parse(text, &form, error))
+    if (!expect_text(text, error) || !form_parse(text, &form, error))
         return false;
     for (size_t i = 0; i < form.names.count; i++)
         if (!is_visible_word(form.names.items[i]) || strpbrk(form.names.items[i], "{\"") ||
@@ -156,48 +130,44 @@ bool parse_parameters(const char *text, int64_t *number, struct error *error)
     return true;
 }
 
-bool parse_url(const char *text, int64_t *number, struct error *error)
+bool expect_url(const char *text, struct error *error)
 {
-    (void)number;
     OWNED_URL url = { 0 };
     return url_parse(text, &url, error);
 }
 
-bool parse_base_url(const char *text, int64_t *number, struct error *error)
+bool expect_base_url(const char *text, struct error *error)
 {
-    return parse_url(text, number, error) &&
+    return expect_url(text, error) &&
            (url_is_bare(text) || fail(error, "the URL may not have a user, a query or a fragment"));
 }
 
-bool parse_vault_address(const char *text, int64_t *number, struct error *error)
+bool expect_vault_address(const char *text, struct error *error)
 {
     if (starts_with(text, "unix:///"))
         return true;
     if (starts_with(text, "unix:"))
         return fail(error, "a socket needs an absolute path, as in unix:///run/vault.sock");
-    return parse_url(text, number, error) &&
+    return expect_url(text, error) &&
            (!strpbrk(text, "?#") || fail(error, "the URL may not have a query or a fragment"));
 }
 
-bool parse_vault_token(const char *text, int64_t *number, struct error *error)
+bool expect_vault_token(const char *text, struct error *error)
 {
-    (void)number;
     if (!vault_vet_credential(text, error))
         return fail(error, "the token %s", error->text);
     return is_visible_word(text) || fail(error, "it must be the bare token, in ASCII without spaces");
 }
 
-bool parse_headers(const char *text, int64_t *number, struct error *error)
+bool expect_headers(const char *text, struct error *error)
 {
-    (void)number;
     OWNED_STRINGS lines = { 0 };
     OWNED_STRINGS skipped = { 0 };
     return vault_headers_parse(text, &lines, &skipped, error);
 }
 
-bool parse_http_proxy(const char *text, int64_t *number, struct error *error)
+bool expect_http_proxy(const char *text, struct error *error)
 {
-    (void)number;
     OWNED_URL hop = { 0 };
     return http_proxy_parse(text, "80", &hop) || fail(error, "the URL is malformed; " HTTP_PROXY_FORM);
 }
@@ -217,28 +187,20 @@ bool read_statuses(const char *text, bool *listed, struct error *error)
     return words.count > 0 || fail(error, "it names no status");
 }
 
-bool parse_statuses(const char *text, int64_t *number, struct error *error)
+bool expect_statuses(const char *text, struct error *error)
 {
-    (void)number;
     return read_statuses(text, (bool[HTTP_STATUS_LIMIT]){ 0 }, error);
-}
-
-// NOLINTEND(readability-non-const-parameter)
-
-bool parse_delay(const char *text, int64_t *number, struct error *error)
-{
-    return duration_read(text, number, error);
 }
 
 bool parse_period(const char *text, int64_t *number, struct error *error)
 {
-    return parse_delay(text, number, error) &&
+    return duration_read(text, number, error) &&
            (*number > 0 || fail(error, "it must be longer than zero: at least 1ms"));
 }
 
 bool parse_lifetime(const char *text, int64_t *number, struct error *error)
 {
-    return parse_delay(text, number, error) && (*number >= 1000 || fail(error, "it must be at least 1s"));
+    return duration_read(text, number, error) && (*number >= 1000 || fail(error, "it must be at least 1s"));
 }
 
 static bool parse_count(const char *text, int64_t least, int64_t *number, struct error *error)
@@ -298,20 +260,6 @@ bool parse_log_level(const char *text, int64_t *number, struct error *error)
     return *number >= 0 || fail(error, "\"%.80s\" is not one of debug, info, warn and error", text);
 }
 
-bool parse_log_format(const char *text, int64_t *number, struct error *error)
-{
-    static const char *const formats[] = { [LOG_FORMAT_JSON] = "json", [LOG_FORMAT_TEXT] = "text", NULL };
-    *number = position_of(text, formats);
-    return *number >= 0 || fail(error, "\"%.80s\" is neither json nor text", text);
-}
-
-bool parse_profile(const char *text, int64_t *number, struct error *error)
-{
-    static const char *const profiles[] = { [PROFILE_JWT] = "jwt", [PROFILE_RFC9068] = "rfc9068", NULL };
-    *number = position_of(text, profiles);
-    return *number >= 0 || fail(error, "\"%.80s\" is neither jwt nor rfc9068", text);
-}
-
 bool parse_grant(const char *text, int64_t *number, struct error *error)
 {
     static const char *const grants[] = { [OAUTH_TOKEN_EXCHANGE] = "token-exchange",
@@ -324,16 +272,8 @@ bool parse_grant(const char *text, int64_t *number, struct error *error)
            fail(error, "\"%.80s\" is not one of token-exchange, client-credentials and jwt-bearer", text);
 }
 
-bool parse_client_auth(const char *text, int64_t *number, struct error *error)
+bool parse_either(const char *text, const char *const *words, int64_t *number, struct error *error)
 {
-    static const char *const ways[] = { [OAUTH_BASIC] = "basic", [OAUTH_POST] = "post", NULL };
-    *number = position_of(text, ways);
-    return *number >= 0 || fail(error, "\"%.80s\" is neither basic nor post", text);
-}
-
-bool parse_key_algorithm(const char *text, int64_t *number, struct error *error)
-{
-    static const char *const algorithms[] = { [KEYS_ES256] = "ES256", [KEYS_RS256] = "RS256", NULL };
-    *number = position_of(text, algorithms);
-    return *number >= 0 || fail(error, "\"%.80s\" is neither ES256 nor RS256", text);
+    *number = position_of(text, words);
+    return *number >= 0 || fail(error, "\"%.80s\" is neither %s nor %s", text, words[0], words[1]);
 }

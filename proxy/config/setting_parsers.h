@@ -1,18 +1,28 @@
 /* The kinds of value that a setting can have. */
 #pragma once
 
-#include "config/settings.h"
+#include <stdint.h>
 
-setting_parser parse_text, parse_word, parse_pem, parse_path, parse_readable_file, parse_scopes,
-    parse_audiences, parse_vault_path, parse_vault_name, parse_address, parse_listen_address,
-    parse_token_files, parse_wait_for, parse_parameters, parse_url, parse_base_url, parse_vault_address,
-    parse_vault_token, parse_headers, parse_http_proxy, parse_statuses, parse_key_store;
+#include "base/error.h"
+
+typedef bool setting_check(const char *text, struct error *error);
+
+setting_check expect_text, expect_word, expect_pem, expect_path, expect_readable_file, expect_scopes,
+    expect_audiences, expect_vault_path, expect_vault_name, expect_address, expect_listen_address,
+    expect_parameters, expect_url, expect_base_url, expect_vault_address, expect_vault_token, expect_headers,
+    expect_http_proxy, expect_statuses, expect_key_store;
+
+/* Checks `text`, and gives its meaning as a number. */
+typedef bool setting_parser(const char *text, int64_t *number, struct error *error);
 
 /* To milliseconds. A period must be above zero, and a lifetime is at least a second. */
-setting_parser parse_delay, parse_period, parse_lifetime;
+setting_parser parse_period, parse_lifetime;
 
-setting_parser parse_rate, parse_connection_limit, parse_boolean, parse_debug, parse_log_level,
-    parse_log_format, parse_profile, parse_grant, parse_client_auth, parse_key_algorithm;
+setting_parser parse_rate, parse_connection_limit, parse_boolean, parse_debug, parse_log_level, parse_grant;
+
+/* To the position of `text` in `words`, which are two and a NULL. */
+MUST_CHECK bool parse_either(const char *text, const char *const *words, int64_t *number,
+                             struct error *error);
 
 enum token_profile { PROFILE_JWT, PROFILE_RFC9068 };
 enum key_algorithm { KEYS_ES256, KEYS_RS256 };
@@ -24,5 +34,3 @@ const char *key_store_secret(const char *text);
 MUST_CHECK bool read_statuses(const char *text, bool *listed, struct error *error);
 
 #define SCOPE_SEPARATORS ", \t\r\n"
-#define LONGER_THAN_ROTATION \
-    "it is longer than KEY_ROTATION (%s), so a token could outlive its key; shorten it, or raise that"

@@ -1,12 +1,26 @@
 #include "config/settings.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "config/setting_parsers.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "config/token_file_list.h"
+#include "http_client/wait_for.h"
+#include "sign/oauth.h"
 
 #define VAULT_PREFIX "VAULT_"
+
+static const char *const log_formats[] = { [LOG_FORMAT_JSON] = "json", [LOG_FORMAT_TEXT] = "text", NULL };
+static const char *const profiles[] = { [PROFILE_JWT] = "jwt", [PROFILE_RFC9068] = "rfc9068", NULL };
+static const char *const client_auths[] = { [OAUTH_BASIC] = "basic", [OAUTH_POST] = "post", NULL };
+static const char *const key_algorithms[] = { [KEYS_ES256] = "ES256", [KEYS_RS256] = "RS256", NULL };
+
+const struct setting setting_table[SETTING_COUNT] = {
+#define ROW(id, fallback, how, words) { #id, fallback, how, .help = (words) },
+#define ROW_IF_USED(id, fallback, how, words) { #id, fallback, how, .help = (words), .only_if_used = true },
+#include "config/setting_rows.h"
+};
 
 char *setting_flag(const struct setting *setting)
 {
@@ -80,7 +94,9 @@ void settings_parse(struct settings *settings, enum setting_id id)
     if (!value->text)
         return;
     struct error error;
-    value->invalid = !setting->parse(value->text, &value->number, &error);
+    value->invalid = !(setting->check   ? setting->check(value->text, &error)
+                       : setting->parse ? setting->parse(value->text, &value->number, &error)
+                                        : parse_either(value->text, setting->either, &value->number, &error));
     bool quoted = is_quoted(value->text);
     if (!value->invalid && !quoted)
         return;
@@ -172,66 +188,4 @@ void settings_free(struct settings *settings)
         string_release(&settings->values[id].text);
     strings_free(&settings->errors);
     strings_free(&settings->warnings);
-}
-
-void settings_refuse_arguments(struct settings *settings, const struct strings *arguments)
-{
-    for (size_t i = 0; i < arguments->count; i++) {
-        /* Any other may be a secret: a mistyped flag's value, or the rest of one that was not quoted. */
-        const char *argument = arguments->items[i];
-        OWNED_STRING name = string_format("%.*s", (int)strcspn(argument, "="), argument);
-        bool is_name = !name[strspn(name, "abcdefghijklmnopqrstuvwxyz-_")] &&
-                       (name[0] == '-' || same_string(argument, settings->first_argument));
-        if (is_name)
-            settings_add_error(settings, name, "unknown flag, command or argument; see --help");
-        else
-            settings_add_error(settings, "an argument",
-                               "it is unknown, and not shown since it may be a secret; quote a value that "
-                               "has spaces, and see --help");
-    }
-}
-
-bool settings_take_switch(struct settings *settings, const struct strings *arguments, const char *name)
-{
-    OWNED_STRINGS others = { 0 };
-    for (size_t i = 0; i < arguments->count; i++)
-        if (!same_string(arguments->items[i], name))
-            strings_add(&others, arguments->items[i]);
-    settings_refuse_arguments(settings, &others);
-    return others.count < arguments->count;
-}
-
-void settings_read_command_flags(struct settings *settings, const struct strings *arguments,
-                                 const struct command_flag *flags)
-{
-    OWNED_STRINGS others = { 0 };
-    for (size_t i = 0; i < arguments->count; i++) {
-        const char *argument = arguments->items[i];
-        const struct command_flag *flag = flags;
-        while (flag->name &&
-               !(starts_with(argument, flag->name) && strcspn(argument, "=") == strlen(flag->name)))
-            flag++;
-        if (!flag->name) {
-            strings_add(&others, argument);
-            continue;
-        }
-        const char *equals = strchr(argument, '=');
-        bool follows = !equals && i + 1 < arguments->count && !starts_with(arguments->items[i + 1], "--");
-        size_t before = flag->values->count;
-        strings_add_split(flag->values,
-                          equals    ? equals + 1
-                          : follows ? arguments->items[++i]
-                                    : "",
-                          flag->separators);
-        if (flag->values->count == before) /* an unset shell variable must not ask for the whole grant */
-            settings_add_error(settings, flag->name, "it needs a value");
-    }
-    settings_refuse_arguments(settings, &others);
-}
-
-bool settings_print_errors(const struct settings *settings)
-{
-    for (size_t i = 0; i < settings->errors.count; i++)
-        (void)fprintf(stderr, "%s\n", settings->errors.items[i]);
-    return settings->errors.count > 0;
 }

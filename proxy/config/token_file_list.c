@@ -31,7 +31,7 @@ static bool read_entry(json_object *entry, struct token_file_options *out, struc
                     json_unknown_key(entry, keys));
     if (!path || !*path || *path == ' ' || path[strlen(path) - 1] == ' ')
         return fail(error, "path: each entry is an object that needs one, with no space at its start or end");
-    if (!parse_path(path, NULL, error))
+    if (!expect_path(path, error))
         return fail(error, "path: %s", error->text);
     out->path = string_copy(path);
     const char *format = json_string_member(entry, "format");
@@ -60,6 +60,12 @@ bool token_file_list_parse(const char *json, struct token_file_list *out, struct
             return fail(error, "[%zu].%s", i, error->text);
     }
     return true;
+}
+
+bool expect_token_files(const char *json, struct error *error)
+{
+    OWNED_TOKEN_FILE_LIST list = { .count = 0 };
+    return token_file_list_parse(json, &list, error);
 }
 
 void token_file_list_free(struct token_file_list *list)

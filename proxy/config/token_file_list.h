@@ -14,4 +14,5 @@ struct token_file_list {
 #define OWNED_TOKEN_FILE_LIST CLEANUP(token_file_list_free) struct token_file_list
 
 MUST_CHECK bool token_file_list_parse(const char *json, struct token_file_list *out, struct error *error);
+MUST_CHECK bool expect_token_files(const char *json, struct error *error);
 void token_file_list_free(struct token_file_list *list);

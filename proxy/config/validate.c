@@ -3,7 +3,6 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "config/setting_parsers.h"
 #include "net/address.h"
 #include "sign/key_signer.h"
 #include "sign/managed_signer.h"
@@ -181,7 +180,9 @@ static void check_managed_keys(struct settings *settings)
             if (given(settings, id))
                 settings_add_warning(settings, setting_table[id].name, "it is ignored without KEY_STORE");
     } else if (!rotation->invalid && SETTING_NUMBER(settings, TOKEN_TTL) / 1000 > rotation->number / 1000) {
-        settings_reject(settings, SETTING_TOKEN_TTL, "%s" LONGER_THAN_ROTATION,
+        settings_reject(settings, SETTING_TOKEN_TTL,
+                        "%sit is longer than KEY_ROTATION (%s), so a token could outlive its key; shorten "
+                        "it, or raise that",
                         SETTING_GIVEN(settings, TOKEN_TTL) ? "" : "its default is 1h, and ", rotation->text);
     }
 }

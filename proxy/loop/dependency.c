@@ -77,13 +77,15 @@ static uint32_t jitter(void)
 struct dependency *dependency_new(struct loop *loop, const struct dependency_options *options)
 {
     struct dependency *dependency = memory_new(1, sizeof *dependency);
-    dependency->name = string_copy(options->name);
-    dependency->kind = options->kind;
-    dependency->gates_readiness = options->gates_readiness;
-    dependency->attempt = options->attempt;
-    dependency->describe = options->describe;
-    dependency->arg = options->arg;
-    dependency->loop = loop;
+    *dependency = (struct dependency){ .name = string_copy(options->name),
+                                       .kind = options->kind,
+                                       .gates_readiness = options->gates_readiness,
+                                       .attempt = options->attempt,
+                                       .describe = options->describe,
+                                       .arg = options->arg,
+                                       .loop = loop };
+    dependency->first_cause = options->peer ? string_format("%s has not answered yet", options->peer)
+                                            : string_copy("the first attempt has not ended yet");
     dependency->timer = must_have(evtimer_new(loop->base, on_timer, dependency));
     struct dependency_policy policy = options->policy;
     if (loop->single_attempt)
@@ -104,6 +106,7 @@ void dependency_free(struct dependency *dependency)
     dependency_stop(dependency);
     event_free(dependency->timer);
     memory_free(dependency->name);
+    memory_free(dependency->first_cause);
     memory_free(dependency);
 }
 
@@ -177,7 +180,7 @@ const char *dependency_cause(const struct dependency *dependency)
     const struct dependency_machine *machine = &dependency->machine;
     return machine->failing    ? machine->error
            : machine->resolved ? "it has expired, and its renewal has not ended yet"
-                               : "the first attempt has not ended yet";
+                               : dependency->first_cause;
 }
 
 int dependency_retry_after(const struct dependency *dependency)

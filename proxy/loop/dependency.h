@@ -23,6 +23,7 @@ extern const struct dependency_traits dependency_traits[KIND_COUNT];
 struct dependency_options {
     enum dependency_kind kind;
     const char *name;
+    const char *peer; /* whom an attempt waits for, without credentials; may be NULL */
     bool gates_readiness;
     struct dependency_policy policy;
     void (*attempt)(void *arg); /* must lead to one dependency_finish(); only ever called from the loop */
@@ -35,6 +36,7 @@ struct dependency_options {
 struct dependency {
     struct dependency_machine machine;
     char *name;
+    char *first_cause; /* why it is not usable until the first attempt ends */
     enum dependency_kind kind;
     bool gates_readiness;
     void (*attempt)(void *arg);

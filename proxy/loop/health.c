@@ -3,28 +3,10 @@
 #include "base/clock.h"
 #include "base/log_queue.h"
 
-static const char *stop_problem(const struct loop *loop)
+static void add_check(struct health *health, const char *name, const char *cause)
 {
-    return loop->stopping ? "the proxy is stopping" : NULL;
+    health->checks[health->count++] = (struct readiness_check){ .name = name, .cause = cause };
 }
-
-static const char *log_problem(const struct loop *loop)
-{
-    (void)loop;
-    return log_queue_problem();
-}
-
-/* Each kind of dependency has a check too; see dependency_traits. */
-static const struct {
-    const char *name;
-    const char *(*problem)(const struct loop *loop);
-    bool always_listed; /* else only while it fails */
-} other_checks[] = {
-    { "shutdown", stop_problem, true },
-    { "log", log_problem, false },
-};
-
-_Static_assert(COUNT_OF(other_checks) <= MAX_OTHER_CHECKS, "struct health must have room");
 
 bool health_assess(const struct loop *loop, struct health *health)
 {
@@ -49,15 +31,11 @@ bool health_assess(const struct loop *loop, struct health *health)
     health->count = 0;
     for (size_t kind = 0; kind < KIND_COUNT; kind++)
         if (present[kind] || dependency_traits[kind].always_listed)
-            health->checks[health->count++] =
-                (struct readiness_check){ dependency_traits[kind].check, causes[kind], false };
+            add_check(health, dependency_traits[kind].check, causes[kind]);
     health->of_dependencies = health->count;
-    for (size_t i = 0; i < COUNT_OF(other_checks); i++) {
-        const char *problem = other_checks[i].problem(loop);
-        if (problem || other_checks[i].always_listed)
-            health->checks[health->count++] =
-                (struct readiness_check){ other_checks[i].name, problem, false };
-    }
+    add_check(health, "shutdown", loop->stopping ? "the proxy is stopping" : NULL);
+    if (log_queue_problem())
+        add_check(health, "log", log_queue_problem());
     return readiness_passes(health->checks, health->count);
 }
 

@@ -4,10 +4,8 @@
 #include "loop/dependency.h"
 #include "probes/readiness.h"
 
-enum { MAX_OTHER_CHECKS = 4 };
-
 struct health {
-    struct readiness_check checks[KIND_COUNT + MAX_OTHER_CHECKS];
+    struct readiness_check checks[KIND_COUNT + 2]; /* and for shutdown and the log */
     size_t count;
     size_t of_dependencies; /* so many come first, and their causes may show addresses */
     struct error causes[KIND_COUNT];

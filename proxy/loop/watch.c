@@ -52,8 +52,6 @@ static void reload_file(void *arg)
     watch->retry_at = 0;
     struct error error;
     bool loaded = watch->reload(watch->arg, &error);
-    if (watch->job.queue)
-        return;
     watch->rejections = loaded ? 0 : watch->is_news ? 1 : watch->rejections + 1;
     if (loaded)
         LOG(LOG_LEVEL_INFO, "file reloaded", LOG_STRING("file", watch->path));
@@ -128,11 +126,6 @@ struct watch *watch_new(struct watcher *watcher, const char *path, watch_reload 
 void watch_await_change(struct watch *watch)
 {
     watch->retry_at = NEVER;
-}
-
-void watch_continue(struct watch *watch)
-{
-    scheduler_defer(watch->watcher->scheduler, LANE_RELOADS, &watch->job);
 }
 
 void watch_free(struct watch *watch)

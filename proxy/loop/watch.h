@@ -28,7 +28,4 @@ struct watch *watch_new(struct watcher *watcher, const char *path, watch_reload 
 /* For a reload that is about to fail through the file's own text: trying again is useless until it changes.
  */
 void watch_await_change(struct watch *watch);
-/* For a reload that is too long for one turn of the loop: it is called again soon, and this call's result
- * does not count. */
-void watch_continue(struct watch *watch);
 void watch_free(struct watch *watch);

@@ -120,6 +120,7 @@ struct metadata *metadata_new(struct loop *loop, const struct metadata_options *
     struct dependency_options dependency_options = {
         .kind = KIND_METADATA,
         .name = "metadata",
+        .peer = options->url ? "SERVICE_METADATA_URL" : NULL,
         .gates_readiness = true,
         .policy = policy_for_metadata(options->backoff, options->refresh_ms),
         .attempt = attempt,

@@ -87,7 +87,7 @@ struct signer *managed_signer_new(struct loop *loop, const struct stored_ring *s
     signer->type = &managed_signer_type;
     signer->longest_caching_s = (stored->period_s + 2) / 3;
     self->local.typ = common->typ;
-    signer_start_with(signer, loop,
+    signer_start_with(signer, loop, stored->store->name,
                       policy_for_key_store(common->backoff, ring_read_interval_ms(stored->period_s)));
     self->keeper = (struct ring_keeper){
         .stored = *stored, .dependency = signer->dependency, .use = use_ring, .arg = self

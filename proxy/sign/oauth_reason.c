@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/utf8.h"
+
 enum { ENOUGH = 1024 }; /* bytes: well over what is quoted, so that a cut here halves no secret there */
 
 static bool mentions(const char *text, const char *words)
@@ -92,6 +94,19 @@ static void write_page(const char *page, struct text *out)
     text_trim(out);
 }
 
+/* Half the bytes of UTF-16 or of compressed data are no characters. A page in Latin-1 has few such. */
+static bool is_text(const struct text *body)
+{
+    size_t length = body->length < ENOUGH ? body->length : ENOUGH;
+    size_t strange = 0;
+    for (size_t at = 0, width; at < length; at += width ? width : 1) {
+        const char *next = body->data + at;
+        width = utf8_width(next, body->length - at);
+        strange += width == 0 || (is_control(*next) && !isspace((unsigned char)*next));
+    }
+    return strange * 3 <= length;
+}
+
 static void add_unparsed(const struct fetch_result *result, struct text *out)
 {
     const char *page = text_string(&result->body);
@@ -118,6 +133,8 @@ void oauth_reason_write(const struct fetch_result *result, json_object *body, st
         add_words(out, result->challenge);
     if (body)
         add_value(out, "", body);
+    else if (!*result->encoding && !is_text(&result->body))
+        add_words(out, "the reply is binary or UTF-16, not UTF-8 text");
     else if (!*result->encoding)
         add_unparsed(result, out);
     if (out->length == 0)

@@ -432,6 +432,7 @@ static struct dependency *keep(struct signer *signer, const struct claims *claim
     }
     struct dependency_options options = { .kind = KIND_SIGNER,
                                           .name = name.data,
+                                          .peer = self->url.shown,
                                           .gates_readiness = !signer->dependency,
                                           .policy = policy_for_lease(self->options.common.backoff),
                                           .attempt = start_fetch,

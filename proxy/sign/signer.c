@@ -30,14 +30,16 @@ static void describe(void *arg, struct text *found, struct strings *notes)
 
 void signer_start(struct signer *signer, struct loop *loop, const struct signer_options *common)
 {
-    signer_start_with(signer, loop, policy_for_signer(common->backoff, common->grace_ms));
+    signer_start_with(signer, loop, common->peer, policy_for_signer(common->backoff, common->grace_ms));
 }
 
-void signer_start_with(struct signer *signer, struct loop *loop, struct dependency_policy policy)
+void signer_start_with(struct signer *signer, struct loop *loop, const char *peer,
+                       struct dependency_policy policy)
 {
     struct dependency_options options = {
         .kind = KIND_SIGNER,
         .name = "signer",
+        .peer = peer,
         .gates_readiness = true,
         .policy = policy,
         .attempt = signer->type->check,

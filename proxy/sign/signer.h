@@ -85,11 +85,13 @@ int64_t signer_time_ms(int64_t its_s, int64_t unix_ms);
 struct signer_options {
     struct backoff backoff;
     int64_t grace_ms;
-    const char *typ; /* of a token's header */
+    const char *typ;  /* of a token's header */
+    const char *peer; /* as in dependency_options */
 };
 
 void signer_start(struct signer *signer, struct loop *loop, const struct signer_options *common);
-void signer_start_with(struct signer *signer, struct loop *loop, struct dependency_policy policy);
+void signer_start_with(struct signer *signer, struct loop *loop, const char *peer,
+                       struct dependency_policy policy);
 void signer_publish(struct signer *signer, struct jwks *keys); /* takes the keys */
 void mint_succeed(const struct mint *mint, const char *token);
 void mint_fail(const struct mint *mint, enum mint_status status, const char *error);
