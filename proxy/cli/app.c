@@ -6,18 +6,6 @@
 #include "config/token_file_list.h"
 #include "config/validate.h"
 
-struct backoff app_backoff(const struct settings *settings)
-{
-    return (struct backoff){ SETTING_NUMBER(settings, RETRY_INITIAL), SETTING_NUMBER(settings, RETRY_MAX) };
-}
-
-struct cluster_options app_cluster(const struct settings *settings)
-{
-    return (struct cluster_options){ SETTING_TEXT(settings, KUBERNETES_SERVICE_HOST),
-                                     SETTING_TEXT(settings, KUBERNETES_SERVICE_PORT),
-                                     SETTING_TEXT(settings, KUBERNETES_CREDENTIALS_DIR) };
-}
-
 /* Each once. `list` may be NULL. */
 static void add_names(struct strings *out, const char *list)
 {
@@ -60,6 +48,7 @@ void app_begin(struct app *app, struct settings *settings)
     app->settings = settings;
     loop_init(&app->loop);
     app->issuance = (struct issuance){ .loop = &app->loop, .defaults = defaults_of(settings) };
+    app->signer = (struct app_signer){ .settings = settings, .issuance = &app->issuance };
     add_names(&app->audiences, SETTING_TEXT(settings, TOKEN_AUDIENCE));
     if (settings->dev && app->audiences.count == 0 && !has_service_list(settings) &&
         !app->issuance.defaults.takes_request)
@@ -83,13 +72,18 @@ void app_add_metadata(struct app *app)
         /* With the plugin the choice shows only in the envelope; elsewhere it is the token's audience. */
         .choice = { .wanted = SETTING_TEXT(settings, SERVICE_METADATA_SELECT),
                     .may_guess = !settings_signer(settings)->takes_claims },
-        .backoff = app_backoff(settings),
+        .backoff = settings_backoff(settings),
         .refresh_ms = SETTING_NUMBER(settings, SERVICE_METADATA_REFRESH),
     };
     struct error error;
     app->issuance.metadata = metadata_new(&app->loop, &options, &error);
     if (!app->issuance.metadata)
         settings_add_error(settings, "SERVICE_METADATA_CA_FILE", "%s", error.text);
+}
+
+void app_add_signer(struct app *app)
+{
+    app_signer_build(&app->signer);
 }
 
 struct tls_paths app_listener_tls(const struct settings *settings)
@@ -150,7 +144,7 @@ static void add_files(struct app *app)
 {
     struct settings *settings = app->settings;
     struct error error;
-    app->files = token_files_new(&app->issuance, app_backoff(settings));
+    app->files = token_files_new(&app->issuance, settings_backoff(settings));
     if (app->printed) {
         if (!token_files_add(app->files, app->printed, &app->audiences, &error))
             settings_add_error(settings, "--scope or --audience", "%s", error.text);
@@ -197,7 +191,8 @@ void app_add_all(struct app *app)
     app_add_trust(app);
     app_add_signer(app);
     if (SETTING_GIVEN(settings, WAIT_FOR) && !settings->values[SETTING_WAIT_FOR].rejected)
-        app->wait_for = wait_for_new(&app->loop, SETTING_TEXT(settings, WAIT_FOR), app_backoff(settings));
+        app->wait_for =
+            wait_for_new(&app->loop, SETTING_TEXT(settings, WAIT_FOR), settings_backoff(settings));
     if (app->issuance.signer)
         add_kept_tokens(app);
 }
@@ -250,16 +245,19 @@ void app_close(struct app *app)
     issuance->rate_limit = NULL;
 }
 
+void app_log_out(struct app *app, int64_t deadline)
+{
+    app_close(app);
+    app_signer_log_out(&app->signer, deadline);
+}
+
 void app_end(struct app *app)
 {
     app_close(app);
     token_files_free(app->files);
     app->files = NULL;
-    form_free(&app->oauth_params);
-    strings_free(&app->fixed_scopes);
-    strings_free(&app->fixed_audiences);
+    app_signer_free(&app->signer);
     grant_free(&app->issuance.defaults.anonymous_grant);
     strings_free(&app->audiences);
-    text_free(&app->login_token);
     loop_destroy(&app->loop);
 }

@@ -1,11 +1,9 @@
 /* The parts, built from the settings. Nothing is fetched until the loop runs. */
 #pragma once
 
-#include "config/settings.h"
+#include "cli/app_signer.h"
 #include "files/token_files.h"
 #include "http_client/wait_for.h"
-#include "keys/stored_ring.h"
-#include "net/form.h"
 
 /* It starts zeroed, and must not move. Each part that cannot be built adds an error and stays NULL. */
 struct app {
@@ -15,16 +13,14 @@ struct app {
     struct wait_for *wait_for;
     struct token_files *files;
     struct token_file_options *printed; /* set by the token command, instead of the files */
-    struct form oauth_params;
-    struct strings fixed_scopes; /* by those */
-    struct strings fixed_audiences;
+    struct app_signer signer;
     struct strings audiences; /* the service's, if the settings give them */
-    struct text login_token;  /* what our login to Vault leaves behind, once the signer is closed */
 };
 
 void app_begin(struct app *app, struct settings *settings);
 void app_add_trust(struct app *app);    /* if there is a trust file */
 void app_add_metadata(struct app *app); /* if there is a source, and its settings are sound */
+void app_add_signer(struct app *app);
 
 /* Validates the settings, then builds every part that they ask for. */
 void app_add_all(struct app *app);
@@ -42,10 +38,4 @@ void app_close(struct app *app);
 void app_log_out(struct app *app, int64_t deadline);
 void app_end(struct app *app);
 
-MUST_CHECK bool app_open_key_store(struct app *app, struct stored_ring *out, struct error *error);
 struct tls_paths app_listener_tls(const struct settings *settings);
-
-/* For app_add_all(). */
-void app_add_signer(struct app *app);
-struct backoff app_backoff(const struct settings *settings);
-struct cluster_options app_cluster(const struct settings *settings);

@@ -1,9 +1,9 @@
-/* Builds the signer that the settings select, and ends its login. */
+#include "cli/app_signer.h"
+
 #include <strings.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/app.h"
 #include "config/validate.h"
 #include "sign/key_signer.h"
 #include "sign/managed_signer.h"
@@ -13,7 +13,7 @@
 
 enum { LEAST_LOG_OUT_MS = 500, MOST_LOG_OUT_MS = 2000 };
 
-static struct vault_options vault_options_of(struct app *app)
+static struct vault_options vault_options_of(struct app_signer *app)
 {
     const struct settings *settings = app->settings;
     struct tls_paths tls = { .ca_file = SETTING_TEXT(settings, VAULT_CACERT),
@@ -39,42 +39,42 @@ static struct vault_options vault_options_of(struct app *app)
         .login = { .role = SETTING_TEXT(settings, VAULT_AUTH_ROLE),
                    .mount = SETTING_TEXT(settings, VAULT_AUTH_MOUNT),
                    .jwt_file = SETTING_TEXT(settings, VAULT_AUTH_JWT_FILE),
-                   .backoff = app_backoff(settings),
+                   .backoff = settings_backoff(settings),
                    .last_token = &app->login_token },
     };
 }
 
-static struct signer *new_key_signer(struct app *app, const struct signer_options *common,
+static struct signer *new_key_signer(struct app_signer *app, const struct signer_options *common,
                                      struct error *error)
 {
-    return key_signer_new(&app->loop, SETTING_TEXT(app->settings, SIGNING_KEY_FILE), common, error);
+    return key_signer_new(app->issuance->loop, SETTING_TEXT(app->settings, SIGNING_KEY_FILE), common, error);
 }
 
-bool app_open_key_store(struct app *app, struct stored_ring *out, struct error *error)
+bool open_key_store(const struct settings *settings, struct loop *loop, struct stored_ring *out,
+                    struct error *error)
 {
-    const struct settings *settings = app->settings;
     const char *secret = key_store_secret(SETTING_TEXT(settings, KEY_STORE));
-    struct cluster_options cluster = app_cluster(settings);
+    struct cluster_options cluster = settings_cluster(settings);
     out->period_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000;
     out->makes_rsa = SETTING_NUMBER(settings, KEY_ALGORITHM) == KEYS_RS256;
-    out->store = secret ? secret_store_new(&app->loop, &cluster, secret, error)
-                        : file_store_new(&app->loop, SETTING_TEXT(settings, KEY_STORE));
+    out->store = secret ? secret_store_new(loop, &cluster, secret, error)
+                        : file_store_new(loop, SETTING_TEXT(settings, KEY_STORE));
     return out->store != NULL;
 }
 
-static struct signer *new_managed_signer(struct app *app, const struct signer_options *common,
+static struct signer *new_managed_signer(struct app_signer *app, const struct signer_options *common,
                                          struct error *error)
 {
     const char *import_file = SETTING_TEXT(app->settings, KEY_IMPORT_FILE);
     OWNED_JWKS imported = { 0 };
     struct stored_ring stored;
     if ((import_file && !key_file_read(import_file, &imported, error)) ||
-        !app_open_key_store(app, &stored, error))
+        !open_key_store(app->settings, app->issuance->loop, &stored, error))
         return NULL;
-    return managed_signer_new(&app->loop, &stored, &imported, common);
+    return managed_signer_new(app->issuance->loop, &stored, &imported, common);
 }
 
-static struct signer *new_transit_signer(struct app *app, const struct signer_options *common,
+static struct signer *new_transit_signer(struct app_signer *app, const struct signer_options *common,
                                          struct error *error)
 {
     const struct settings *settings = app->settings;
@@ -82,10 +82,10 @@ static struct signer *new_transit_signer(struct app *app, const struct signer_op
                                        SETTING_TEXT(settings, TRANSIT_KEY),
                                        SETTING_NUMBER(settings, TRANSIT_PUBLISH_AHEAD) / 1000,
                                        vault_options_of(app), *common };
-    return transit_signer_new(&app->loop, &options, error);
+    return transit_signer_new(app->issuance->loop, &options, error);
 }
 
-static struct signer *new_plugin_signer(struct app *app, const struct signer_options *common,
+static struct signer *new_plugin_signer(struct app_signer *app, const struct signer_options *common,
                                         struct error *error)
 {
     const struct settings *settings = app->settings;
@@ -94,11 +94,11 @@ static struct signer *new_plugin_signer(struct app *app, const struct signer_opt
         .anonymous_role = settings_admit_anonymous(settings) || settings_keep_files(settings)
                               ? SETTING_TEXT(settings, ROLE)
                               : NULL,
-        .rule_roles = app->issuance.trust ? &app->issuance.trust->roles : NULL,
+        .rule_roles = app->issuance->trust ? &app->issuance->trust->roles : NULL,
         .vault = vault_options_of(app),
         .common = *common,
     };
-    return plugin_signer_new(&app->loop, &options, error);
+    return plugin_signer_new(app->issuance->loop, &options, error);
 }
 
 /* So that the audit line names what is really asked for. */
@@ -113,10 +113,10 @@ static void replace_limit(struct settings *settings, enum setting_id id, struct 
 }
 
 /* What OAUTH_PARAMS replaces, no caller may narrow. */
-static void note_fixed_parameters(struct app *app)
+static void note_fixed_parameters(struct app_signer *app)
 {
     const struct form *params = &app->oauth_params;
-    struct token_defaults *defaults = &app->issuance.defaults;
+    struct token_defaults *defaults = &app->issuance->defaults;
     struct grant *limits = &defaults->anonymous_grant;
     const char *scope = form_value(params, "scope");
     strings_add_split(&app->fixed_scopes, scope ? scope : "", " ");
@@ -132,7 +132,7 @@ static void note_fixed_parameters(struct app *app)
         defaults->fixed_audiences = &app->fixed_audiences;
 }
 
-static struct signer *new_oauth_signer(struct app *app, const struct signer_options *common,
+static struct signer *new_oauth_signer(struct app_signer *app, const struct signer_options *common,
                                        struct error *error)
 {
     const struct settings *settings = app->settings;
@@ -150,14 +150,14 @@ static struct signer *new_oauth_signer(struct app *app, const struct signer_opti
                                      .ca_file = SETTING_TEXT(settings, OAUTH_CA_FILE),
                                      .params = &app->oauth_params,
                                      .common = *common };
-    return oauth_signer_new(&app->loop, &options, error);
+    return oauth_signer_new(app->issuance->loop, &options, error);
 }
 
 #define VAULT_FILES "VAULT_CACERT, VAULT_CAPATH, VAULT_CLIENT_CERT or VAULT_CLIENT_KEY"
 
 static const struct builder {
     const struct signer_type *type;
-    struct signer *(*build)(struct app *app, const struct signer_options *common, struct error *error);
+    struct signer *(*build)(struct app_signer *app, const struct signer_options *common, struct error *error);
     enum setting_id first, last; /* its settings */
     const char *files;           /* those of them that can make it fail */
 } builders[] = {
@@ -170,7 +170,7 @@ static const struct builder {
     { &oauth_signer_type, new_oauth_signer, SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_PARAMS, "OAUTH_CA_FILE" },
 };
 
-void app_add_signer(struct app *app)
+void app_signer_build(struct app_signer *app)
 {
     struct settings *settings = app->settings;
     const struct builder *builder = builders;
@@ -181,23 +181,30 @@ void app_add_signer(struct app *app)
     if (settings_use_vault(settings) && SETTING_NUMBER(settings, VAULT_SKIP_VERIFY))
         log_write(LOG_LEVEL_WARN, "VAULT_SKIP_VERIFY is on: anyone on the path can take the Vault token",
                   NULL);
-    struct signer_options common = { app_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE),
-                                     app->issuance.defaults.writes_client_id ? "at+jwt" : "JWT",
+    struct signer_options common = { settings_backoff(settings), SETTING_NUMBER(settings, SIGNER_GRACE),
+                                     app->issuance->defaults.writes_client_id ? "at+jwt" : "JWT",
                                      settings_use_vault(settings) ? "Vault" : NULL };
     struct error error;
-    app->issuance.signer = builder->build(app, &common, &error);
-    if (!app->issuance.signer)
+    app->issuance->signer = builder->build(app, &common, &error);
+    if (!app->issuance->signer)
         settings_add_error(settings, builder->files, "%s", error.text);
 }
 
-void app_log_out(struct app *app, int64_t deadline)
+void app_signer_free(struct app_signer *app)
 {
-    app_close(app);
+    form_free(&app->oauth_params);
+    strings_free(&app->fixed_scopes);
+    strings_free(&app->fixed_audiences);
+    text_free(&app->login_token);
+}
+
+void app_signer_log_out(struct app_signer *app, int64_t deadline)
+{
     if (app->login_token.length == 0)
         return;
     int64_t now = clock_monotonic_ms();
     int64_t wait_ms = deadline - now < MOST_LOG_OUT_MS ? deadline - now : MOST_LOG_OUT_MS;
     struct vault_options options = vault_options_of(app);
-    vault_revoke(&app->loop, &options.http, app->login_token.data,
+    vault_revoke(app->issuance->loop, &options.http, app->login_token.data,
                  now + (wait_ms > LEAST_LOG_OUT_MS ? wait_ms : LEAST_LOG_OUT_MS));
 }

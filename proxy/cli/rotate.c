@@ -31,7 +31,7 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
     revocation.keeps_period = !SETTING_GIVEN(settings, KEY_ROTATION);
     revocation.keeps_algorithm = !SETTING_GIVEN(settings, KEY_ALGORITHM);
     struct error error;
-    if (settings->errors.count == 0 && !app_open_key_store(&app, &revocation.stored, &error))
+    if (settings->errors.count == 0 && !open_key_store(settings, &app.loop, &revocation.stored, &error))
         settings_add_error(settings, "KEY_STORE", "%s", error.text);
     if (settings_print_errors(settings))
         return EXIT_BAD_SETTINGS;

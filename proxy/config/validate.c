@@ -43,6 +43,18 @@ const struct signer_type *settings_signer(const struct settings *settings)
     return SETTING_GIVEN(settings, TRANSIT_KEY) ? &transit_signer_type : &key_signer_type;
 }
 
+struct backoff settings_backoff(const struct settings *settings)
+{
+    return (struct backoff){ SETTING_NUMBER(settings, RETRY_INITIAL), SETTING_NUMBER(settings, RETRY_MAX) };
+}
+
+struct cluster_options settings_cluster(const struct settings *settings)
+{
+    return (struct cluster_options){ SETTING_TEXT(settings, KUBERNETES_SERVICE_HOST),
+                                     SETTING_TEXT(settings, KUBERNETES_SERVICE_PORT),
+                                     SETTING_TEXT(settings, KUBERNETES_CREDENTIALS_DIR) };
+}
+
 bool settings_use_vault(const struct settings *settings)
 {
     return settings_signer(settings) == &plugin_signer_type ||

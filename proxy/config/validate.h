@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
+#include "kube/cluster.h"
 #include "sign/signer.h"
 
 /* Adds an error for each setting that is missing, or that contradicts another. Marks VAULT_TOKEN as
@@ -9,6 +10,8 @@
 void settings_validate(struct settings *settings);
 
 const struct signer_type *settings_signer(const struct settings *settings);
+struct backoff settings_backoff(const struct settings *settings);
+struct cluster_options settings_cluster(const struct settings *settings);
 
 bool settings_use_vault(const struct settings *settings);
 bool settings_listen(const struct settings *settings);     /* for requests for tokens */

@@ -27,7 +27,8 @@ def server(own):
 
 @pytest.fixture
 def keyless(server, tmp_path):
-    return "--oauth-token-url", server.token_url, "--oauth-identity-file", replace_file(tmp_path / "id", "identity")
+    identity = replace_file(tmp_path / "id", "identity")
+    return "--oauth-token-url", server.token_url, "--oauth-identity-file", identity
 
 
 @pytest.fixture(params=["token", "--once"])
@@ -35,8 +36,9 @@ def command(request, tmp_path):
     return request.param, "--token-file", tmp_path / "token"
 
 
-@pytest.mark.parametrize("given, words", [("", "the pipe is empty"), (" \n", "is empty"), ("a\nb", "on one line"),
-                                          ('"a"', "in quotes"), ("y\n" * 20000, "larger than")],
+@pytest.mark.parametrize("given, words",
+                         [("", "the pipe is empty"), (" \n", "is empty"), ("a\nb", "on one line"),
+                          ('"a"', "in quotes"), ("y\n" * 20000, "larger than")],
                          ids=["empty", "blank", "two lines", "quoted", "too long"])
 def test_an_identity_pipe_that_gave_no_token_ends_it(command, keyless, given, words):
     assert words in failure_of(*command, *keyless, "--oauth-identity-file", "/dev/stdin", input=given)
@@ -44,17 +46,20 @@ def test_an_identity_pipe_that_gave_no_token_ends_it(command, keyless, given, wo
 
 def test_a_pipe_that_is_never_closed_ends_it(command, keyless, tmp_path):
     os.mkfifo(tmp_path / "fifo")
-    said = failure_of(*command, *keyless, "--oauth-identity-file", tmp_path / "fifo", "--startup-timeout", "200ms")
+    said = failure_of(*command, *keyless, "--oauth-identity-file", tmp_path / "fifo",
+                      "--startup-timeout", "200ms")
     assert "failed for good" in said and "closed in time" in said
 
 
 def test_an_empty_secret_pipe_ends_it(command, keyless):
-    assert "is empty" in failure_of(*command, *keyless, "--oauth-client-secret-file", "/dev/stdin", input="\n")
+    said = failure_of(*command, *keyless, "--oauth-client-secret-file", "/dev/stdin", input="\n")
+    assert "is empty" in said
 
 
 def test_an_empty_vault_token_pipe_ends_it(command, server):
-    assert "the pipe is empty" in failure_of(*command, "--dev", "--transit-key", "k", "--vault-addr", server.url,
-                                             "--vault-token-file", "/dev/stdin", input="")
+    said = failure_of(*command, "--dev", "--transit-key", "k", "--vault-addr", server.url,
+                      "--vault-token-file", "/dev/stdin", input="")
+    assert "the pipe is empty" in said
 
 
 def test_the_timeout_names_the_server_without_its_query(command, keyless, server):
