@@ -1,7 +1,6 @@
 proxy_sources += files(
   'app.c',
   'app_signer.c',
-  'app_trust.c',
   'check.c',
   'command.c',
   'explain.c',

@@ -45,7 +45,6 @@ struct dependency {
     struct loop *loop;
     struct event *timer;
     int64_t started_us;
-    unsigned generation; /* its owner raises it when the tokens that came from it are outdated */
     uint64_t outcomes[OUTCOME_COUNT];
     struct histogram durations;
     TAILQ_ENTRY(dependency) link;

@@ -54,7 +54,6 @@ void loop_init(struct loop *loop);
 void loop_announce(struct loop *loop, enum change change);
 void loop_subscribe(struct loop *loop, struct subscriber *subscriber);
 void loop_unsubscribe(struct subscriber *subscriber); /* also one that is zeroed or unsubscribed */
-#define loop_announce_change(loop) loop_announce(loop, CHANGE_STATE)
 
 /* By how much the wall clock has jumped since `clock_mark`, or 0. */
 int64_t loop_clock_jump_ms(const struct loop *loop);
