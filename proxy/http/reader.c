@@ -167,6 +167,8 @@ static const char *read_chunk_size(struct http_reader *reader, struct http_bytes
     while (take_literal(&line, ";") && take_while(&line, is_token_byte).length > 0)
         if (take_literal(&line, "="))
             take_while(&line, is_token_byte);
+    while (digits.length > MAX_DIGITS && first(digits) == '0')
+        take(&digits, 1);
     if (digits.length == 0 || digits.length > MAX_DIGITS || line.length > 0)
         return "a chunk must start with its size, in up to 15 hexadecimal digits";
     reader->left = strtoull(digits.data, NULL, 16); /* the line's own end stops it */

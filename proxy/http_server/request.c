@@ -180,15 +180,24 @@ static struct rejection begin_request(struct request *request, bool body_has_beg
     return (struct rejection){ 0 };
 }
 
+/* Some clients follow a body with one, which starts no request (RFC 9112 section 2.2). */
+static bool is_blank_line(struct http_bytes input)
+{
+    return input.length == 2 && memcmp(input.data, "\r\n", 2) == 0;
+}
+
 static struct rejection take_input(struct request *request, struct http_bytes input)
 {
     struct http_reader *reader = &request->reader;
     struct rejection rejection = { 0 };
-    request->sent += input.length;
     while (!rejection.status) {
-        switch (http_read(reader, &input)) {
+        size_t before = input.length;
+        enum http_event event = http_read(reader, &input);
+        if ((request->sent += before - input.length) > MAX_SENT)
+            return too_large;
+        switch (event) {
         case HTTP_NEEDS_INPUT:
-            return request->sent > MAX_SENT ? too_large : rejection;
+            return rejection;
         case HTTP_HEAD:
             rejection = begin_request(request, input.length > 0);
             break;
@@ -198,7 +207,7 @@ static struct rejection take_input(struct request *request, struct http_bytes in
             text_add_bytes(&request->body, reader->body.data, reader->body.length);
             break;
         case HTTP_END:
-            if (input.length > 0)
+            if (input.length > 0 && !is_blank_line(input))
                 text_add_bytes(&request->pipelined, input.data, input.length);
             request->is_whole = true;
             return rejection;
@@ -220,10 +229,11 @@ static enum stream_result read_input(struct request *request, struct rejection *
     enum stream_result result =
         earlier.length > 0 ? STREAM_DONE : stream_read(&connection->stream, buffer, &length);
     if (result == STREAM_DONE) {
-        if (connection->state != CONNECTION_READING)
+        struct http_bytes input = length > 0 ? (struct http_bytes){ buffer, length }
+                                             : (struct http_bytes){ earlier.data, earlier.length };
+        if (connection->state != CONNECTION_READING && !is_blank_line(input))
             connection_enter(connection, CONNECTION_READING);
-        *rejection = take_input(request, length > 0 ? (struct http_bytes){ buffer, length }
-                                                    : (struct http_bytes){ earlier.data, earlier.length });
+        *rejection = take_input(request, input);
     }
     explicit_bzero(buffer, length);
     return result;

@@ -10,6 +10,7 @@
 enum {
     REQUEST_TIMEOUT_MS = 10000, /* to send a request, and again to read its reply */
     IDLE_TIMEOUT_MS = 120000,   /* longer than gateways keep a pooled connection */
+    GRACE_MS = 1000,
     LINGER_MS = 1000,
     DRAIN_IDLE_MS = 100, /* for a request that is already on the wire */
     ACCEPTS_PER_TURN = 128,
@@ -52,9 +53,14 @@ void connection_enter(struct connection *connection, enum connection_state state
         connections->held_memory += connection->memory;
         return;
     }
-    TAILQ_INSERT_TAIL(&connections->evictable, connection, link);
-    if (!keeps_deadline)
-        connection->deadline = clock_monotonic_ms() + time_allowed_ms(connection);
+    if (state == CONNECTION_CLOSING)
+        TAILQ_INSERT_HEAD(&connections->evictable, connection, link);
+    else
+        TAILQ_INSERT_TAIL(&connections->evictable, connection, link);
+    if (keeps_deadline)
+        return;
+    connection->deadline = clock_monotonic_ms() + time_allowed_ms(connection);
+    connection->had_grace = false;
 }
 
 /* One over the limit is let in while all others are held, and shuts the listener. */
@@ -126,14 +132,20 @@ static void drop_for_connection_limit(const struct server *server, const struct 
     update_listener(server);
 }
 
-/* If we were stopped or starved, a client was not slow: what has arrived is read first. */
+/* If we were stopped or starved, a client was not slow: what has arrived is read first, once. */
 void connections_drop_expired(struct connections *connections)
 {
     int64_t now = clock_monotonic_ms();
     for (struct connection *each = TAILQ_FIRST(&connections->evictable), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
-        if (each->deadline <= now && !stream_is_ready(&each->stream))
+        if (each->deadline > now)
+            continue;
+        if (each->had_grace || !stream_is_ready(&each->stream)) {
             drop(each, DROP_TIMEOUT);
+        } else {
+            each->had_grace = true;
+            each->deadline = now + GRACE_MS;
+        }
     }
 }
 

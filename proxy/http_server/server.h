@@ -31,6 +31,7 @@ struct connection {
     size_t memory;
     size_t discarded;
     int64_t deadline;
+    bool had_grace; /* beyond that deadline */
     TAILQ_ENTRY(connection) link;
 };
 
@@ -83,7 +84,7 @@ void server_free(struct server *server);           /* once none is held */
 
 /* The rest is for protocols. */
 
-/* Sets its deadline, and sends it to the back of the line for eviction. */
+/* Sets its deadline, and its place in the line for eviction. */
 void connection_enter(struct connection *connection, enum connection_state state);
 
 /* Says how many bytes the protocol now keeps for it. That may evict other connections. */

@@ -11,7 +11,7 @@
 #include "base/log.h"
 
 enum {
-    MAX_KEY_UPDATES = 4, /* each costs CPU, and they could come without end */
+    MAX_LATE_HANDSHAKES = 4, /* key updates and refused renegotiations cost CPU, and could come without end */
     RECORD_MEMORY = 17 * 1024,
     ORDINARY_HANDSHAKE_BYTES = 8 * 1024,
     ORDINARY_HANDSHAKE_MEMORY = 48 * 1024,
@@ -34,13 +34,11 @@ static void on_event(evutil_socket_t fd, short events, void *arg)
     stream->on_ready(stream->arg);
 }
 
-static void count_key_updates(int sent, int version, int type, const void *message, size_t length, SSL *tls,
-                              void *stream)
+static void count_late_handshakes(int sent, int version, int type, const void *message, size_t length,
+                                  SSL *tls, void *stream)
 {
-    (void)version, (void)tls;
-    if (!sent && type == SSL3_RT_HANDSHAKE && length > 0 &&
-        *(const unsigned char *)message == SSL3_MT_KEY_UPDATE)
-        ((struct stream *)stream)->key_updates++;
+    (void)version, (void)message, (void)length, (void)tls;
+    ((struct stream *)stream)->late_handshakes += !sent && type == SSL3_RT_HANDSHAKE;
 }
 
 void stream_open(struct stream *stream, struct event_base *base, int fd, SSL *tls,
@@ -56,8 +54,6 @@ void stream_open(struct stream *stream, struct event_base *base, int fd, SSL *tl
     SSL_set_bio(tls, socket, socket);
     SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     SSL_clear_mode(tls, SSL_MODE_AUTO_RETRY); /* one record a call, whatever its type */
-    SSL_set_msg_callback(tls, count_key_updates);
-    SSL_set_msg_callback_arg(tls, stream);
 }
 
 void stream_close(struct stream *stream)
@@ -98,7 +94,7 @@ static enum stream_result after_system_call(struct stream *stream, ssize_t resul
 static enum stream_result after_tls_call(struct stream *stream, int result)
 {
     int need = SSL_get_error(stream->tls, result);
-    if (stream->key_updates > MAX_KEY_UPDATES)
+    if (stream->late_handshakes > MAX_LATE_HANDSHAKES)
         return STREAM_BAD_TLS;
     if (need == SSL_ERROR_WANT_READ || need == SSL_ERROR_WANT_WRITE)
         return wait_for(stream, need == SSL_ERROR_WANT_READ ? EV_READ : EV_WRITE);
@@ -117,8 +113,12 @@ enum stream_result stream_shake_hands(struct stream *stream)
 {
     ERR_clear_error();
     enum stream_result result = after_tls_call(stream, SSL_do_handshake(stream->tls));
+    if (result != STREAM_DONE)
+        return result;
+    SSL_set_msg_callback(stream->tls, count_late_handshakes);
+    SSL_set_msg_callback_arg(stream->tls, stream);
     uint64_t received = BIO_number_read(SSL_get_rbio(stream->tls));
-    if (result == STREAM_DONE && SSL_get0_peer_certificate(stream->tls) && received > ORDINARY_CHAIN_BYTES)
+    if (SSL_get0_peer_certificate(stream->tls) && received > ORDINARY_CHAIN_BYTES)
         stream->chain_memory = MEMORY_PER_CHAIN_BYTE * (received - ORDINARY_CHAIN_BYTES);
     return result;
 }
@@ -149,7 +149,7 @@ static enum stream_result write_some(struct stream *stream)
     enum stream_result result =
         after_tls_call(stream, SSL_write_ex(stream->tls, piece.iov_base, piece.iov_len, &written));
     evbuffer_drain(stream->output, written);
-    stream->key_updates = written > 0 ? 0 : stream->key_updates;
+    stream->late_handshakes = written > 0 ? 0 : stream->late_handshakes;
     return result;
 }
 

@@ -29,7 +29,7 @@ struct stream {
     bool awaits_input;
     bool holds_input_record;
     size_t chain_memory;
-    unsigned key_updates; /* since we last wrote */
+    unsigned late_handshakes; /* such messages since we last wrote */
 };
 
 /* Takes `fd` and `tls`. The stream must not move. */

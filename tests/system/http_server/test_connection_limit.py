@@ -100,3 +100,11 @@ def test_no_descriptors_left_is_a_pause_and_not_a_busy_loop(key_proxy, own):
 
     resource.prlimit(pid, resource.RLIMIT_NOFILE, usual)
     assert [caller.receive().status for caller in callers] == [200] * 10
+
+
+def test_answered_connections_that_linger_go_before_one_that_is_sending(key_proxy, own):
+    proxy = key_proxy(MAX_CONNECTIONS=4, **PROBES).ready()
+    sending = own(proxy.connect()).send(MINT[:10])
+    for _ in range(8):
+        assert own(proxy.connect()).send(b"GET /livez HTTP/1.0\r\n\r\n").rest().endswith(b"OK")
+    assert sending.send(MINT[10:]).receive().token

@@ -224,6 +224,8 @@ def test_input_buffered_over_all_connections_is_bounded(proxy, own):
 @pytest.mark.slow
 def test_request_deadline_ends_slow_senders_but_not_busy_connections(proxy, own):
     busy = own(proxy.connect())
+    idle = own(proxy.connect()).send(LIVEZ + b"\r\n")  # which starts no second request
+    assert idle.receive().status == 200
     silent = own(proxy.connect())
     slow_headers = own(proxy.connect()).send(POST + b"X: ")
     slow_body = own(proxy.connect()).send(POST + b"Content-Length: 60000\r\n\r\n")
@@ -236,7 +238,7 @@ def test_request_deadline_ends_slow_senders_but_not_busy_connections(proxy, own)
         return readable(silent, slow_headers, slow_body) == 3
 
     wait_for(all_ended, "the slow senders to be dropped")
-    assert busy.request("GET", "/livez").status == 200
+    assert busy.request("GET", "/livez").status == idle.request("GET", "/livez").status == 200
     assert not proxy.logs(decision="issued")
 
 
@@ -261,6 +263,16 @@ def test_what_arrived_while_it_was_stopped_is_read_before_any_deadline(key_proxy
         proxy.send_signal(signal.SIGCONT)
     assert [caller.receive().status for caller in (fresh, halfway, long, plain)] == [200] * 4
     wait_for(lambda: readable(silent), "the one that sent nothing to be dropped")
+
+
+@pytest.mark.parametrize("cut", [-1, -3000])
+def test_framing_counts_towards_the_size_however_it_is_split(proxy, cut):
+    chunks = (b"1;" + b"a" * 994 + b"\r\n \r\n") * 263
+    request = POST + b"Transfer-Encoding: chunked\r\n\r\n" + chunks + b"0\r\n\r\n"
+    with proxy.connect() as caller:
+        caller.send(request[:cut])
+        assert proxy.probe("/livez").status == 200
+        assert caller.send(request[cut:]).receive().status == 413
 
 
 def test_a_refusal_reaches_a_client_that_is_still_sending(proxy):

@@ -43,6 +43,7 @@ static const struct {
     { HTTP_REPLY, OK "Transfer-Encoding: chunked\t\r\n\r\n", "only Transfer-Encoding" },
     { HTTP_REQUEST, "POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n", "needs HTTP/1.1" },
     { HTTP_REQUEST, "HEAD / HTTP/1.1\r\nContent-Length: 1\r\n\r\n", "may not have a body" },
+    { HTTP_REQUEST, CHUNKED "0000000000000001\r\na\r\n0\r\n\r\n", "\n61 ends at" },
     { HTTP_REQUEST, CHUNKED "0x1\r\n", "its size" },
     { HTTP_REQUEST, CHUNKED "1 \r\n", "its size" },
     { HTTP_REQUEST, CHUNKED "\r\n", "its size" },
