@@ -1,16 +1,7 @@
 #include "probes/dependency_machine.h"
 
 #include <stdio.h>
-
-static int64_t earlier(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static int64_t later(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
+#include <sys/param.h>
 
 static int64_t after(int64_t time, int64_t delay)
 {
@@ -30,9 +21,8 @@ void machine_init(struct dependency_machine *machine, const struct dependency_po
 
 static int64_t usable_until(const struct dependency_machine *machine)
 {
-    return earlier(machine->valid_until, machine->failing
-                                             ? after(machine->failing_since, machine->policy.grace_ms)
-                                             : DEPENDENCY_NEVER);
+    return MIN(machine->valid_until,
+               machine->failing ? after(machine->failing_since, machine->policy.grace_ms) : DEPENDENCY_NEVER);
 }
 
 bool machine_usable(const struct dependency_machine *machine, int64_t now)
@@ -48,7 +38,7 @@ static bool ended(const struct dependency_machine *machine)
 static int64_t force_allowed_at(const struct dependency_machine *machine, int64_t now)
 {
     int64_t turn = machine_usable(machine, now) ? machine->next_refetch : machine->next_force;
-    return later(turn, machine->hold_until);
+    return MAX(turn, machine->hold_until);
 }
 
 static void wake_first(struct dependency_machine *machine, struct dependency_waiters *queue)
@@ -101,11 +91,11 @@ int64_t machine_next_event(const struct dependency_machine *machine, int64_t now
         return DEPENDENCY_NEVER;
     int64_t next = machine->in_flight ? DEPENDENCY_NEVER : machine->next_attempt;
     if (!TAILQ_EMPTY(&machine->waiters)) {
-        next = earlier(next, TAILQ_FIRST(&machine->waiters)->deadline);
+        next = MIN(next, TAILQ_FIRST(&machine->waiters)->deadline);
         if (!machine->in_flight)
-            next = earlier(next, force_allowed_at(machine, now));
+            next = MIN(next, force_allowed_at(machine, now));
     }
-    return machine_usable(machine, now) ? earlier(next, usable_until(machine)) : next;
+    return machine_usable(machine, now) ? MIN(next, usable_until(machine)) : next;
 }
 
 static void record_success(struct dependency_machine *machine, const struct attempt_result *result,
@@ -138,10 +128,10 @@ static void record_failure(struct dependency_machine *machine, const struct atte
         machine->failing_since = now - machine_lost_ms(machine);
     machine->failing = true;
     if (result->invalidates) /* so early that no jump back revives it */
-        machine->valid_until = earlier(machine->valid_until, now - machine_lost_ms(machine));
+        machine->valid_until = MIN(machine->valid_until, now - machine_lost_ms(machine));
     (void)snprintf(machine->error, sizeof machine->error, "%s", result->error);
     if (result->retry_after_ms > 0)
-        machine->hold_until = now + earlier(result->retry_after_ms, policy->backoff.max_ms);
+        machine->hold_until = now + MIN(result->retry_after_ms, policy->backoff.max_ms);
 
     bool has_timer = machine->resolved || !policy->on_demand;
     if (forced && !was_ready) {
@@ -153,7 +143,7 @@ static void record_failure(struct dependency_machine *machine, const struct atte
         if (has_timer)
             machine->next_attempt = after_backoff(machine, machine->failures, now);
     }
-    machine->next_attempt = later(machine->next_attempt, machine->hold_until);
+    machine->next_attempt = MAX(machine->next_attempt, machine->hold_until);
 }
 
 static bool is_final(const struct dependency_machine *machine, enum outcome outcome)
@@ -175,7 +165,7 @@ void machine_finish(struct dependency_machine *machine, const struct attempt_res
         record_success(machine, result, now);
     else
         record_failure(machine, result, machine->forced, now);
-    machine->next_attempt = earlier(machine->next_attempt, later(machine->hurried_to, machine->hold_until));
+    machine->next_attempt = MIN(machine->next_attempt, MAX(machine->hurried_to, machine->hold_until));
     machine->hurried_to = DEPENDENCY_NEVER;
     machine->failed = is_final(machine, result->outcome);
     machine->hooks.recorded(machine->hooks.arg, result, before);
@@ -198,7 +188,7 @@ void machine_observe(struct dependency_machine *machine, const struct attempt_re
 
 static bool attempt_is_near(const struct dependency_machine *machine, int64_t deadline, int64_t now)
 {
-    int64_t turn = earlier(machine->next_attempt, force_allowed_at(machine, now));
+    int64_t turn = MIN(machine->next_attempt, force_allowed_at(machine, now));
     return machine->in_flight || turn <= now || (machine->policy.defer_forced && turn < deadline);
 }
 
@@ -221,16 +211,16 @@ bool machine_await(struct dependency_machine *machine, struct dependency_waiter 
 
 void machine_hurry(struct dependency_machine *machine, int64_t pause_ms, int64_t now)
 {
-    int64_t soon = later(now, machine->started_at + pause_ms);
+    int64_t soon = MAX(now, machine->started_at + pause_ms);
     if (machine->in_flight)
         machine->hurried_to = soon;
     else
-        machine->next_attempt = earlier(machine->next_attempt, later(soon, machine->hold_until));
+        machine->next_attempt = MIN(machine->next_attempt, MAX(soon, machine->hold_until));
 }
 
 int64_t machine_lost_ms(const struct dependency_machine *machine)
 {
-    return later(machine->jumped_ms, 0);
+    return MAX(machine->jumped_ms, 0);
 }
 
 void machine_clock_jumped(struct dependency_machine *machine, int64_t jump_ms, int64_t now)
@@ -242,7 +232,7 @@ void machine_clock_jumped(struct dependency_machine *machine, int64_t jump_ms, i
     int64_t shift = lost_before - machine_lost_ms(machine);
     machine->valid_until = after(machine->valid_until, shift);
     machine->failing_since += shift;
-    machine->hold_until -= later(jump_ms, 0);
+    machine->hold_until -= MAX(jump_ms, 0);
     if (machine->in_flight || (jump_ms < 0 && machine->next_attempt != DEPENDENCY_NEVER))
         machine_hurry(machine, 0, now);
     else

@@ -1,6 +1,7 @@
 #include "cli/app_signer.h"
 
 #include <strings.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -203,8 +204,7 @@ void app_signer_log_out(struct app_signer *app, int64_t deadline)
     if (app->login_token.length == 0)
         return;
     int64_t now = clock_monotonic_ms();
-    int64_t wait_ms = deadline - now < MOST_LOG_OUT_MS ? deadline - now : MOST_LOG_OUT_MS;
+    int64_t wait_ms = MAX(MIN(deadline - now, MOST_LOG_OUT_MS), LEAST_LOG_OUT_MS);
     struct vault_options options = vault_options_of(app);
-    vault_revoke(app->issuance->loop, &options.http, app->login_token.data,
-                 now + (wait_ms > LEAST_LOG_OUT_MS ? wait_ms : LEAST_LOG_OUT_MS));
+    vault_revoke(app->issuance->loop, &options.http, app->login_token.data, now + wait_ms);
 }

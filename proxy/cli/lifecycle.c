@@ -138,16 +138,12 @@ static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
     event_base_loopbreak(lifecycle->app->loop.base);
 }
 
-/* glibc would keep all that a burst, or the parse of a trust file, once needed. */
-static void return_memory(void *arg)
+static void on_tick(void *arg)
 {
-    (void)arg;
-    malloc_trim(0);
-}
-
-static void follow_clock(void *loop)
-{
+    struct loop *loop = arg;
     dependencies_follow_clock(loop);
+    if (loop->ticker.count % TICKS_A_SECOND == 0)
+        malloc_trim(0); /* glibc would keep all that a burst, or the parse of a trust file, once needed */
 }
 
 static void on_signal(evutil_socket_t number, short events, void *arg)
@@ -201,10 +197,8 @@ void lifecycle_run(struct lifecycle *lifecycle)
                              : SETTING_NUMBER(settings, STARTUP_TIMEOUT);
     if (timeout_ms > 0)
         timer_start(lifecycle->startup_timer, timeout_ms);
-    struct periodic memory_return;
-    periodic_start(&loop->ticker, &memory_return, TICKS_A_SECOND, return_memory, NULL);
-    struct periodic clock_watch;
-    periodic_start(&loop->ticker, &clock_watch, 1, follow_clock, loop);
+    struct periodic tick;
+    periodic_start(&loop->ticker, &tick, 1, on_tick, loop);
     struct event *signals[COUNT_OF(signal_numbers)];
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         signals[i] = must_have(evsignal_new(loop->base, signal_numbers[i], on_signal, lifecycle));
@@ -222,8 +216,7 @@ void lifecycle_run(struct lifecycle *lifecycle)
         event_free(signals[i]);
     event_free(lifecycle->startup_timer);
     event_free(lifecycle->stop_timer);
-    periodic_stop(&memory_return);
-    periodic_stop(&clock_watch);
+    periodic_stop(&tick);
     lifecycle->startup_timer = lifecycle->stop_timer = NULL;
     text_free(&lifecycle->status);
 }

@@ -15,11 +15,6 @@ static bool given(const struct settings *settings, enum setting_id id)
     return settings->values[id].given;
 }
 
-static void reject(struct settings *settings, enum setting_id id, const char *why)
-{
-    settings_reject(settings, id, "%s", why);
-}
-
 static void require(struct settings *settings, enum setting_id id, enum setting_id needed)
 {
     if (given(settings, id) && !given(settings, needed))
@@ -94,9 +89,10 @@ static void check_callers(struct settings *settings)
 {
     enum setting_id grant = settings_signer(settings)->takes_role ? SETTING_ROLE : SETTING_TOKEN_SCOPES;
     if (SETTING_GIVEN(settings, TRUST_FILE) && settings_keep_files(settings) && !given(settings, grant)) {
-        reject(settings, grant,
-               "token files and the token command get the anonymous grant, so beside TRUST_FILE spell that "
-               "out here");
+        settings_reject(
+            settings, grant,
+            "token files and the token command get the anonymous grant, so beside TRUST_FILE spell that "
+            "out here");
         return;
     }
     if (settings->values[SETTING_ALLOW_ANONYMOUS].invalid || settings->values[SETTING_LISTEN_ADDR].invalid ||
@@ -105,19 +101,21 @@ static void check_callers(struct settings *settings)
     bool anonymous = settings_admit_anonymous(settings);
     if (SETTING_GIVEN(settings, TRUST_FILE)) {
         if (anonymous && !given(settings, grant))
-            reject(
+            settings_reject(
                 settings, grant,
                 "with TRUST_FILE and ALLOW_ANONYMOUS=true any caller can drop its token, so spell out here "
                 "what an anonymous caller gets");
     } else if (!anonymous && settings_signer(settings)->takes_request) {
-        reject(settings, SETTING_ALLOW_ANONYMOUS,
-               SETTING_GIVEN(settings, ALLOW_ANONYMOUS)
-                   ? "it is false, and the oauth signer has no other callers; set LISTEN_ADDR=none"
-                   : "anyone who can reach LISTEN_ADDR would get a token for our identity; listen on "
-                     "127.0.0.1, set LISTEN_ADDR=none or TLS_CLIENT_CA_FILE, or accept that with "
-                     "ALLOW_ANONYMOUS=true");
+        settings_reject(
+            settings, SETTING_ALLOW_ANONYMOUS,
+            SETTING_GIVEN(settings, ALLOW_ANONYMOUS)
+                ? "it is false, and the oauth signer has no other callers; set LISTEN_ADDR=none"
+                : "anyone who can reach LISTEN_ADDR would get a token for our identity; listen on "
+                  "127.0.0.1, set LISTEN_ADDR=none or TLS_CLIENT_CA_FILE, or accept that with "
+                  "ALLOW_ANONYMOUS=true");
     } else if (!anonymous && SETTING_GIVEN(settings, ALLOW_ANONYMOUS)) {
-        reject(settings, SETTING_ALLOW_ANONYMOUS, "it is false, so nobody could get a token; set TRUST_FILE");
+        settings_reject(settings, SETTING_ALLOW_ANONYMOUS,
+                        "it is false, so nobody could get a token; set TRUST_FILE");
     } else if (!anonymous) {
         settings_reject(settings, SETTING_ALLOW_ANONYMOUS,
                         "anyone who can reach LISTEN_ADDR would get an admin token; set TRUST_FILE or "
@@ -128,13 +126,6 @@ static void check_callers(struct settings *settings)
                               "ALLOW_ANONYMOUS=true`"
                             : "");
     }
-}
-
-static void check_listeners(struct settings *settings)
-{
-    require(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_KEY_FILE);
-    require(settings, SETTING_TLS_KEY_FILE, SETTING_TLS_CERT_FILE);
-    require(settings, SETTING_TLS_CLIENT_CA_FILE, SETTING_TLS_CERT_FILE);
 }
 
 static void check_metadata(struct settings *settings)
@@ -153,9 +144,10 @@ static void check_metadata(struct settings *settings)
     if (!settings->dev && !settings_signer(settings)->takes_request &&
         !SETTING_GIVEN(settings, SERVICE_METADATA_URL) && !SETTING_GIVEN(settings, SERVICE_METADATA_FILE) &&
         !SETTING_GIVEN(settings, TOKEN_AUDIENCE))
-        reject(settings, SETTING_TOKEN_AUDIENCE,
-               "it is missing; name the services that tokens are for, or set SERVICE_METADATA_URL or "
-               "SERVICE_METADATA_FILE, or try --dev");
+        settings_reject(
+            settings, SETTING_TOKEN_AUDIENCE,
+            "it is missing; name the services that tokens are for, or set SERVICE_METADATA_URL or "
+            "SERVICE_METADATA_FILE, or try --dev");
 }
 
 static void check_signer(struct settings *settings)
@@ -168,9 +160,10 @@ static void check_signer(struct settings *settings)
             exclude(settings, selectors[i], selectors[j], "choose one signer");
     if (!settings->dev && settings_signer(settings) == &key_signer_type &&
         !SETTING_GIVEN(settings, SIGNING_KEY_FILE))
-        reject(settings, SETTING_SIGNING_KEY_FILE,
-               "no signer is set; set KEY_STORE for keys that rotate themselves, or this, TRANSIT_KEY, "
-               "SIGN_PATH or OAUTH_TOKEN_URL, or try --dev");
+        settings_reject(
+            settings, SETTING_SIGNING_KEY_FILE,
+            "no signer is set; set KEY_STORE for keys that rotate themselves, or this, TRANSIT_KEY, "
+            "SIGN_PATH or OAUTH_TOKEN_URL, or try --dev");
     if (!settings->dev) {
         require(settings, SETTING_SIGNING_KEY_FILE, SETTING_TOKEN_ISSUER);
         require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
@@ -208,12 +201,13 @@ static void check_oauth_url(struct settings *settings)
     if (!url_parse(text, &url, &reported))
         return;
     if (!url_is_bare(before_query))
-        reject(settings, SETTING_OAUTH_TOKEN_URL,
-               "it may not have a user or a fragment; use OAUTH_CLIENT_ID and OAUTH_CLIENT_SECRET_FILE");
+        settings_reject(
+            settings, SETTING_OAUTH_TOKEN_URL,
+            "it may not have a user or a fragment; use OAUTH_CLIENT_ID and OAUTH_CLIENT_SECRET_FILE");
     else if (!url.https && !url.loopback && !SETTING_NUMBER(settings, OAUTH_ALLOW_HTTP))
-        reject(settings, SETTING_OAUTH_TOKEN_URL,
-               "it is plain http, which shows our identity to the network; use https, or set "
-               "OAUTH_ALLOW_HTTP=true");
+        settings_reject(settings, SETTING_OAUTH_TOKEN_URL,
+                        "it is plain http, which shows our identity to the network; use https, or set "
+                        "OAUTH_ALLOW_HTTP=true");
 }
 
 /* RFC 6749 section 2.3: a request authenticates its client in one way only. */
@@ -277,16 +271,17 @@ static void check_oauth(struct settings *settings)
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         if (settings_listen(settings) && !settings_listen_on_loopback(settings) &&
             !given(settings, limits[i]))
-            reject(settings, limits[i],
-                   "it is missing, so any caller could get all that our identity may have; set it, listen on "
-                   "127.0.0.1, or set LISTEN_ADDR=none");
+            settings_reject(
+                settings, limits[i],
+                "it is missing, so any caller could get all that our identity may have; set it, listen on "
+                "127.0.0.1, or set LISTEN_ADDR=none");
 }
 
 static void check_files(struct settings *settings)
 {
     exclude(settings, SETTING_TOKEN_FILE, SETTING_TOKEN_FILES, "list every file there");
     if (settings->once && !settings_keep_files(settings))
-        reject(settings, SETTING_TOKEN_FILE, "it is missing, and --once needs it or TOKEN_FILES");
+        settings_reject(settings, SETTING_TOKEN_FILE, "it is missing, and --once needs it or TOKEN_FILES");
 }
 
 enum setting_id settings_vault_address(const struct settings *settings)
@@ -332,8 +327,8 @@ static void check_vault(struct settings *settings)
 {
     if (!settings_use_vault(settings)) {
         if (SETTING_GIVEN(settings, VAULT_AUTH_ROLE))
-            reject(settings, SETTING_VAULT_AUTH_ROLE,
-                   "only the Vault signers log in; set TRANSIT_KEY or SIGN_PATH");
+            settings_reject(settings, SETTING_VAULT_AUTH_ROLE,
+                            "only the Vault signers log in; set TRANSIT_KEY or SIGN_PATH");
         return;
     }
     check_vault_agent(settings);
@@ -362,7 +357,9 @@ static void check_backoff(struct settings *settings, enum setting_id initial, en
 
 void settings_validate(struct settings *settings)
 {
-    check_listeners(settings);
+    require(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_KEY_FILE);
+    require(settings, SETTING_TLS_KEY_FILE, SETTING_TLS_CERT_FILE);
+    require(settings, SETTING_TLS_CLIENT_CA_FILE, SETTING_TLS_CERT_FILE);
     check_callers(settings);
     check_metadata(settings);
     check_signer(settings);

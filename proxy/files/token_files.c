@@ -1,6 +1,7 @@
 #include "files/token_files.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -92,15 +93,10 @@ static const char *cause_of_death(const struct issuance *issuance, const char *t
     return NULL;
 }
 
-/* It changes when a token that we cannot judge may be outdated: the signer that holds it has a new one, or
- * another signer's may have been revoked. */
+/* A signer that holds the token renews it, and the file follows. Each success of its source is a renewal. */
 static uint64_t source_version(const struct token_file *file)
 {
-    const struct issuance *issuance = file->files->issuance;
-    if (issuance->defaults.takes_request)
-        return file->source->outcomes[OUTCOME_OK];
-    bool revokes = issuance->trust && issuance->trust->policy->revocation_count > 0;
-    return revokes && !issuance->defaults.takes_claims ? issuance->loop->epoch : 0;
+    return file->files->issuance->defaults.takes_request ? file->source->outcomes[OUTCOME_OK] : 0;
 }
 
 /* The file is unready from the death of its token until that revives, or another is written. */
@@ -170,17 +166,13 @@ static bool has_supplied(const struct token_files *files)
     return false;
 }
 
-static void end_attempt(struct token_file *file, enum outcome outcome, const struct error *error)
+static void end_attempt(struct token_file *file, enum outcome outcome, const char *error)
 {
     int64_t age = age_ms(&file->latest);
-    int64_t due_ms = file->latest.renewal_ms - age;
-    struct attempt_result result = { .outcome = outcome,
-                                     .error = error->text,
-                                     .refresh_ms = due_ms > LEAST_RENEWAL_MS ? due_ms : LEAST_RENEWAL_MS,
-                                     .valid_ms =
-                                         file->latest.life_ms > age ? file->latest.life_ms - age : 1 };
-    if (!file->options.path)
-        result.refresh_ms = DEPENDENCY_NEVER;
+    struct attempt_result result = { .outcome = outcome, .error = error };
+    result.refresh_ms =
+        file->options.path ? MAX(file->latest.renewal_ms - age, LEAST_RENEWAL_MS) : DEPENDENCY_NEVER;
+    result.valid_ms = MAX(file->latest.life_ms - age, 1);
     if (outcome == OUTCOME_PERMANENT && has_supplied(file->files)) /* an exit would cut the others off */
         result.outcome = OUTCOME_FIXABLE;
     dependency_finish(file->dependency, &result);
@@ -192,7 +184,7 @@ static void deliver(struct token_file *file)
     enum outcome outcome = write_latest(file, &error);
     file->unwritten = outcome != OUTCOME_OK;
     file->dead &= file->unwritten;
-    end_attempt(file, outcome, &error);
+    end_attempt(file, outcome, error.text);
 }
 
 /* The directory is shared with the application. */
@@ -279,15 +271,14 @@ static void finish(struct requester *requester, const struct text *answer, const
     struct token_file *file = (struct token_file *)requester;
     const struct issuance *issuance = file->files->issuance;
     file->state = FILE_RESTING;
-    if (!answer) {
+    if (!answer || age_ms(&file->next) >= file->next.life_ms) {
         edition_free(&file->next);
-        end_attempt(file, outcome_of(refusal->reason, issuance->defaults.takes_claims), &refusal->error);
-        return;
-    }
-    if (age_ms(&file->next) >= file->next.life_ms) {
-        edition_free(&file->next);
-        end_attempt(file, OUTCOME_FIXABLE,
-                    &(struct error){ "the token has already expired; check the clocks and its lifetime" });
+        if (answer)
+            end_attempt(file, OUTCOME_FIXABLE,
+                        "the token has already expired; check the clocks and its lifetime");
+        else
+            end_attempt(file, outcome_of(refusal->reason, issuance->defaults.takes_claims),
+                        refusal->error.text);
         return;
     }
     struct edition *latest = &file->latest;
@@ -295,7 +286,6 @@ static void finish(struct requester *requester, const struct text *answer, const
     *latest = file->next;
     file->next = (struct edition){ 0 };
     text_add(&latest->contents, answer->data);
-    /* A signer that holds the token renews it, and the file follows. */
     latest->renewal_ms =
         issuance->defaults.takes_request ? latest->life_ms : with_jitter(latest->life_ms / 2);
     deliver(file);
@@ -315,7 +305,7 @@ static void proceed(struct token_file *file)
     if (file->state == FILE_BLOCKED) {
         struct error error;
         error_set(&error, "waiting for %s: %s", obstacle->name, dependency_cause(obstacle));
-        end_attempt(file, OUTCOME_TRANSIENT, &error);
+        end_attempt(file, OUTCOME_TRANSIENT, error.text);
     } else if (file->state == FILE_ISSUING) {
         file->source_version = source_version(file);
         file->asked_at = instant_now();

@@ -1,17 +1,9 @@
 #include "keys/key_ring.h"
 
+#include <sys/param.h>
+
 enum { MOST_READ_INTERVAL_MS = 10 * 1000, MOST_SKEW_MS = 5 * 60 * 1000, MOST_TRUSTED_MS = 60 * 60 * 1000 };
 enum { LONGEST_PUT_OFF_S = 31 * 24 * 3600 };
-
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static int64_t most(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
 
 static struct jwk take(struct jwk *jwk)
 {
@@ -62,18 +54,18 @@ void key_ring_list(const struct key_ring *ring, struct jwks *out)
 /* By how much the replicas' clocks may differ. */
 static int64_t skew_ms(int64_t period)
 {
-    return least(period * 1000 / 6, MOST_SKEW_MS);
+    return MIN(period * 1000 / 6, MOST_SKEW_MS);
 }
 
 int64_t ring_read_interval_ms(int64_t period)
 {
-    return least(period * 1000 / 6, MOST_READ_INTERVAL_MS);
+    return MIN(period * 1000 / 6, MOST_READ_INTERVAL_MS);
 }
 
 /* Two steps cannot pass meanwhile, so a ready replica knows every key that another may sign with. */
 int64_t ring_trusted_ms(int64_t period)
 {
-    return least(period * 1000 - skew_ms(period), MOST_TRUSTED_MS);
+    return MIN(period * 1000 - skew_ms(period), MOST_TRUSTED_MS);
 }
 
 /* So a token has expired by every clock when the fastest drops its key. */
@@ -89,7 +81,7 @@ int64_t key_ring_period(const struct key_ring *ring)
 
 int64_t key_ring_last_expiry(const struct key_ring *ring, int64_t period)
 {
-    return last_expiry(&ring->current, least(period, key_ring_period(ring))); /* it may have been raised */
+    return last_expiry(&ring->current, MIN(period, key_ring_period(ring))); /* it may have been raised */
 }
 
 size_t key_ring_keys_due(const struct key_ring *ring, int64_t now)
@@ -152,7 +144,7 @@ void key_ring_advance(struct key_ring *ring, struct jwk *fresh, int64_t period, 
 void key_ring_revoke(struct key_ring *ring, struct jwk *fresh, int64_t period, int64_t now)
 {
     int64_t generation = ring->generation;
-    int64_t time = most(now, most(ring->revoked_at + 1, ring->created_at)); /* even by a slow clock */
+    int64_t time = MAX(now, MAX(ring->revoked_at + 1, ring->created_at)); /* even by a slow clock */
     key_ring_free(ring);
     *ring = (struct key_ring){ .generation = generation, .created_at = time, .revoked_at = time };
     make_current(ring, take(&fresh[0]), take(&fresh[1]), period, now);
@@ -181,8 +173,8 @@ static void pull_back(struct key_ring *ring, int64_t now)
     bool previous_too = last_step(ring) - now > LONGEST_PUT_OFF_S;
     for (size_t i = 0; previous_too && i < ring->previous_count; i++)
         if (ring->previous[i].published_until <= ring->signs_until)
-            ring->previous[i].published_until = least(ring->previous[i].published_until, now + period);
-    ring->created_at = least(ring->created_at, now);
+            ring->previous[i].published_until = MIN(ring->previous[i].published_until, now + period);
+    ring->created_at = MIN(ring->created_at, now);
     date_current(ring, now, period);
 }
 
@@ -198,7 +190,7 @@ static bool redate(struct key_ring *held, struct key_ring *found, int64_t now)
     if (changes && held_fits)
         date_current(found, last_step(held), key_ring_period(held));
     if (is_ahead(held, now))
-        pull_back(held, same_key ? least(now, last_step(found)) : now);
+        pull_back(held, same_key ? MIN(now, last_step(found)) : now);
     return changes;
 }
 
@@ -246,13 +238,13 @@ static bool absorb(struct key_ring *ring, const struct key_ring *other, int64_t 
                   other->created_at > ring->revoked_at + skew_ms(period) / 1000;
     if (other->generation == 0 || !spared)
         return false;
-    period = least(period, key_ring_period(other));
+    period = MIN(period, key_ring_period(other));
     bool changed = keep_published(ring, &other->current, period, now);
     for (size_t i = 0; i < other->previous_count; i++)
         changed = keep_published(ring, &other->previous[i], period, now) || changed;
     if (changed) {
         ring->generation++;
-        ring->created_at = least(ring->created_at, other->created_at);
+        ring->created_at = MIN(ring->created_at, other->created_at);
     }
     return changed;
 }

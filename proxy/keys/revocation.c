@@ -1,13 +1,10 @@
 #include "keys/revocation.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 
 enum { LOOKS = 15, LOOKS_A_LINE = 3, LONGEST_PAUSE_MS = 1000, MAX_WRITES = 5 };
-
-static int64_t later(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
 
 static void finish(struct revocation *self, enum outcome outcome, const char *error)
 {
@@ -55,16 +52,16 @@ static void revoke_all(struct revocation *self, const struct key_ring *found, in
         stored->makes_rsa = self->keeps_algorithm ? found->next.kind == KEY_RSA : stored->makes_rsa;
         self->keeps_period = self->keeps_algorithm = false; /* a later read may find an older copy */
     }
-    int64_t interval_ms = ring_read_interval_ms(later(stored->period_s, key_ring_period(found)));
-    self->watch_ms = later(self->watch_ms, interval_ms * 3 / 2);
+    int64_t interval_ms = ring_read_interval_ms(MAX(stored->period_s, key_ring_period(found)));
+    self->watch_ms = MAX(self->watch_ms, interval_ms * 3 / 2);
     struct jwk fresh[RING_MOST_NEW_KEYS] = { { 0 } };
     if (!stored_ring_make_keys(stored, fresh, COUNT_OF(fresh), &(atomic_bool){ false })) {
         finish(self, OUTCOME_PERMANENT, "OpenSSL could not make a key");
         return;
     }
     key_ring_copy(found, &self->planned);
-    self->planned.generation = later(found->generation, self->written.generation);
-    self->planned.revoked_at = later(later(found->revoked_at, on_record), self->written.revoked_at);
+    self->planned.generation = MAX(found->generation, self->written.generation);
+    self->planned.revoked_at = MAX(MAX(found->revoked_at, on_record), self->written.revoked_at);
     key_ring_revoke(&self->planned, fresh, stored->period_s, clock_unix_seconds());
     stored_ring_write(stored, &self->planned, on_written);
 }

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "jose/base64url.h"
@@ -229,18 +230,13 @@ static int64_t as_life_ms(double seconds)
     return 1000 * (int64_t)(seconds < LONGEST_LIFE_S ? seconds : LONGEST_LIFE_S);
 }
 
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* A claim in Unix seconds, or 0. */
 static int64_t time_claim(json_object *claims, const char *name)
 {
     int64_t seconds = 0;
     if (!json_seconds(json_member(claims, name), &seconds))
         return 0;
-    return seconds < 1 ? 1 : least(seconds, LAST_DATE);
+    return seconds < 1 ? 1 : MIN(seconds, LAST_DATE);
 }
 
 /* Verifiers go by `exp`, and their clocks by the server's. Ours counts only if the reply shows no other. */
@@ -267,7 +263,7 @@ static void read_life(json_object *body, json_object *claims, int64_t date, int6
         left_ms = expires_at * 1000 - signer_time_ms(date > issued_at ? date : issued_at, unix_ms);
     else if (left_ms <= 0 && stated != 0) /* the server says otherwise, so our clock is wrong */
         left_ms = whole_ms;
-    token->life_ms = least(token->life_ms, least(left_ms, whole_ms));
+    token->life_ms = MIN(token->life_ms, MIN(left_ms, whole_ms));
 }
 
 /* Servers put anything in these, so the size tells a life from a time, and seconds from milliseconds. */
@@ -287,8 +283,8 @@ static void read_other_ends(json_object *body, int64_t server_ms, struct oauth_t
         int64_t life_ms = as_life_ms(seconds);
         if (seconds > LONGEST_LIFE_S && seconds < LAST_DATE &&
             (i >= LIVES || (int64_t)seconds > server_ms / 1000 - YEAR_S))
-            life_ms = least(life_ms, (int64_t)(seconds * 1000) - server_ms);
-        token->life_ms = token->life_is_guessed ? life_ms : least(token->life_ms, life_ms);
+            life_ms = MIN(life_ms, (int64_t)(seconds * 1000) - server_ms);
+        token->life_ms = token->life_is_guessed ? life_ms : MIN(token->life_ms, life_ms);
         token->life_is_guessed = false;
     }
 }

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 #include <openssl/sha.h>
-#include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -131,7 +131,7 @@ static void on_patience_over(evutil_socket_t fd, short events, void *held)
 /* The age at which a token is due. */
 static int64_t due_ms(const struct oauth_token *token)
 {
-    return token->life_ms / 2 < LONGEST_PAUSE_MS ? token->life_ms / 2 : LONGEST_PAUSE_MS;
+    return MIN(token->life_ms / 2, LONGEST_PAUSE_MS);
 }
 
 /* A token that comes again never gains life. Returns whether an earlier statement cut it short. */
@@ -181,9 +181,8 @@ static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
     held->failed = !ok;
     self->has_succeeded |= ok;
     if (!held->dependency) {
-        int64_t most_ms = self->options.common.backoff.max_ms;
-        int64_t asked_ms = retry_after_ms < most_ms ? retry_after_ms : most_ms;
-        held->retry_at = now.monotonic_ms + (asked_ms > LEAST_PAUSE_MS ? asked_ms : LEAST_PAUSE_MS);
+        int64_t asked_ms = MIN(retry_after_ms, self->options.common.backoff.max_ms);
+        held->retry_at = now.monotonic_ms + MAX(asked_ms, LEAST_PAUSE_MS);
         wake_waiting(held);
         return;
     }
@@ -192,8 +191,8 @@ static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
     struct attempt_result result = { .outcome = ok ? OUTCOME_OK : held->failure.outcome,
                                      .error = held->failure.error.text,
                                      .retry_after_ms = retry_after_ms,
-                                     .refresh_ms = renewal_ms > LEAST_PAUSE_MS ? renewal_ms : LEAST_PAUSE_MS,
-                                     .valid_ms = left_ms > 0 ? left_ms : 1,
+                                     .refresh_ms = MAX(renewal_ms, LEAST_PAUSE_MS),
+                                     .valid_ms = MAX(left_ms, 1),
                                      .invalidates = !ok && !held->token.value };
     if (result.outcome == OUTCOME_PERMANENT && self->has_succeeded) /* an exit would cut the others off */
         result.outcome = OUTCOME_FIXABLE;
@@ -421,17 +420,14 @@ static struct dependency *keep(struct signer *signer, const struct claims *claim
     if (held)
         return held->dependency;
     held = add(self, claims);
-    OWNED_TEXT name = { 0 };
-    text_add(&name, "signer");
-    if (signer->dependency) {
-        text_add(&name, " for scopes [");
-        strings_join(claims->scopes, " ", &name);
-        text_add(&name, "] and audiences [");
-        strings_join(claims->audiences, " ", &name);
-        text_add(&name, "]");
-    }
+    OWNED_TEXT scopes = { 0 };
+    OWNED_TEXT audiences = { 0 };
+    strings_join(claims->scopes, " ", &scopes);
+    strings_join(claims->audiences, " ", &audiences);
+    OWNED_STRING name = string_format("signer for scopes [%s] and audiences [%s]", text_string(&scopes),
+                                      text_string(&audiences));
     struct dependency_options options = { .kind = KIND_SIGNER,
-                                          .name = name.data,
+                                          .name = signer->dependency ? name : "signer",
                                           .peer = self->url.shown,
                                           .gates_readiness = !signer->dependency,
                                           .policy = policy_for_lease(self->options.common.backoff),
