@@ -5,11 +5,13 @@
 #include "base/json_write.h"
 
 enum { NOT_BEFORE_S = 60 }; /* for verifiers whose clock is behind, and who allow no leeway */
+enum { USUAL_SIZE = 448 };  /* without the scopes */
 
 void claims_write(const struct claims *claims, struct text *out)
 {
     OWNED_TEXT scope = { 0 };
     strings_join(claims->scopes, " ", &scope);
+    text_grow(out, out->length + USUAL_SIZE + 2 * scope.length);
     text_add(out, "{");
     json_write_member(out, "iss", claims->issuer);
     json_write_member(out, "sub", claims->subject);

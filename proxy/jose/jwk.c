@@ -38,19 +38,16 @@ const struct algorithm *algorithm_named(const char *name)
  * cost us. */
 enum { RSA_MIN_BITS = 2048, RSA_MAX_BITS = 8192, RSA_MAX_EXPONENT_BITS = 64 };
 
-void verifier_release(struct verifier **verifier)
+void key_context_free(struct key_context *context)
 {
-    if (!*verifier)
-        return;
-    EVP_MD_free((*verifier)->digest);
-    EVP_PKEY_CTX_free((*verifier)->context);
-    memory_free(*verifier);
-    *verifier = NULL;
+    EVP_MD_free(context->digest);
+    EVP_PKEY_CTX_free(context->operation);
+    *context = (struct key_context){ 0 };
 }
 
 void jwk_free(struct jwk *jwk)
 {
-    verifier_release(&jwk->verifier);
+    key_context_free(&jwk->verifier);
     EVP_PKEY_free(jwk->key);
     memory_free(jwk->kid);
     *jwk = (struct jwk){ 0 };
@@ -60,7 +57,7 @@ struct jwk jwk_copy(const struct jwk *jwk)
 {
     struct jwk copy = *jwk;
     EVP_PKEY_up_ref(copy.key);
-    copy.verifier = NULL;
+    copy.verifier = (struct key_context){ 0 };
     copy.kid = string_copy(jwk->kid);
     return copy;
 }

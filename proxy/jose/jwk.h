@@ -32,22 +32,23 @@ struct algorithm {
 /* NULL for anything else, such as "none" and the HMAC family. */
 const struct algorithm *algorithm_named(const char *name);
 
-/* What jws_verify() keeps from one token to the next: to set it up takes a quarter of an RSA verification. */
-struct verifier {
-    const struct algorithm *algorithm;
+/* What signing or verifying keeps from one token to the next: to set it up takes a quarter of an RSA
+ * verification. */
+struct key_context {
+    const struct algorithm *algorithm; /* NULL until it is set up */
     EVP_MD *digest;
-    EVP_PKEY_CTX *context;
+    EVP_PKEY_CTX *operation;
 };
 
 struct jwk {
     EVP_PKEY *key;
-    struct verifier *verifier; /* may be NULL */
+    struct key_context verifier;
     enum key_kind kind;
     char *kid;                         /* NULL if an issuer gave it none */
     const struct algorithm *algorithm; /* NULL if any that fits its kind will do */
 };
 
-void verifier_release(struct verifier **verifier);
+void key_context_free(struct key_context *context);
 void jwk_free(struct jwk *jwk);
 struct jwk jwk_copy(const struct jwk *jwk);
 

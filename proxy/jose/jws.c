@@ -33,12 +33,33 @@ bool jws_parse(const char *token, struct jws *out, struct error *error)
 
 enum { MAX_SIGNATURE_SIZE = 1024 }; /* RSA with 8192 bits */
 
+/* RFC 7518 section 3.5: the salt is as long as the digest. */
+static bool use_pss(EVP_PKEY_CTX *context)
+{
+    return EVP_PKEY_CTX_set_rsa_padding(context, RSA_PKCS1_PSS_PADDING) == 1 &&
+           EVP_PKEY_CTX_set_rsa_pss_saltlen(context, RSA_PSS_SALTLEN_DIGEST) == 1;
+}
+
+/* For an algorithm that has a digest. `init` is EVP_PKEY_sign_init or EVP_PKEY_verify_init. */
+static bool prepare(struct key_context *context, EVP_PKEY *key, const struct algorithm *algorithm,
+                    int (*init)(EVP_PKEY_CTX *))
+{
+    if (context->algorithm == algorithm)
+        return true;
+    key_context_free(context);
+    context->digest = EVP_MD_fetch(NULL, algorithm->digest, NULL);
+    context->operation = EVP_PKEY_CTX_new_from_pkey(NULL, key, NULL);
+    bool ok = context->digest && context->operation && init(context->operation) == 1 &&
+              EVP_PKEY_CTX_set_signature_md(context->operation, context->digest) == 1 &&
+              (!algorithm->pss || use_pss(context->operation));
+    context->algorithm = ok ? algorithm : NULL;
+    return ok;
+}
+
 struct jws_signer {
-    EVP_PKEY *key;
-    const struct key_traits *traits;
+    struct jwk jwk;
     struct text header;
-    EVP_MD *digest;        /* NULL for EdDSA */
-    EVP_PKEY_CTX *context; /* signs a digest; NULL for EdDSA */
+    struct key_context context; /* unused for EdDSA */
 };
 
 void jws_write_header(const struct jwk *jwk, const char *typ, struct text *out)
@@ -57,9 +78,8 @@ void jws_signer_free(struct jws_signer *signer)
 {
     if (!signer)
         return;
-    EVP_PKEY_CTX_free(signer->context);
-    EVP_MD_free(signer->digest);
-    EVP_PKEY_free(signer->key);
+    key_context_free(&signer->context);
+    jwk_free(&signer->jwk);
     text_free(&signer->header);
     memory_free(signer);
 }
@@ -67,23 +87,15 @@ void jws_signer_free(struct jws_signer *signer)
 struct jws_signer *jws_signer_new(const struct jwk *jwk, const char *typ, struct error *error)
 {
     struct jws_signer *signer = memory_new(1, sizeof *signer);
-    EVP_PKEY_up_ref(jwk->key);
-    signer->key = jwk->key;
-    signer->traits = &key_traits[jwk->kind];
+    signer->jwk = jwk_copy(jwk);
     jws_write_header(jwk, typ, &signer->header);
 
     /* OpenSSL loads a key whose halves do not match, and nobody could verify what that signs. */
     EVP_PKEY_CTX *context = must_have(EVP_PKEY_CTX_new_from_pkey(NULL, jwk->key, NULL));
     bool ok = jwk->kind == KEY_RSA || EVP_PKEY_pairwise_check(context) == 1;
-    if (jwk->algorithm->digest) {
-        signer->context = context;
-        signer->digest = EVP_MD_fetch(NULL, jwk->algorithm->digest, NULL);
-        ok = ok && signer->digest && EVP_PKEY_sign_init(context) == 1 &&
-             EVP_PKEY_CTX_set_signature_md(context, signer->digest) == 1;
-    } else {
-        EVP_PKEY_CTX_free(context);
-    }
-    if (ok)
+    EVP_PKEY_CTX_free(context);
+    if (ok &&
+        (!jwk->algorithm->digest || prepare(&signer->context, jwk->key, jwk->algorithm, EVP_PKEY_sign_init)))
         return signer;
     ERR_clear_error();
     error_set(error, "the key cannot sign %s: its private and public halves may differ",
@@ -96,14 +108,14 @@ static bool sign_bytes(struct jws_signer *signer, const struct text *input, unsi
                        size_t *length)
 {
     const unsigned char *bytes = (const unsigned char *)input->data;
-    if (signer->digest) {
+    if (signer->context.digest) {
         unsigned char digest[EVP_MAX_MD_SIZE];
         unsigned size = 0;
-        return EVP_Digest(bytes, input->length, digest, &size, signer->digest, NULL) == 1 &&
-               EVP_PKEY_sign(signer->context, signature, length, digest, size) == 1;
+        return EVP_Digest(bytes, input->length, digest, &size, signer->context.digest, NULL) == 1 &&
+               EVP_PKEY_sign(signer->context.operation, signature, length, digest, size) == 1;
     }
     EVP_MD_CTX *context = must_have(EVP_MD_CTX_new());
-    bool ok = EVP_DigestSignInit(context, NULL, NULL, NULL, signer->key) == 1 &&
+    bool ok = EVP_DigestSignInit(context, NULL, NULL, NULL, signer->jwk.key) == 1 &&
               EVP_DigestSign(context, signature, length, bytes, input->length) == 1;
     EVP_MD_CTX_free(context);
     return ok;
@@ -123,12 +135,16 @@ static bool ecdsa_der_to_raw(unsigned char *signature, size_t *length, size_t wi
 
 bool jws_sign(struct jws_signer *signer, const struct text *claims, struct text *token)
 {
+    text_grow(token, signer->header.length +
+                         (claims->length + (size_t)EVP_PKEY_get_size(signer->jwk.key)) * 4 / 3 +
+                         8); /* once */
     text_add_bytes(token, signer->header.data, signer->header.length);
     base64url_encode(claims->data, claims->length, token);
     unsigned char signature[MAX_SIGNATURE_SIZE];
     size_t length = sizeof signature;
+    const struct key_traits *traits = &key_traits[signer->jwk.kind];
     if (!sign_bytes(signer, token, signature, &length) ||
-        (signer->traits->group && !ecdsa_der_to_raw(signature, &length, signer->traits->coordinate_size))) {
+        (traits->group && !ecdsa_der_to_raw(signature, &length, traits->coordinate_size))) {
         ERR_clear_error();
         text_free(token);
         return false;
@@ -156,29 +172,6 @@ static bool ecdsa_raw_to_der(const struct text *raw, size_t width, struct text *
     return length > 0;
 }
 
-/* RFC 7518 section 3.5: the salt is as long as the digest. */
-static bool use_pss(EVP_PKEY_CTX *context)
-{
-    return EVP_PKEY_CTX_set_rsa_padding(context, RSA_PKCS1_PSS_PADDING) == 1 &&
-           EVP_PKEY_CTX_set_rsa_pss_saltlen(context, RSA_PSS_SALTLEN_DIGEST) == 1;
-}
-
-static bool prepare_verifier(struct jwk *jwk, const struct algorithm *algorithm)
-{
-    if (jwk->verifier && jwk->verifier->algorithm == algorithm)
-        return true;
-    verifier_release(&jwk->verifier);
-    struct verifier *verifier = jwk->verifier = memory_new(1, sizeof *verifier);
-    *verifier = (struct verifier){ algorithm, EVP_MD_fetch(NULL, algorithm->digest, NULL),
-                                   EVP_PKEY_CTX_new_from_pkey(NULL, jwk->key, NULL) };
-    bool ok = verifier->digest && verifier->context && EVP_PKEY_verify_init(verifier->context) == 1 &&
-              EVP_PKEY_CTX_set_signature_md(verifier->context, verifier->digest) == 1 &&
-              (!algorithm->pss || use_pss(verifier->context));
-    if (!ok)
-        verifier_release(&jwk->verifier);
-    return ok;
-}
-
 static bool verify_bytes(struct jwk *jwk, const struct algorithm *algorithm, const struct text *input,
                          const struct text *signature)
 {
@@ -187,9 +180,10 @@ static bool verify_bytes(struct jwk *jwk, const struct algorithm *algorithm, con
     if (algorithm->digest) {
         unsigned char digest[EVP_MAX_MD_SIZE];
         unsigned size = 0;
-        return prepare_verifier(jwk, algorithm) &&
-               EVP_Digest(bytes, input->length, digest, &size, jwk->verifier->digest, NULL) == 1 &&
-               EVP_PKEY_verify(jwk->verifier->context, signature_bytes, signature->length, digest, size) == 1;
+        return prepare(&jwk->verifier, jwk->key, algorithm, EVP_PKEY_verify_init) &&
+               EVP_Digest(bytes, input->length, digest, &size, jwk->verifier.digest, NULL) == 1 &&
+               EVP_PKEY_verify(jwk->verifier.operation, signature_bytes, signature->length, digest, size) ==
+                   1;
     }
     EVP_MD_CTX *context = must_have(EVP_MD_CTX_new());
     bool ok = EVP_DigestVerifyInit(context, NULL, NULL, NULL, jwk->key) == 1 &&

@@ -81,15 +81,16 @@ enum signature_check jwt_check_signature(const struct jwt *jwt, const struct jwk
 /* RFC 7519 section 4.1.3: one string, or a list of them. */
 static bool is_meant_for(json_object *audience, const struct strings *accepted)
 {
-    OWNED_STRINGS named = { 0 };
     if (json_string(audience))
-        strings_add(&named, json_string(audience));
-    else if (!json_strings(audience, &named))
-        return false;
-    for (size_t i = 0; i < named.count; i++)
-        if (strings_contain(accepted, named.items[i]))
-            return true;
-    return false;
+        return strings_contain(accepted, json_string(audience));
+    bool found = false;
+    for (size_t i = 0; i < json_array_length(audience); i++) {
+        const char *named = json_string(json_object_array_get_idx(audience, i));
+        if (!named)
+            return false;
+        found = found || strings_contain(accepted, named);
+    }
+    return found;
 }
 
 bool claim_find(json_object *claims, const char *name, json_object **value)
@@ -185,13 +186,6 @@ const char *claim_name_error(const char *name)
     return NULL;
 }
 
-static bool check_audience(const struct jwt *jwt, const struct jwt_profile *profile, struct error *error)
-{
-    const char *aud = profile->audience_claim ? profile->audience_claim : "aud";
-    return is_meant_for(claim_named(jwt->claims, aud), &profile->audiences) ||
-           fail(error, "the token's audience (\"%.80s\") is not one that this service accepts", aud);
-}
-
 bool jwt_check_validity(struct jwt *jwt, const struct jwt_profile *profile, int64_t now, struct error *error)
 {
     const char *sub = profile->subject_claim ? profile->subject_claim : "sub";
@@ -215,5 +209,8 @@ bool jwt_check_validity(struct jwt *jwt, const struct jwt_profile *profile, int6
 
 bool jwt_check_claims(struct jwt *jwt, const struct jwt_profile *profile, int64_t now, struct error *error)
 {
-    return check_audience(jwt, profile, error) && jwt_check_validity(jwt, profile, now, error);
+    const char *aud = profile->audience_claim ? profile->audience_claim : "aud";
+    if (!is_meant_for(claim_named(jwt->claims, aud), &profile->audiences))
+        return fail(error, "the token's audience (\"%.80s\") is not one that this service accepts", aud);
+    return jwt_check_validity(jwt, profile, now, error);
 }
