@@ -55,7 +55,8 @@ static void revoke_all(struct revocation *self, const struct key_ring *found, in
     int64_t interval_ms = ring_read_interval_ms(MAX(stored->period_s, key_ring_period(found)));
     self->watch_ms = MAX(self->watch_ms, interval_ms * 3 / 2);
     struct jwk fresh[RING_MOST_NEW_KEYS] = { { 0 } };
-    if (!stored_ring_make_keys(stored, fresh, COUNT_OF(fresh), &(atomic_bool){ false })) {
+    atomic_bool stop = false; /* a command may block, and a signal ends it */
+    if (!stored_ring_make_keys(stored, fresh, COUNT_OF(fresh), &stop)) {
         finish(self, OUTCOME_PERMANENT, "OpenSSL could not make a key");
         return;
     }

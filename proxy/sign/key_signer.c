@@ -20,6 +20,7 @@ bool local_signer_load(struct local_signer *self, const struct jwks *keys, const
         return false;
     jws_signer_free(self->current);
     self->current = current;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the first key is never a duplicate */
     LOG(LOG_LEVEL_INFO, "signing key loaded", LOG_STRING("kid", key->kid),
         LOG_STRING("alg", key->algorithm->name), LOG_NUMBER("published", keys->count),
         LOG_STRING("signs_until", signs_until));
