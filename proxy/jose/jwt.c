@@ -57,11 +57,10 @@ bool jwt_parse(const char *token, struct jwt *out, struct error *error)
 enum signature_check jwt_check_signature(const struct jwt *jwt, const struct jwks *keys, struct error *error)
 {
     /* A kid that names a key rules out the others. Otherwise those are tried that it does not contradict. */
-    const char *kid = jwt->kid;
-    bool named = kid && jwks_find(keys, kid);
+    bool named = jwt->kid && jwks_find(keys, jwt->kid);
     unsigned tried = 0;
     for (struct jwk *key = keys->keys; key < keys->keys + keys->count && tried < MAX_KEYS_TRIED; key++) {
-        bool candidate = named ? same_string(key->kid, kid) : !kid || !key->kid;
+        bool candidate = named ? same_string(key->kid, jwt->kid) : !jwt->kid || !key->kid;
         if (!candidate || !jwk_fits(key, jwt->algorithm))
             continue;
         tried++;

@@ -4,12 +4,6 @@
 #include "policy/subjects.h"
 #include "policy/unverified.h"
 
-/* A token of ours, as revocations see it. */
-struct revocable {
-    struct subject_names names;
-    json_object *callers_claims; /* NULL unless the token is about to be issued */
-};
-
 /* What else a revocation's pattern may match, besides the claim's value. */
 enum reach {
     REACH_VALUE,
@@ -150,7 +144,7 @@ static struct claim find_claim(json_object *claims, const char *name)
 
 static struct claim find_revocable_claim(const struct matcher *matcher, const char *name)
 {
-    json_object *callers = matcher->token->callers_claims;
+    json_object *callers = matcher->callers_claims;
     struct claim claim = find_claim(matcher->json, name);
     OWNED_STRING top = claim_top_name(name);
     bool is_ours = claim.present || claim.hidden || (claim_is_written(top) && json_has(matcher->json, top));
@@ -162,7 +156,7 @@ static struct claim find_revocable_claim(const struct matcher *matcher, const ch
     } else if (same_string(name, "/act/sub")) {
         claim.reach = REACH_ACTOR;
     }
-    claim.names = &matcher->token->names;
+    claim.names = matcher->names;
     if (same_claim(name, "scope") || same_claim(name, "scp")) {
         claim.reach = REACH_WORDS;
     } else if (same_claim(name, "iss")) {
@@ -179,7 +173,7 @@ static const struct claim *look_up(const struct matcher *matcher, size_t number)
     struct claim *claim = &matcher->known[number];
     const char *name = matcher->policy->claim_names.items[number];
     if (!claim->looked_up)
-        *claim = matcher->token ? find_revocable_claim(matcher, name) : find_claim(matcher->json, name);
+        *claim = matcher->names ? find_revocable_claim(matcher, name) : find_claim(matcher->json, name);
     return claim;
 }
 
@@ -340,10 +334,11 @@ const struct rule *rules_find_revocation(const struct trust_policy *policy, json
 {
     if (!policy || policy->revocation_count == 0)
         return NULL;
-    struct revocable token = { subject_names_of(policy, claims), callers_claims };
+    CLEANUP(subject_names_free) struct subject_names names = subject_names_of(policy, claims);
     OWNED_MATCHER matcher = { .policy = policy,
                               .json = claims,
-                              .token = &token,
+                              .names = &names,
+                              .callers_claims = callers_claims,
                               .known = memory_new(policy->claim_names.count, sizeof *matcher.known) };
     int64_t issued_at = issue_time(claims);
     int64_t callers_issued_at = callers_claims ? issue_time(callers_claims) : INT64_MAX;
@@ -357,6 +352,5 @@ const struct rule *rules_find_revocation(const struct trust_policy *policy, json
             found = entry;
     }
     *steps += matcher.steps;
-    subject_names_free(&token.names);
     return found;
 }

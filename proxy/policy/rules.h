@@ -11,8 +11,9 @@ struct matcher {
     const struct trust_policy *policy;
     const struct trusted_issuer *issuer;
     json_object *json;
-    const struct revocable *token; /* NULL unless it is matched against the revocations */
-    struct claim *known;           /* by their number in the policy */
+    const struct subject_names *names; /* NULL unless it is ours, and matched against the revocations */
+    json_object *callers_claims;       /* NULL unless it is also about to be issued */
+    struct claim *known;               /* by their number in the policy */
     bool *candidates;
     size_t next;
     size_t steps;
