@@ -128,7 +128,7 @@ static void reply(struct request *request, int status, const char *content_type,
     forget_input(request);
     request->other_memory = 2 * message.length; /* libevent rounds a buffer up to a power of two */
     connection_enter(connection, CONNECTION_REPLYING);
-    send_reply(request);
+    stream_call_soon(&connection->stream); /* after the log's own write, so a refusal's line precedes it */
 }
 
 void request_reply(struct request *request, int status, const char *content_type, const char *body)
@@ -260,7 +260,7 @@ static void read_request(struct request *request)
         connection_enter(connection, CONNECTION_HELD);
         count_memory(request);
         const struct request_handler *handler = connection->server->options.arg;
-        handler->handle(request, connection->server, handler->arg); /* last: it may reply, and so free it */
+        handler->handle(request, connection->server, handler->arg);
     }
 }
 

@@ -76,6 +76,11 @@ void stream_await_turn(struct stream *stream)
     timer_start(stream->writable, 0);
 }
 
+void stream_call_soon(struct stream *stream)
+{
+    event_active(stream->writable, EV_WRITE, 0);
+}
+
 static enum stream_result wait_for(struct stream *stream, short event)
 {
     if (event == EV_READ)

@@ -41,6 +41,8 @@ void stream_close(struct stream *stream);
 void stream_await_input(struct stream *stream);
 void stream_await_turn(struct stream *stream);
 
+void stream_call_soon(struct stream *stream); /* the same, at the end of this turn */
+
 enum stream_result stream_shake_hands(struct stream *stream);
 enum stream_result stream_read(struct stream *stream, char buffer[STREAM_READ_SIZE], size_t *length);
 enum stream_result stream_flush(struct stream *stream); /* done once `output` is empty */

@@ -58,7 +58,7 @@ def session(proxy, authority, tmp_path, own):
 
 def test_attempts_to_renegotiate_end_the_connection(proxy, session):
     sock, seal = session
-    sock.sendall(seal(HANDSHAKE, b"\1\0\0\0" * 4000))
+    sock.sendall(b"".join(seal(HANDSHAKE, b"\1\0\0\0" * 100) for _ in range(6)))
     proxy.wait_until(lambda: dropped(proxy, "tls") == 1, "the connection to be dropped")
 
 
