@@ -43,8 +43,15 @@ struct time_text timestamp_format(int64_t unix_seconds)
     struct tm parts;
     if (!gmtime_r(&time, &parts) || parts.tm_year < 1000 - 1900 || parts.tm_year > 9999 - 1900)
         return (struct time_text){ "" };
-    struct time_text out;
-    (void)strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    /* strftime() takes several times as long, and every token has two of these. */
+    struct time_text out = { "0000-00-00T00:00:00Z" };
+    const int fields[] = { parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday,
+                           parts.tm_hour,        parts.tm_min,     parts.tm_sec };
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        char *digit = out.text + strlen("000") + i * strlen("-00");
+        for (int rest = fields[i]; rest > 0; rest /= 10)
+            *digit-- = (char)('0' + rest % 10);
+    }
     return out;
 }
 

@@ -52,22 +52,26 @@ bool file_is_pipe(const char *path)
     return find_pipe(path, &(struct stat){ 0 });
 }
 
-/* Signals that are held get through meanwhile. */
-static bool await_input(int fd, int64_t deadline)
+/* These four return what is wrong, or NULL. A `deadline` of 0 means that there is nothing to wait for. */
+static const char *await_input(int fd, int64_t deadline)
 {
     int64_t left_ms = deadline - clock_monotonic_ms();
-    sigset_t none;
+    sigset_t none; /* signals that are held get through meanwhile */
     sigemptyset(&none);
-    return left_ms > 0 && ppoll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1,
-                                &(struct timespec){ left_ms / 1000, left_ms % 1000 * 1000000 }, &none) > 0;
+    int ready = left_ms <= 0 ? 0
+                             : ppoll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1,
+                                     &(struct timespec){ left_ms / 1000, left_ms % 1000 * 1000000 }, &none);
+    if (ready < 0)
+        return errno == EINTR ? "a signal interrupted the wait for the pipe" : strerror(errno);
+    return ready == 0 ? "the pipe was not written and closed in time" : NULL;
 }
 
-/* These three return what is wrong, or NULL. A `deadline` of 0 means that there is nothing to wait for. */
 static const char *read_to_end(int fd, size_t max_size, int64_t deadline, struct text *out)
 {
     for (ssize_t got = 1; got > 0 && out->length <= max_size;) {
-        if (deadline && !await_input(fd, deadline))
-            return "the pipe was not written and closed in time";
+        const char *problem = deadline ? await_input(fd, deadline) : NULL;
+        if (problem)
+            return problem;
         size_t before = out->length;
         got = read(fd, text_extend(out, CHUNK_SIZE), CHUNK_SIZE);
         if (got < 0)

@@ -9,8 +9,8 @@
 
 static const char *string_end(const char *at)
 {
-    for (at++; *at != '"'; at++)
-        at += *at == '\\';
+    for (at++; *(at += strcspn(at, "\"\\")) != '"';)
+        at += 2;
     return at + 1;
 }
 
@@ -93,7 +93,9 @@ char *json_text_decode(const char *string, char *out)
     char *to = out;
     for (const char *at = string + 1; *at != '"';) {
         if (*at != '\\') {
-            *to++ = *at++;
+            size_t plain = strcspn(at, "\"\\");
+            to = mempcpy(to, at, plain);
+            at += plain;
         } else if (at[1] != 'u') {
             *to++ = escaped[(unsigned char)at[1]];
             at += 2;

@@ -20,7 +20,12 @@ void log_configure(enum log_level level, enum log_format format)
 static struct time_text time_with_milliseconds(void)
 {
     int64_t now = clock_unix_ms();
-    struct time_text time = timestamp_format(now / 1000);
+    static _Thread_local int64_t formatted_at; /* many lines share a millisecond */
+    static _Thread_local struct time_text time;
+    if (now == formatted_at)
+        return time;
+    formatted_at = now;
+    time = timestamp_format(now / 1000);
     char *zone = strchr(time.text, 'Z');
     if (zone)
         (void)snprintf(zone, sizeof ".000Z", ".%03uZ", (unsigned)((uint64_t)now % 1000));

@@ -193,10 +193,12 @@ void log_queue_add(const struct text *text, struct log_waiter *waiter)
     } else {
         queue.dropped++;
     }
-    if (queue.flush)
-        event_active(queue.flush, EV_TIMEOUT, 0);
-    else
+    if (!queue.flush)
         write_lines();
+    else if (!waiter)
+        event_active(queue.flush, EV_TIMEOUT, 0);
+    else if (!evtimer_pending(queue.flush, NULL)) /* an active event would run after each of a turn's jobs */
+        timer_start(queue.flush, 0);
 }
 
 uint64_t log_queue_dropped(void)

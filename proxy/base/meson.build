@@ -10,6 +10,7 @@ proxy_sources += files(
   'memory.c',
   'metrics.c',
   'pem.c',
+  'redact.c',
   'string_list.c',
   'text.c',
   'utf8.c',

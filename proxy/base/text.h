@@ -52,16 +52,6 @@ static inline void text_add(struct text *text, const char *string)
     text_add_bytes(text, string, strlen(string));
 }
 
-/* For quoting a peer, which may repeat what we sent it. Returns the first `limit` bytes of `quoted` as a new
- * string, with "[hidden]" for any JWT, and for each of the `secrets` or any ten bytes in a row from one, in
- * either case. List a secret in each encoding in which it was sent. Call this before cutting `quoted`. */
-__attribute__((returns_nonnull)) char *string_redact(const char *quoted, size_t limit, char *const *secrets,
-                                                     size_t count);
-
-/* Adds to those the password in `url`, which may be NULL: as written, decoded, and as HTTP Basic sends it. */
-struct strings;
-void secrets_add_from_url(struct strings *secrets, const char *url);
-
 /* True for one or more visible ASCII characters, which are safe in an HTTP header. */
 bool is_visible_word(const char *string);
 

@@ -74,8 +74,6 @@ static void set_destination(struct fetch *fetch, CURL *handle)
         fetch->headers = must_have(curl_slist_append(fetch->headers, host));
         renamed = url_with_host(url, fetcher->server_name);
     }
-    /* The copy that libcurl before 8.3 makes of a parsed URL lacks an IPv6 address's %zone. */
-    curl_easy_setopt(handle, CURLOPT_CURLU, renamed || strchr(url->text, '%') ? NULL : url->parsed);
     curl_easy_setopt(handle, CURLOPT_URL, renamed ? renamed : url->text);
     curl_easy_setopt(handle, CURLOPT_CONNECT_TO, fetch->connect_to);
     curl_easy_setopt(handle, CURLOPT_RESOLVE, fetch->addresses);
@@ -87,6 +85,8 @@ static void set_destination(struct fetch *fetch, CURL *handle)
 static void on_admitted(void *arg)
 {
     struct fetch *fetch = arg;
+    bool likely_connects =
+        fetch->reply.fetcher->idle_count == 0; /* idle handles come from kept connections */
     CURL *handle = fetcher_take_handle(fetch->reply.fetcher);
     set_destination(fetch, handle);
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, fetch->headers);
@@ -100,6 +100,8 @@ static void on_admitted(void *arg)
     fetch_reply_attach(&fetch->reply, handle);
     fetch->transfer = (struct transfer){ .handle = handle, .done = finish, .arg = fetch };
     transfer_start(&fetch->transfer, pool_multi(fetch->reply.fetcher->pool));
+    if (likely_connects) /* which is costly, so it belongs in this job of the scheduler */
+        multi_begin(fetch->transfer.multi);
 }
 
 static void await_turn(struct fetch *fetch)

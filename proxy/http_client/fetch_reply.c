@@ -98,8 +98,8 @@ static size_t on_header(char *line, size_t size, size_t count, void *arg)
         reply->result.length_known = true;
     else if (is_header(line, length, "Cache-Control:"))
         reply->result.max_age_ms = max_age_of(line, length);
-    else if (is_header(line, length, "Date:"))
-        reply->result.date = date_of(line, length);
+    else if (is_header(line, length, "Date:") && !reply->fetcher->pool->keeps_connections)
+        reply->result.date = date_of(line, length); /* too slow to do for each mint */
     else if (is_header(line, length, "WWW-Authenticate:"))
         note_challenge(&reply->result, line, length);
     else if (line[0] == '\r' || line[0] == '\n')

@@ -27,7 +27,7 @@ struct fetch_result {
     char challenge[512];  /* WWW-Authenticate, which may repeat a credential; empty for none */
     char route[48];       /* for errors: " through the proxy in X", or empty */
     int64_t retry_after_ms;
-    int64_t date;       /* the server's time in Unix seconds; 0 if it gave none */
+    int64_t date;       /* the server's time in Unix seconds; 0 if it gave none, and from Vault */
     int64_t max_age_ms; /* from Cache-Control; -1 if it says nothing */
     const struct url *url;
 };

@@ -63,8 +63,7 @@ void fetcher_return_handle(struct fetcher *fetcher, CURL *handle, bool reusable)
         curl_easy_cleanup(handle);
         return;
     }
-    curl_easy_setopt(handle, CURLOPT_CURLU, NULL); /* what these point to ends with the fetch */
-    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, NULL);
+    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, NULL); /* what these point to ends with the fetch */
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, NULL);
     curl_easy_setopt(handle, CURLOPT_CONNECT_TO, NULL);
     curl_easy_setopt(handle, CURLOPT_RESOLVE, NULL);

@@ -126,6 +126,10 @@ void transfer_start(struct transfer *transfer, struct multi *multi)
     multi->users++;
     curl_easy_setopt(transfer->handle, CURLOPT_PRIVATE, transfer);
     curl_multi_add_handle(multi->curl, transfer->handle);
+}
+
+void multi_begin(struct multi *multi)
+{
     act(multi, CURL_SOCKET_TIMEOUT, 0);
 }
 

@@ -19,6 +19,9 @@ struct multi *multi_new(struct loop *loop, enum lane lane, long max_connections)
 /* It is freed, and its connections are closed, once its transfers have been stopped. Takes NULL. */
 void multi_release(struct multi *multi);
 
-/* Takes the first steps at once. Call it only from the loop: it may call the `done` of any transfer. */
 void transfer_start(struct transfer *transfer, struct multi *multi);
 void transfer_stop(struct transfer *transfer); /* does nothing unless it has started */
+
+/* Takes the first steps of what was started now, and not all together at the next turn. Call it only from the
+ * loop: it may call the `done` of any transfer. */
+void multi_begin(struct multi *multi);

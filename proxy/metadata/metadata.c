@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json_write.h"
 #include "base/log.h"
+#include "base/redact.h"
 #include "http_client/document.h"
 
 struct metadata {

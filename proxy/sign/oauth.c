@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/redact.h"
 #include "jose/base64url.h"
 #include "jose/jws.h"
 #include "net/oauth_names.h"

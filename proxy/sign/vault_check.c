@@ -162,7 +162,7 @@ static void pass(struct vault_check *check)
     /* If only mints show that the token lives, the next attempt is due when the last one gets too old. */
     int64_t proof_ms = mint_record_proven_until(&check->record) - clock_monotonic_ms();
     struct attempt_result result = { .outcome = OUTCOME_OK,
-                                     .refresh_ms = check->untold && proof_ms > 0 ? proof_ms : 0 };
+                                     .refresh_ms = check->policy_unknown && proof_ms > 0 ? proof_ms : 0 };
     dependency_finish(check->signer->dependency, &result);
 }
 
@@ -237,12 +237,12 @@ static void on_capabilities(const struct vault_reply *reply, const struct string
     static const struct strings none = { 0 };
     struct vault_check *check = arg;
     struct dependency *dependency = check->signer->dependency;
-    bool was_untold = check->untold;
+    bool was_unknown = check->policy_unknown;
     /* A gateway may bar only sys/. A trial shows that, but the `check` command makes none. */
     bool may_sign =
         reply->problem == VAULT_FINE ||
         (reply->problem == VAULT_BARRED && (check->follows_read || !dependency->loop->single_attempt));
-    check->untold = may_sign && !denied;
+    check->policy_unknown = may_sign && !denied;
     if (!may_sign) {
         struct attempt_result result = vault_reply_result(reply);
         dependency_finish(dependency, &result);
@@ -255,8 +255,8 @@ static void on_capabilities(const struct vault_reply *reply, const struct string
      * have died since the last mint. */
     int64_t now = clock_monotonic_ms();
     bool unproven =
-        check->untold && check->record.count > 0 &&
-        (!was_untold || dependency->machine.failing || now >= mint_record_proven_until(&check->record));
+        check->policy_unknown && check->record.count > 0 &&
+        (!was_unknown || dependency->machine.failing || now >= mint_record_proven_until(&check->record));
     if (dependency->loop->single_attempt) { /* the `check` command promises to mint nothing */
         check->signer->unproven = unproven;
         pass(check);

@@ -56,7 +56,7 @@ struct vault_check {
     struct mint_record record;
     struct error failure; /* of the last mint that failed */
     enum outcome failure_outcome;
-    bool untold; /* the last time that we asked, Vault would not say what our policy allows */
+    bool policy_unknown; /* the last time that we asked, Vault would not say what our policy allows */
     char *trial_path;
     unsigned trials; /* in this attempt */
     int64_t trials_began_at;

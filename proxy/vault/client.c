@@ -10,7 +10,7 @@ struct vault {
 struct vault_job {
     struct vault *vault;
     struct vault_request request;
-    bool denial_is_answer;
+    bool denial_is_answer; /* a plain 403 says nothing against the token */
     bool retried;
     unsigned waits;
     char *token; /* the one that was sent */
@@ -83,18 +83,6 @@ void vault_call(struct vault *vault, const struct vault_request *request, vault_
     start_call(vault, request, false, done, arg);
 }
 
-void vault_call_if_allowed(struct vault *vault, const struct vault_request *request, vault_done *done,
-                           void *arg)
-{
-    start_call(vault, request, true, done, arg);
-}
-
-void vault_doubt_token(struct vault *vault)
-{
-    struct vault_reply why;
-    vault->tokens->refused(vault->tokens, vault->tokens->get(vault->tokens, &why), false);
-}
-
 struct vault *vault_new(struct loop *loop, const struct vault_options *options, struct error *error)
 {
     struct vault_http *http = vault_http_new(loop, &options->http, error);
@@ -145,14 +133,15 @@ static bool read_denials(const struct inquiry *inquiry, json_object *answer, str
 
 static void on_capabilities(const struct vault_reply *reply, void *arg)
 {
-    static const struct vault_reply untold = { .problem = VAULT_FINE, .outcome = OUTCOME_OK };
+    static const struct vault_reply no_answer = { .problem = VAULT_FINE, .outcome = OUTCOME_OK };
     struct inquiry *inquiry = arg;
     OWNED_STRINGS denied = { 0 };
-    bool told = read_denials(inquiry, reply->json, &denied);
-    if (told && denied.count == inquiry->paths.count)
-        vault_doubt_token(inquiry->vault);
+    bool answered = read_denials(inquiry, reply->json, &denied);
+    struct vault_token *tokens = inquiry->vault->tokens;
+    if (answered && denied.count == inquiry->paths.count) /* the next token may be better */
+        tokens->refused(tokens, tokens->get(tokens, &(struct vault_reply){ 0 }), false);
     bool may_not_ask = reply->problem == VAULT_DENIED || reply->problem == VAULT_NOT_FOUND;
-    inquiry->done(may_not_ask ? &untold : reply, told ? &denied : NULL, inquiry->arg);
+    inquiry->done(may_not_ask ? &no_answer : reply, answered ? &denied : NULL, inquiry->arg);
     strings_free(&inquiry->paths);
     text_free(&inquiry->body);
     memory_free(inquiry);
@@ -170,7 +159,7 @@ void vault_ask_capabilities(struct vault *vault, const struct vault_question *qu
     text_add(&inquiry->body, "}");
     struct vault_request request = { "POST", "sys/capabilities-self", inquiry->body.data,
                                      question->deadline };
-    vault_call_if_allowed(vault, &request, on_capabilities, inquiry);
+    start_call(vault, &request, true, on_capabilities, inquiry);
 }
 
 void vault_explain_denial(const char *path, struct error *error)

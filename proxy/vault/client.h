@@ -18,13 +18,6 @@ void vault_free(struct vault *vault); /* fails the calls under way first */
 /* `done` is called once, perhaps before this returns. */
 void vault_call(struct vault *vault, const struct vault_request *request, vault_done *done, void *arg);
 
-/* The same, but a plain 403 is the answer, and says nothing against the token. */
-void vault_call_if_allowed(struct vault *vault, const struct vault_request *request, vault_done *done,
-                           void *arg);
-
-/* For a call that found our token too weak without being refused: the next token may be better. */
-void vault_doubt_token(struct vault *vault);
-
 /* Asks Vault whether our token may write to some paths, without using them. */
 
 /* `denied` is borrowed. If Vault will not say, it is NULL and the reply is VAULT_FINE. */

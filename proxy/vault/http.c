@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/redact.h"
 #include "base/utf8.h"
 #include "http_client/http_proxy.h"
 
@@ -38,9 +39,7 @@ bool vault_headers_parse(const char *json, struct strings *lines, struct strings
     OWNED_JSON object = json_parse_object(&text, &(struct json_rules){ .allow_repeated_keys = true }, error);
     if (!object)
         return fail(error, "it must be a JSON object, as in {\"X-Name\": \"value\"}");
-    struct json_object_iterator end = json_object_iter_end(object);
-    for (struct json_object_iterator at = json_object_iter_begin(object); !json_object_iter_equal(&at, &end);
-         json_object_iter_next(&at)) {
+    JSON_FOREACH(at, object) {
         const char *name = json_object_iter_peek_name(&at);
         if (is_ours(name))
             strings_add(skipped, name);
@@ -50,21 +49,15 @@ bool vault_headers_parse(const char *json, struct strings *lines, struct strings
     return true;
 }
 
-enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400, RECENT_PATHS = 32, SHORTEST_SECRET = 6 };
+enum { RETRY_PAUSE_MS = 100, RETRY_PAUSE_MAX_MS = 400, SHORTEST_SECRET = 6 };
 #define UNIX_SCHEME "unix://"
 #define TOKEN_HEADER "X-Vault-Token: "
-
-/* Shared by the exchanges that go there. */
-struct target {
-    unsigned users;
-    struct url url;
-};
 
 struct exchange {
     struct vault_http *http;
     struct vault_request request;
     char *token_header;
-    struct target *target;
+    struct url url;
     bool redirected;
     unsigned retries;
     unsigned risky_retries;
@@ -75,64 +68,20 @@ struct exchange {
     TAILQ_ENTRY(exchange) link;
 };
 
-struct recent_path {
-    char *path;
-    struct target *target;
-};
-
 struct vault_http {
     struct event_base *base;
     struct fetcher *fetcher;
-    char *api; /* ends in /v1 */
+    struct url api; /* ends in /v1 */
     char *namespace_header;
     struct strings headers;
     struct strings secrets; /* that every request carries */
     char *login_secret;
     bool refuses_redirects;
-    struct recent_path recent[RECENT_PATHS]; /* so that a path's URL is not parsed for each request */
-    size_t next_to_replace;
     bool closed;
     TAILQ_HEAD(, exchange) exchanges;
 };
 
 static void on_result(struct fetch_result *result, void *arg);
-
-static struct target *target_new(const char *text, bool redirected, struct error *error)
-{
-    struct url url;
-    if (!(redirected ? url_parse_foreign : url_parse)(text, &url, error))
-        return NULL;
-    struct target *target = memory_new(1, sizeof *target);
-    *target = (struct target){ .users = 1, .url = url };
-    return target;
-}
-
-static void target_release(struct target *target)
-{
-    if (!target || --target->users > 0)
-        return;
-    url_free(&target->url);
-    memory_free(target);
-}
-
-static void forget_path(struct recent_path *recent)
-{
-    memory_free(recent->path);
-    target_release(recent->target);
-}
-
-static struct target *target_for_path(struct vault_http *http, const char *path)
-{
-    for (size_t i = 0; i < RECENT_PATHS; i++)
-        if (same_string(http->recent[i].path, path))
-            return http->recent[i].target;
-    struct recent_path *recent = &http->recent[http->next_to_replace++ % RECENT_PATHS];
-    forget_path(recent);
-    OWNED_STRING text = url_join(http->api, path);
-    struct error unused; /* the address was parsed at the start, and a plain path cannot spoil it */
-    *recent = (struct recent_path){ string_copy(path), must_have(target_new(text, false, &unused)) };
-    return recent->target;
-}
 
 static void finish(struct exchange *exchange, const struct vault_reply *reply)
 {
@@ -141,7 +90,7 @@ static void finish(struct exchange *exchange, const struct vault_reply *reply)
     if (exchange->pause)
         event_free(exchange->pause);
     exchange->done(reply, exchange->arg);
-    target_release(exchange->target);
+    url_free(&exchange->url);
     memory_free(exchange->token_header);
     memory_free(exchange);
 }
@@ -161,14 +110,14 @@ static bool is_urgent(const struct vault_request *request)
     return !request->method || starts_with(path, "sys/") || starts_with(path, "auth/");
 }
 
-/* Takes over one use of `target`. */
-static void send_to(struct exchange *exchange, struct target *target, bool redirected)
+/* Takes `url`. */
+static void send_to(struct exchange *exchange, struct url url, bool redirected)
 {
-    target_release(exchange->target);
-    exchange->target = target;
+    url_free(&exchange->url);
+    exchange->url = url;
     exchange->redirected = redirected;
     const char *body = exchange->request.body;
-    struct fetch_request request = { .url = &target->url,
+    struct fetch_request request = { .url = &exchange->url,
                                      .body = body,
                                      .method = exchange->request.method,
                                      .headers = { "X-Vault-Request: true",
@@ -185,9 +134,15 @@ static void send_afresh(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct exchange *exchange = arg;
-    struct target *target = target_for_path(exchange->http, exchange->request.path);
-    target->users++;
-    send_to(exchange, target, false);
+    const struct url *api = &exchange->http->api;
+    struct url url = { .text =
+                           url_join(api->text, exchange->request.path), /* a plain path needs no parsing */
+                       .shown = url_join(api->shown, exchange->request.path),
+                       .host = string_copy(api->host),
+                       .port = string_copy(api->port),
+                       .https = api->https,
+                       .loopback = api->loopback };
+    send_to(exchange, url, false);
 }
 
 static bool retry_soon(struct exchange *exchange)
@@ -208,15 +163,15 @@ static bool follow_redirect(struct exchange *exchange, const char *location, str
         return fail(
             error,
             "Vault redirected us, and VAULT_DISABLE_REDIRECTS is on; name the active node in VAULT_ADDR");
-    struct target *target = target_new(location, true, error);
-    if (!target)
+    struct url url;
+    if (!url_parse_foreign(location, &url, error))
         return fail(error, "refused Vault's redirect: %s; check its api_addr", error->text);
-    if (exchange->target->url.https && !target->url.https) {
-        error_set(error, "refused Vault's redirect from https to %s; check its api_addr", target->url.shown);
-        target_release(target);
+    if (exchange->url.https && !url.https) {
+        error_set(error, "refused Vault's redirect from https to %s; check its api_addr", url.shown);
+        url_free(&url);
         return false;
     }
-    send_to(exchange, target, true);
+    send_to(exchange, url, true);
     return true;
 }
 
@@ -299,7 +254,7 @@ void vault_http_keep_secret(struct vault_http *http, const char *credential)
 
 static void note_standing_secrets(struct vault_http *http, const struct fetcher_options *connection)
 {
-    secrets_add_from_url(&http->secrets, http->api);
+    secrets_add_from_url(&http->secrets, http->api.text);
     struct http_proxies proxies = { 0 };
     http_proxies_read(&proxies, connection->proxy_setting, connection->proxy);
     secrets_add_from_url(&http->secrets, proxies.forced.text);
@@ -324,13 +279,12 @@ struct vault_http *vault_http_new(struct loop *loop, const struct vault_http_opt
     *http = (struct vault_http){
         .base = loop->base,
         .refuses_redirects = options->refuses_redirects,
-        .api = url_join(connection.unix_socket ? "http://localhost" : options->address, "v1"),
         .namespace_header = options->namespace ? string_join("X-Vault-Namespace: ", options->namespace) : NULL
     };
     TAILQ_INIT(&http->exchanges);
     OWNED_STRINGS skipped = { 0 };
-    OWNED_URL checked = { 0 };
-    if (url_parse(http->api, &checked, error) &&
+    OWNED_STRING api = url_join(connection.unix_socket ? "http://localhost" : options->address, "v1");
+    if (url_parse(api, &http->api, error) &&
         (!options->headers || vault_headers_parse(options->headers, &http->headers, &skipped, error)) &&
         (http->fetcher = fetcher_new(loop, &connection, error))) {
         note_standing_secrets(http, &connection);
@@ -350,13 +304,11 @@ void vault_http_close(struct vault_http *http)
 void vault_http_free(struct vault_http *http)
 {
     fetcher_free(http->fetcher);
-    for (size_t i = 0; i < RECENT_PATHS; i++)
-        forget_path(&http->recent[i]);
     memory_free(http->namespace_header);
     strings_free(&http->headers);
     strings_free(&http->secrets);
     memory_free(http->login_secret);
-    memory_free(http->api);
+    url_free(&http->api);
     memory_free(http);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/redact.h"
 #include "http_client/failure.h"
 
 enum { MAX_LEASE_S = 365 * 24 * 3600, MAX_QUOTED = 400 };

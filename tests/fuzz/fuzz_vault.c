@@ -20,7 +20,7 @@ static void check_transit_key(json_object *data)
         return;
     }
     size_t count = key.count;
-    REQUIRE(key.partial || !transit_lists_no_public_key(data));
+    REQUIRE(!transit_lists_no_public_key(data));
     REQUIRE(key.changed);
     REQUIRE(transit_key_update(&key, data, 0, &error) && key.count == count); /* now from its cache */
     REQUIRE(!transit_key_update(&key, NULL, 0, &error) && key.count == count);
