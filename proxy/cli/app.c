@@ -102,11 +102,6 @@ void app_add_trust(struct app *app)
         settings_add_warning(settings, "TRUST_FILE", "%s", report.warnings.items[i]);
 }
 
-void app_add_signer(struct app *app)
-{
-    app_signer_build(&app->signer);
-}
-
 struct tls_paths app_listener_tls(const struct settings *settings)
 {
     return (struct tls_paths){ .ca_file = SETTING_TEXT(settings, TLS_CLIENT_CA_FILE),
@@ -210,7 +205,7 @@ void app_add_all(struct app *app)
         check_listener_tls(app);
     app_add_metadata(app);
     app_add_trust(app);
-    app_add_signer(app);
+    app_signer_build(&app->signer);
     if (SETTING_GIVEN(settings, WAIT_FOR) && !settings->values[SETTING_WAIT_FOR].rejected)
         app->wait_for =
             wait_for_new(&app->loop, SETTING_TEXT(settings, WAIT_FOR), settings_backoff(settings));

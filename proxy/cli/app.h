@@ -20,7 +20,6 @@ struct app {
 void app_begin(struct app *app, struct settings *settings);
 void app_add_trust(struct app *app);    /* if there is a trust file */
 void app_add_metadata(struct app *app); /* if there is a source, and its settings are sound */
-void app_add_signer(struct app *app);
 
 /* Validates the settings, then builds every part that they ask for. */
 void app_add_all(struct app *app);

@@ -51,16 +51,17 @@ static struct signer *new_key_signer(struct app_signer *app, const struct signer
     return key_signer_new(app->issuance->loop, SETTING_TEXT(app->settings, SIGNING_KEY_FILE), common, error);
 }
 
-bool open_key_store(const struct settings *settings, struct loop *loop, struct stored_ring *out,
-                    struct error *error)
+struct key_store *open_key_store(const struct settings *settings, struct loop *loop, struct error *error)
 {
     const char *secret = key_store_secret(SETTING_TEXT(settings, KEY_STORE));
     struct cluster_options cluster = settings_cluster(settings);
-    out->period_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000;
-    out->makes_rsa = SETTING_NUMBER(settings, KEY_ALGORITHM) == KEYS_RS256;
-    out->store = secret ? secret_store_new(loop, &cluster, secret, error)
-                        : file_store_new(loop, SETTING_TEXT(settings, KEY_STORE));
-    return out->store != NULL;
+    struct key_store *store = secret ? secret_store_new(loop, &cluster, secret, error)
+                                     : file_store_new(loop, SETTING_TEXT(settings, KEY_STORE));
+    if (!store)
+        return NULL;
+    store->period_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000;
+    store->makes_rsa = SETTING_NUMBER(settings, KEY_ALGORITHM) == KEYS_RS256;
+    return store;
 }
 
 static struct signer *new_managed_signer(struct app_signer *app, const struct signer_options *common,
@@ -68,11 +69,10 @@ static struct signer *new_managed_signer(struct app_signer *app, const struct si
 {
     const char *import_file = SETTING_TEXT(app->settings, KEY_IMPORT_FILE);
     OWNED_JWKS imported = { 0 };
-    struct stored_ring stored;
-    if ((import_file && !key_file_read(import_file, &imported, error)) ||
-        !open_key_store(app->settings, app->issuance->loop, &stored, error))
+    if (import_file && !key_file_read(import_file, &imported, error))
         return NULL;
-    return managed_signer_new(app->issuance->loop, &stored, &imported, common);
+    struct key_store *store = open_key_store(app->settings, app->issuance->loop, error);
+    return store ? managed_signer_new(app->issuance->loop, store, &imported, common) : NULL;
 }
 
 static struct signer *new_transit_signer(struct app_signer *app, const struct signer_options *common,

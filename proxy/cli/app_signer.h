@@ -3,7 +3,7 @@
 
 #include "config/settings.h"
 #include "issuance/issuance.h"
-#include "keys/stored_ring.h"
+#include "keys/key_store.h"
 #include "net/form.h"
 
 /* What a signer is built from, and what must outlast it. Its user zeroes it and fills in the first two. */
@@ -20,5 +20,4 @@ void app_signer_build(struct app_signer *app); /* into the issuance; or it adds 
 void app_signer_log_out(struct app_signer *app, int64_t deadline); /* once the signer is freed */
 void app_signer_free(struct app_signer *app);
 
-MUST_CHECK bool open_key_store(const struct settings *settings, struct loop *loop, struct stored_ring *out,
-                               struct error *error);
+struct key_store *open_key_store(const struct settings *settings, struct loop *loop, struct error *error);

@@ -170,7 +170,7 @@ static bool fetch_needs(struct app *app, const struct jwt *jwt, const struct gat
             dependency_stop(dependency);
     if (own) {
         settings_validate(app->settings);
-        app_add_signer(app);
+        app_signer_build(&app->signer);
     }
     if (gate && gate->audiences.count == 0)
         app_add_metadata(app);

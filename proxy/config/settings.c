@@ -41,37 +41,15 @@ static enum setting_id find_flag(const char *argument)
     return id;
 }
 
-static void add_line(struct strings *lines, const char *name, const char *format, va_list arguments)
+void settings_add_line(struct strings *lines, const char *name, const char *format, ...)
 {
     struct error line;
+    va_list arguments;
+    va_start(arguments, format);
     error_set_list(&line, format, arguments);
+    va_end(arguments);
     error_set(&line, "%s: %s", name, line.text);
     strings_add(lines, line.text);
-}
-
-void settings_add_error(struct settings *settings, const char *name, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    add_line(&settings->errors, name, format, arguments);
-    va_end(arguments);
-}
-
-void settings_add_warning(struct settings *settings, const char *name, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    add_line(&settings->warnings, name, format, arguments);
-    va_end(arguments);
-}
-
-void settings_reject(struct settings *settings, enum setting_id id, const char *format, ...)
-{
-    settings->values[id].rejected = true;
-    va_list arguments;
-    va_start(arguments, format);
-    add_line(&settings->errors, setting_table[id].name, format, arguments);
-    va_end(arguments);
 }
 
 bool settings_are_sound(const struct settings *settings, enum setting_id first, enum setting_id last)

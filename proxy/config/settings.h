@@ -51,11 +51,12 @@ struct settings {
 void settings_read(struct settings *settings, char *const *arguments, struct strings *rest);
 void settings_free(struct settings *settings);
 
-PRINTF_LIKE(3)
-void settings_add_error(struct settings *settings, const char *name, const char *format, ...);
-PRINTF_LIKE(3)
-void settings_add_warning(struct settings *settings, const char *name, const char *format, ...);
-PRINTF_LIKE(3) void settings_reject(struct settings *settings, enum setting_id id, const char *format, ...);
+PRINTF_LIKE(3) void settings_add_line(struct strings *lines, const char *name, const char *format, ...);
+#define settings_add_error(settings, name, ...) settings_add_line(&(settings)->errors, name, __VA_ARGS__)
+#define settings_add_warning(settings, name, ...) settings_add_line(&(settings)->warnings, name, __VA_ARGS__)
+#define settings_reject(settings, id, ...)   \
+    ((settings)->values[id].rejected = true, \
+     settings_add_error(settings, setting_table[id].name, __VA_ARGS__))
 
 /* settings_read() does this for all but those that are `only_if_used`. */
 void settings_parse(struct settings *settings, enum setting_id id);

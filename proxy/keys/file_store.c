@@ -57,11 +57,11 @@ static void read_store(struct key_store *store)
     struct file_store *self = (struct file_store *)store;
     text_free(&self->seen);
     OWNED_STRING path = resolve(store->name);
-    struct store_result result = { .attempt.outcome = OUTCOME_OK, .contents = &self->seen };
+    int64_t revoked_at = 0;
     struct error error;
     /* The record is written last, so it is read first. */
-    if (read_record(path, &result.revoked_at, &error) && read_contents(store->name, &self->seen, &error))
-        store->done(&result, store->arg);
+    if (read_record(path, &revoked_at, &error) && read_contents(store->name, &self->seen, &error))
+        store_report_read(store, &self->seen, revoked_at, RISK_NONE);
     else
         store_report(store, OUTCOME_FIXABLE, error.text);
 }
@@ -153,7 +153,7 @@ static void on_written(void *arg)
     self->store.done(&self->result, self->store.arg);
 }
 
-static void write_store(struct key_store *store, const struct text *contents, int64_t revoked_at)
+static void write_store(struct key_store *store, const char *contents, int64_t revoked_at)
 {
     struct file_store *self = (struct file_store *)store;
     struct error error = { "" };
@@ -164,7 +164,7 @@ static void write_store(struct key_store *store, const struct text *contents, in
         return;
     }
     text_free(&self->contents);
-    text_add(&self->contents, contents->data);
+    text_add(&self->contents, contents);
     self->revoked_at = revoked_at;
     if (!worker_start(&self->worker, self->loop->base, &error))
         store_report(store, OUTCOME_TRANSIENT, error.text);

@@ -2,8 +2,6 @@ proxy_sources += files(
   'file_store.c',
   'key_ring.c',
   'key_ring_json.c',
-  'revocation.c',
-  'ring_keeper.c',
+  'key_store.c',
   'secret_store.c',
-  'stored_ring.c',
 )

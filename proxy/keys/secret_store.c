@@ -74,11 +74,7 @@ static void on_read(const struct kube_reply *reply, void *arg)
     memory_free(self->resource_version);
     self->resource_version = string_copy(json_string_member(metadata, "resourceVersion"));
     self->revoked_at = time_in(json_member(metadata, "annotations"), REVOKED_ANNOTATION);
-    self->store.done(&(struct store_result){ .attempt.outcome = OUTCOME_OK,
-                                             .contents = &contents,
-                                             .revoked_at = self->revoked_at,
-                                             .risk = risk_of(metadata) },
-                     self->store.arg);
+    store_report_read(&self->store, &contents, self->revoked_at, risk_of(metadata));
 }
 
 static void read_store(struct key_store *store)
@@ -88,7 +84,7 @@ static void read_store(struct key_store *store)
 }
 
 /* A patch keeps the labels that Helm needs. */
-static void write_store(struct key_store *store, const struct text *contents, int64_t revoked_at)
+static void write_store(struct key_store *store, const char *contents, int64_t revoked_at)
 {
     struct secret_store *self = (struct secret_store *)store;
     OWNED_TEXT patch = { 0 };
@@ -99,7 +95,7 @@ static void write_store(struct key_store *store, const struct text *contents, in
             text_add_format(&patch, ",\"annotations\":{\"" REVOKED_ANNOTATION "\":\"%s\"}",
                             timestamp_format(revoked_at).text);
         text_add(&patch, "},\"data\":{\"" DATA_KEY "\":\"");
-        base64_encode(contents->data, contents->length, &patch);
+        base64_encode(contents, strlen(contents), &patch);
         text_add(&patch, "\"}}");
     }
     kube_patch(self->client, &self->secret, patch.data, report, self);

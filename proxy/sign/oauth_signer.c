@@ -54,8 +54,7 @@ struct oauth_signer {
     struct url url;
     struct fetcher *fetcher;
     struct watch *watches[2];
-    TAILQ_HEAD(, held) tokens; /* the longest unused first */
-    size_t on_demand_count;
+    TAILQ_HEAD(, held) tokens;  /* the longest unused first */
     bool has_succeeded;         /* with any token */
     struct seen seen[MAX_SEEN]; /* a ring */
     size_t seen_count;
@@ -303,7 +302,6 @@ static bool on_credential_changed(void *arg, struct error *error)
 static void held_free(struct held *held)
 {
     TAILQ_REMOVE(&held->signer->tokens, held, link);
-    held->signer->on_demand_count -= !held->dependency;
     fetch_cancel(held->fetch);
     wake_waiting(held);
     event_free(held->patience);
@@ -340,13 +338,16 @@ static struct held *add(struct oauth_signer *self, const struct claims *claims)
 /* One that has nothing to serve goes first, so that many refused requests push out one token at most. */
 static bool make_room(struct oauth_signer *self)
 {
-    if (self->on_demand_count < MAX_ON_DEMAND)
-        return true;
+    size_t on_demand = 0;
     struct held *victim = NULL;
     struct held *held;
-    TAILQ_FOREACH(held, &self->tokens, link)
+    TAILQ_FOREACH(held, &self->tokens, link) {
+        on_demand += !held->dependency;
         if (!held->dependency && !held->fetch && (!victim || (may_serve(victim) && !may_serve(held))))
             victim = held;
+    }
+    if (on_demand < MAX_ON_DEMAND)
+        return true;
     if (victim)
         held_free(victim);
     return victim != NULL;
@@ -391,10 +392,8 @@ static void mint_token(struct signer *signer, const struct mint *mint)
         mint_fail(mint, MINT_UNAVAILABLE, "too many different tokens are being fetched at once");
         return;
     }
-    if (!held) {
+    if (!held)
         held = add(self, mint->claims);
-        self->on_demand_count++;
-    }
     TAILQ_REMOVE(&self->tokens, held, link);
     TAILQ_INSERT_TAIL(&self->tokens, held, link);
     if (!held->dependency) {

@@ -79,6 +79,28 @@ def test_it_fails_if_the_store_keeps_being_restored(start, kept):
     assert "keeps being emptied or restored" in command.exits(1).stderr
 
 
+@pytest.mark.parametrize("kept", ["secret"], indirect=True)
+def test_its_wait_starts_again_when_a_replica_repairs_the_store_first(start, kept, api):
+    backup, _ = filled(start, kept)
+    wait, seen = 1.5, {}
+
+    def restore_after(call):
+        reply = api.apply(call)
+        seen["written"] = api.text
+        api.overwrite(backup)
+        api.faults["PATCH"] = repair_before
+        call.reply(*reply)
+
+    def repair_before(call):
+        time.sleep(wait)  # in which the replicas read the old keys
+        api.overwrite(seen["written"])
+        seen["repaired_at"] = time.monotonic()
+        api.serve_secret(call)
+    api.faults["PATCH"] = restore_after
+    start("rotate", "--revoke").exits(0)
+    assert api.text == seen["written"] and time.monotonic() - seen["repaired_at"] >= wait - 0.1
+
+
 def test_the_replicas_have_followed_when_it_exits(start):
     proxy = start().ready()
     start("rotate", "--revoke").exits(0)

@@ -64,7 +64,7 @@ static void give_new_keys(struct world *world, ring_change *change, struct key_r
     world->key_count += 2;
 }
 
-/* One attempt, as ring_keeper.c makes it */
+/* One attempt, as managed_signer.c makes it */
 
 static void adopt(struct world *world, struct replica *replica, const struct key_ring *ring)
 {
