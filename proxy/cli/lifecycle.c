@@ -41,11 +41,10 @@ static void report_readiness(struct lifecycle *lifecycle)
 
     OWNED_STRING status =
         ready ? string_copy("READY=1\nSTATUS=ready") : string_format("STATUS=waiting for %s", awaited.data);
-    if (same_string(status, lifecycle->status.data))
-        return;
-    text_truncate(&lifecycle->status, 0);
-    text_add(&lifecycle->status, status);
-    tell_systemd(status);
+    if (!same_string(status, lifecycle->status))
+        tell_systemd(status);
+    memory_free(lifecycle->status);
+    lifecycle->status = string_copy(status);
 }
 
 /* With --once, or for the token command. */
@@ -111,8 +110,9 @@ static void on_startup_timeout(evutil_socket_t fd, short events, void *arg)
     (void)fd, (void)events;
     struct lifecycle *lifecycle = arg;
     OWNED_TEXT awaited = { 0 };
-    health_write_awaited(&lifecycle->app->loop, &awaited);
-    end_fatally(lifecycle, "not ready within STARTUP_TIMEOUT", text_string(&awaited));
+    /* It may have become ready earlier in this turn, which on_change() has yet to hear. */
+    if (!health_write_awaited(&lifecycle->app->loop, &awaited))
+        end_fatally(lifecycle, "not ready within STARTUP_TIMEOUT", awaited.data);
 }
 
 static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
@@ -217,8 +217,7 @@ void lifecycle_run(struct lifecycle *lifecycle)
     event_free(lifecycle->startup_timer);
     event_free(lifecycle->stop_timer);
     periodic_stop(&tick);
-    lifecycle->startup_timer = lifecycle->stop_timer = NULL;
-    text_free(&lifecycle->status);
+    string_release(&lifecycle->status);
 }
 
 void lifecycle_close(struct lifecycle *lifecycle)

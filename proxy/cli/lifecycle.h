@@ -12,7 +12,7 @@ struct lifecycle {
     struct server *server; /* to drain at a stop; may be NULL */
 
     bool ready;
-    struct text status; /* as last told to systemd */
+    char *status; /* as last told to systemd */
     struct event *startup_timer;
     struct event *stop_timer;
     int64_t drain_deadline; /* until when the stop may still wait; 0 until the delay is over */
