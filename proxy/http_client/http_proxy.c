@@ -1,5 +1,6 @@
 #include "http_client/http_proxy.h"
 
+#include <curl/curl.h>
 #include <stdlib.h>
 #include <strings.h>
 

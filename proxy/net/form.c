@@ -11,8 +11,8 @@ void form_free(struct form *form)
 static bool add_decoded(struct strings *list, const char *encoded)
 {
     size_t length = 0;
-    OWNED_STRING decoded = must_have(evhttp_uridecode(encoded, 1, &length));
-    strings_add(list, decoded);
+    char *decoded = must_have(evhttp_uridecode(encoded, 1, &length));
+    strings_take(list, decoded);
     return strlen(decoded) == length;
 }
 

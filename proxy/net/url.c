@@ -1,6 +1,7 @@
 #include "net/url.h"
 
 #include <arpa/inet.h>
+#include <curl/curl.h>
 #include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
@@ -58,11 +59,11 @@ bool url_parse(const char *text, struct url *out, struct error *error)
         return fail(error, "the URL is malformed: %s", curl_url_strerror(code));
     }
     *out = (struct url){ .text = string_copy(text),
-                         .parsed = parsed,
                          .shown = without_secrets(text),
                          .host = get_part(parsed, CURLUPART_HOST),
                          .port = get_part(parsed, CURLUPART_PORT),
                          .https = text[4] != ':' };
+    curl_url_cleanup(parsed);
     out->loopback = is_loopback_host(out->host);
     return true;
 }
@@ -85,7 +86,6 @@ bool host_needs_lookup(const char *host)
 void url_free(struct url *url)
 {
     memory_free(url->text);
-    curl_url_cleanup(url->parsed);
     memory_free(url->shown);
     memory_free(url->host);
     memory_free(url->port);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <curl/curl.h>
 #include <netinet/in.h>
 
 #include "base/error.h"
@@ -8,7 +7,6 @@
 /* An absolute http or https URL. It starts zeroed. */
 struct url {
     char *text;
-    CURLU *parsed; /* so that no fetch parses it again */
     char *shown;   /* without user, password and query: for logs and replies */
     char *host;    /* an IPv6 address keeps its brackets */
     char *port;
