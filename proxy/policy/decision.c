@@ -3,11 +3,7 @@
 #include "base/json_write.h"
 #include "base/utf8.h"
 #include "policy/ancestors.h"
-#include "policy/overlaps.h"
 #include "policy/rules.h"
-#include "policy/subjects.h"
-#include "policy/template.h"
-#include "policy/unverified.h"
 
 enum {
     LEAST_WRAPPING = 192, /* a token's header, dots and signature, with the smallest key */
@@ -102,127 +98,6 @@ static bool check_not_revoked(const struct decision_input *input, json_object *c
     out->revoked_by = string_copy(entry->name);
     out->why_nothing = why_it_matches(input, "revocation", entry);
     return refuse(refusal, REFUSAL_REVOKED, "the token has been revoked; ask the operator");
-}
-
-/* As the token has it, since the cluster has several names. */
-static const char *issuer_name(const struct caller *caller)
-{
-    const char *iss = json_string_member(caller->claims, "iss");
-    return iss ? iss : caller->issuer->source.url;
-}
-
-static const char *prefix_of(const struct caller *caller)
-{
-    return caller->issuer && caller->issuer->subject_prefix ? caller->issuer->subject_prefix : "";
-}
-
-struct filled_list {
-    struct strings texts;
-    struct strings
-        shapes; /* for each, that of the template which yields it; empty if the rule spells it out */
-};
-
-/* A grant with its templates filled for one caller. */
-struct offer {
-    const struct rule *rule; /* these two are needed only for templates */
-    json_object *claims;
-    const struct grant *grant;
-    const struct strings *scopes; /* each the grant's own, or the next */
-    const struct strings *audiences;
-    struct filled_list filled_scopes;
-    struct filled_list filled_audiences;
-    struct text subject; /* empty for the caller's own */
-    struct text added;
-    const char *idp; /* these two as the token will have them; each may be NULL */
-    const char *actor;
-    size_t filled_size;
-};
-
-static void offer_free(struct offer *offer)
-{
-    strings_free(&offer->filled_scopes.texts);
-    strings_free(&offer->filled_scopes.shapes);
-    strings_free(&offer->filled_audiences.texts);
-    strings_free(&offer->filled_audiences.shapes);
-    text_free(&offer->subject);
-    text_free(&offer->added);
-}
-
-static bool fill(const struct offer *offer, const char *template, enum template_use use, struct text *out,
-                 struct error *error)
-{
-    return template_fill(template, use, offer->claims, out, error) &&
-           unverified_check_template(offer->rule, template, use, offer->claims, error);
-}
-
-/* Where a list yields a text twice, the item that spells out most of it counts. */
-static void add_filled(struct filled_list *filled, struct string_index *seen, const char *text,
-                       const char *shape)
-{
-    if (strings_add_new(&filled->texts, seen, text)) {
-        strings_add(&filled->shapes, shape);
-        return;
-    }
-    char **first = &filled->shapes.items[string_index_find(seen, filled->texts.items, text)];
-    if (**first && (!*shape || shape_fixed_length(shape) > shape_fixed_length(*first))) {
-        memory_free(*first);
-        *first = string_copy(shape);
-    }
-}
-
-static bool fill_list(struct offer *offer, const struct granted_list *list, enum template_use use,
-                      struct filled_list *filled, struct error *error)
-{
-    OWNED_STRING_INDEX seen = { 0 };
-    for (size_t i = 0; list->is_template && i < list->items.count; i++) {
-        OWNED_TEXT item = { 0 };
-        OWNED_STRING shape = list->is_template[i] ? template_shape(list->items.items[i]) : NULL;
-        if (!shape)
-            text_add(&item, list->items.items[i]);
-        else if (!fill(offer, list->items.items[i], use, &item, error))
-            return false;
-        if ((offer->filled_size += item.length) > TEMPLATES_MAX_SIZE)
-            return fail(error, "they yield more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
-        add_filled(filled, &seen, item.data, shape ? shape : "");
-    }
-    return true;
-}
-
-/* All are filled, whatever is asked for, so that no request can get round one that fails. */
-static bool make_offer(const struct rule *rule, const struct caller *caller, struct offer *out,
-                       struct error *error)
-{
-    const struct grant *grant = &rule->grant;
-    *out = (struct offer){
-        .rule = rule,
-        .claims = caller->claims,
-        .grant = grant,
-        .scopes = grant->scopes.is_template ? &out->filled_scopes.texts : &grant->scopes.items,
-        .audiences = grant->audiences.is_template ? &out->filled_audiences.texts : &grant->audiences.items,
-        .idp = issuer_name(caller),
-        .actor = grant->subject ? caller->subject : NULL
-    };
-    if (!fill_list(out, &grant->scopes, TEMPLATE_SCOPE, &out->filled_scopes, error))
-        return fail(error, "scopes: %s", error->text);
-    if (!fill_list(out, &grant->audiences, TEMPLATE_NAME, &out->filled_audiences, error))
-        return fail(error, "audiences: %s", error->text);
-    if (grant->subject)
-        text_add(&out->subject, grant->subject_is_template ? prefix_of(caller) : grant->subject);
-    if (grant->subject_is_template && !fill(out, grant->subject, TEMPLATE_NAME, &out->subject, error))
-        return fail(error, "subject: %s", error->text);
-    for (size_t i = 0; i < grant->added_count; i++) {
-        const struct added_claim *claim = &grant->added[i];
-        text_add(&out->added, ",");
-        json_write_string(&out->added, claim->name);
-        text_add(&out->added, ":");
-        if (!claim->is_template)
-            text_add(&out->added, claim->value);
-        else if (!fill(out, claim->value, TEMPLATE_CLAIM, &out->added, error))
-            return fail(error, "add_claims.%.80s: %s", claim->name, error->text);
-        if (out->filled_size + out->added.length > TEMPLATES_MAX_SIZE)
-            return fail(error, "add_claims: they yield more than %d KiB", TEMPLATES_MAX_SIZE / 1024);
-    }
-    return true;
 }
 
 /* Leaves in `out` each item that is asked for and granted, once; or all of `granted` if none is asked for.
@@ -341,48 +216,6 @@ static bool write_token(const struct decision_input *input, const struct offer *
     return check_payload(input, out, refusal);
 }
 
-/* Whose the subject is, if it comes from the caller and is not the caller's to have; else NULL. */
-static const char *owner_of_subject(const struct decision_input *input, const struct offer *offer,
-                                    const char *own)
-{
-    if (offer->grant->subject && !offer->grant->subject_is_template)
-        return NULL;
-    const char *subject = offer->subject.data ? offer->subject.data : own;
-    if (input->defaults->subject_is_reserved && same_string(subject, input->defaults->anonymous_subject))
-        return "TOKEN_SUBJECT, which anonymous callers get; set the issuer's subject_prefix, or another "
-               "TOKEN_SUBJECT";
-    if (!input->caller->issuer->subject_prefix && subject_prefix_owner(input->policy, subject))
-        return "one of another issuer's, since it starts with that issuer's subject_prefix; "
-               "give this issuer a prefix too";
-    return subject_is_literal(input->policy, subject)
-               ? "the one that a rule gives in \"subject\"; set the issuer's subject_prefix"
-               : NULL;
-}
-
-/* Fails if the offer has a scope, an audience or a subject that is another caller's. */
-static bool check_overlaps(const struct decision_input *input, const struct offer *offer, size_t *steps,
-                           struct error *error)
-{
-    const struct filled_list *lists[] = {
-        [NAMES_SCOPE] = &offer->filled_scopes, [NAMES_AUDIENCE] = &offer->filled_audiences
-    };
-    for (uint32_t names = 0; names < COUNT_OF(lists); names++) {
-        for (size_t i = 0; i < lists[names]->texts.count; i++) {
-            const char *shape = lists[names]->shapes.items[i];
-            if (*shape &&
-                !overlaps_check(input->policy, names, lists[names]->texts.items[i], shape, steps, error))
-                return false;
-        }
-    }
-    uint32_t names = names_of_subjects(input->policy, offer->rule);
-    if (!offer->grant->subject) /* as if by the template ${sub} */
-        return overlaps_check(input->policy, names, input->caller->subject, SHAPE_VALUE, steps, error);
-    OWNED_STRING shape = offer->grant->subject_is_template ? template_shape(offer->grant->subject) : NULL;
-    return !shape ||
-           overlaps_check(input->policy, names, offer->subject.data + strlen(prefix_of(input->caller)), shape,
-                          steps, error);
-}
-
 static bool refuse_too_costly(struct decision *out, struct refusal *refusal, const char *what)
 {
     out->has_grant = false;
@@ -404,7 +237,7 @@ static size_t steps_of(const struct offer *offer, const struct token_request *re
 static bool decide_by_rules(const struct decision_input *input, struct matcher *matcher, struct decision *out,
                             struct refusal *refusal)
 {
-    const struct caller *caller = input->caller;
+    const char *reserved = input->defaults->subject_is_reserved ? input->defaults->anonymous_subject : NULL;
     const struct rule *denial = matcher_denial(matcher);
     if (denial && matcher->steps > DECISION_MAX_STEPS)
         return refuse_too_costly(out, refusal, "deny entries");
@@ -417,25 +250,17 @@ static bool decide_by_rules(const struct decision_input *input, struct matcher *
         out->rules_passed = (size_t)(rule - input->policy->rules);
         memory_free(out->rule);
         out->rule = string_copy(rule->name);
-        CLEANUP(offer_free) struct offer offer = { 0 };
+        CLEANUP(offer_free) struct offer offer = { .idp = out->idp };
         struct error error;
-        bool filled = make_offer(rule, caller, &offer, &error);
+        out->has_grant = offer_make(input->policy, rule, input->caller, reserved, &offer, &error);
         out->steps += steps_of(&offer, input->request);
-        const char *owner = filled ? owner_of_subject(input, &offer, out->caller) : NULL;
-        size_t overlap_steps = 0;
-        if (!filled)
-            out->why_nothing =
-                string_format("a template of rule %.200s cannot be filled: %s", rule->name, error.text);
-        else if (owner)
-            out->why_nothing = string_join("its subject would be ", owner);
-        else if (!check_overlaps(input, &offer, &overlap_steps, &error))
-            out->why_nothing = string_copy(error.text);
-        else if (overlap_steps > DECISION_MAX_STEPS)
+        if (out->has_grant && offer.overlap_steps > DECISION_MAX_STEPS)
             return refuse_too_costly(out, refusal, "templates");
-        out->steps += overlap_steps;
-        out->has_grant = !out->why_nothing;
-        if (!out->has_grant)
+        out->steps += offer.overlap_steps;
+        if (!out->has_grant) {
+            out->why_nothing = string_copy(error.text);
             return grant_nothing(refusal);
+        }
         if (fit_request(input, &offer, out, refusal))
             return write_token(input, &offer, out, refusal);
         if (!rule->grant.continues)
@@ -506,19 +331,17 @@ static bool decide_by_own_token(const struct decision_input *input, struct decis
 {
     static const struct grant grant = { .ttl_s = BACKEND_TTL_S };
     json_object *claims = input->caller->claims;
-    CLEANUP(offer_free)
-    struct offer offer = { .grant = &grant,
-                           .scopes = &offer.filled_scopes.texts,
-                           .audiences = &offer.filled_audiences.texts,
-                           .idp = json_string_member(claims, "idp"),
-                           .actor = json_string_member(json_member(claims, "act"), "sub") };
+    OWNED_STRINGS scopes = { 0 };
+    OWNED_STRINGS audiences = { 0 };
     const char *scope = json_string_member(claims, "scope");
-    strings_add_split(&offer.filled_scopes.texts, scope ? scope : "", " ");
+    strings_add_split(&scopes, scope ? scope : "", " ");
     if (json_string_member(claims, "aud"))
-        strings_add(&offer.filled_audiences.texts, json_string_member(claims, "aud"));
-    else if (!json_strings(json_member(claims, "aud"), &offer.filled_audiences.texts) ||
-             offer.audiences->count == 0)
+        strings_add(&audiences, json_string_member(claims, "aud"));
+    else if (!json_strings(json_member(claims, "aud"), &audiences) || audiences.count == 0)
         return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token needs its audiences in \"aud\"");
+    CLEANUP(offer_free) struct offer offer = { .grant = &grant, .scopes = &scopes, .audiences = &audiences };
+    offer.idp = json_string_member(claims, "idp");
+    offer.actor = json_string_member(json_member(claims, "act"), "sub");
     copy_added_claims(claims, &offer.added);
     return fit_request(input, &offer, out, refusal) && write_token(input, &offer, out, refusal);
 }
@@ -549,8 +372,11 @@ static bool decide_for_caller(const struct decision_input *input, struct decisio
                               struct refusal *refusal)
 {
     const struct caller *caller = input->caller;
-    out->caller = string_join(prefix_of(caller), caller->subject);
-    out->idp = string_copy(caller->issuer ? issuer_name(caller) : input->defaults->issuer);
+    out->caller = string_join(caller_prefix(caller), caller->subject);
+    const char *iss = json_string_member(caller->claims, "iss"); /* since the cluster has several names */
+    out->idp = string_copy(!caller->issuer ? input->defaults->issuer
+                           : iss           ? iss
+                                           : caller->issuer->source.url);
     if (caller->expires_at <= input->now) /* verified within the leeway */
         return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token has expired; get a new one");
     if ((same_string(out->idp, input->defaults->issuer) && !check_own_token(input, out, refusal)) ||

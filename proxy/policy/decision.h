@@ -3,7 +3,7 @@
 #pragma once
 
 #include "jose/claims.h"
-#include "policy/policy.h"
+#include "policy/offer.h"
 
 /* What a caller asks for. It starts zeroed; what stays so is not narrowed. */
 struct token_request {
@@ -66,14 +66,6 @@ struct token_defaults {
     bool takes_request;
     const struct strings *fixed_scopes; /* what it asks for whatever the request says; NULL unless it does */
     const struct strings *fixed_audiences;
-};
-
-/* A caller whose token is genuine. All is borrowed. */
-struct caller {
-    const struct trusted_issuer *issuer; /* NULL for a token of ours at a gate, to which no rule applies */
-    json_object *claims;
-    const char *subject;
-    int64_t expires_at;
 };
 
 #define SAMPLE_JTI "0000000000000000000000" /* as long as a real one */

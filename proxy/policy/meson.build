@@ -3,6 +3,7 @@ proxy_sources += files(
   'decision.c',
   'explanation.c',
   'in_cluster.c',
+  'offer.c',
   'overlaps.c',
   'policy.c',
   'prefix_index.c',

@@ -37,13 +37,12 @@ void overlaps_prepare(struct trust_policy *policy)
 {
     struct seen seen = { 0 };
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
-        const struct granted_list *lists[] = {
-            [NAMES_SCOPE] = &rule->grant.scopes, [NAMES_AUDIENCE] = &rule->grant.audiences
-        };
-        for (uint32_t names = 0; names < COUNT_OF(lists); names++)
-            for (size_t i = 0; i < lists[names]->items.count; i++)
-                if (is_template(lists[names], i))
-                    add_shape(policy, &seen, rule, names, lists[names]->items.items[i]);
+        for (uint32_t names = 0; names < NAMES_SUBJECT; names++) {
+            const struct granted_list *list = list_of(&rule->grant, names);
+            for (size_t i = 0; i < list->items.count; i++)
+                if (is_template(list, i))
+                    add_shape(policy, &seen, rule, names, list->items.items[i]);
+        }
         if (rule->grant.subject_is_template)
             add_shape(policy, &seen, rule, names_of_subjects(policy, rule), rule->grant.subject);
     }

@@ -7,6 +7,11 @@
 /* Texts are compared only within one of these. Subjects have one for each issuer, from NAMES_SUBJECT on. */
 enum { NAMES_SCOPE, NAMES_AUDIENCE, NAMES_SUBJECT };
 
+static inline const struct granted_list *list_of(const struct grant *grant, uint32_t names)
+{
+    return names == NAMES_SCOPE ? &grant->scopes : &grant->audiences;
+}
+
 /* A template without the names of its claims. The policy has each once. */
 struct shape {
     const char *text;        /* see template_shape() */

@@ -16,11 +16,8 @@ static bool covers_another_route(const char *name, const char *own_issuer)
     return rest && (!*rest || *rest == '/');
 }
 
-static void read_gate(struct reader *reader, struct gate *gate)
+static void read_gate(const struct reader *reader, struct gate *gate)
 {
-    static const char *const keys[] = { "name", "scopes", "audiences", NULL };
-    if (!reader_expect_keys(reader, keys))
-        return;
     if (reader->options->roles)
         reader_error(reader, NULL, "a gate needs a signer whose keys we know, and the plugin's are Vault's");
     char *name = gate->name = reader_string(reader, "name", REQUIRED);
@@ -38,12 +35,14 @@ static void read_gate(struct reader *reader, struct gate *gate)
 
 void read_gates(const struct reader *top)
 {
+    static const char *const keys[] = { "name", "scopes", "audiences", NULL };
     struct trust_policy *policy = top->policy;
     size_t count = reader_list_length(top, "gates", MAX_GATES);
     struct gate *gates = arena_array(top->arena, count, sizeof *gates);
     struct reader reader = { 0 };
     for (size_t i = 0; i < count; i++) {
-        reader_next_element(&reader, top, "gates", i);
+        if (!reader_next_object(&reader, top, "gates", i, keys))
+            continue;
         struct gate *gate = &gates[policy->gate_count];
         read_gate(&reader, gate);
         for (const struct gate *other = gates; other < gate; other++)

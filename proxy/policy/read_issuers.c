@@ -129,17 +129,10 @@ static char *read_claim_name(const struct reader *reader, const char *key, const
     return name ? name : policy_copy(reader->policy, usual);
 }
 
-static void read_issuer(struct reader *reader, struct trusted_issuer *issuer)
+static void read_issuer(const struct reader *reader, struct trusted_issuer *issuer)
 {
     const struct trust_policy *policy = reader->policy;
     bool plugin = reader->options->roles;
-    static const char *const keys[] = {
-        "url",       "audiences",      "resolve",           "attempts",   "discovery_url",
-        "jwks_url",  "ca_file",        "bearer_token_file", "allow_http", "subject_prefix",
-        "jwks_file", "audience_claim", "subject_claim",     NULL
-    };
-    if (!reader_expect_keys(reader, keys))
-        return;
     read_source(reader, &issuer->source);
     issuer->profile.audiences = reader_strings(reader, "audiences", REQUIRED);
     issuer->profile.audience_claim = read_claim_name(reader, "audience_claim", "aud");
@@ -161,12 +154,16 @@ static void read_issuer(struct reader *reader, struct trusted_issuer *issuer)
 
 void read_issuers(const struct reader *top)
 {
+    static const char *const keys[] = {
+        "url",       "audiences",      "resolve",           "attempts",   "discovery_url",
+        "jwks_url",  "ca_file",        "bearer_token_file", "allow_http", "subject_prefix",
+        "jwks_file", "audience_claim", "subject_claim",     NULL
+    };
     struct trust_policy *policy = top->policy;
     policy->issuer_count = reader_list_length(top, "issuers", MAX_ISSUERS);
     policy->issuers = arena_array(top->arena, policy->issuer_count, sizeof *policy->issuers);
     struct reader reader = { 0 };
-    for (size_t i = 0; i < policy->issuer_count; i++) {
-        reader_next_element(&reader, top, "issuers", i);
-        read_issuer(&reader, &policy->issuers[i]);
-    }
+    for (size_t i = 0; i < policy->issuer_count; i++)
+        if (reader_next_object(&reader, top, "issuers", i, keys))
+            read_issuer(&reader, &policy->issuers[i]);
 }

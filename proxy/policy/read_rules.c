@@ -251,11 +251,7 @@ static void read_revocation(const struct reader *reader, struct rule *entry)
         read_conditions(reader, entry, false);
 }
 
-struct section {
-    const char *key;
-    const char *const *keys;
-    void (*read)(const struct reader *reader, struct rule *entry);
-};
+typedef void entry_reader(const struct reader *reader, struct rule *entry);
 
 /* Without a name of its own, an entry goes by its place. */
 static char *read_name(const struct reader *reader, const char *place)
@@ -264,52 +260,47 @@ static char *read_name(const struct reader *reader, const char *place)
     return given ? given : policy_copy(reader->policy, place);
 }
 
-static struct rule *read_section(const struct reader *top, const struct section *section,
-                                 const struct extra_entries *more, size_t *count)
+static struct rule *read_section(const struct reader *top, const char *key, const char *const *keys,
+                                 entry_reader *read, const struct extra_entries *more, size_t *count)
 {
-    size_t listed = reader_list_length(top, section->key, MAX_ENTRIES);
+    size_t listed = reader_list_length(top, key, MAX_ENTRIES);
     *count = listed + more->texts.count;
     struct rule *entries = arena_array(top->arena, *count, sizeof *entries);
     char **names = arena_array(top->arena, listed, sizeof *names);
     OWNED_STRING_INDEX seen = { 0 };
     struct reader reader = { 0 };
-    for (size_t i = 0; i < *count; i++) {
-        if (i < listed)
-            reader_next_element(&reader, top, section->key, i);
-        else
-            reader = reader_of(top, more->texts.items[i - listed]);
-        if (!reader_expect_keys(&reader, section->keys))
+    for (size_t i = 0; i < listed; i++) {
+        if (!reader_next_object(&reader, top, key, i, keys))
             continue;
-        entries[i].name = read_name(&reader, i < listed ? reader.place : more->places.items[i - listed]);
-        if (i < listed) {
-            names[i] = entries[i].name;
-            size_t first = string_index_add(&seen, names, i);
-            if (first != i && reader_value(&reader, "name"))
-                reader_error(&reader, "name", "%s[%zu] has it too; the audit log needs them apart",
-                             section->key, first);
-        }
-        section->read(&reader, &entries[i]);
+        names[i] = entries[i].name = read_name(&reader, reader.place);
+        size_t first = string_index_add(&seen, names, i);
+        if (first != i && reader_value(&reader, "name"))
+            reader_error(&reader, "name", "%s[%zu] has it too; the audit log needs them apart", key, first);
+        read(&reader, &entries[i]);
+    }
+    for (size_t i = 0; i < more->texts.count; i++) {
+        reader = reader_of(top, more->texts.items[i]);
+        if (!reader_expect_keys(&reader, keys))
+            continue;
+        entries[listed + i].name = read_name(&reader, more->places.items[i]);
+        read(&reader, &entries[listed + i]);
     }
     return entries;
 }
 
-void read_rules(const struct reader *top)
+void read_entries(const struct reader *top, const struct extra_entries more[RESTRICTION_KINDS])
 {
-    static const char *const keys[] = { "name",        "issuer",         "claims",  "scopes",     "audiences",
-                                        "ttl",         "role",           "subject", "add_claims", "continue",
-                                        "trim_scopes", "outlive_caller", NULL };
-    top->policy->rules = read_section(top, &(struct section){ "rules", keys, read_rule },
-                                      &(struct extra_entries){ 0 }, &top->policy->rule_count);
-}
-
-void read_restrictions(const struct reader *top, enum restriction kind, const struct extra_entries *more)
-{
+    static const char *const rule_keys[] = { "name",       "issuer",   "claims",      "scopes",
+                                             "audiences",  "ttl",      "role",        "subject",
+                                             "add_claims", "continue", "trim_scopes", "outlive_caller",
+                                             NULL };
     static const char *const deny_keys[] = { "name", "issuer", "claims", NULL };
     static const char *const revoked_keys[] = { "name", "claims", "issued_before", NULL };
-    static const struct section denials = { "deny", deny_keys, read_denial };
-    static const struct section revocations = { "revoked", revoked_keys, read_revocation };
-    if (kind == RESTRICTION_DENY)
-        top->policy->denials = read_section(top, &denials, more, &top->policy->denial_count);
-    else
-        top->policy->revocations = read_section(top, &revocations, more, &top->policy->revocation_count);
+    static const struct extra_entries none;
+    struct trust_policy *policy = top->policy;
+    policy->rules = read_section(top, "rules", rule_keys, read_rule, &none, &policy->rule_count);
+    policy->denials =
+        read_section(top, "deny", deny_keys, read_denial, &more[RESTRICTION_DENY], &policy->denial_count);
+    policy->revocations = read_section(top, "revoked", revoked_keys, read_revocation,
+                                       &more[RESTRICTION_REVOKED], &policy->revocation_count);
 }

@@ -146,9 +146,8 @@ char *reader_template(const struct reader *reader, const char *key, const char *
     return NULL;
 }
 
-/* Without a `use`, templates are errors. */
-static struct granted_list read_list(const struct reader *reader, const char *key, enum presence presence,
-                                     const enum template_use *use)
+struct granted_list reader_granted_list(const struct reader *reader, const char *key, enum presence presence,
+                                        enum template_use use)
 {
     struct granted_list out = { 0 };
     const char *list = value_if_present(reader, key, presence);
@@ -169,9 +168,9 @@ static struct granted_list read_list(const struct reader *reader, const char *ke
             continue;
         }
         OWNED_STRING place = string_format("%s[%zu]", key, i);
-        if (!use || !json_text_is(element, '{')) {
+        if (use == TEMPLATE_NONE || !json_text_is(element, '{')) {
             reader_error(reader, place, "%s", text_error(text));
-        } else if ((items->items[items->count] = reader_template(reader, place, element, *use))) {
+        } else if ((items->items[items->count] = reader_template(reader, place, element, use))) {
             if (!out.is_template)
                 out.is_template = arena_array(reader->arena, length, sizeof *out.is_template);
             out.is_template[items->count++] = true;
@@ -182,13 +181,7 @@ static struct granted_list read_list(const struct reader *reader, const char *ke
 
 struct strings reader_strings(const struct reader *reader, const char *key, enum presence presence)
 {
-    return read_list(reader, key, presence, NULL).items;
-}
-
-struct granted_list reader_granted_list(const struct reader *reader, const char *key, enum presence presence,
-                                        enum template_use use)
-{
-    return read_list(reader, key, presence, &use);
+    return reader_granted_list(reader, key, presence, TEMPLATE_NONE).items;
 }
 
 json_object *reader_parse(const struct reader *reader, const char *key, const char *value, size_t max_size)
@@ -250,9 +243,11 @@ size_t reader_list_length(const struct reader *top, const char *key, size_t most
     return 0;
 }
 
-void reader_next_element(struct reader *reader, const struct reader *top, const char *key, size_t index)
+bool reader_next_object(struct reader *reader, const struct reader *top, const char *key, size_t index,
+                        const char *const *known)
 {
     const char *element = index ? json_text_next(reader->object) : json_text_first(reader_value(top, key));
     *reader = reader_of(top, element);
     (void)snprintf(reader->place, sizeof reader->place, "%s[%u]", key, (unsigned)index);
+    return reader_expect_keys(reader, known);
 }

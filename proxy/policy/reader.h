@@ -107,8 +107,9 @@ const char *member_named(const char *object, const char *key);
 
 /* One of the lists at the top, which may be empty or absent. */
 size_t reader_list_length(const struct reader *top, const char *key, size_t most);
-/* Moves `reader` on to that element of such a list, from the one before. */
-void reader_next_element(struct reader *reader, const struct reader *top, const char *key, size_t index);
+/* Moves `reader` on to that element of such a list, from the one before, and does reader_expect_keys(). */
+bool reader_next_object(struct reader *reader, const struct reader *top, const char *key, size_t index,
+                        const char *const *known);
 
 /* A reader of another object, which has no place yet; and of that in the member `key`. */
 struct reader reader_of(const struct reader *reader, const char *object);

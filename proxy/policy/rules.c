@@ -60,18 +60,14 @@ static bool reaches_further(const struct pattern *pattern, const struct claim *c
 
 static bool pattern_accepts(const struct pattern *pattern, const struct claim *claim)
 {
-    if (claim->string && pattern->kind != PATTERN_INTEGER && reaches_further(pattern, claim))
-        return true;
-    switch (pattern->kind) {
-    case PATTERN_STRING:
-        return claim->string && pattern_matches(pattern, claim->string, claim->length);
-    case PATTERN_WORD:
-        return claim->string && has_matching_word(pattern, claim->string);
-    case PATTERN_INTEGER:
+    if (pattern->kind == PATTERN_INTEGER)
         return json_object_is_type(claim->value, json_type_int) &&
                same_string(json_object_get_string(claim->value), pattern->text);
-    }
-    return false;
+    if (!claim->string)
+        return false;
+    return reaches_further(pattern, claim) ||
+           (pattern->kind == PATTERN_WORD ? has_matching_word(pattern, claim->string)
+                                          : pattern_matches(pattern, claim->string, claim->length));
 }
 
 static bool accepts_scalar(const struct condition *condition, const struct claim *claim)
@@ -256,7 +252,7 @@ void rules_prepare(struct trust_policy *policy)
 
 static void mark_candidates(struct matcher *matcher, uint32_t claim, const char *value)
 {
-    struct prefix_search search = prefix_search(&matcher->policy->rule_index, claim, value ? value : "");
+    struct prefix_search search = prefix_search(&matcher->policy->rule_index, claim, value);
     for (const struct prefix *found; (found = prefix_next(&search));)
         matcher->candidates[found->item] = true;
 }
@@ -271,9 +267,12 @@ struct matcher matcher_new(const struct trust_policy *policy, const struct trust
                                .candidates = memory_new(policy->rule_count, sizeof *matcher.candidates) };
     for (uint32_t number = 0; number < policy->indexed_claims; number++) {
         const struct claim *claim = look_up(&matcher, number);
-        mark_candidates(&matcher, number, claim->string);
-        for (size_t i = 0; i < json_array_length(claim->value); i++)
-            mark_candidates(&matcher, number, json_string(json_object_array_get_idx(claim->value, i)));
+        mark_candidates(&matcher, number, claim->string ? claim->string : "");
+        for (size_t i = 0; i < json_array_length(claim->value); i++) {
+            const char *element = json_string(json_object_array_get_idx(claim->value, i));
+            if (element)
+                mark_candidates(&matcher, number, element);
+        }
     }
     return matcher;
 }

@@ -10,10 +10,8 @@ void locate_cluster(struct trust_policy *policy, const struct own_cluster *clust
  * match. `grants` is true for that of a rule. */
 const char *name_cluster(struct trust_policy *policy, struct condition *condition, bool grants);
 
-void read_rules(const struct reader *top);
-
-/* "deny" or "revoked", followed by the entries in `more`. */
-void read_restrictions(const struct reader *top, enum restriction kind, const struct extra_entries *more);
+/* "rules", "deny" and "revoked". The last two are each followed by their entries in `more`. */
+void read_entries(const struct reader *top, const struct extra_entries more[RESTRICTION_KINDS]);
 void read_gates(const struct reader *top);
 
 /* For a policy that has been read without an error, and prepared. */

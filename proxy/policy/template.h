@@ -8,6 +8,7 @@
 enum { TEMPLATES_MAX_SIZE = 256 * 1024 };
 
 enum template_use {
+    TEMPLATE_NONE, /* a place that takes no template */
     TEMPLATE_SCOPE,
     TEMPLATE_NAME,  /* an audience or a subject */
     TEMPLATE_CLAIM, /* it is filled as JSON */

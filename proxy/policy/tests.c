@@ -273,10 +273,9 @@ void run_tests(const struct reader *top, struct trust_report *report)
     struct reader reader = { 0 };
     for (size_t i = 0; i < report->test_count; i++) {
         CLEANUP(test_free) struct test test = { .name = NULL };
-        reader_next_element(&reader, top, "tests", i);
-        reader.arena = &test.arena;
-        if (!reader_expect_keys(&reader, keys))
+        if (!reader_next_object(&reader, top, "tests", i, keys))
             continue;
+        reader.arena = &test.arena;
         test.name = reader_string(&reader, "name", OPTIONAL);
         read_caller(&reader, &test);
         read_request(&reader, &test);

@@ -45,14 +45,6 @@ static struct reader begin(const struct text *text, const struct trust_file_opti
     return top;
 }
 
-static void read_rest(const struct reader *top, const struct extra_entries more[RESTRICTION_KINDS])
-{
-    read_rules(top);
-    for (enum restriction kind = 0; kind < RESTRICTION_KINDS; kind++)
-        read_restrictions(top, kind, &more[kind]);
-    read_gates(top);
-}
-
 static void prepare(struct trust_policy *policy)
 {
     rules_prepare(policy);
@@ -80,7 +72,8 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
     report->may_pass = top.policy->follows_cluster && options->cluster.error;
     if (report->may_pass)
         strings_take(&report->errors, string_join("issuers: " IN_CLUSTER ": ", options->cluster.error));
-    read_rest(&top, (struct extra_entries[RESTRICTION_KINDS]){ 0 });
+    read_entries(&top, (struct extra_entries[RESTRICTION_KINDS]){ 0 });
+    read_gates(&top);
     if (report->errors.count == 0) {
         prepare(top.policy);
         find_warnings(top.policy, &report->warnings);
@@ -97,7 +90,8 @@ struct trust_policy *trust_file_reread(const struct text *text, const struct tru
 {
     OWNED_STRINGS none = { 0 };
     struct reader top = begin(text, options, &none);
-    read_rest(&top, more);
+    read_entries(&top, more);
+    read_gates(&top);
     prepare(top.policy);
     return top.policy;
 }
@@ -111,8 +105,10 @@ bool trust_file_accepts_entry(const struct trust_policy *policy, const struct tr
     struct reader empty_file = {
         .errors = &errors, .options = options, .policy = &trial, .arena = &trial.arena, .known = top_keys
     };
+    struct extra_entries more[RESTRICTION_KINDS] = { 0 };
+    more[kind] = (struct extra_entries){ { &entry, 1 }, { &entry, 1 } };
     if (scan(&(struct text){ .data = entry, .length = strlen(entry) }, &errors))
-        read_restrictions(&empty_file, kind, &(struct extra_entries){ { &entry, 1 }, { &entry, 1 } });
+        read_entries(&empty_file, more);
     arena_free(&trial.arena);
     return errors.count == 0;
 }

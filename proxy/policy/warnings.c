@@ -69,10 +69,9 @@ static bool all_have_prefixes(const struct trust_policy *policy)
     return policy->issuer_count > 0;
 }
 
-static const char *doubt_of_revocation(const struct trust_policy *policy, const struct rule *entry,
-                                       const char *claim, const struct pattern *pattern)
+static const char *doubt_of_revocation(const struct trust_policy *policy, const char *claim,
+                                       const struct pattern *pattern)
 {
-    (void)entry;
     if (same_claim(claim, "idp") || same_string(claim, "/act/iss"))
         return names_any_issuer(policy, pattern) ? NULL : NO_SUCH_ISSUER ", so it may stop no new token";
     if (same_claim(claim, "iss") && !names_any_issuer(policy, pattern))
@@ -86,34 +85,23 @@ static const char *doubt_of_revocation(const struct trust_policy *policy, const 
     return NULL;
 }
 
-typedef const char *doubt_of(const struct trust_policy *policy, const struct rule *entry, const char *claim,
-                             const struct pattern *pattern);
-
-static void warn_of_patterns(const struct trust_policy *policy, struct check *check, const char *section,
-                             size_t number, const struct rule *entry, doubt_of *judge)
+static void check_patterns(const struct trust_policy *policy, struct check *check, enum restriction kind)
 {
-    for (const struct condition *each = entry->conditions; each < entry->conditions + entry->condition_count;
-         each++) {
-        for (size_t i = 0; i < each->pattern_count; i++) {
-            const char *doubt = judge(policy, entry, each->name, &each->patterns[i]);
-            if (doubt)
-                warn(check, "%s[%zu].claims.%.80s: \"%.120s\" %s", section, number, each->name,
-                     each->patterns[i].text, doubt);
+    bool denies = kind == RESTRICTION_DENY;
+    for (size_t at = 0; at < (denies ? policy->denial_count : policy->revocation_count); at++) {
+        const struct rule *entry = denies ? &policy->denials[at] : &policy->revocations[at];
+        for (size_t i = 0; i < entry->condition_count; i++) {
+            const struct condition *each = &entry->conditions[i];
+            for (size_t j = 0; j < each->pattern_count; j++) {
+                const struct pattern *pattern = &each->patterns[j];
+                const char *doubt = denies ? doubt_of_denial(policy, entry, each->name, pattern)
+                                           : doubt_of_revocation(policy, each->name, pattern);
+                if (doubt)
+                    warn(check, "%s[%zu].claims.%.80s: \"%.120s\" %s", restriction_key(kind), at, each->name,
+                         pattern->text, doubt);
+            }
         }
     }
-}
-
-static void check_denials(const struct trust_policy *policy, struct check *check)
-{
-    for (size_t i = 0; i < policy->denial_count; i++)
-        warn_of_patterns(policy, check, "deny", i, &policy->denials[i], doubt_of_denial);
-}
-
-static void check_revocations(const struct trust_policy *policy, struct check *check)
-{
-    for (size_t i = 0; i < policy->revocation_count; i++)
-        if (policy->revocations[i].conditions)
-            warn_of_patterns(policy, check, "revoked", i, &policy->revocations[i], doubt_of_revocation);
 }
 
 static void check_callers_claims(const struct trust_policy *policy, struct check *check)
@@ -189,8 +177,7 @@ static void check_literals(const struct trust_policy *policy, struct check *chec
 {
     for (const struct rule *rule = policy->rules; rule < policy->rules + policy->rule_count; rule++) {
         for (uint32_t names = NAMES_SCOPE; names <= NAMES_AUDIENCE; names++) {
-            const struct granted_list *list =
-                names == NAMES_SCOPE ? &rule->grant.scopes : &rule->grant.audiences;
+            const struct granted_list *list = list_of(&rule->grant, names);
             for (size_t i = 0; i < list->items.count && check->steps < MAX_STEPS; i++) {
                 const char *text = list->items.items[i];
                 const struct shape *shape =
@@ -312,28 +299,34 @@ static void check_cluster(const struct trust_policy *policy, struct check *check
                                      : "so that entry's keys, audiences and prefix serve the rules for both");
 }
 
-static const struct {
-    void (*run)(const struct trust_policy *policy, struct check *check);
-    const char *about;
-} checks[] = {
-    { check_cluster, IN_CLUSTER },
-    { check_times, "times before any token" },
-    { check_hidden_rules, "rules that never match" },
-    { check_callers_claims, "revocations that cannot reach existing tokens" },
-    { check_revocations, "revoked" },
-    { check_denials, "deny" },
-    { check_overlaps, "templates that overlap" },
-    { check_subjects, "subject templates" },
-    { check_literals, "templates that can yield what a rule spells out" },
-};
+/* Ends one check, and makes ready for the next. */
+static void sum_up(struct check *check, const char *about)
+{
+    if (check->count > MAX_WARNINGS)
+        strings_take(check->warnings,
+                     string_format("and %zu more about %s", check->count - MAX_WARNINGS, about));
+    check->count = check->steps = 0;
+}
 
 void find_warnings(const struct trust_policy *policy, struct strings *warnings)
 {
-    for (size_t i = 0; i < COUNT_OF(checks); i++) {
-        struct check check = { .warnings = warnings };
-        checks[i].run(policy, &check);
-        if (check.count > MAX_WARNINGS)
-            strings_take(warnings,
-                         string_format("and %zu more about %s", check.count - MAX_WARNINGS, checks[i].about));
-    }
+    struct check check = { .warnings = warnings };
+    check_cluster(policy, &check);
+    sum_up(&check, IN_CLUSTER);
+    check_times(policy, &check);
+    sum_up(&check, "times before any token");
+    check_hidden_rules(policy, &check);
+    sum_up(&check, "rules that never match");
+    check_callers_claims(policy, &check);
+    sum_up(&check, "revocations that cannot reach existing tokens");
+    check_patterns(policy, &check, RESTRICTION_REVOKED);
+    sum_up(&check, "revoked");
+    check_patterns(policy, &check, RESTRICTION_DENY);
+    sum_up(&check, "deny");
+    check_overlaps(policy, &check);
+    sum_up(&check, "templates that overlap");
+    check_subjects(policy, &check);
+    sum_up(&check, "subject templates");
+    check_literals(policy, &check);
+    sum_up(&check, "templates that can yield what a rule spells out");
 }
