@@ -20,15 +20,6 @@ PRINTF_LIKE(1) static void say(const char *format, ...)
     puts(line.text);
 }
 
-static void say_list(const char *label, const struct strings *list)
-{
-    OWNED_TEXT joined = { 0 };
-    text_add_format(&joined, "%s: ", label);
-    strings_join(list, " ", &joined);
-    utf8_make_inert(joined.data);
-    puts(joined.data);
-}
-
 static const char *shown(json_object *value)
 {
     return value ? json_as_text(value) : "absent";
@@ -140,7 +131,10 @@ static bool explain_token(const struct app *app, struct jwt *jwt, const struct d
         say("the token has aud %.300s, exp %.40s and nbf %.40s; the time is %lld",
             shown(json_member(jwt->claims, "aud")), shown(json_member(jwt->claims, "exp")),
             shown(json_member(jwt->claims, "nbf")), (long long)clock_unix_seconds());
-        say_list("accepted audiences", &issuer->profile.audiences);
+        OWNED_TEXT accepted = { 0 };
+        strings_join(&issuer->profile.audiences, " ", &accepted);
+        utf8_make_inert(accepted.data);
+        printf("accepted audiences: %s\n", accepted.data);
     }
     return false;
 }

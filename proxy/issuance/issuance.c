@@ -144,19 +144,15 @@ static void on_audited(bool written, void *arg)
 
 static void end_unsigned(struct task *task, const struct minted *minted)
 {
-    struct refusal refusal = { REFUSAL_SIGNER_ERROR,
-                               .without_addresses =
+    struct refusal refusal = { .without_addresses =
                                    "the signer failed; the operator can see why in the log" };
-    if (minted->status == MINT_REFUSED) {
-        refusal.reason = REFUSAL_SIGNER_REFUSED;
-    } else if (minted->status == MINT_REFUSED_SCOPE) {
-        refusal.reason = REFUSAL_SCOPE;
-    } else if (minted->status == MINT_REFUSED_AUDIENCE) {
-        refusal.reason = REFUSAL_AUDIENCE;
-    } else if (minted->status == MINT_UNAVAILABLE) {
-        refusal.reason = REFUSAL_SIGNER_UNAVAILABLE;
+    refusal.reason = minted->status == MINT_REFUSED            ? REFUSAL_SIGNER_REFUSED
+                     : minted->status == MINT_REFUSED_SCOPE    ? REFUSAL_SCOPE
+                     : minted->status == MINT_REFUSED_AUDIENCE ? REFUSAL_AUDIENCE
+                     : minted->status == MINT_UNAVAILABLE      ? REFUSAL_SIGNER_UNAVAILABLE
+                                                               : REFUSAL_SIGNER_ERROR;
+    if (minted->status == MINT_UNAVAILABLE)
         refusal.retry_after_s = dependency_retry_after(task->issuance->signer->dependency);
-    }
     error_set(&refusal.error, "the signer failed: %s", minted->error);
     end_refused(task, &refusal);
 }

@@ -146,7 +146,7 @@ static bool is_for_signatures(json_object *entry)
     return !listed || (json_strings(listed, &operations) && strings_contain(&operations, "verify"));
 }
 
-static bool read_key(json_object *entry, struct jwk *jwk, struct error *error)
+bool jwk_parse(json_object *entry, struct jwk *jwk, struct error *error)
 {
     if (!is_for_signatures(entry))
         return fail(error, "a key that is not for signatures");
@@ -167,17 +167,6 @@ static bool read_key(json_object *entry, struct jwk *jwk, struct error *error)
     return true;
 }
 
-bool jwk_parse(json_object *entry, struct jwk *out, struct error *error)
-{
-    struct jwk jwk = { 0 };
-    bool usable = read_key(entry, &jwk, error);
-    if (usable)
-        *out = jwk;
-    else
-        jwk_free(&jwk);
-    return usable;
-}
-
 bool jwks_parse(json_object *document, struct jwks *out, struct strings *skipped, struct error *error)
 {
     json_object *keys = json_member(document, "keys");
@@ -187,13 +176,14 @@ bool jwks_parse(json_object *document, struct jwks *out, struct strings *skipped
     if (count > JWKS_MAX_KEYS)
         return fail(error, "it lists more than %d keys", JWKS_MAX_KEYS);
     for (size_t i = 0; i < count; i++) {
-        struct jwk jwk;
+        struct jwk jwk = { 0 };
         json_object *entry = json_object_array_get_idx(keys, i);
         const char *kid = json_string_member(entry, "kid");
         if (jwk_parse(entry, &jwk, error)) {
             jwks_add(out, jwk);
             continue;
         }
+        jwk_free(&jwk);
         if (kid)
             error_set(error, "%s (kid \"%.128s\")", error->text, kid);
         else

@@ -27,8 +27,9 @@ bool jwks_equal(const struct jwks *a, const struct jwks *b);
 
 enum { JWKS_MAX_KEYS = 1000 };
 
-/* Fails for a key that must not verify signatures: weak, broken, for encryption, or of an unknown kind. */
-MUST_CHECK bool jwk_parse(json_object *entry, struct jwk *out, struct error *error);
+/* Fails for a key that must not verify signatures: weak, broken, for encryption, or of an unknown kind.
+ * `jwk` starts zeroed; free it whatever the result. */
+MUST_CHECK bool jwk_parse(json_object *entry, struct jwk *jwk, struct error *error);
 
 /* Adds each usable key to the empty `out`, and fails if there is none. RFC 7517 section 5: an unusable key
  * is skipped, not its set. `skipped`, unless NULL, gets a line on each. */

@@ -16,7 +16,7 @@ void trust_free(struct trust *trust)
 {
     if (!trust)
         return;
-    issuer_set_stop(&trust->running, &(struct issuer_set){ 0 });
+    issuer_set_stop(&trust->running, &(struct issuer_set){ 0 }); /* its owner refuses what this wakes */
     fetcher_free(trust->issuer_options.public_fetcher);
     trust_policy_free(trust->policy);
     strings_free(&trust->roles);
