@@ -157,7 +157,7 @@ def test_tokens_that_name_every_key(key_proxy, own, tmp_path, peak):
         for url, key in itertools.product(realms.urls, realms.keys):
             reply = caller.request("POST", "/v1/admin/keys", None, realms.bearer(kid=key["kid"], iss=url))
             assert reply.status == (200 if url == realms.urls[-1] else 403)
-    assert peak(proxy) < 64
+    assert peak(proxy) < 36
 
 
 @pytest.mark.parametrize("padding", [[{}] * 19_900, [{"a": {"a": {"a": {"a": {}}}}}] * 3980],

@@ -73,7 +73,7 @@ def test_defective_tokens_are_refused_on_both_routes(trusting, idp):
         assert reason in first.json["error_description"]
         assert reason.replace('"', "'") in second.json["error_description"]
         assert 'error="invalid_token"' in first.headers["WWW-Authenticate"]
-    assert len(proxy.stop().logs(decision="refused", reason="invalid_token")) == 2 * len(defects)
+    assert len(proxy.logs(decision="refused", reason="invalid_token")) == 2 * len(defects)
 
 
 def test_caller_without_a_token_is_challenged(trusting, idp):
@@ -199,7 +199,6 @@ def test_every_decision_is_one_audit_line_and_one_count(trusting, idp):
     bearer(proxy, idp.token(sub="root", aud="other"))
     proxy.mint()
 
-    proxy.wait_log(reason="no_token")
     lines = [line for line in proxy.logs() if "decision" in line]
     assert [tuple(map(line.get, ["decision", "caller", "idp", "rule", "reason"])) for line in lines] == [
         ("issued", "alice", idp.issuer, "staff", None),
