@@ -25,6 +25,7 @@ struct authorities {
     unsigned users;
     struct watch *watch;
     X509_STORE *store;
+    unsigned char digest[SHA256_DIGEST_LENGTH]; /* of a file's text */
     unsigned generation;
     LIST_ENTRY(authorities) link;
 };
@@ -88,14 +89,18 @@ static void add_sound_blocks(struct reading *reading, const struct text *text)
     ERR_clear_error();
 }
 
+static bool add_text(struct reading *reading, const char *path, const struct text *text)
+{
+    return pem_each_certificate(text_string(text), add_certificate, reading, &reading->error) ||
+           fail(&reading->error, "%s: %s", path, reading->error.text);
+}
+
 static bool add_file(struct reading *reading, const char *path)
 {
     OWNED_TEXT text = { 0 };
     struct error *error = &reading->error;
     if (!reading->lenient)
-        return file_read(path, FILE_MAX_SIZE, &text, error) &&
-               (pem_each_certificate(text_string(&text), add_certificate, reading, error) ||
-                fail(error, "%s: %s", path, error->text));
+        return file_read(path, FILE_MAX_SIZE, &text, error) && add_text(reading, path, &text);
     struct stat status;
     bool fits = stat(path, &status) == 0 && status.st_size <= MAX_BUNDLE_SIZE;
     reading->entries++;
@@ -121,11 +126,29 @@ static bool add_directory(struct reading *reading, const char *path)
     return ok;
 }
 
+/* Copies of one bundle share their certificates, as parsing those takes long and much memory. */
+static bool read_file(struct reading *reading, const char *path, unsigned char digest[SHA256_DIGEST_LENGTH])
+{
+    OWNED_TEXT text = { 0 };
+    if (!file_read(path, FILE_MAX_SIZE, &text, &reading->error))
+        return false;
+    SHA256((const unsigned char *)text_string(&text), text.length, digest);
+    const struct authorities *other;
+    LIST_FOREACH(other, &opened, link) {
+        if (other->store && memcmp(other->digest, digest, sizeof other->digest) == 0) {
+            reading->store = other->store;
+            return X509_STORE_up_ref(reading->store) == 1;
+        }
+    }
+    return add_text(reading, path, &text);
+}
+
 static bool load(void *arg, struct error *error)
 {
     struct authorities *self = arg;
     CLEANUP(reading_free) struct reading reading = { 0 };
-    if (!(self->kind == CA_FILE ? add_file(&reading, self->source)
+    unsigned char digest[SHA256_DIGEST_LENGTH] = { 0 };
+    if (!(self->kind == CA_FILE ? read_file(&reading, self->source, digest)
           : self->kind == CA_DIRECTORY
               ? add_directory(&reading, self->source)
               : pem_each_certificate(self->source, add_certificate, &reading, &reading.error)))
@@ -135,6 +158,7 @@ static bool load(void *arg, struct error *error)
     X509_STORE *old = self->store;
     self->store = reading.store;
     reading.store = old;
+    memcpy(self->digest, digest, sizeof digest);
     self->generation++;
     return true;
 }

@@ -160,6 +160,9 @@ static struct claim find_revocable_claim(const struct matcher *matcher, const ch
     } else if (callers && (same_claim(name, "jti") || same_claim(name, "client_id"))) {
         claim.other = json_string(claim_named(callers, name));
         claim.is_callers |= claim.other != NULL;
+    } else if (same_claim(name, "sub") && matcher->names->issuer &&
+               matcher->names->issuer->profile.subject_claim) {
+        claim.other = json_string_member(callers, "sub"); /* which no token of ours will carry */
     }
     return claim;
 }

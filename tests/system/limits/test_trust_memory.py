@@ -98,11 +98,13 @@ def issuers_with(paths):
             for n, path in enumerate(paths)]
 
 
-def test_many_issuers_that_share_a_ca_bundle(key_proxy, trust_file, authority, own, tmp_path, peak):
+@pytest.mark.parametrize("copies", [1, 200])
+def test_many_issuers_that_share_a_ca_bundle(key_proxy, trust_file, authority, own, tmp_path, peak, copies):
     idp = own(Provider(authority.server_context())).up()
-    bundle = replace_file(tmp_path / "ca.pem", variants(authority, range(400)) + authority.file.read_text())
-    issuers = [idp.entry(url=f"i{n}", jwks_url=idp.url + "/keys", subject_prefix=f"{n}:", ca_file=str(bundle))
-               for n in range(200)]
+    bundle = variants(authority, range(400)) + authority.file.read_text()
+    paths = [str(replace_file(tmp_path / f"bundle-{n}.pem", bundle)) for n in range(copies)]
+    issuers = [idp.entry(url=f"i{n}", jwks_url=idp.url + "/keys", subject_prefix=f"{n}:",
+                         ca_file=paths[n % copies]) for n in range(200)]
     proxy = key_proxy(TRUST_FILE=trust_file.write([ISSUER], [])).ready()
     assert "error" not in load(proxy, trust_file.path, {"issuers": issuers})
     proxy.wait_until(lambda: metric(proxy, "dependency_ready", kind="issuer") == 200, "every issuer")

@@ -133,6 +133,11 @@ def test_no_revocation_is_useless(decides, entry, granted, refused):
     decides(granted, refused, revoked=[entry])
 
 
+def test_a_revocation_may_name_the_sub_that_a_subject_claim_stands_in_for(decides):
+    decides([{"sub": "u2", "login": "bob"}], [{"sub": "u1", "login": "eve"}],
+            issuers=[issuer(subject_claim="login")], revoked=[{"claims": {"sub": "u1"}}])
+
+
 def test_a_revocation_on_scope_matches_each_word(gated, idp):
     gate = gated()
     both, one = (bearer(gate.proxy, idp.token(), body).token for body in (None, {"scopes": ["read"]}))
