@@ -25,6 +25,7 @@ struct fetch {
     struct curl_slist *headers;
     struct curl_slist *connect_to;
     struct curl_slist *addresses;
+    bool unresolved; /* only a kept connection can serve it: the last addresses may be another's by now */
 };
 
 static void finish(CURLcode code, void *arg)
@@ -61,6 +62,12 @@ static void fail_soon(struct fetch *fetch, CURLcode code)
     timer_start(fetch->deadline, 0);
 }
 
+static int refuse_lookup(void *resolver_state, void *reserved, void *arg)
+{
+    (void)resolver_state, (void)reserved, (void)arg;
+    return 1;
+}
+
 static void set_destination(struct fetch *fetch, CURL *handle)
 {
     const struct url *url = fetch->reply.result.url;
@@ -77,6 +84,7 @@ static void set_destination(struct fetch *fetch, CURL *handle)
     curl_easy_setopt(handle, CURLOPT_URL, renamed ? renamed : url->text);
     curl_easy_setopt(handle, CURLOPT_CONNECT_TO, fetch->connect_to);
     curl_easy_setopt(handle, CURLOPT_RESOLVE, fetch->addresses);
+    curl_easy_setopt(handle, CURLOPT_RESOLVER_START_FUNCTION, fetch->unresolved ? refuse_lookup : NULL);
     curl_easy_setopt(handle, CURLOPT_PROXY, proxy ? proxy->text : "");
     curl_easy_setopt(handle, CURLOPT_PROXYPORT, proxy ? strtol(proxy->hop.port, NULL, 10) : 0L);
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)connect_timeout_ms(fetch));
@@ -119,14 +127,17 @@ static void on_addresses(const char *addresses, void *arg)
 {
     struct fetch *fetch = arg;
     const struct url *hop = next_hop(fetch);
-    if (!addresses) {
+    const struct pool *pool = fetch->reply.fetcher->pool;
+    fetch->unresolved = !addresses;
+    if (!addresses && !(pool->keeps_connections && pool->multi)) {
         (void)snprintf(fetch->reply.detail, sizeof fetch->reply.detail, "Could not resolve %s: %s",
                        fetch->reply.proxy ? "proxy" : "host", hop->host);
         fail_soon(fetch, fetch->reply.proxy ? CURLE_COULDNT_RESOLVE_PROXY : CURLE_COULDNT_RESOLVE_HOST);
         return;
     }
-    /* Without the plus, the entry would stay in libcurl's cache for ever. */
-    OWNED_STRING entry = string_format("+%s:%s:%s", hop->host, hop->port, addresses);
+    /* Without the plus, the entry would stay in libcurl's cache for ever. The minus removes it. */
+    OWNED_STRING entry = addresses ? string_format("+%s:%s:%s", hop->host, hop->port, addresses)
+                                   : string_format("-%s:%s", hop->host, hop->port);
     fetch->addresses = must_have(curl_slist_append(NULL, entry));
     await_turn(fetch);
 }

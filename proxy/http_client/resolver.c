@@ -30,8 +30,8 @@ struct lookup {
 struct host {
     struct resolver *resolver;
     char *name;
-    char *addresses; /* NULL if none are known */
-    bool may_go_stale;
+    char *addresses;   /* NULL if none are known */
+    bool may_go_stale; /* the last answer, even one without addresses, stands while DNS gives no other */
     int64_t asked_at, answered_at;
     struct event *patience;
     LIST_HEAD(, lookup) lookups; /* newest first */
@@ -99,7 +99,7 @@ static void on_looked_up(void *arg)
         if (lookup->status != EAI_AGAIN || !host->may_go_stale) {
             memory_free(host->addresses);
             host->addresses = string_copy(lookup->addresses.data);
-            host->may_go_stale = host->addresses && host->resolver->serves_stale;
+            host->may_go_stale |= host->addresses && host->resolver->serves_stale;
         }
         answer(host);
     }
@@ -159,7 +159,7 @@ void resolver_ask(struct resolver *resolver, const char *name, struct question *
 {
     int64_t now = clock_monotonic_ms();
     struct host *host = host_named(resolver, name, now);
-    if (host->addresses && now - host->answered_at < FRESH_MS) {
+    if ((host->addresses || host->may_go_stale) && now - host->answered_at < FRESH_MS) {
         question->done(host->addresses, question->arg);
         return;
     }

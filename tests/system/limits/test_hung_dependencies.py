@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from harness.limits import KIB, MIB, Crowd, memory, metric
-from harness.namespace import NO_ERROR, SILENCE
+from harness.namespace import NO_ERROR, NXDOMAIN, SERVFAIL, SILENCE
 from harness.nvcf import DENIED, MetadataService, Plugin
 from harness.proxy import MINT
 from harness.standin import Gate, Server, answer, hang
@@ -123,14 +123,30 @@ class TestNames:
         wait_for(lambda: proxy.probe().status == 200, "metadata from the new address", timeout=15)
 
     @pytest.mark.slow
-    def test_kept_connection_outlasts_a_dns_outage(self, plugin_proxy, plugin, network):
+    @pytest.mark.parametrize("outcome", [SILENCE, SERVFAIL, NXDOMAIN],
+                             ids=["silence", "SERVFAIL", "NXDOMAIN"])
+    def test_kept_connection_outlasts_a_dns_outage(self, plugin_proxy, plugin, network, outcome):
         proxy = plugin_proxy(VAULT_ADDR=f"http://vault.test:{plugin.port.number}", RATE_LIMIT=0).ready()
-        network.dns_outcome, before = SILENCE, network.dns_queries
+        network.dns_outcome, before = outcome, network.dns_queries
         wait_for(lambda: proxy.mint().token and network.dns_queries > before, "the address to go stale",
                  timeout=15)
         assert proxy.mint().token
         assert not proxy.logs(reason="signer_unavailable")
         assert plugin.connections == 1
+
+    @pytest.mark.slow
+    def test_name_that_is_gone_gets_no_new_connection(self, plugin_proxy, plugin, network):
+        proxy = plugin_proxy(VAULT_ADDR=f"http://vault.test:{plugin.port.number}", RATE_LIMIT=0).ready()
+        network.dns_outcome, before = NXDOMAIN, network.dns_queries
+        wait_for(lambda: proxy.mint().token and network.dns_queries > before, "a lookup", timeout=15)
+        assert proxy.mint().token
+        plugin.down()
+        plugin.up()
+        assert proxy.mint().status != 200
+        assert plugin.connections == 1
+        wait_for(lambda: "resolve host: vault.test" in str(proxy.logs()), "the cause in the log")
+        network.dns_outcome = NO_ERROR
+        wait_for(lambda: proxy.mint().status == 200, "the name to be back", timeout=15)
 
     def test_kept_connection_needs_no_dns(self, plugin_proxy, plugin, network):
         proxy = plugin_proxy(VAULT_ADDR=f"http://vault.test:{plugin.port.number}").ready()
