@@ -9,13 +9,23 @@
 #include "jose/base64url.h"
 #include "jose/jws.h"
 
-void transit_key_free(struct transit_key *key)
+enum { IMPORTS_PER_STEP = 500, MAX_STEPS = 16 };
+
+static void free_versions(struct transit_key *key)
 {
     for (size_t i = 0; i < key->count; i++) {
         memory_free(key->versions[i].public_key);
         jwk_free(&key->versions[i].jwk);
     }
     memory_free(key->versions);
+}
+
+void transit_key_free(struct transit_key *key)
+{
+    if (key->partial)
+        free_versions(key->partial);
+    memory_free(key->partial);
+    free_versions(key);
     *key = (struct transit_key){ 0 };
 }
 
@@ -23,6 +33,7 @@ void transit_key_free(struct transit_key *key)
 struct key_decoder {
     OSSL_DECODER_CTX *context; /* made when first needed */
     EVP_PKEY *key;             /* where it puts each key */
+    size_t imports;            /* that were called for */
 };
 
 static void key_decoder_free(struct key_decoder *decoder)
@@ -67,7 +78,23 @@ static int by_number(const void *a, const void *b)
 static const struct transit_version *find_version(const struct transit_key *known,
                                                   const struct transit_version *version)
 {
-    return known->count ? bsearch(version, known->versions, known->count, sizeof *version, by_number) : NULL;
+    return known && known->count ? bsearch(version, known->versions, known->count, sizeof *version, by_number)
+                                 : NULL;
+}
+
+static const struct jwk *find_imported(const struct transit_key *known, const struct transit_version *version,
+                                       const char *written)
+{
+    const struct transit_version *same = find_version(known, version);
+    return same && same_string(same->public_key, written) ? &same->jwk : NULL;
+}
+
+static void note_sighting(struct transit_version *version, const struct transit_key *known, int64_t monotonic)
+{
+    const struct transit_version *before = find_version(known, version);
+    bool same = before && before->created_at == version->created_at;
+    version->seen_at = same ? before->seen_at : monotonic;
+    version->missed_at = same ? before->missed_at : known->count > 0 && !before ? known->read_at : -1;
 }
 
 static bool add_version(struct transit_key *fresh, const struct transit_key *known,
@@ -83,15 +110,15 @@ static bool add_version(struct transit_key *fresh, const struct transit_key *kno
                     "it has no public key; create it with type ecdsa-p256, ed25519 or rsa-2048, not derived");
     if (*end || version.number < 1 || !created || !timestamp_parse(created, &version.created_at))
         return fail(error, "a version has no valid number or creation time");
-    const struct transit_version *before = find_version(known, &version);
-    if (before && same_string(before->public_key, written)) /* importing is slow */
-        version.jwk = jwk_copy(&before->jwk);
+    const struct jwk *same = find_imported(known, &version, written); /* importing is slow */
+    if (same || (same = find_imported(known->partial, &version, written)))
+        version.jwk = jwk_copy(same);
+    else if (++decoder->imports > IMPORTS_PER_STEP && known->steps < MAX_STEPS)
+        return true;
     else if (!import_public_key(decoder, written, &version.jwk, error))
         return fail(error, "version %lld is unusable: %s", (long long)version.number, error->text);
     version.public_key = string_copy(written);
-    bool seen = before && before->created_at == version.created_at;
-    version.seen_at = seen ? before->seen_at : fresh->read_at;
-    version.missed_at = seen ? before->missed_at : known->count > 0 && !before ? known->read_at : -1;
+    note_sighting(&version, known, fresh->read_at);
     fresh->versions = memory_grow(fresh->versions, fresh->count, sizeof version);
     fresh->versions[fresh->count++] = version;
     return true;
@@ -103,6 +130,13 @@ static bool same_public_keys(const struct transit_key *a, const struct transit_k
     for (size_t i = 0; same && i < a->count; i++)
         same = same_string(a->versions[i].jwk.kid, b->versions[i].jwk.kid);
     return same;
+}
+
+static void swap(struct transit_key *a, struct transit_key *b)
+{
+    struct transit_key kept = *a;
+    *a = *b;
+    *b = kept;
 }
 
 bool transit_key_update(struct transit_key *key, json_object *data, int64_t monotonic, struct error *error)
@@ -119,14 +153,18 @@ bool transit_key_update(struct transit_key *key, json_object *data, int64_t mono
     }
     if (fresh.count > 0)
         qsort(fresh.versions, fresh.count, sizeof *fresh.versions, by_number);
+    if (decoder.imports > IMPORTS_PER_STEP && key->steps++ < MAX_STEPS) {
+        if (!key->partial)
+            key->partial = memory_new(1, sizeof *key->partial);
+        swap(key->partial, &fresh);
+        return true;
+    }
     if (!json_integer(json_member(data, "min_encryption_version"), &fresh.oldest_allowed))
         fresh.oldest_allowed = 0;
     if (!transit_key_signing_version(&fresh, 0, 0, 0))
         return fail(error, "no version may sign; rotate the key");
     fresh.changed = !same_public_keys(&fresh, key);
-    struct transit_key old = *key;
-    *key = fresh;
-    fresh = old;
+    swap(key, &fresh);
     return true;
 }
 

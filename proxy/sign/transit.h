@@ -18,12 +18,15 @@ struct transit_version {
 struct transit_key {
     struct transit_version *versions; /* oldest first */
     size_t count;
-    int64_t read_at;        /* by our monotonic clock */
-    int64_t oldest_allowed; /* min_encryption_version */
-    bool changed;           /* the last update that succeeded changed the public keys */
+    int64_t read_at;             /* by our monotonic clock */
+    int64_t oldest_allowed;      /* min_encryption_version */
+    bool changed;                /* the last update that succeeded changed the public keys */
+    struct transit_key *partial; /* the versions imported so far, of a key that needs another update */
+    unsigned steps;
 };
 
-/* Reads the `data` of GET transit/keys/NAME over `key`, which is left alone on failure. */
+/* Reads the `data` of GET transit/keys/NAME over `key`, which is left alone on failure. So it is if too
+ * many versions are new for one turn of the loop: then `partial` is set, and the next update goes on. */
 MUST_CHECK bool transit_key_update(struct transit_key *key, json_object *data, int64_t monotonic,
                                    struct error *error);
 void transit_key_free(struct transit_key *key);

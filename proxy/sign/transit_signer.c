@@ -57,6 +57,7 @@ struct transit_signer {
 
 #define QUEUE_FULL "too many requests are queued for Vault; try again"
 
+static void check(void *arg);
 static void send_queue(struct transit_signer *self);
 static void enqueue_after_reading_key(struct item *item);
 
@@ -310,6 +311,10 @@ static void on_key_read(const struct vault_reply *reply, void *arg)
     if (result.outcome != OUTCOME_OK) {
         result.invalidates |= self->key.count == 0; /* there is no grace without a key */
         dependency_finish(self->signer.dependency, &result);
+        return;
+    }
+    if (self->key.partial) {
+        check(self);
         return;
     }
     if (self->key.changed) {

@@ -103,9 +103,28 @@ START_TEST(bad_reply_leaves_the_key_alone)
     ck_assert_uint_eq(key.count, 3);
 }
 
+START_TEST(many_new_versions_are_imported_in_steps)
+{
+    CLEANUP(transit_key_free) struct transit_key key = { 0 };
+    struct error error;
+    OWNED_TEXT data = { 0 };
+    text_add(&data, "{\"keys\":{" V2);
+    for (int number = 3; number <= 1201; number++)
+        text_add_format(&data, "," ENTRY("%d", "A", "00:00:00Z"), number);
+    text_add(&data, "}}");
+    ck_assert(update(&key, "{\"keys\":{" V2 "}}", &error));
+    for (int step = 0; step < 2; step++) {
+        ck_assert(update(&key, data.data, &error) && key.partial);
+        ck_assert_uint_eq(key.count, 1);
+    }
+    ck_assert(update(&key, data.data, &error) && !key.partial && key.changed);
+    ck_assert_uint_eq(key.count, 1200);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, newest_settled_version_signs_or_else_the_oldest_allowed, 0, COUNT_OF(choices));
+    tcase_add_test(tests, many_new_versions_are_imported_in_steps);
     tcase_add_test(tests, retired_versions_are_published_until_vault_drops_them);
     tcase_add_loop_test(tests, only_other_public_keys_are_a_change, 0, COUNT_OF(rereads));
     tcase_add_loop_test(tests, bad_reply_leaves_the_key_alone, 0, COUNT_OF(defects));
