@@ -10,8 +10,10 @@ void form_free(struct form *form)
 
 static bool add_decoded(struct strings *list, const char *encoded)
 {
-    size_t length = 0;
-    char *decoded = must_have(evhttp_uridecode(encoded, 1, &length));
+    size_t length = strlen(encoded);
+    /* A JWT, which is most of a form, has nothing to decode. */
+    char *decoded =
+        strpbrk(encoded, "%+") ? must_have(evhttp_uridecode(encoded, 1, &length)) : string_copy(encoded);
     strings_take(list, decoded);
     return strlen(decoded) == length;
 }
