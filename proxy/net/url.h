@@ -7,8 +7,8 @@
 /* An absolute http or https URL. It starts zeroed. */
 struct url {
     char *text;
-    char *shown;   /* without user, password and query: for logs and replies */
-    char *host;    /* an IPv6 address keeps its brackets */
+    char *shown; /* without user, password and query: for logs and replies */
+    char *host;  /* an IPv6 address keeps its brackets */
     char *port;
     bool https;
     bool loopback;

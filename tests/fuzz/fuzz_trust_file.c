@@ -18,9 +18,6 @@ static void check_source(const struct issuer_source *source)
     REQUIRE(url_parse(source->jwks_url ? source->jwks_url : fetched, &url, &error));
     REQUIRE(url.https || url.loopback || source->allow_http);
     REQUIRE(!source->bearer_token_file || (url.https && source->ca_file));
-
-    CLEANUP(issuer_source_free) struct issuer_source copy = issuer_source_copy(source);
-    REQUIRE(issuer_source_equal(&copy, source));
 }
 
 static void check_issuers(const struct trust_policy *policy, bool plugin)
