@@ -59,7 +59,7 @@ static void on_reply(struct fetch_result *result, void *arg)
     OWNED_JSON json = result->outcome == OUTCOME_OK ? fetch_result_json(result) : NULL;
     struct document document = {
         .json = json,
-        .result = { result->outcome, result->error.text, result->retry_after_ms, 0, 0 },
+        .result = { result->outcome, result->error.text, .retry_after_ms = result->retry_after_ms },
         .max_age_ms = result->max_age_ms,
         .status = result->status,
     };
