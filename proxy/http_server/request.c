@@ -10,10 +10,12 @@
 
 enum { MAX_BODY = 64 * 1024, MAX_SENT = 256 * 1024 }; /* the second with the head and the framing of chunks */
 
+enum { QUICK_INPUT = 2048 }; /* more may be thousands of lines, and waits its turn for the CPU */
+
 /* A connection, with its current request. */
 struct request {
     struct connection connection;
-    struct text pipelined; /* what came with the request, but follows it */
+    struct text unparsed; /* input that follows the request, or waits for the CPU */
 
     struct http_reader reader;
     struct text body;
@@ -29,7 +31,7 @@ struct request {
 
 static void count_memory(struct request *request)
 {
-    connection_set_memory(&request->connection, request->pipelined.capacity +
+    connection_set_memory(&request->connection, request->unparsed.capacity +
                                                     http_reader_memory(&request->reader) +
                                                     request->body.capacity + request->other_memory);
 }
@@ -82,14 +84,14 @@ static void send_reply(struct request *request)
     } else if (result != STREAM_DONE) {
         connection_close(connection, result);
     } else if (!request->keeps_alive) {
-        text_free(&request->pipelined);
+        text_free(&request->unparsed);
         connection_linger(connection);
     } else {
         request->sent = request->other_memory = 0;
         request->is_head = false;
         count_memory(request);
         /* One request a turn, or a few full pipelines would keep all else waiting. */
-        bool has_next = request->pipelined.length > 0;
+        bool has_next = request->unparsed.length > 0;
         connection_enter(connection, has_next ? CONNECTION_READING : CONNECTION_IDLE);
         (has_next ? stream_await_turn : stream_await_input)(&connection->stream);
     }
@@ -208,7 +210,7 @@ static struct rejection take_input(struct request *request, struct http_bytes in
             break;
         case HTTP_END:
             if (input.length > 0 && !is_blank_line(input))
-                text_add_bytes(&request->pipelined, input.data, input.length);
+                text_add_bytes(&request->unparsed, input.data, input.length);
             request->is_whole = true;
             return rejection;
         case HTTP_ERROR:
@@ -223,8 +225,8 @@ static enum stream_result read_input(struct request *request, struct rejection *
 {
     struct connection *connection = &request->connection;
     char buffer[STREAM_READ_SIZE];
-    OWNED_TEXT earlier = request->pipelined;
-    request->pipelined = (struct text){ 0 };
+    OWNED_TEXT earlier = request->unparsed;
+    request->unparsed = (struct text){ 0 };
     size_t length = 0;
     enum stream_result result =
         earlier.length > 0 ? STREAM_DONE : stream_read(&connection->stream, buffer, &length);
@@ -233,7 +235,10 @@ static enum stream_result read_input(struct request *request, struct rejection *
                                              : (struct http_bytes){ earlier.data, earlier.length };
         if (connection->state != CONNECTION_READING && !is_blank_line(input))
             connection_enter(connection, CONNECTION_READING);
-        *rejection = take_input(request, input);
+        if (length > QUICK_INPUT && connection_defer(connection))
+            text_add_bytes(&request->unparsed, buffer, length);
+        else
+            *rejection = take_input(request, input);
     }
     explicit_bzero(buffer, length);
     return result;
@@ -278,7 +283,7 @@ static void release(struct connection *connection)
 {
     struct request *request = (struct request *)connection;
     forget_input(request);
-    text_free(&request->pipelined);
+    text_free(&request->unparsed);
 }
 
 const struct protocol request_protocol = { sizeof(struct request), advance, release };

@@ -79,7 +79,7 @@ void connection_close(struct connection *connection, enum stream_result result)
     server->options.protocol->release(connection);
     leave_state(connection);
     server->connections->memory -= connection->memory;
-    job_cancel(&connection->handshake);
+    job_cancel(&connection->turn);
     stream_close(&connection->stream);
     memory_free(connection);
     server->open--;
@@ -172,9 +172,8 @@ void connections_destroy(struct connections *connections)
 
 /* Before and after the protocol */
 
-static void shake_hands(void *arg)
+static void shake_hands(struct connection *connection)
 {
-    struct connection *connection = arg;
     enum stream_result result = stream_shake_hands(&connection->stream);
     if (result != STREAM_DONE && result != STREAM_WAITS) {
         connection_close(connection, result);
@@ -184,6 +183,24 @@ static void shake_hands(void *arg)
     if (connection->is_secured)
         stream_await_input(&connection->stream);
     connection_set_memory(connection, 0);
+}
+
+static void take_turn(void *arg)
+{
+    struct connection *connection = arg;
+    if (connection->is_secured)
+        connection->server->options.protocol->advance(connection);
+    else
+        shake_hands(connection);
+}
+
+bool connection_defer(struct connection *connection)
+{
+    struct scheduler *scheduler = connection->server->connections->loop->scheduler;
+    if (scheduler_has_time(scheduler, LANE_PARSING))
+        return false;
+    scheduler_defer(scheduler, LANE_PARSING, &connection->turn);
+    return true;
 }
 
 bool connection_is_still_trusted(struct connection *connection)
@@ -214,14 +231,16 @@ static void discard_input(struct connection *connection)
 static void on_ready(void *arg)
 {
     struct connection *connection = arg;
+    if (connection->turn.queue) /* that will do what is due */
+        return;
     if (connection->state == CONNECTION_CLOSING)
         discard_input(connection);
     else if (connection->is_secured)
-        connection->server->options.protocol->advance(connection);
-    else if (!connection->handshake.queue)
+        take_turn(connection);
+    else
         scheduler_submit(connection->server->connections->loop->scheduler,
                          SSL_in_before(connection->stream.tls) ? LANE_HELLOS : LANE_HANDSHAKES,
-                         &connection->handshake);
+                         &connection->turn);
 }
 
 /* Listening */
@@ -230,7 +249,7 @@ static struct connection *connection_new(struct server *server, int fd, const st
 {
     struct connection *connection = memory_new(1, server->options.protocol->size);
     connection->server = server;
-    connection->handshake = (struct job){ .run = shake_hands, .arg = connection };
+    connection->turn = (struct job){ .run = take_turn, .arg = connection };
     connection->is_secured = !server->tls;
     connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
     address_format_host(peer, connection->peer);

@@ -25,7 +25,7 @@ struct connection {
     struct stream stream;
     char peer[INET6_ADDRSTRLEN];
 
-    struct job handshake;
+    struct job turn; /* for a step of its handshake, or for parsing */
     bool is_secured; /* its handshake is over, or it needs none */
     unsigned tls_generation;
     size_t memory;
@@ -89,6 +89,9 @@ void connection_enter(struct connection *connection, enum connection_state state
 
 /* Says how many bytes the protocol now keeps for it. That may evict other connections. */
 void connection_set_memory(struct connection *connection, size_t bytes);
+
+/* True if this turn has no CPU left for costly input. `advance` is then called when one has. */
+bool connection_defer(struct connection *connection);
 
 /* False when held connections take so much memory that no more of them may wait. */
 bool connection_may_wait(const struct connection *connection);

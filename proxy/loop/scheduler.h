@@ -10,6 +10,7 @@
 enum lane {
     LANE_HELLOS,     /* TLS handshakes that have not begun */
     LANE_HANDSHAKES, /* those that have, so that new ones cannot keep them from ending */
+    LANE_PARSING,    /* much input at once */
     LANE_TOKENS,
     LANE_REPORTS, /* metrics and the like */
     LANE_RELOADS, /* of files */
