@@ -9,6 +9,7 @@ from harness.limits import RELEASE_BINARY
 from harness.namespace import PrivateNetwork
 from harness.nvcf import SIGN_PATH, VAULT_TOKEN, MetadataService, Plugin
 from harness.proxy import BINARY, ISSUER, Proxy
+from harness.services import Application, Platform
 from harness.support import ReservedPort, replace_file, require_program
 from harness.trust import QUICK_RETRIES, Provider, TrustFile
 from harness.vault import Vault
@@ -180,6 +181,17 @@ def trusting(key_proxy, trust_file):
         path = trust_file.write([provider.entry(**(entry or {}))], [provider.rule(**(rule or {}))])
         return key_proxy(*arguments, **{"TRUST_FILE": path, **QUICK_RETRIES, **settings})
     return start
+
+
+@pytest.fixture
+def platform(key_proxy, launch, own, tmp_path):
+    """An issuer of service tokens, not started yet, and the means to start its guards and forwards."""
+    return Platform(key_proxy, launch, own, tmp_path / "platform")
+
+
+@pytest.fixture
+def application(own):
+    return own(Application()).up()
 
 
 @pytest.fixture
