@@ -13,6 +13,9 @@ struct oauth_options {
     const char *secret_file;
     const char *ca_file;
     const struct form *params;
+    /* Only for our own issuer. Each token in hand is checked there, and no answer ends the process. */
+    const char *introspection_url;
+    int64_t check_interval_ms;
     struct signer_options common;
 };
 
