@@ -86,11 +86,6 @@ static struct gates *current_gates(struct api *api)
     return gates;
 }
 
-static struct moment now(void)
-{
-    return (struct moment){ clock_unix_ms(), clock_monotonic_ms() };
-}
-
 /* Answering */
 
 /* All three headers are always there, so that a gateway never leaves a client's own in place. */
@@ -175,7 +170,7 @@ static void end(struct token_call *base, const struct refusal *refusal)
     struct gates *gates = current_gates(base->call.api);
     struct admission admission = { call->authorization.data, call->subject.data, text_string(&call->scopes) };
     if (!refusal)
-        admissions_add(gates->table, &call->key, &admission, call->until_unix_ms, now());
+        admissions_add(gates->table, &call->key, &admission, call->until_unix_ms, instant_now());
     LIST_REMOVE(call, link);
     if (refusal)
         refuse_call(call, refusal);
@@ -228,7 +223,7 @@ void serve_gate(const struct call *call)
     struct admission_key key = admissions_key(gates->table, name, text_string(&token), token.length);
     struct admission admission;
     if (has_token && signer_keys_are_current(call->api->issuance->signer) &&
-        admissions_find(gates->table, &key, now(), &admission))
+        admissions_find(gates->table, &key, instant_now(), &admission))
         admit(call, name, &admission, BY_MEMORY);
     else
         ask(call, name, &key, has_token);

@@ -34,6 +34,29 @@ int64_t clock_unix_seconds(void)
     return clock_unix_ms() / 1000;
 }
 
+enum { LEAST_JUMP_MS = 900, LONGEST_READING_MS = 50 };
+
+struct instant instant_now(void)
+{
+    struct instant now;
+    do { /* a pause between the two readings would pass for a jump */
+        now.monotonic_ms = clock_monotonic_ms();
+        now.unix_ms = clock_unix_ms();
+    } while (clock_monotonic_ms() - now.monotonic_ms > LONGEST_READING_MS);
+    return now;
+}
+
+int64_t instant_jump_ms(struct instant from, struct instant to)
+{
+    int64_t gain_ms = (to.unix_ms - from.unix_ms) - (to.monotonic_ms - from.monotonic_ms);
+    return gain_ms > -LEAST_JUMP_MS && gain_ms < LEAST_JUMP_MS ? 0 : gain_ms;
+}
+
+int64_t instant_elapsed_ms(struct instant from, struct instant to)
+{
+    return instant_jump_ms(from, to) < 0 ? to.monotonic_ms - from.monotonic_ms : to.unix_ms - from.unix_ms;
+}
+
 #define DIGITS "0123456789"
 #define MAX_DURATION_MS (10 * 365 * 24 * 3600e3)
 

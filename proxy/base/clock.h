@@ -12,6 +12,21 @@ int64_t clock_monotonic_us(void);
 int64_t clock_unix_ms(void);
 int64_t clock_unix_seconds(void);
 
+/* A time by both clocks. The monotonic one stands still while the machine sleeps, and the other can be set.
+ */
+struct instant {
+    int64_t monotonic_ms;
+    int64_t unix_ms;
+};
+
+struct instant instant_now(void);
+
+/* By how much the wall clock has jumped between the two, or 0. */
+int64_t instant_jump_ms(struct instant from, struct instant to);
+
+/* By the wall clock, unless that has been set back, which makes nothing younger. */
+int64_t instant_elapsed_ms(struct instant from, struct instant to);
+
 /* Sets `timer` to fire after the delay, or that often if it persists. A negative delay counts as none. */
 static inline void timer_start(struct event *timer, int64_t delay_ms)
 {

@@ -11,7 +11,7 @@ enum { WAYS = 8, SETS = ADMISSIONS_MAX_COUNT / WAYS };
 
 struct entry {
     struct admission_key key;
-    struct moment until;
+    struct instant until;
     size_t size;
     char strings[]; /* the admission's three */
 };
@@ -102,7 +102,7 @@ static size_t place_for(const struct admissions *table, const struct admission_k
 }
 
 void admissions_add(struct admissions *table, const struct admission_key *key,
-                    const struct admission *admission, int64_t until_unix_ms, struct moment now)
+                    const struct admission *admission, int64_t until_unix_ms, struct instant now)
 {
     int64_t life_ms =
         until_unix_ms - now.unix_ms < ADMISSION_MAX_MS ? until_unix_ms - now.unix_ms : ADMISSION_MAX_MS;
@@ -115,14 +115,16 @@ void admissions_add(struct admissions *table, const struct admission_key *key,
     for (; table->bytes + size > ADMISSIONS_MAX_BYTES; table->hand = (table->hand + 1) % ADMISSIONS_MAX_COUNT)
         forget(table, table->hand);
     struct entry *entry = memory_new(1, size);
-    *entry = (struct entry){ *key, { now.unix_ms + life_ms, now.monotonic_ms + life_ms }, size };
+    *entry = (struct entry){ *key,
+                             { .unix_ms = now.unix_ms + life_ms, .monotonic_ms = now.monotonic_ms + life_ms },
+                             size };
     stpcpy(stpcpy(stpcpy(entry->strings, admission->authorization) + 1, admission->subject) + 1,
            admission->scopes);
     table->entries[place] = entry;
     table->bytes += size;
 }
 
-bool admissions_find(const struct admissions *table, const struct admission_key *key, struct moment now,
+bool admissions_find(const struct admissions *table, const struct admission_key *key, struct instant now,
                      struct admission *out)
 {
     const struct entry *entry = table->entries[place_for(table, key)];

@@ -6,17 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/clock.h"
+
 enum { ADMISSION_MAX_MS = 60 * 1000, ADMISSIONS_MAX_COUNT = 8192, ADMISSIONS_MAX_BYTES = 4 * 1024 * 1024 };
 
 /* A hash of the gate's name and the token shown. */
 struct admission_key {
     uint64_t words[4];
-};
-
-/* Both clocks, since the first may be set back, and the second stands still while a machine sleeps. */
-struct moment {
-    int64_t unix_ms;
-    int64_t monotonic_ms;
 };
 
 /* What the gateway is told. */
@@ -35,10 +31,10 @@ struct admission_key admissions_key(struct admissions *table, const char *gate, 
 
 /* Keeps a copy until `until_unix_ms`, but for ADMISSION_MAX_MS at most. */
 void admissions_add(struct admissions *table, const struct admission_key *key,
-                    const struct admission *admission, int64_t until_unix_ms, struct moment now);
+                    const struct admission *admission, int64_t until_unix_ms, struct instant now);
 
 /* `out` is valid until the table is next changed. */
-bool admissions_find(const struct admissions *table, const struct admission_key *key, struct moment now,
+bool admissions_find(const struct admissions *table, const struct admission_key *key, struct instant now,
                      struct admission *out);
 
 size_t admissions_bytes(const struct admissions *table);

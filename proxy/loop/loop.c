@@ -2,32 +2,9 @@
 
 #include "base/clock.h"
 
-enum { LEAST_JUMP_MS = 900, LONGEST_READING_MS = 50 };
-
-struct instant instant_now(void)
-{
-    struct instant now;
-    do { /* a pause between the two readings would pass for a jump */
-        now.monotonic_ms = clock_monotonic_ms();
-        now.unix_ms = clock_unix_ms();
-    } while (clock_monotonic_ms() - now.monotonic_ms > LONGEST_READING_MS);
-    return now;
-}
-
-static int64_t jump_between(struct instant from, struct instant to)
-{
-    int64_t gain_ms = (to.unix_ms - from.unix_ms) - (to.monotonic_ms - from.monotonic_ms);
-    return gain_ms > -LEAST_JUMP_MS && gain_ms < LEAST_JUMP_MS ? 0 : gain_ms;
-}
-
-int64_t instant_elapsed_ms(struct instant from, struct instant to)
-{
-    return jump_between(from, to) < 0 ? to.monotonic_ms - from.monotonic_ms : to.unix_ms - from.unix_ms;
-}
-
 int64_t loop_clock_jump_ms(const struct loop *loop)
 {
-    return jump_between(loop->clock_mark, instant_now());
+    return instant_jump_ms(loop->clock_mark, instant_now());
 }
 
 static void tell_subscribers(evutil_socket_t fd, short events, void *arg)

@@ -3,22 +3,11 @@
 
 #include <sys/queue.h>
 
+#include "base/clock.h"
 #include "loop/scheduler.h"
 #include "loop/watch.h"
 
 enum { HTTP_STATUS_LIMIT = 600 };
-
-/* A time by both clocks. The monotonic one stands still while the machine sleeps, and the other can be set.
- */
-struct instant {
-    int64_t monotonic_ms;
-    int64_t unix_ms;
-};
-
-struct instant instant_now(void);
-
-/* By the wall clock, unless that has been set back, which makes nothing younger. */
-int64_t instant_elapsed_ms(struct instant from, struct instant to);
 
 enum change {
     CHANGE_STATE, /* of a dependency, or of anything else that readiness depends on */

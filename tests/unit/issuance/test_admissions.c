@@ -7,7 +7,7 @@
 #define UNIX INT64_C(1800000000000)
 #define LATER (UNIX + 3600000)
 
-static const struct moment start = { UNIX, 5000 };
+static const struct instant start = { .unix_ms = UNIX, .monotonic_ms = 5000 };
 static const struct admission passed_on = { "", "alice", "read write" };
 static struct admissions *table;
 
@@ -30,8 +30,10 @@ static struct admission_key key_of(int number)
 static bool is_known(struct admission_key key, int64_t unix_passed, int64_t monotonic_passed)
 {
     struct admission found;
-    return admissions_find(
-        table, &key, (struct moment){ UNIX + unix_passed, start.monotonic_ms + monotonic_passed }, &found);
+    return admissions_find(table, &key,
+                           (struct instant){ .unix_ms = UNIX + unix_passed,
+                                             .monotonic_ms = start.monotonic_ms + monotonic_passed },
+                           &found);
 }
 
 static void add(struct admission_key key, const struct admission *admission, int64_t until)
