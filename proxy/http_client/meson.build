@@ -7,6 +7,5 @@ proxy_sources += files(
   'http_proxy.c',
   'multi.c',
   'pool.c',
-  'resolver.c',
   'wait_for.c',
 )

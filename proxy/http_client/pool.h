@@ -5,7 +5,7 @@
 #pragma once
 
 #include "http_client/multi.h"
-#include "http_client/resolver.h"
+#include "loop/resolver.h"
 
 /* A fetch's place in a pool. Its owner fills in the first three. */
 struct place {

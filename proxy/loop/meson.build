@@ -3,6 +3,7 @@ proxy_sources += files(
   'dependency.c',
   'health.c',
   'loop.c',
+  'resolver.c',
   'scheduler.c',
   'tick.c',
   'tls_files.c',

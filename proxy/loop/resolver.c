@@ -1,4 +1,4 @@
-#include "http_client/resolver.h"
+#include "loop/resolver.h"
 
 #include <netdb.h>
 
