@@ -25,6 +25,7 @@ MUST_CHECK bool parse_either(const char *text, const char *const *words, int64_t
                              struct error *error);
 
 enum token_profile { PROFILE_JWT, PROFILE_RFC9068 };
+enum guard_logging { LOG_FIRST_ADMISSION, LOG_EVERY_REQUEST };
 enum key_algorithm { KEYS_ES256, KEYS_RS256 };
 
 /* The NAME in a KEY_STORE of secret:NAME; NULL for a path. */

@@ -69,6 +69,21 @@ ROW(TOKEN_FILE, NULL, .check = expect_path, "Keep a valid token in this file.")
 ROW(TOKEN_FILES, NULL, .check = expect_token_files,
     "Keep several files: a JSON list of objects with path, format, mode, scopes and audiences.")
 
+ROW(GUARD_SERVICE, NULL, .check = expect_text,
+    "Guard this service, named NAMESPACE/NAME. It needs ISSUER_URL.")
+ROW(GUARD_ADDR, NULL, .check = expect_text, "The addresses that the guard listens on, separated by commas.")
+ROW(GUARD_UPSTREAM, NULL, .check = expect_text, "The application, as an http URL with no path.")
+ROW(GUARD_HOST, NULL, .check = expect_text,
+    "Replaces the Host header, for an application that accepts only localhost.")
+ROW(GUARD_LOG, "first", .either = guard_logs,
+    "first logs each token's first admission, and all logs every request.")
+ROW(FORWARDS, NULL, .check = expect_text,
+    "Loopback ports that add a token: a JSON list of objects with listen, url, and usually service.")
+
+ROW(ISSUER_URL, NULL, .check = expect_base_url,
+    "The URL of a central proxy. It stands for OAUTH_TOKEN_URL, and has revoked tokens replaced.")
+ROW(TOKEN_CHECK_INTERVAL, "60s", .parse = parse_period,
+    "How often ISSUER_URL is asked whether a held token is still good.")
 ROW(OAUTH_TOKEN_URL, NULL, .check = expect_url,
     "Selects the oauth signer: the token endpoint of a central proxy, or of any OAuth server.")
 ROW_IF_USED(OAUTH_ALLOW_HTTP, "false", .parse = parse_boolean,

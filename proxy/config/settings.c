@@ -14,6 +14,9 @@
 static const char *const log_formats[] = { [LOG_FORMAT_JSON] = "json", [LOG_FORMAT_TEXT] = "text", NULL };
 static const char *const profiles[] = { [PROFILE_JWT] = "jwt", [PROFILE_RFC9068] = "rfc9068", NULL };
 static const char *const client_auths[] = { [OAUTH_BASIC] = "basic", [OAUTH_POST] = "post", NULL };
+static const char *const guard_logs[] = {
+    [LOG_FIRST_ADMISSION] = "first", [LOG_EVERY_REQUEST] = "all", NULL
+};
 static const char *const key_algorithms[] = { [KEYS_ES256] = "ES256", [KEYS_RS256] = "RS256", NULL };
 
 const struct setting setting_table[SETTING_COUNT] = {

@@ -6,11 +6,20 @@
 #include "loop/loop.h"
 #include "probes/policies.h"
 
-enum dependency_kind { KIND_METADATA, KIND_SIGNER, KIND_ISSUER, KIND_SERVICE, KIND_FILE, KIND_COUNT };
+enum dependency_kind {
+    KIND_METADATA,
+    KIND_SIGNER,
+    KIND_ISSUER,
+    KIND_SERVICE,
+    KIND_FILE,
+    KIND_GUARD,
+    KIND_FORWARD,
+    KIND_COUNT
+};
 
 struct dependency_traits {
     const char *name;   /* in metrics and /statusz */
-    const char *check;  /* of readiness, which fails while one that gates it is unusable */
+    const char *check;  /* of readiness, which fails while one that gates it is unusable; NULL if none may */
     bool always_listed; /* else that check is listed only if there is such a dependency */
     bool many;          /* so a report must say which one */
     /* What stands before its name when a token has to wait for it. NULL if no token does. */

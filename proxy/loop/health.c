@@ -30,7 +30,7 @@ bool health_assess(const struct loop *loop, struct health *health)
     }
     health->count = 0;
     for (size_t kind = 0; kind < KIND_COUNT; kind++)
-        if (present[kind] || dependency_traits[kind].always_listed)
+        if (dependency_traits[kind].check && (present[kind] || dependency_traits[kind].always_listed))
             add_check(health, dependency_traits[kind].check, causes[kind]);
     health->of_dependencies = health->count;
     add_check(health, "shutdown", loop->stopping ? "the proxy is stopping" : NULL);

@@ -1,0 +1,2 @@
+proxy_sources += files(
+)
