@@ -162,6 +162,7 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *r
         fetch->headers = must_have(curl_slist_append(fetch->headers, request->more_headers->items[i]));
     fetch->reply.fetcher = fetcher;
     fetch->reply.extent = request->extent;
+    fetch->reply.max_body = request->max_body > 0 ? request->max_body : FETCH_MAX_BODY;
     fetch->reply.result.url = request->url;
     fetch->reply.result.max_age_ms = -1;
     if (request->extent != FETCH_CONNECTION)
@@ -190,8 +191,9 @@ void fetch_cancel(struct fetch *fetch)
         /* A handle counts its reconnects for life and gives up at five, so one that connected is not kept. */
         long connects = 0;
         curl_easy_getinfo(fetch->transfer.handle, CURLINFO_NUM_CONNECTS, &connects);
+        long status = fetch->reply.result.status;
         fetcher_return_handle(fetcher, fetch->transfer.handle,
-                              fetch->reply.result.status == 200 && connects == 0);
+                              (status == 200 || status == 304) && connects == 0);
     }
     pool_leave(fetcher->pool, &fetch->place);
     fetch_reply_free(&fetch->reply);

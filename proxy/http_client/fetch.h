@@ -15,7 +15,8 @@ struct fetch_request {
     const struct strings *more_headers;     /* the same; may be NULL */
     int64_t timeout_ms;
     enum fetch_extent extent;
-    bool urgent; /* it waits behind no others for one of the kept connections */
+    size_t max_body; /* whole MiB; 0 for FETCH_MAX_BODY */
+    bool urgent;     /* it waits behind no others for one of the kept connections */
 };
 
 /* Called once, from the loop. The result is borrowed, and the fetch is over. */

@@ -23,7 +23,7 @@ static bool hold(struct fetch_reply *reply, size_t count)
 static size_t on_body(char *data, size_t size, size_t count, void *arg)
 {
     struct fetch_reply *reply = arg;
-    reply->result.too_large = size * count > FETCH_MAX_BODY - reply->result.body.length;
+    reply->result.too_large = size * count > reply->max_body - reply->result.body.length;
     if (reply->result.too_large || !hold(reply, size * count))
         return 0;
     text_add_bytes(&reply->result.body, data, size * count);
@@ -54,6 +54,23 @@ static int64_t date_of(const char *line, size_t length)
     OWNED_STRING header = must_have(strndup(line, length));
     time_t date = curl_getdate(header + strlen("Date:"), NULL);
     return date > 0 && date < LAST_DATE ? date : 0;
+}
+
+/* RFC 9111 section 5.1. */
+static int64_t age_of(const char *line, size_t length)
+{
+    OWNED_STRING header = must_have(strndup(line, length));
+    unsigned long seconds = strtoul(header + strlen("Age:"), NULL, 10);
+    return (int64_t)(seconds < MAX_WAIT_S ? seconds : MAX_WAIT_S) * 1000;
+}
+
+static void note_etag(struct fetch_result *result, const char *line, size_t length)
+{
+    OWNED_TEXT value = { 0 };
+    text_add_bytes(&value, line + strlen("ETag:"), length - strlen("ETag:"));
+    text_trim(&value);
+    if (value.length < sizeof result->etag && is_visible_word(value.data))
+        memcpy(result->etag, value.data, value.length + 1);
 }
 
 /* Never the server's own word, which could be a credential that we sent. */
@@ -100,6 +117,10 @@ static size_t on_header(char *line, size_t size, size_t count, void *arg)
         reply->result.max_age_ms = max_age_of(line, length);
     else if (is_header(line, length, "Date:") && !reply->fetcher->pool->keeps_connections)
         reply->result.date = date_of(line, length); /* too slow to do for each mint */
+    else if (is_header(line, length, "Age:"))
+        reply->result.age_ms = age_of(line, length);
+    else if (is_header(line, length, "ETag:"))
+        note_etag(&reply->result, line, length);
     else if (is_header(line, length, "WWW-Authenticate:"))
         note_challenge(&reply->result, line, length);
     else if (line[0] == '\r' || line[0] == '\n')
@@ -200,7 +221,8 @@ static void read_failure(struct fetch_reply *reply, CURLcode code)
         curl_easy_getinfo(reply->handle, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
     if (result->too_large) {
         error_set(&result->error,
-                  "the reply of %s is over the limit of 1 MiB, or 64 KiB of headers; check the URL", shown);
+                  "the reply of %s is over the limit of %zu MiB, or 64 KiB of headers; check the URL", shown,
+                  reply->max_body >> 20);
     } else if (reply->crowded_out) {
         result->outcome = OUTCOME_TRANSIENT;
         error_set(&result->error,

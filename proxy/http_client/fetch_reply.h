@@ -29,16 +29,19 @@ struct fetch_result {
     int64_t retry_after_ms;
     int64_t date;       /* the server's time in Unix seconds; 0 if it gave none, and from Vault */
     int64_t max_age_ms; /* from Cache-Control; -1 if it says nothing */
+    int64_t age_ms;     /* from Age; 0 if there is none */
+    char etag[128];     /* empty unless there is one that is safe to send back */
     const struct url *url;
 };
 
 /* Parses the body. If it is not a JSON object, returns NULL and makes the result a failure. */
 json_object *fetch_result_json(struct fetch_result *result);
 
-/* Its fetch fills in the first three, and the result's URL. */
+/* Its fetch fills in the first four, and the result's URL. */
 struct fetch_reply {
     struct fetcher *fetcher;
     enum fetch_extent extent;
+    size_t max_body;
     const struct http_proxy *proxy; /* NULL if it goes direct */
     CURL *handle;                   /* NULL until fetch_reply_attach() */
     struct tls_trace tls;
