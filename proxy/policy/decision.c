@@ -34,6 +34,8 @@ const char *const refusal_names[REFUSAL_COUNT] = {
     [REFUSAL_SIGNER_REFUSED] = "signer_refused",
     [REFUSAL_REVOKED] = "revoked",
     [REFUSAL_UNKNOWN_GATE] = "unknown_gate",
+    [REFUSAL_UNKNOWN_SERVICE] = "unknown_service",
+    [REFUSAL_NOT_A_GUARD] = "not_a_guard",
 };
 
 void token_request_free(struct token_request *request)

@@ -4,6 +4,7 @@
 
 #include "jose/claims.h"
 #include "policy/offer.h"
+#include "policy/services.h"
 
 /* What a caller asks for. It starts zeroed; what stays so is not narrowed. */
 struct token_request {
@@ -14,6 +15,9 @@ struct token_request {
 };
 
 void token_request_free(struct token_request *request);
+
+/* What follows svc:// in the first audience that starts so, or NULL. It may not be a service's name. */
+const char *token_request_service(const struct token_request *request);
 
 enum refusal_reason {
     REFUSAL_BAD_REQUEST,
@@ -36,6 +40,8 @@ enum refusal_reason {
     REFUSAL_SIGNER_REFUSED,
     REFUSAL_REVOKED,
     REFUSAL_UNKNOWN_GATE,
+    REFUSAL_UNKNOWN_SERVICE, /* these two only for a guard */
+    REFUSAL_NOT_A_GUARD,
     REFUSAL_COUNT,
 };
 
@@ -76,7 +82,9 @@ struct decision_input {
     const struct trust_policy *policy;
     const struct caller *caller; /* NULL for an anonymous one that is admitted */
     const struct token_request *request;
-    const struct gate *gate; /* if not NULL, this says what is asked for, and not the request */
+    const struct gate *gate;              /* if not NULL, this says what is asked for, and not the request */
+    bool has_services;                    /* else svc:// is an audience like any other */
+    const struct service_policy *service; /* that of token_request_service(); NULL if there is none */
     int64_t now;
     int64_t last_expiry; /* the latest that the signer's key allows; 0 for any */
     const char *jti;
@@ -96,6 +104,8 @@ struct decision {
     size_t steps;                /* the work that it took */
     bool lacked_usual_audiences; /* they were not known, and could have changed the outcome */
     char *shown_jti;             /* of a genuine token of ours */
+    char *service_issuer;        /* the `iss`, if the token is for a service */
+    struct service_caller named; /* the caller as a service's policy sees it, if one was asked */
     char *role;
     char *subject;
     struct strings scopes;
@@ -108,6 +118,12 @@ struct decision {
 #define OWNED_DECISION CLEANUP(decision_free) struct decision
 
 MUST_CHECK bool decide(const struct decision_input *input, struct decision *out, struct refusal *refusal);
+
+/* Whether the caller may guard input->service. The request and the jti are not used. A caller who is denied
+ * or revoked is not a guard. */
+MUST_CHECK bool decide_guard(const struct decision_input *input, struct decision *out,
+                             struct refusal *refusal);
+
 void decision_free(struct decision *decision);
 
 /* For a token that has turned out larger than its `max_size`. Returns false. */

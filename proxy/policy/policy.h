@@ -34,7 +34,8 @@ struct issuer_source {
 struct trusted_issuer {
     struct issuer_source source;
     struct jwt_profile profile;
-    char *subject_prefix; /* may be NULL */
+    char *subject_prefix;      /* may be NULL */
+    struct rule *for_services; /* whom services may name by subject; NULL for nobody */
 };
 
 struct granted_list {
@@ -130,7 +131,10 @@ struct trust_policy {
     size_t revocation_count;
     struct gate *gates; /* sorted by name */
     size_t gate_count;
-    struct arena arena; /* holds every string and list above */
+    struct service_policy **services; /* sorted by name; each is an allocation of its own */
+    size_t service_count;
+    bool has_services;  /* the file has that key, even if its list is empty */
+    struct arena arena; /* holds every other string and list above */
 
     /* Derived from those, once they have been read without an error. */
     struct strings literal_subjects; /* sorted: those that rules give, and so no caller may bring */
@@ -150,6 +154,8 @@ struct trusted_issuer *trust_policy_find_issuer(const struct trust_policy *polic
 struct trusted_issuer *trust_policy_find_named(const struct trust_policy *policy, const char *name);
 /* Whether two names are those of one issuer. */
 bool trust_policy_same_issuer(const struct trust_policy *policy, const char *a, const char *b);
+/* Either argument may be NULL. */
+const struct service_policy *trust_policy_find_service(const struct trust_policy *policy, const char *name);
 const struct gate *trust_policy_find_gate(const struct trust_policy *policy, const char *name);
 int name_order(const void *a, const void *b); /* of strings, or of structs that start with one */
 void grant_free(struct grant *grant);         /* for one that is not in a policy */

@@ -1,0 +1,65 @@
+/* A service's policy: who may send it which requests, and who may guard it. */
+#pragma once
+
+#include "base/string_list.h"
+#include "policy/requests.h"
+
+#define SERVICE_SCHEME "svc://"
+#define SERVICE_NAME_FORM "NAMESPACE/NAME, each of up to 63 lower-case letters, digits and inner hyphens"
+
+bool is_service_name(const char *name);
+
+/* The `iss` of service tokens, as a new string, for that TOKEN_ISSUER. */
+char *services_issuer(const char *own_issuer);
+
+struct allow_entry {
+    struct strings accounts; /* NAMESPACE/NAME, of which either may be a star */
+    struct strings subjects;
+    struct strings requests;
+    bool anonymous;
+};
+
+/* One allocation that points nowhere else, so memory_free() frees it. */
+struct service_policy {
+    char *name;
+    struct strings guards;
+    bool namespace_guards; /* the service accounts of its namespace may guard it, as for an AccessPolicy */
+    bool audits;
+    size_t size; /* of the strings of its entries, as the limits count it */
+    size_t entry_count;
+    struct allow_entry entries[];
+};
+
+/* Reads an AccessPolicy's spec, from JSON text that json_scan() has passed. NULL if it adds to `errors`. */
+struct service_policy *service_policy_parse(const char *name, const char *spec, struct strings *errors);
+
+/* Appends what that reads. */
+void service_policy_write(const struct service_policy *service, struct text *out);
+
+/* Who calls, as far as a policy can tell. A service token carries all of it. It starts zeroed. */
+struct service_caller {
+    char *subject;      /* the `sub` that we issue */
+    char *account;      /* NAMESPACE/NAME for a service account of this cluster; else NULL */
+    bool is_let_in;     /* by its issuer's for_services */
+    char *jti;          /* these two of its service token, if it showed one */
+    int64_t expires_at; /* from that second on, the token is too old */
+};
+
+#define OWNED_SERVICE_CALLER CLEANUP(service_caller_free) struct service_caller
+
+void service_caller_free(struct service_caller *caller);
+
+bool allow_entry_names(const struct allow_entry *entry, const struct service_caller *caller);
+bool service_names_caller(const struct service_policy *service, const struct service_caller *caller);
+bool service_names_guard(const struct service_policy *service, const struct service_caller *caller);
+
+/* Audit mode is not applied to it: the guard passes a refused request on if the policy `audits`. */
+struct verdict {
+    int status;         /* 0 if the request is admitted; else 401 or 403 */
+    size_t entry;       /* the place in "allow" of the one that admits it */
+    const char *reason; /* of a refusal: a constant, fit for the log and the client */
+};
+
+/* `caller` is NULL without a good token. */
+struct verdict service_judge(const struct service_policy *service, const struct service_caller *caller,
+                             const struct judged_request *request);
