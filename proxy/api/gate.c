@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "issuance/admissions.h"
 
+enum { ADMISSION_MAX_MS = 60 * 1000 };
+
 enum admitted_by { BY_MEMORY, BY_ISSUING, BY_COUNT };
 
 struct gate_counts {
@@ -21,10 +23,8 @@ struct gate_call {
     struct admission_key key;
     struct text shown; /* the request's own copy goes while the signer works */
 
-    /* The admission, once there is one. */
-    struct text authorization;
-    struct text subject;
-    struct text scopes;
+    /* Once it is admitted: the values of the three headers, each with its NUL. */
+    struct text admission;
     int64_t until_unix_ms;
 
     /* A page's many requests bring one token at once. They wait for the first, and so cost one issuance. */
@@ -89,15 +89,14 @@ static struct gates *current_gates(struct api *api)
 /* Answering */
 
 /* All three headers are always there, so that a gateway never leaves a client's own in place. */
-static void admit(const struct call *call, const char *gate, const struct admission *admission,
-                  enum admitted_by by)
+static void admit(const struct call *call, const char *gate, const char *admission, enum admitted_by by)
 {
     struct gate_counts *counts = counts_of(call->api->gates, gate);
     if (counts)
         counts->admitted[by]++;
-    request_add_reply_header(call->request, "Authorization", admission->authorization);
-    request_add_reply_header(call->request, "X-Auth-Subject", admission->subject);
-    request_add_reply_header(call->request, "X-Auth-Scopes", admission->scopes);
+    static const char *const names[] = { "Authorization", "X-Auth-Subject", "X-Auth-Scopes" };
+    for (size_t i = 0; i < COUNT_OF(names); i++, admission += strlen(admission) + 1)
+        request_add_reply_header(call->request, names[i], admission);
     call_reply(call, 200, NULL, "");
 }
 
@@ -115,18 +114,11 @@ static void refuse_call(const struct gate_call *call, const struct refusal *refu
     token_call_refuse(&call->base, &told);
 }
 
-static void forget_admission(struct gate_call *call)
-{
-    text_free(&call->authorization);
-    text_free(&call->subject);
-    text_free(&call->scopes);
-}
-
 static void gate_call_free(struct gate_call *call)
 {
     memory_free(call->gate);
     text_free(&call->shown);
-    forget_admission(call);
+    text_free(&call->admission);
     token_call_free(&call->base);
 }
 
@@ -157,31 +149,38 @@ static void note_admission(struct token_call *base, const struct minted *minted,
     (void)body;
     struct gate_call *call = (struct gate_call *)base;
     const struct claims *claims = minted->claims;
-    forget_admission(call);
-    text_add_format(&call->authorization, "Bearer %s", minted->token);
-    write_header_safe(claims->subject, &call->subject);
-    strings_join(claims->scopes, " ", &call->scopes);
-    call->until_unix_ms = (claims->issued_at + claims->expires_at + 1) / 2 * 1000; /* half its life */
+    OWNED_TEXT scopes = { 0 };
+    strings_join(claims->scopes, " ", &scopes);
+    text_free(&call->admission);
+    text_add_format(&call->admission, "Bearer %s", minted->token);
+    text_add_bytes(&call->admission, "", 1);
+    write_header_safe(claims->subject, &call->admission);
+    text_add_bytes(&call->admission, "", 1);
+    text_add_bytes(&call->admission, text_string(&scopes), scopes.length + 1);
+    int64_t half_life = (claims->issued_at + claims->expires_at + 1) / 2 * 1000;
+    int64_t latest = clock_unix_ms() + ADMISSION_MAX_MS;
+    call->until_unix_ms = half_life < latest ? half_life : latest;
 }
 
 static void end(struct token_call *base, const struct refusal *refusal)
 {
     struct gate_call *call = (struct gate_call *)base;
     struct gates *gates = current_gates(base->call.api);
-    struct admission admission = { call->authorization.data, call->subject.data, text_string(&call->scopes) };
+    const char *admission = call->admission.data;
     if (!refusal)
-        admissions_add(gates->table, &call->key, &admission, call->until_unix_ms, instant_now());
+        admissions_add(gates->table, &call->key, admission, call->admission.length, call->until_unix_ms,
+                       instant_now());
     LIST_REMOVE(call, link);
     if (refusal)
         refuse_call(call, refusal);
     else
-        admit(&base->call, call->gate, &admission, BY_ISSUING);
+        admit(&base->call, call->gate, admission, BY_ISSUING);
     for (struct gate_call *follower = LIST_FIRST(&call->followers), *next; follower; follower = next) {
         next = LIST_NEXT(follower, link);
         if (refusal)
             refuse_call(follower, refusal);
         else
-            admit(&follower->base.call, call->gate, &admission, BY_MEMORY);
+            admit(&follower->base.call, call->gate, admission, BY_MEMORY);
         gate_call_free(follower);
     }
     gate_call_free(call);
@@ -221,10 +220,11 @@ void serve_gate(const struct call *call)
     struct refusal unused; /* issuance will say it */
     bool has_token = read_bearer_token(call->request, &token, &unused) && token.length > 0;
     struct admission_key key = admissions_key(gates->table, name, text_string(&token), token.length);
-    struct admission admission;
-    if (has_token && signer_keys_are_current(call->api->issuance->signer) &&
-        admissions_find(gates->table, &key, instant_now(), &admission))
-        admit(call, name, &admission, BY_MEMORY);
+    const char *admission = has_token && signer_keys_are_current(call->api->issuance->signer)
+                                ? admissions_find(gates->table, &key, instant_now())
+                                : NULL;
+    if (admission)
+        admit(call, name, admission, BY_MEMORY);
     else
         ask(call, name, &key, has_token);
 }

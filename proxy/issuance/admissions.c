@@ -13,7 +13,7 @@ struct entry {
     struct admission_key key;
     struct instant until;
     size_t size;
-    char strings[]; /* the admission's three */
+    uint64_t value[];
 };
 
 struct admissions {
@@ -59,13 +59,13 @@ void admissions_free(struct admissions *table)
     memory_free(table);
 }
 
-struct admission_key admissions_key(struct admissions *table, const char *gate, const char *token,
+struct admission_key admissions_key(struct admissions *table, const char *name, const char *token,
                                     size_t length)
 {
     struct admission_key key = { { 0 } };
     if (!EVP_DigestInit_ex(table->hash, table->sha256, NULL) ||
         !EVP_DigestUpdate(table->hash, table->secret, sizeof table->secret) ||
-        !EVP_DigestUpdate(table->hash, gate, strlen(gate) + 1) ||
+        !EVP_DigestUpdate(table->hash, name, strlen(name) + 1) ||
         !EVP_DigestUpdate(table->hash, token, length) ||
         !EVP_DigestFinal_ex(table->hash, (unsigned char *)key.words, NULL))
         abort(); /* out of memory */
@@ -101,40 +101,33 @@ static size_t place_for(const struct admissions *table, const struct admission_k
     return best;
 }
 
-void admissions_add(struct admissions *table, const struct admission_key *key,
-                    const struct admission *admission, int64_t until_unix_ms, struct instant now)
+void admissions_add(struct admissions *table, const struct admission_key *key, const void *value, size_t size,
+                    int64_t until_unix_ms, struct instant now)
 {
-    int64_t life_ms =
-        until_unix_ms - now.unix_ms < ADMISSION_MAX_MS ? until_unix_ms - now.unix_ms : ADMISSION_MAX_MS;
-    size_t size = sizeof(struct entry) + strlen(admission->authorization) + strlen(admission->subject) +
-                  strlen(admission->scopes) + 3;
-    if (life_ms <= 0 || size > ADMISSIONS_MAX_BYTES)
+    int64_t life_ms = until_unix_ms - now.unix_ms;
+    size_t whole = sizeof(struct entry) + size;
+    if (life_ms <= 0 || whole > ADMISSIONS_MAX_BYTES)
         return;
     size_t place = place_for(table, key);
     forget(table, place);
-    for (; table->bytes + size > ADMISSIONS_MAX_BYTES; table->hand = (table->hand + 1) % ADMISSIONS_MAX_COUNT)
+    for (; table->bytes + whole > ADMISSIONS_MAX_BYTES;
+         table->hand = (table->hand + 1) % ADMISSIONS_MAX_COUNT)
         forget(table, table->hand);
-    struct entry *entry = memory_new(1, size);
+    struct entry *entry = memory_new(1, whole);
     *entry = (struct entry){ *key,
                              { .unix_ms = now.unix_ms + life_ms, .monotonic_ms = now.monotonic_ms + life_ms },
-                             size };
-    stpcpy(stpcpy(stpcpy(entry->strings, admission->authorization) + 1, admission->subject) + 1,
-           admission->scopes);
+                             whole };
+    memcpy(entry->value, value, size);
     table->entries[place] = entry;
-    table->bytes += size;
+    table->bytes += whole;
 }
 
-bool admissions_find(const struct admissions *table, const struct admission_key *key, struct instant now,
-                     struct admission *out)
+void *admissions_find(const struct admissions *table, const struct admission_key *key, struct instant now)
 {
-    const struct entry *entry = table->entries[place_for(table, key)];
-    if (!has_key(entry, key) || now.unix_ms >= entry->until.unix_ms ||
-        now.monotonic_ms >= entry->until.monotonic_ms)
-        return false;
-    out->authorization = entry->strings;
-    out->subject = out->authorization + strlen(out->authorization) + 1;
-    out->scopes = out->subject + strlen(out->subject) + 1;
-    return true;
+    struct entry *entry = table->entries[place_for(table, key)];
+    bool holds = has_key(entry, key) && now.unix_ms < entry->until.unix_ms &&
+                 now.monotonic_ms < entry->until.monotonic_ms;
+    return holds ? entry->value : NULL;
 }
 
 size_t admissions_bytes(const struct admissions *table)

@@ -9,9 +9,7 @@
 enum {
     MAX_WAIT_MS = 2000, /* for dependencies */
     JTI_BYTES = 16,
-    MAX_SIGNINGS = 3,  /* for one request at a gate */
-    RATION_BURST = 20, /* lines for one reason on a public route */
-    RATION_COST_MS = 1000,
+    MAX_SIGNINGS = 3,        /* for one request at a gate */
     SIGNING_COST = 3072,     /* about what a request with the signer takes, besides its claims */
     COST_PER_CLAIM_BYTE = 8, /* it is copied and encoded on its way to Transit */
 };
@@ -78,23 +76,11 @@ static const char *caller_label(const struct task *task)
         LOG_STRING("rule", (task)->decision.rule), LOG_STRING("role", (task)->mint.role),         \
         LOG_STRING("shown_jti", (task)->decision.shown_jti)
 
-static bool ration_allows(struct log_ration *ration)
-{
-    int64_t now = clock_monotonic_ms();
-    int64_t full_at = (ration->full_at_ms > now ? ration->full_at_ms : now) + RATION_COST_MS;
-    if (full_at > now + (int64_t)RATION_BURST * RATION_COST_MS) {
-        ration->suppressed++;
-        return false;
-    }
-    ration->full_at_ms = full_at;
-    return true;
-}
-
 static void end_refused(struct task *task, const struct refusal *refusal)
 {
     struct requester *requester = task->requester;
     struct log_ration *ration = &requester->route->rations[refusal->reason];
-    if (!requester->route->is_public || ration_allows(ration)) {
+    if (!requester->route->is_public || ration_allows(ration, clock_monotonic_ms())) {
         int status =
             requester->hooks->status_of ? requester->hooks->status_of(requester, refusal->reason) : 0;
         LOG(LOG_LEVEL_WARN, "token refused", AUDIT_FIELDS(task, "refused"),
@@ -102,11 +88,7 @@ static void end_refused(struct task *task, const struct refusal *refusal)
             { .name = "status", .number = status, .is_number = status > 0 },
             LOG_STRING("error", refusal->error.text), LOG_STRING("deny", task->decision.denied_by),
             LOG_STRING("revoked", task->decision.revoked_by),
-            LOG_STRING("detail", task->decision.why_nothing),
-            { .name = "suppressed",
-              .number = (int64_t)ration->suppressed,
-              .is_number = ration->suppressed > 0 });
-        ration->suppressed = 0;
+            LOG_STRING("detail", task->decision.why_nothing), ration_suppressed(ration));
     }
     finish(task, refusal);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "issuance/rate_limit.h"
+#include "issuance/ration.h"
 #include "metadata/metadata.h"
 #include "policy/decision.h"
 #include "sign/signer.h"
@@ -19,10 +20,7 @@ struct issuance_route {
     uint64_t refused[REFUSAL_COUNT];
     struct histogram durations;
     bool is_public; /* strangers reach it in numbers, so only so many refusals get a line */
-    struct log_ration {
-        int64_t full_at_ms;
-        uint64_t suppressed;
-    } rations[REFUSAL_COUNT];
+    struct log_ration rations[REFUSAL_COUNT];
     STAILQ_ENTRY(issuance_route) link;
 };
 

@@ -2,4 +2,5 @@ proxy_sources += files(
   'admissions.c',
   'issuance.c',
   'rate_limit.c',
+  'ration.c',
 )
