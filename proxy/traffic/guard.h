@@ -1,6 +1,7 @@
 /* Stands in front of an application, and decides each request by itself from its view of the service. */
 #pragma once
 
+#include "base/text.h"
 #include "http_server/server.h"
 #include "probes/backoff.h"
 
