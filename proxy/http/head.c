@@ -33,10 +33,9 @@ bool http_has_body(const struct http_head *head)
     return head->framing != HTTP_BY_LENGTH || head->length > 0;
 }
 
-/* RFC 9110 section 7.6.1: a list, which may be spread over several fields. */
-static bool has_connection_option(const struct http_head *head, const char *option)
+bool http_field_lists(const struct http_head *head, const char *name, const char *option)
 {
-    for (struct http_field field = { 0 }; http_next_field(head, "Connection", &field);) {
+    for (struct http_field field = { 0 }; http_next_field(head, name, &field);) {
         for (const char *at = field.value; *(at += strspn(at, ", \t"));) {
             size_t length = strcspn(at, ", \t");
             if (length == strlen(option) && strncasecmp(at, option, length) == 0)
@@ -47,8 +46,16 @@ static bool has_connection_option(const struct http_head *head, const char *opti
     return false;
 }
 
+const char *http_request_fault(const struct http_head *request)
+{
+    unsigned hosts = http_field_count(request, "Host");
+    if (hosts > 1 || (hosts == 0 && !request->is_1_0)) /* section 3.2 */
+        return "send one Host header";
+    return http_field_count(request, "Authorization") > 1 ? "send one Authorization header" : NULL;
+}
+
 bool http_keeps_alive(const struct http_head *head)
 {
-    return head->framing != HTTP_UNTIL_CLOSE && !has_connection_option(head, "close") &&
-           (!head->is_1_0 || has_connection_option(head, "keep-alive"));
+    return head->framing != HTTP_UNTIL_CLOSE && !http_field_lists(head, "Connection", "close") &&
+           (!head->is_1_0 || http_field_lists(head, "Connection", "keep-alive"));
 }

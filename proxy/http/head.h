@@ -30,7 +30,15 @@ bool http_next_field(const struct http_head *head, const char *name, struct http
 const char *http_field_value(const struct http_head *head, const char *name); /* the first, or NULL */
 unsigned http_field_count(const struct http_head *head, const char *name);
 
+/* Whether the list called `name`, which may be spread over several fields, has `option` in any letter case.
+ */
+bool http_field_lists(const struct http_head *head, const char *name, const char *option);
+
 bool http_has_body(const struct http_head *head);
+
+/* Why a well-formed request must get 400, or NULL. Of two such fields, a gateway may have judged the other.
+ */
+const char *http_request_fault(const struct http_head *request);
 
 /* Whether another message may follow this one on its connection (section 9.3). */
 bool http_keeps_alive(const struct http_head *head);

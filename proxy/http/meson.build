@@ -1,5 +1,6 @@
 proxy_sources += files(
   'head.c',
+  'hop.c',
   'reader.c',
   'writer.c',
 )

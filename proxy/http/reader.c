@@ -49,10 +49,10 @@ static int is_target_byte(int byte)
     return byte > ' ' && byte != 0x7f;
 }
 
-static void keep(struct http_reader *reader, struct http_bytes string)
+static void keep(struct text *strings, struct http_bytes string)
 {
-    text_add_bytes(&reader->strings, string.data, string.length);
-    *text_extend(&reader->strings, 1) = '\0';
+    text_add_bytes(strings, string.data, string.length);
+    *text_extend(strings, 1) = '\0';
 }
 
 /* Each of the next functions reads a line, and returns what is wrong with it, or NULL. */
@@ -76,8 +76,8 @@ static const char *read_request_line(struct http_reader *reader, struct http_byt
         return "the first line must be a method, a target and a version, with one space between";
     bool known = take_version(reader, &line);
     take_while(&line, isblank);
-    keep(reader, method);
-    keep(reader, target);
+    keep(&reader->strings, method);
+    keep(&reader->strings, target);
     return known && line.length == 0 ? NULL : BAD_VERSION;
 }
 
@@ -89,8 +89,8 @@ static const char *read_status_line(struct http_reader *reader, struct http_byte
     struct http_bytes status = take_while(&line, isdigit);
     if (status.length != 3 || first(status) == '0' || (line.length > 0 && !take_literal(&line, " ")))
         return "the status must be three digits";
-    keep(reader, status);
-    keep(reader, line);
+    keep(&reader->strings, status);
+    keep(&reader->strings, line);
     return NULL;
 }
 
@@ -105,9 +105,10 @@ static const char *read_field(struct http_reader *reader, struct http_bytes line
     const char *blanks = strncasecmp(name.data, "Transfer-Encoding:", name.length + 1) == 0 ? " " : " \t";
     while (line.length > 0 && strchr(blanks, line.data[line.length - 1]))
         line.length--;
-    if (reader->state == AT_FIELD) {
-        keep(reader, name);
-        keep(reader, line);
+    if (reader->state == AT_FIELD || reader->kind != HTTP_REQUEST) {
+        struct text *strings = reader->state == AT_FIELD ? &reader->strings : &reader->trailers;
+        keep(strings, name);
+        keep(strings, line);
     }
     return NULL;
 }
@@ -257,12 +258,13 @@ bool http_may_end(const struct http_reader *reader)
 
 size_t http_reader_memory(const struct http_reader *reader)
 {
-    return reader->strings.capacity + reader->line.capacity;
+    return reader->strings.capacity + reader->line.capacity + reader->trailers.capacity;
 }
 
 void http_reader_reset(struct http_reader *reader)
 {
     text_free(&reader->strings);
+    text_free(&reader->trailers);
     text_free(&reader->line);
     *reader = (struct http_reader){ .kind = reader->kind };
 }

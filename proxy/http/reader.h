@@ -15,12 +15,13 @@ struct http_bytes {
     size_t length;
 };
 
-/* It starts zeroed but for `kind`. Others may read the first four fields. */
+/* It starts zeroed but for `kind`. Others may read the first five fields. */
 struct http_reader {
     enum http_kind kind;
     struct http_head head;  /* from HTTP_HEAD on */
     struct http_bytes body; /* with HTTP_BODY: a piece of the input */
     const char *error;      /* with HTTP_ERROR: a literal */
+    struct text trailers;   /* with HTTP_END, of a reply: in the form of a head's `fields` */
 
     enum { AT_START_LINE, AT_FIELD, IN_DATA, AT_CHUNK_SIZE, AT_CHUNK_END, AT_TRAILER, AT_END } state;
     struct text strings; /* those of the head */
@@ -39,7 +40,8 @@ enum http_event {
     HTTP_ERROR,
 };
 
-/* Takes bytes off `input`, up to the next event. The last two events repeat for ever. Trailers are dropped.
+/* Takes bytes off `input`, up to the next event. The last two events repeat for ever. A request's trailers
+ * are dropped.
  */
 MUST_CHECK enum http_event http_read(struct http_reader *reader, struct http_bytes *input);
 

@@ -49,3 +49,32 @@ void http_write_chunk(struct text *out, const char *data, size_t length)
     text_add_bytes(out, data, length);
     text_add(out, "\r\n");
 }
+
+const char *http_reason(int status)
+{
+    static const char *const reasons[] = {
+        [200] = "OK",
+        [304] = "Not Modified",
+        [400] = "Bad Request",
+        [401] = "Unauthorized",
+        [403] = "Forbidden",
+        [404] = "Not Found",
+        [405] = "Method Not Allowed",
+        [413] = "Content Too Large",
+        [417] = "Expectation Failed",
+        [429] = "Too Many Requests",
+        [502] = "Bad Gateway",
+        [503] = "Service Unavailable",
+    };
+    return (size_t)status < COUNT_OF(reasons) && reasons[status] ? reasons[status] : "";
+}
+
+void http_write_date(struct text *out, time_t now)
+{
+    static time_t formatted_at;
+    static char date[64];
+    if (now != formatted_at)
+        (void)strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &(struct tm){ 0 }));
+    formatted_at = now;
+    http_write_field(out, "Date", date);
+}

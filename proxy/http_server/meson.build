@@ -1,6 +1,9 @@
 proxy_sources += files(
+  'flow.c',
+  'relay.c',
   'request.c',
   'server.c',
   'stream.c',
   'tls_server.c',
+  'upstream.c',
 )

@@ -44,36 +44,6 @@ static void forget_input(struct request *request)
 
 /* Replying */
 
-static const char *reason_for(int status)
-{
-    static const char *const reasons[] = {
-        [200] = "OK",
-        [400] = "Bad Request",
-        [401] = "Unauthorized",
-        [403] = "Forbidden",
-        [404] = "Not Found",
-        [405] = "Method Not Allowed",
-        [413] = "Content Too Large",
-        [417] = "Expectation Failed",
-        [429] = "Too Many Requests",
-        [502] = "Bad Gateway",
-        [503] = "Service Unavailable",
-    };
-    return (size_t)status < COUNT_OF(reasons) && reasons[status] ? reasons[status] : "";
-}
-
-/* RFC 9110 section 6.6.1. A sidecar judges a token's life by it. */
-static const char *current_date(void)
-{
-    static time_t formatted_at;
-    static char date[64];
-    time_t now = time(NULL);
-    if (now != formatted_at)
-        (void)strftime(date, sizeof date, "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&now, &(struct tm){ 0 }));
-    formatted_at = now;
-    return date;
-}
-
 /* May free the request. */
 static void send_reply(struct request *request)
 {
@@ -112,12 +82,13 @@ static void reply(struct request *request, int status, const char *content_type,
     request->parked = request->is_whole = false;
 
     OWNED_TEXT message = { 0 };
-    http_write_status_line(&message, status, reason_for(status));
+    http_write_status_line(&message, status, http_reason(status));
     text_add_bytes(&message, request->reply_fields.data, request->reply_fields.length);
     if (content_type)
         http_write_field(&message, "Content-Type", content_type);
-    http_write_length(&message, shared ? evbuffer_get_length(shared) : strlen(body));
-    http_write_field(&message, "Date", current_date());
+    if (status != 304) /* RFC 9110 section 8.6 */
+        http_write_length(&message, shared ? evbuffer_get_length(shared) : strlen(body));
+    http_write_date(&message, time(NULL)); /* a sidecar judges a token's life by it */
     if (!request->keeps_alive || request->is_1_0)
         http_write_field(&message, "Connection", request->keeps_alive ? "keep-alive" : "close");
     http_end_head(&message);
@@ -169,8 +140,9 @@ static struct rejection begin_request(struct request *request, bool body_has_beg
     request->is_head = same_string(head->method, "HEAD");
     request->is_1_0 = head->is_1_0;
     request->keeps_alive = http_keeps_alive(head) && !same_string(head->method, "CONNECT");
-    if (http_field_count(head, "Authorization") > 1) /* a gateway may have judged the other */
-        return (struct rejection){ 400, "send one Authorization header" };
+    const char *fault = http_request_fault(head);
+    if (fault)
+        return (struct rejection){ 400, fault };
     if (head->length > MAX_BODY)
         return too_large;
     const char *expectation =
@@ -229,7 +201,7 @@ static enum stream_result read_input(struct request *request, struct rejection *
     request->unparsed = (struct text){ 0 };
     size_t length = 0;
     enum stream_result result =
-        earlier.length > 0 ? STREAM_DONE : stream_read(&connection->stream, buffer, &length);
+        earlier.length > 0 ? STREAM_DONE : stream_read(&connection->stream, buffer, sizeof buffer, &length);
     if (result == STREAM_DONE) {
         struct http_bytes input = length > 0 ? (struct http_bytes){ buffer, length }
                                              : (struct http_bytes){ earlier.data, earlier.length };
@@ -286,7 +258,9 @@ static void release(struct connection *connection)
     text_free(&request->unparsed);
 }
 
-const struct protocol request_protocol = { sizeof(struct request), advance, release };
+const struct protocol request_protocol = { .size = sizeof(struct request),
+                                           .advance = advance,
+                                           .release = release };
 
 /* For its handler */
 

@@ -28,9 +28,10 @@ static int64_t time_allowed_ms(const struct connection *connection)
     bool has_request = connection->state == CONNECTION_READING || connection->state == CONNECTION_REPLYING;
     if (!has_request && !connection->server->listener)
         return DRAIN_IDLE_MS;
-    return connection->state == CONNECTION_IDLE      ? IDLE_TIMEOUT_MS
-           : connection->state == CONNECTION_CLOSING ? LINGER_MS
-                                                     : REQUEST_TIMEOUT_MS;
+    return connection->state == CONNECTION_IDLE                    ? IDLE_TIMEOUT_MS
+           : connection->state == CONNECTION_CLOSING               ? LINGER_MS
+           : connection->server->options.protocol->carries_streams ? STALL_TIMEOUT_MS
+                                                                   : REQUEST_TIMEOUT_MS;
 }
 
 static void leave_state(struct connection *connection)
@@ -38,6 +39,8 @@ static void leave_state(struct connection *connection)
     struct connections *connections = connection->server->connections;
     if (connection->state == CONNECTION_HELD)
         connections->held_memory -= connection->memory;
+    else if (connection->state == CONNECTION_ADMITTED)
+        TAILQ_REMOVE(&connections->admitted, connection, link);
     else
         TAILQ_REMOVE(&connections->evictable, connection, link);
 }
@@ -51,6 +54,13 @@ void connection_enter(struct connection *connection, enum connection_state state
     connection->state = state;
     if (state == CONNECTION_HELD) {
         connections->held_memory += connection->memory;
+        return;
+    }
+    if (state == CONNECTION_ADMITTED) {
+        connections->memory -= connection->memory;
+        connection->memory = 0;
+        connection->was_admitted = true;
+        TAILQ_INSERT_TAIL(&connections->admitted, connection, link);
         return;
     }
     if (state == CONNECTION_CLOSING)
@@ -121,14 +131,26 @@ bool connection_may_wait(const struct connection *connection)
     return connection->server->connections->held_memory <= MAX_HELD_MEMORY;
 }
 
+/* Strangers go first, so that a flood of them costs no known caller its kept connection. */
+static struct connection *next_to_evict(const struct server *server, const struct connection *spared)
+{
+    struct connection *each, *known = NULL;
+    TAILQ_FOREACH(each, &server->connections->evictable, link) {
+        if (each->server != server || each == spared)
+            continue;
+        if (!each->was_admitted || each->state == CONNECTION_CLOSING)
+            return each;
+        known = known ? known : each;
+    }
+    return known;
+}
+
 static void drop_for_connection_limit(const struct server *server, const struct connection *spared)
 {
-    struct connection *each =
-        server->open > server->options.max_connections ? TAILQ_FIRST(&server->connections->evictable) : NULL;
-    while (each && each->server != server)
-        each = TAILQ_NEXT(each, link);
-    if (each && each != spared)
-        drop(each, DROP_CONNECTION_LIMIT);
+    struct connection *evicted =
+        server->open > server->options.max_connections ? next_to_evict(server, spared) : NULL;
+    if (evicted)
+        drop(evicted, DROP_CONNECTION_LIMIT);
     update_listener(server);
 }
 
@@ -162,6 +184,7 @@ void connections_init(struct connections *connections, struct loop *loop)
 {
     *connections = (struct connections){ .loop = loop };
     TAILQ_INIT(&connections->evictable);
+    TAILQ_INIT(&connections->admitted);
     periodic_start(&loop->ticker, &connections->sweep, 1, sweep, connections);
 }
 
@@ -222,7 +245,10 @@ static void discard_input(struct connection *connection)
 {
     ssize_t count = recv(connection->stream.fd, NULL, MAX_DISCARDED, MSG_TRUNC);
     connection->discarded += count > 0 ? (size_t)count : 0;
-    if (count > 0 ? connection->discarded < MAX_DISCARDED : count < 0 && errno == EAGAIN)
+    /* Many clients read no reply before they have sent all of an upload. LINGER_MS still holds. */
+    bool has_room =
+        connection->discarded < MAX_DISCARDED || connection->server->options.protocol->carries_streams;
+    if (count > 0 ? has_room : count < 0 && errno == EAGAIN)
         stream_await_input(&connection->stream);
     else
         connection_close(connection, STREAM_ENDED);
@@ -251,7 +277,7 @@ static struct connection *connection_new(struct server *server, int fd, const st
     connection->server = server;
     connection->turn = (struct job){ .run = take_turn, .arg = connection };
     connection->is_secured = !server->tls;
-    connection->deadline = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
+    connection->deadline = clock_monotonic_ms() + time_allowed_ms(connection);
     address_format_host(peer, connection->peer);
     SSL *tls = server->tls ? tls_server_accept(server->tls, &connection->tls_generation) : NULL;
     stream_open(&connection->stream, server->connections->loop->base, fd, tls, on_ready, connection);
@@ -298,8 +324,10 @@ struct server *server_new(struct connections *connections, const struct server_o
         tls_server_free(tls);
         return NULL;
     }
-    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ KERNEL_SEND_BYTES },
-               sizeof(int)); /* connections inherit it */
+    if (options->protocol->carries_streams) /* connections inherit either */
+        socket_suit_streams(fd);
+    else
+        setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ KERNEL_SEND_BYTES }, sizeof(int));
     struct server *server = memory_new(1, sizeof *server);
     *server = (struct server){ .options = *options, .connections = connections, .tls = tls };
     server->options.address = bound;
@@ -325,16 +353,22 @@ void server_stop_listening(struct server *server)
             each->deadline = clock_monotonic_ms() + DRAIN_IDLE_MS;
 }
 
+static void close_all_from(struct connection *first, const struct server *server)
+{
+    for (struct connection *each = first, *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->server == server)
+            connection_close(each, STREAM_ENDED);
+    }
+}
+
 void server_free(struct server *server)
 {
     if (!server)
         return;
     server_stop_listening(server);
-    for (struct connection *each = TAILQ_FIRST(&server->connections->evictable), *next; each; each = next) {
-        next = TAILQ_NEXT(each, link);
-        if (each->server == server)
-            connection_close(each, STREAM_ENDED);
-    }
+    close_all_from(TAILQ_FIRST(&server->connections->evictable), server);
+    close_all_from(TAILQ_FIRST(&server->connections->admitted), server);
     LIST_REMOVE(server, link);
     tls_server_free(server->tls);
     memory_free(server);

@@ -7,12 +7,15 @@
 #include "loop/loop.h"
 #include "net/address.h"
 
+enum { STALL_TIMEOUT_MS = 60000 }; /* for a client of a protocol that carries streams */
+
 enum drop_reason { DROP_TIMEOUT, DROP_CONNECTION_LIMIT, DROP_MEMORY_LIMIT, DROP_TLS, DROP_REASON_COUNT };
 
 enum connection_state {
     CONNECTION_OPENING, /* no byte of a first request yet */
     CONNECTION_READING,
-    CONNECTION_HELD, /* its request is being worked on: it has no deadline, and is never evicted */
+    CONNECTION_HELD,     /* its request is being worked on: it has no deadline, and is never evicted */
+    CONNECTION_ADMITTED, /* the same for as long as it is relayed, and outside the budget of memory */
     CONNECTION_REPLYING,
     CONNECTION_IDLE,
     CONNECTION_CLOSING,
@@ -31,7 +34,8 @@ struct connection {
     size_t memory;
     size_t discarded;
     int64_t deadline;
-    bool had_grace; /* beyond that deadline */
+    bool had_grace;    /* beyond that deadline */
+    bool was_admitted; /* ever */
     TAILQ_ENTRY(connection) link;
 };
 
@@ -39,6 +43,7 @@ struct protocol {
     size_t size;                                    /* of its own struct, which starts zeroed */
     void (*advance)(struct connection *connection); /* its stream is ready */
     void (*release)(struct connection *connection); /* frees what it holds, just before it is freed */
+    bool carries_streams;                           /* bodies of any size and length of time */
 };
 
 /* The connections of all listeners, which share one budget of memory. */
@@ -46,6 +51,7 @@ struct connections {
     struct loop *loop;
     LIST_HEAD(, server) servers;
     TAILQ_HEAD(, connection) evictable; /* the longest idle or stalled first */
+    TAILQ_HEAD(, connection) admitted;
     size_t memory;
     size_t held_memory;
     struct periodic sweep;
@@ -80,7 +86,7 @@ struct server {
 struct server *server_new(struct connections *connections, const struct server_options *options,
                           struct error *error);
 void server_stop_listening(struct server *server); /* connections with no request under way are closed soon */
-void server_free(struct server *server);           /* once none is held */
+void server_free(struct server *server);           /* once none is held; it closes all others */
 
 /* The rest is for protocols. */
 

@@ -37,8 +37,8 @@ static void on_event(evutil_socket_t fd, short events, void *arg)
 static void count_late_handshakes(int sent, int version, int type, const void *message, size_t length,
                                   SSL *tls, void *stream)
 {
-    (void)version, (void)message, (void)length, (void)tls;
-    ((struct stream *)stream)->late_handshakes += !sent && type == SSL3_RT_HANDSHAKE;
+    (void)version, (void)message, (void)length;
+    ((struct stream *)stream)->late_handshakes += SSL_is_server(tls) && !sent && type == SSL3_RT_HANDSHAKE;
 }
 
 void stream_open(struct stream *stream, struct event_base *base, int fd, SSL *tls,
@@ -65,6 +65,16 @@ void stream_close(struct stream *stream)
     close(stream->fd);
 }
 
+void stream_reset_on_close(struct stream *stream)
+{
+    setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 }, sizeof(struct linger));
+}
+
+void stream_await_output(struct stream *stream)
+{
+    event_add(stream->writable, NULL);
+}
+
 void stream_await_input(struct stream *stream)
 {
     stream->awaits_input = true;
@@ -86,12 +96,14 @@ static enum stream_result wait_for(struct stream *stream, short event)
     if (event == EV_READ)
         stream_await_input(stream);
     else
-        event_add(stream->writable, NULL);
+        stream_await_output(stream);
     return STREAM_WAITS;
 }
 
 static enum stream_result after_system_call(struct stream *stream, ssize_t result, short event)
 {
+    /* The kernel tells of a reset once, even to a write. EPIPE means that the input had ended before it. */
+    stream->was_cut |= result < 0 && errno != EAGAIN && errno != EPIPE;
     return result > 0 ? STREAM_DONE : result < 0 && errno == EAGAIN ? wait_for(stream, event) : STREAM_ENDED;
 }
 
@@ -107,10 +119,11 @@ static enum stream_result after_tls_call(struct stream *stream, int result)
         return STREAM_DONE;
     unsigned long failure = ERR_peek_last_error();
     ERR_clear_error();
+    stream->tls_failure = ERR_reason_error_string(failure);
     if (ERR_GET_LIB(failure) != ERR_LIB_SSL || ERR_GET_REASON(failure) == SSL_R_UNEXPECTED_EOF_WHILE_READING)
         return STREAM_ENDED; /* the peer only hung up */
     if (SSL_in_init(stream->tls))
-        LOG(LOG_LEVEL_DEBUG, "TLS handshake failed", LOG_STRING("error", ERR_reason_error_string(failure)));
+        LOG(LOG_LEVEL_DEBUG, "TLS handshake failed", LOG_STRING("error", stream->tls_failure));
     return STREAM_BAD_TLS;
 }
 
@@ -128,18 +141,32 @@ enum stream_result stream_shake_hands(struct stream *stream)
     return result;
 }
 
-enum stream_result stream_read(struct stream *stream, char buffer[STREAM_READ_SIZE], size_t *length)
+enum stream_result stream_read(struct stream *stream, char *buffer, size_t size, size_t *length)
 {
     if (!stream->tls) {
-        ssize_t count = read(stream->fd, buffer, STREAM_READ_SIZE);
+        ssize_t count = read(stream->fd, buffer, size);
         *length = count > 0 ? (size_t)count : 0;
         return after_system_call(stream, count, EV_READ);
     }
     ERR_clear_error();
     *length = 0;
-    enum stream_result result =
-        after_tls_call(stream, SSL_read_ex(stream->tls, buffer, STREAM_READ_SIZE, length));
+    enum stream_result result = after_tls_call(stream, SSL_read_ex(stream->tls, buffer, size, length));
     stream->holds_input_record = result == STREAM_WAITS;
+    stream->was_cut |= result != STREAM_DONE && result != STREAM_WAITS &&
+                       !(SSL_get_shutdown(stream->tls) & SSL_RECEIVED_SHUTDOWN && !stream->tls_failure);
+    return result;
+}
+
+static enum stream_result write_bytes(struct stream *stream, const char *data, size_t length, size_t *written)
+{
+    if (!stream->tls) {
+        ssize_t count = send(stream->fd, data, length, MSG_NOSIGNAL);
+        *written = count > 0 ? (size_t)count : 0;
+        return after_system_call(stream, count, EV_WRITE);
+    }
+    ERR_clear_error();
+    enum stream_result result = after_tls_call(stream, SSL_write_ex(stream->tls, data, length, written));
+    stream->late_handshakes = *written > 0 ? 0 : stream->late_handshakes;
     return result;
 }
 
@@ -150,11 +177,8 @@ static enum stream_result write_some(struct stream *stream)
     struct evbuffer_iovec piece;
     size_t written = 0;
     evbuffer_peek(stream->output, -1, NULL, &piece, 1);
-    ERR_clear_error();
-    enum stream_result result =
-        after_tls_call(stream, SSL_write_ex(stream->tls, piece.iov_base, piece.iov_len, &written));
+    enum stream_result result = write_bytes(stream, piece.iov_base, piece.iov_len, &written);
     evbuffer_drain(stream->output, written);
-    stream->late_handshakes = written > 0 ? 0 : stream->late_handshakes;
     return result;
 }
 
@@ -163,6 +187,33 @@ enum stream_result stream_flush(struct stream *stream)
     enum stream_result result = STREAM_DONE;
     while (result == STREAM_DONE && evbuffer_get_length(stream->output) > 0)
         result = write_some(stream);
+    return result;
+}
+
+enum stream_result stream_write(struct stream *stream, const char *data, size_t length)
+{
+    enum stream_result result = stream_flush(stream);
+    while (result == STREAM_DONE && length > 0) {
+        size_t written = 0;
+        result = write_bytes(stream, data, length, &written);
+        data += written;
+        length -= written;
+    }
+    if (result == STREAM_WAITS)
+        evbuffer_add(stream->output, data, length);
+    return result;
+}
+
+enum stream_result stream_half_close(struct stream *stream)
+{
+    enum stream_result result = stream_flush(stream);
+    if (result == STREAM_DONE && stream->tls) {
+        ERR_clear_error();
+        int sent = SSL_shutdown(stream->tls);
+        result = sent < 0 ? after_tls_call(stream, sent) : STREAM_DONE;
+    }
+    if (result == STREAM_DONE)
+        shutdown(stream->fd, SHUT_WR);
     return result;
 }
 
@@ -182,6 +233,12 @@ bool stream_is_ready(const struct stream *stream)
     short input = stream->awaits_input ? POLLIN : 0;
     short output = event_pending(stream->writable, EV_WRITE, NULL) ? POLLOUT : 0;
     return (input || output) && poll(&(struct pollfd){ stream->fd, (short)(input | output), 0 }, 1, 0) > 0;
+}
+
+bool stream_has_failed(const struct stream *stream)
+{
+    struct pollfd state = { .fd = stream->fd };
+    return poll(&state, 1, 0) > 0 && state.revents & POLLERR;
 }
 
 size_t stream_memory(const struct stream *stream)

@@ -113,3 +113,26 @@ int address_listen(struct address *address, struct error *error)
         close(fd);
     return -1;
 }
+
+int address_connect(const struct address *address)
+{
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    socklen_t size = address->any.sa_family == AF_INET6 ? sizeof address->v6 : sizeof address->v4;
+    if (fd < 0 || (set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&
+                   (connect(fd, &address->any, size) == 0 || errno == EINPROGRESS)))
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+void socket_suit_streams(int fd)
+{
+    enum { QUIET_SECONDS = 30, PROBE_SECONDS = 10, PROBES = 6, UNSENT_BYTES = 128 * 1024 };
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, QUIET_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_SECONDS);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES); /* unlike SO_SNDBUF, it caps no window */
+}

@@ -1,4 +1,4 @@
-/* Where to listen. */
+/* Where to listen or connect. */
 #pragma once
 
 #include <netinet/in.h>
@@ -30,3 +30,10 @@ struct address address_for_local_client(const struct address *address);
 
 /* Returns a listening socket and sets `address` to what it is bound to, or returns -1. */
 int address_listen(struct address *address, struct error *error);
+
+/* Returns a socket that becomes writable once the attempt is over, or -1 with `errno` set. */
+int address_connect(const struct address *address);
+
+/* For connections that may be quiet for hours or carry gigabytes: a peer that vanishes is noticed, and the
+ * kernel keeps little for one that does not read. */
+void socket_suit_streams(int fd);

@@ -1,0 +1,33 @@
+/* What becomes of a message at a proxy (RFC 9110 section 7.6). Its head is written afresh, so the fields that
+ * frame it are ours, and those about one connection go no further. */
+#pragma once
+
+#include "base/text.h"
+#include "http/head.h"
+
+/* Why a request cannot be passed on, or NULL. */
+const char *hop_request_fault(const struct http_head *request);
+const char *hop_reply_fault(const struct http_head *reply, const struct http_head *request);
+
+bool hop_is_websocket(const struct http_head *request);
+
+/* Whether the upstream's connection may carry another request after this one. */
+bool hop_may_reuse(const struct http_head *request);
+
+struct hop_edits {
+    const char *host;
+    const struct text *added; /* whole lines */
+    bool (*drops)(const struct http_field *field, void *arg);
+    void *arg;
+};
+
+/* These take only heads without a fault. */
+void hop_write_request(struct text *out, const struct http_head *request, const struct hop_edits *edits);
+void hop_write_reply(struct text *out, const struct http_head *reply, const struct http_head *request,
+                     bool keeps_alive);
+
+/* How the reply's body goes to the client that sent `request`. */
+enum http_framing hop_reply_framing(const struct http_head *reply, const struct http_head *request);
+
+/* Ends a chunked body. `trailers` has the form of a head's `fields`. */
+void hop_write_last_chunk(struct text *out, const char *trailers);
