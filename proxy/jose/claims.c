@@ -20,8 +20,10 @@ void claims_write(const struct claims *claims, struct text *out)
     json_write_integer_member(out, "nbf", claims->issued_at - NOT_BEFORE_S);
     json_write_integer_member(out, "exp", claims->expires_at);
     json_write_member(out, "jti", claims->jti);
-    json_write_list_member(out, "scopes", claims->scopes);
-    json_write_member(out, "scope", text_string(&scope));
+    if (!claims->omits_scopes) {
+        json_write_list_member(out, "scopes", claims->scopes);
+        json_write_member(out, "scope", text_string(&scope));
+    }
     if (claims->idp)
         json_write_member(out, "idp", claims->idp);
     if (claims->has_client_id) /* RFC 9068 section 2.2 */
@@ -38,9 +40,9 @@ void claims_write(const struct claims *claims, struct text *out)
     text_add(out, "}");
 }
 
-static const char *const written[] = { "iss", "sub",       "aud",      "exp",          "nbf",
-                                       "iat", "jti",       "scope",    "scopes",       "idp",
-                                       "act", "client_id", GATE_CLAIM, ANCESTORS_CLAIM };
+static const char *const written[] = { "iss", "sub",       "aud",      "exp",           "nbf",
+                                       "iat", "jti",       "scope",    "scopes",        "idp",
+                                       "act", "client_id", GATE_CLAIM, ANCESTORS_CLAIM, CALLER_CLAIM };
 
 bool claim_is_written(const char *name)
 {

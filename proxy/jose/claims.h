@@ -7,7 +7,10 @@ enum { TOKEN_MAX_SIZE = 16 * 1024 };
 
 /* Private claims, with collision-resistant names (RFC 7519 section 4.2). */
 #define GATE_CLAIM "token-issuer.internal/gate"
+#define CALLER_CLAIM "token-issuer.internal/caller" /* every service token has it, and no other */
 #define ANCESTORS_CLAIM "token-issuer.internal/ancestors"
+
+#define SERVICES_PATH "/services" /* follows TOKEN_ISSUER in the `iss` of a service token */
 
 /* Everything is borrowed. */
 struct claims {
@@ -22,6 +25,7 @@ struct claims {
     int64_t issued_at;
     int64_t expires_at;
     bool has_client_id;
+    bool omits_scopes;
     const char *added; /* more members, as JSON with a comma before each; may be NULL */
 };
 

@@ -1,9 +1,12 @@
 #include "policy/decision.h"
 
+#include <strings.h>
+
 #include "base/json_write.h"
 #include "base/utf8.h"
 #include "policy/ancestors.h"
 #include "policy/rules.h"
+#include "policy/service_callers.h"
 
 enum {
     LEAST_WRAPPING = 192, /* a token's header, dots and signature, with the smallest key */
@@ -46,15 +49,24 @@ void token_request_free(struct token_request *request)
     *request = (struct token_request){ 0 };
 }
 
+const char *token_request_service(const struct token_request *request)
+{
+    for (size_t i = 0; i < request->audiences.count; i++)
+        if (strncasecmp(request->audiences.items[i], SERVICE_SCHEME, strlen(SERVICE_SCHEME)) == 0)
+            return request->audiences.items[i] + strlen(SERVICE_SCHEME);
+    return NULL;
+}
+
 void decision_free(struct decision *decision)
 {
-    char *owned[] = { decision->caller,    decision->idp,         decision->rule,
-                      decision->denied_by, decision->why_nothing, decision->role,
-                      decision->subject,   decision->revoked_by,  decision->shown_jti };
+    char *owned[] = { decision->caller,      decision->idp,           decision->rule,    decision->denied_by,
+                      decision->why_nothing, decision->role,          decision->subject, decision->revoked_by,
+                      decision->shown_jti,   decision->service_issuer };
     for (size_t i = 0; i < COUNT_OF(owned); i++)
         memory_free(owned[i]);
     strings_free(&decision->scopes);
     strings_free(&decision->audiences);
+    service_caller_free(&decision->named);
     text_free(&decision->payload);
     *decision = (struct decision){ 0 };
 }
@@ -198,7 +210,7 @@ static bool write_token(const struct decision_input *input, const struct offer *
         expires_at = input->last_expiry;
 
     out->subject = string_copy(offer->subject.data);
-    out->claims = (struct claims){ .issuer = defaults->issuer,
+    out->claims = (struct claims){ .issuer = out->service_issuer ? out->service_issuer : defaults->issuer,
                                    .subject = out->subject ? out->subject : out->caller,
                                    .idp = offer->idp,
                                    .actor = offer->actor,
@@ -209,6 +221,7 @@ static bool write_token(const struct decision_input *input, const struct offer *
                                    .issued_at = input->now,
                                    .expires_at = expires_at,
                                    .has_client_id = defaults->writes_client_id,
+                                   .omits_scopes = out->service_issuer != NULL,
                                    .added = offer->added.data };
     out->max_size = TOKEN_MAX_SIZE + (input->gate && from_ours ? BACKEND_ROOM : 0);
     claims_write(&out->claims, &out->payload);
@@ -236,10 +249,14 @@ static size_t steps_of(const struct offer *offer, const struct token_request *re
     return 8 * items + offer->filled_size + offer->added.length;
 }
 
-static bool decide_by_rules(const struct decision_input *input, struct matcher *matcher, struct decision *out,
-                            struct refusal *refusal)
+static const char *reserved_subject(const struct decision_input *input)
 {
-    const char *reserved = input->defaults->subject_is_reserved ? input->defaults->anonymous_subject : NULL;
+    return input->defaults->subject_is_reserved ? input->defaults->anonymous_subject : NULL;
+}
+
+static bool check_not_denied(const struct decision_input *input, struct matcher *matcher,
+                             struct decision *out, struct refusal *refusal)
+{
     const struct rule *denial = matcher_denial(matcher);
     if (denial && matcher->steps > DECISION_MAX_STEPS)
         return refuse_too_costly(out, refusal, "deny entries");
@@ -248,13 +265,20 @@ static bool decide_by_rules(const struct decision_input *input, struct matcher *
         out->why_nothing = why_it_matches(input, "deny entry", denial);
         return grant_nothing(refusal);
     }
+    return true;
+}
+
+static bool decide_by_rules(const struct decision_input *input, struct matcher *matcher, struct decision *out,
+                            struct refusal *refusal)
+{
     for (const struct rule *rule; (rule = matcher_next_rule(matcher));) {
         out->rules_passed = (size_t)(rule - input->policy->rules);
         memory_free(out->rule);
         out->rule = string_copy(rule->name);
         CLEANUP(offer_free) struct offer offer = { .idp = out->idp };
         struct error error;
-        out->has_grant = offer_make(input->policy, rule, input->caller, reserved, &offer, &error);
+        out->has_grant =
+            offer_make(input->policy, rule, input->caller, reserved_subject(input), &offer, &error);
         out->steps += steps_of(&offer, input->request);
         if (out->has_grant && offer.overlap_steps > DECISION_MAX_STEPS)
             return refuse_too_costly(out, refusal, "templates");
@@ -273,6 +297,75 @@ static bool decide_by_rules(const struct decision_input *input, struct matcher *
     if (out->has_grant) /* the refusal is that of the last rule that matched */
         return false;
     out->rules_passed = input->policy->rule_count;
+    return grant_nothing(refusal);
+}
+
+static bool asks_for_service(const struct decision_input *input)
+{
+    return input->has_services && !input->gate && token_request_service(input->request);
+}
+
+/* No answer here depends on whether the service exists. */
+static bool check_service_request(const struct decision_input *input, struct refusal *refusal)
+{
+    const struct token_request *request = input->request;
+    const char *first = request->audiences.items[0];
+    for (size_t i = 1; i < request->audiences.count; i++)
+        if (!same_string(request->audiences.items[i], first))
+            return refuse(refusal, REFUSAL_AUDIENCE,
+                          "a service token has one audience; ask for each service apart");
+    if (!starts_with(first, SERVICE_SCHEME) || !is_service_name(first + strlen(SERVICE_SCHEME)))
+        return refuse(refusal, REFUSAL_AUDIENCE,
+                      "\"%.140s\" names no service; write " SERVICE_SCHEME SERVICE_NAME_FORM, first);
+    return request->scopes.count == 0 ||
+           refuse(refusal, REFUSAL_SCOPE, "a service token has no scopes; leave out scope");
+}
+
+/* The token that a rule which grants nothing but the request's audience would give, under another `iss`. */
+static bool write_service_token(const struct decision_input *input, struct decision *out,
+                                struct refusal *refusal)
+{
+    const struct rule bare = { .issuer = input->caller->issuer };
+    CLEANUP(offer_free) struct offer offer = { .idp = out->idp };
+    struct error error;
+    out->has_grant = offer_make(input->policy, &bare, input->caller, reserved_subject(input), &offer, &error);
+    if (!out->has_grant) {
+        out->why_nothing = string_copy(error.text);
+        return grant_nothing(refusal);
+    }
+    if (offer.overlap_steps > DECISION_MAX_STEPS)
+        return refuse_too_costly(out, refusal, "templates");
+    out->steps += offer.overlap_steps;
+    offer.audiences = &input->request->audiences;
+    service_caller_write(&out->named, &offer.added);
+    out->service_issuer = services_issuer(input->defaults->issuer);
+    return fit_request(input, &offer, out, refusal) && write_token(input, &offer, out, refusal);
+}
+
+static char *why_unnamed(const struct service_policy *service, const struct service_caller *caller,
+                         const char *what)
+{
+    return string_format(
+        "%s of the service %s names the caller%s", what, service->name,
+        caller->is_let_in
+            ? ""
+            : "; no pattern on subjects can, unless its issuer has a for_services that it meets");
+}
+
+static bool decide_by_service(const struct decision_input *input, struct decision *out,
+                              struct refusal *refusal)
+{
+    const struct service_policy *service = input->service;
+    service_caller_identify(input->policy, input->caller, &out->named);
+    const struct allow_entry *entry = service ? service_find_entry(service, &out->named) : NULL;
+    if (entry || (service && service->audits && (out->named.account || out->named.is_let_in))) {
+        out->rule = entry ? string_format("%s allow[%td]", service->name, entry - service->entries)
+                          : string_join(service->name, " audit");
+        return write_service_token(input, out, refusal);
+    }
+    out->why_nothing = service
+                           ? why_unnamed(service, &out->named, "no entry")
+                           : string_format("there is no service %s", token_request_service(input->request));
     return grant_nothing(refusal);
 }
 
@@ -308,6 +401,11 @@ static bool pass_request(const struct decision_input *input, struct decision *ou
     const struct token_defaults *defaults = input->defaults;
     const struct token_request *request = input->request;
     out->claims = (struct claims){ .scopes = &out->scopes, .audiences = &out->audiences };
+    if (request->is_kept_service_token) {
+        strings_add_all(&out->scopes, &request->scopes);
+        strings_add_all(&out->audiences, &request->audiences);
+        return true;
+    }
     return pass_list(&request->scopes, &defaults->anonymous_grant.scopes.items, defaults->fixed_scopes,
                      REFUSAL_SCOPE, &out->scopes, refusal) &&
            pass_list(&request->audiences, &defaults->anonymous_grant.audiences.items,
@@ -370,8 +468,8 @@ static bool check_own_token(const struct decision_input *input, struct decision 
     return check_not_revoked(input, claims, NULL, out, refusal);
 }
 
-static bool decide_for_caller(const struct decision_input *input, struct decision *out,
-                              struct refusal *refusal)
+/* All that can stand against a caller, whatever it asks for. */
+static bool check_caller(const struct decision_input *input, struct decision *out, struct refusal *refusal)
 {
     const struct caller *caller = input->caller;
     out->caller = string_join(caller_prefix(caller), caller->subject);
@@ -381,13 +479,26 @@ static bool decide_for_caller(const struct decision_input *input, struct decisio
                                            : caller->issuer->source.url);
     if (caller->expires_at <= input->now) /* verified within the leeway */
         return refuse(refusal, REFUSAL_INVALID_TOKEN, "the token has expired; get a new one");
-    if ((same_string(out->idp, input->defaults->issuer) && !check_own_token(input, out, refusal)) ||
-        !check_not_a_backends(input, refusal))
+    if (json_has(caller->claims, CALLER_CLAIM)) /* even if its `iss` is among the trusted */
+        return refuse(refusal, REFUSAL_INVALID_TOKEN,
+                      "a service token opens only its own service; show your own identity");
+    return (!same_string(out->idp, input->defaults->issuer) || check_own_token(input, out, refusal)) &&
+           check_not_a_backends(input, refusal);
+}
+
+static bool decide_for_caller(const struct decision_input *input, struct decision *out,
+                              struct refusal *refusal)
+{
+    const struct caller *caller = input->caller;
+    bool for_service = asks_for_service(input);
+    if (!check_caller(input, out, refusal) || (for_service && !check_service_request(input, refusal)))
         return false;
     if (!caller->issuer)
         return decide_by_own_token(input, out, refusal);
     OWNED_MATCHER matcher = matcher_new(input->policy, caller->issuer, caller->claims);
-    bool granted = decide_by_rules(input, &matcher, out, refusal);
+    bool granted = check_not_denied(input, &matcher, out, refusal) &&
+                   (for_service ? decide_by_service(input, out, refusal)
+                                : decide_by_rules(input, &matcher, out, refusal));
     out->steps += matcher.steps;
     return granted;
 }
@@ -411,6 +522,9 @@ bool decide(const struct decision_input *input, struct decision *out, struct ref
     if (input->caller)
         return decide_for_caller(input, out, refusal);
     out->caller = string_copy(input->defaults->anonymous_subject);
+    if (asks_for_service(input))
+        return refuse(refusal, REFUSAL_AUDIENCE,
+                      "an anonymous caller gets no service token; show your own token");
     out->has_grant = true;
     if (input->defaults->takes_request)
         return pass_request(input, out, refusal);
@@ -419,4 +533,34 @@ bool decide(const struct decision_input *input, struct decision *out, struct ref
                            .scopes = &grant->scopes.items,
                            .audiences = &grant->audiences.items };
     return fit_request(input, &offer, out, refusal) && write_token(input, &offer, out, refusal);
+}
+
+/* A revocation names tokens of ours, so it is tried on one that the guard could be given. */
+static bool is_in_good_standing(const struct decision_input *input, struct decision *out,
+                                struct refusal *refusal)
+{
+    struct decision_input trial = *input;
+    trial.request = &(struct token_request){ 0 };
+    trial.usual_audiences = &trial.request->audiences;
+    trial.jti = SAMPLE_JTI;
+    OWNED_MATCHER matcher = matcher_new(input->policy, input->caller->issuer, input->caller->claims);
+    return check_not_denied(input, &matcher, out, refusal) && write_service_token(&trial, out, refusal);
+}
+
+bool decide_guard(const struct decision_input *input, struct decision *out, struct refusal *refusal)
+{
+    if (!input->caller || !input->caller->issuer)
+        return refuse(refusal, REFUSAL_NO_TOKEN, "a guard must show its own token");
+    if (!check_caller(input, out, refusal))
+        return out->revoked_by && refuse(refusal, REFUSAL_NOT_A_GUARD, "the guard's token has been revoked");
+    service_caller_identify(input->policy, input->caller, &out->named);
+    if (!input->service)
+        return refuse(refusal, REFUSAL_UNKNOWN_SERVICE,
+                      "the service has no policy; write one, or check GUARD_SERVICE");
+    if (!service_names_guard(input->service, &out->named))
+        out->why_nothing = why_unnamed(input->service, &out->named, "no guard");
+    else if (is_in_good_standing(input, out, refusal))
+        return true;
+    return refuse(refusal, REFUSAL_NOT_A_GUARD, "%.200s may not guard %s; the issuer's log says why",
+                  out->caller, input->service->name);
 }

@@ -12,6 +12,7 @@ struct token_request {
     struct strings scopes;
     struct strings audiences;
     int64_t ttl_s;
+    bool is_kept_service_token; /* the settings ask for it, and never a caller; so no limit applies */
 };
 
 void token_request_free(struct token_request *request);

@@ -73,15 +73,18 @@ static void add_list(struct strings *lines, const char *label, const struct stri
 
 static void explain_grant(const struct decision *decision, struct strings *lines)
 {
-    add_line(lines, decision->rule ? string_format("granted by rule %.200s", decision->rule)
-                                   : string_copy("admitted, and the service gets a new token"));
+    add_line(lines, decision->rule
+                        ? string_format("granted by %s %.200s",
+                                        decision->service_issuer ? "the service" : "rule", decision->rule)
+                        : string_copy("admitted, and the service gets a new token"));
     if (decision->role) {
         add_line(lines, string_format("role: %s", decision->role));
         return;
     }
     const struct claims *claims = &decision->claims;
     add_line(lines, string_format("subject: %s", claims->subject));
-    add_list(lines, "scopes", claims->scopes);
+    if (!claims->omits_scopes)
+        add_list(lines, "scopes", claims->scopes);
     add_list(lines, "audiences", claims->audiences);
     add_line(lines,
              string_format("ttl: %s", duration_format(1000 * (claims->expires_at - claims->issued_at)).text));

@@ -19,6 +19,8 @@ void trust_policy_free(struct trust_policy *policy)
 {
     if (!policy)
         return;
+    for (size_t i = 0; i < policy->service_count; i++)
+        memory_free(policy->services[i]);
     memory_free(policy->claim_names.items);
     memory_free(policy->rule_index.entries);
     memory_free(policy->shapes);
@@ -58,6 +60,20 @@ const struct gate *trust_policy_find_gate(const struct trust_policy *policy, con
     return policy && policy->gate_count > 0
                ? bsearch(&name, policy->gates, policy->gate_count, sizeof *policy->gates, name_order)
                : NULL;
+}
+
+static int order_of_service(const void *name, const void *service)
+{
+    return strcmp(name, (*(struct service_policy *const *)service)->name);
+}
+
+const struct service_policy *trust_policy_find_service(const struct trust_policy *policy, const char *name)
+{
+    if (!policy || !name || policy->service_count == 0)
+        return NULL;
+    struct service_policy **found = bsearch(name, policy->services, policy->service_count,
+                                            sizeof(struct service_policy *), order_of_service);
+    return found ? *found : NULL;
 }
 
 bool pattern_matches(const struct pattern *pattern, const char *value, size_t length)

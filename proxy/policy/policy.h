@@ -117,6 +117,24 @@ struct gate {
 
 #define GATE_PATH "/auth"
 
+struct allow_entry {
+    struct strings accounts; /* NAMESPACE/NAME, of which either may be a star */
+    struct strings subjects;
+    struct strings requests;
+    bool anonymous;
+};
+
+/* One allocation that points nowhere else, so memory_free() frees it. */
+struct service_policy {
+    char *name;
+    struct strings guards;
+    bool namespace_guards; /* the service accounts of its namespace may guard it, as for an AccessPolicy */
+    bool audits;
+    size_t size; /* of the strings of its entries, as the limits count it */
+    size_t entry_count;
+    struct allow_entry entries[];
+};
+
 struct trust_policy {
     struct trusted_issuer *issuers;
     size_t issuer_count;

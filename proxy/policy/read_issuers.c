@@ -150,15 +150,21 @@ static void read_issuer(const struct reader *reader, struct trusted_issuer *issu
                      "or to issuers[%td]",
                      bare - policy->issuers);
     check_against_earlier(reader, issuer);
+    if (!reader_value(reader, "for_services"))
+        return;
+    if (plugin)
+        reader_error(reader, "for_services", NEEDS_OUR_KEYS);
+    issuer->for_services = arena_array(reader->arena, 1, sizeof *issuer->for_services);
+    issuer->for_services->issuer = issuer;
+    read_conditions(reader, "for_services", issuer->for_services, true);
 }
 
 void read_issuers(const struct reader *top)
 {
-    static const char *const keys[] = {
-        "url",       "audiences",      "resolve",           "attempts",   "discovery_url",
-        "jwks_url",  "ca_file",        "bearer_token_file", "allow_http", "subject_prefix",
-        "jwks_file", "audience_claim", "subject_claim",     NULL
-    };
+    static const char *const keys[] = { "url",           "audiences",      "resolve",   "attempts",
+                                        "discovery_url", "jwks_url",       "ca_file",   "bearer_token_file",
+                                        "allow_http",    "subject_prefix", "jwks_file", "audience_claim",
+                                        "subject_claim", "for_services",   NULL };
     struct trust_policy *policy = top->policy;
     policy->issuer_count = reader_list_length(top, "issuers", MAX_ISSUERS);
     policy->issuers = arena_array(top->arena, policy->issuer_count, sizeof *policy->issuers);

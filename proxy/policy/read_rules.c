@@ -13,12 +13,6 @@ enum { MAX_ENTRIES = 10000 }; /* in each of the three lists */
 
 /* Conditions */
 
-static void claim_error(const struct reader *reader, const struct condition *condition, const char *problem)
-{
-    OWNED_STRING place = string_join("claims.", condition->name);
-    reader_error(reader, place, "%s", problem);
-}
-
 /* As json-c prints it. NULL unless `value` is a whole number within 64 bits. */
 static char *read_integer(const struct reader *reader, const char *value)
 {
@@ -50,17 +44,18 @@ static void read_alternative(const struct reader *reader, const char *value, str
                   : kind == PATTERN_INTEGER ? read_integer
                                             : reader_decode)(reader, value);
     if (!text && kind == PATTERN_INTEGER)
-        claim_error(reader, condition,
-                    "a number must be whole, within 64 bits, and without a point or an exponent");
+        reader_error(reader, condition->name, "%s",
+                     "a number must be whole, within 64 bits, and without a point or an exponent");
     else if (!text)
-        claim_error(
-            reader, condition,
+        reader_error(
+            reader, condition->name, "%s",
             "it must be a string pattern, true, false, a whole number, {\"word\": PATTERN}, or a list "
             "of at least one of those");
     else if (text_error(text))
-        claim_error(reader, condition, text_error(text));
+        reader_error(reader, condition->name, "%s", text_error(text));
     else if (kind == PATTERN_WORD && strchr(text, ' '))
-        claim_error(reader, condition, "a word has no space; list several words to accept any of them");
+        reader_error(reader, condition->name, "%s",
+                     "a word has no space; list several words to accept any of them");
     else
         condition->patterns[condition->pattern_count++] =
             (struct pattern){ text, (uint32_t)strcspn(text, "*"), kind };
@@ -77,25 +72,26 @@ static void read_alternatives(const struct reader *reader, const char *value, st
             read_alternative(reader, each, condition);
 }
 
-static void read_conditions(const struct reader *reader, struct rule *rule, bool grants)
+void read_conditions(const struct reader *reader, const char *member, struct rule *rule, bool grants)
 {
-    const char *claims = reader_value(reader, "claims");
+    const char *claims = reader_value(reader, member);
     if (!json_text_is(claims, '{') || !json_text_first(claims)) {
-        reader_error(reader, "claims",
+        reader_error(reader, member,
                      "it must be an object with at least one claim, as in {\"sub\": \"...\"}");
         return;
     }
+    struct reader inner = reader_of_member(reader, member);
     rule->conditions = arena_array(reader->arena, json_text_count(claims) / 2, sizeof *rule->conditions);
     for (const char *key = json_text_first(claims), *value; key; key = json_text_next(value)) {
         value = json_text_next(key);
         struct condition *condition = &rule->conditions[rule->condition_count++];
         condition->name = reader_decode(reader, key);
         if (claim_name_error(condition->name))
-            claim_error(reader, condition, claim_name_error(condition->name));
-        read_alternatives(reader, value, condition);
+            reader_error(&inner, condition->name, "%s", claim_name_error(condition->name));
+        read_alternatives(&inner, value, condition);
         const char *problem = name_cluster(reader->policy, condition, grants);
         if (problem)
-            reader_error(reader, "claims", "%s", problem);
+            reader_error(reader, member, "%s", problem);
     }
 }
 
@@ -228,7 +224,7 @@ static int64_t read_issued_before(const struct reader *reader)
 static void read_rule(const struct reader *reader, struct rule *entry)
 {
     entry->issuer = read_issuer(reader, REQUIRED);
-    read_conditions(reader, entry, true);
+    read_conditions(reader, "claims", entry, true);
     (reader->options->roles ? read_role : read_grant)(reader, &entry->grant);
     if (entry->grant.outlives_caller && entry->issuer &&
         same_string(entry->issuer->source.url, reader->options->own_issuer))
@@ -239,7 +235,7 @@ static void read_rule(const struct reader *reader, struct rule *entry)
 static void read_denial(const struct reader *reader, struct rule *entry)
 {
     entry->issuer = read_issuer(reader, OPTIONAL);
-    read_conditions(reader, entry, false);
+    read_conditions(reader, "claims", entry, false);
 }
 
 static void read_revocation(const struct reader *reader, struct rule *entry)
@@ -248,7 +244,7 @@ static void read_revocation(const struct reader *reader, struct rule *entry)
         reader_error(reader, NULL, "the plugin signer's tokens are not ours to revoke; use \"deny\"");
     entry->issued_before = read_issued_before(reader);
     if (reader_value(reader, "claims") || !reader_value(reader, "issued_before"))
-        read_conditions(reader, entry, false);
+        read_conditions(reader, "claims", entry, false);
 }
 
 typedef void entry_reader(const struct reader *reader, struct rule *entry);

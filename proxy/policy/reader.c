@@ -228,7 +228,8 @@ struct reader reader_of(const struct reader *reader, const char *object)
 struct reader reader_of_member(const struct reader *reader, const char *key)
 {
     struct reader member = reader_of(reader, reader_value(reader, key));
-    (void)snprintf(member.place, sizeof member.place, "%.20s.%.10s", reader->place, key);
+    (void)snprintf(member.place, sizeof member.place, "%.20s%s%.20s", reader->place,
+                   *reader->place ? "." : "", key);
     return member;
 }
 
@@ -248,6 +249,7 @@ bool reader_next_object(struct reader *reader, const struct reader *top, const c
 {
     const char *element = index ? json_text_next(reader->object) : json_text_first(reader_value(top, key));
     *reader = reader_of(top, element);
-    (void)snprintf(reader->place, sizeof reader->place, "%s[%u]", key, (unsigned)index);
+    (void)snprintf(reader->place, sizeof reader->place, "%.20s%s%.10s[%u]", top->place,
+                   *top->place ? "." : "", key, (unsigned)index);
     return reader_expect_keys(reader, known);
 }

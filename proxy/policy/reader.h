@@ -55,7 +55,7 @@ enum { READER_MAX_KEYS = 20 };
 
 struct reader {
     const char *object; /* this and all other values are JSON text */
-    char place[32];     /* such as "rules[2]"; empty at the top */
+    char place[48];     /* such as "rules[2]"; empty at the top */
     struct strings *errors;
     const struct trust_file_options *options;
     struct trust_policy *policy; /* as far as it has been read */
@@ -121,4 +121,5 @@ json_object *reader_parse(const struct reader *reader, const char *key, const ch
 /* The URL of an issuer, or NULL. */
 char *reader_issuer_url(const struct reader *reader, const char *key, enum presence presence);
 
+#define NEEDS_OUR_KEYS "services need a signer whose keys we know, and the plugin's are Vault's"
 #define PLUGIN_CANNOT "the plugin signer cannot enforce this; its Vault role decides"

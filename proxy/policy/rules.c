@@ -10,6 +10,7 @@ enum reach {
     REACH_WORDS,
     REACH_SUBJECT, /* and its actor */
     REACH_ACTOR,
+    REACH_OWN_ISSUER,
 };
 
 /* A claim's value, taken out of json-c once for all the rules that look at it. */
@@ -53,6 +54,8 @@ static bool reaches_further(const struct pattern *pattern, const struct claim *c
         return true;
     if (claim->reach == REACH_WORDS)
         return has_matching_word(pattern, claim->string);
+    if (claim->reach == REACH_OWN_ISSUER)
+        return pattern_names_own_issuer(pattern, claim->names);
     return claim->reach != REACH_VALUE &&
            (pattern_names_actor(pattern, claim->names) ||
             (claim->reach == REACH_SUBJECT && pattern_names_subject(pattern, claim->names)));
@@ -156,6 +159,7 @@ static struct claim find_revocable_claim(const struct matcher *matcher, const ch
     if (same_claim(name, "scope") || same_claim(name, "scp")) {
         claim.reach = REACH_WORDS;
     } else if (same_claim(name, "iss")) {
+        claim.reach = REACH_OWN_ISSUER;
         claim.other = json_string_member(matcher->json, "idp");
     } else if (callers && (same_claim(name, "jti") || same_claim(name, "client_id"))) {
         claim.other = json_string(claim_named(callers, name));

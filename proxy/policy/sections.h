@@ -13,6 +13,10 @@ const char *name_cluster(struct trust_policy *policy, struct condition *conditio
 /* "rules", "deny" and "revoked". The last two are each followed by their entries in `more`. */
 void read_entries(const struct reader *top, const struct extra_entries more[RESTRICTION_KINDS]);
 void read_gates(const struct reader *top);
+void read_services(const struct reader *top);
+
+/* The object in `key`, as a rule's "claims". `grants` is false for a deny entry or a revocation. */
+void read_conditions(const struct reader *reader, const char *key, struct rule *rule, bool grants);
 
 /* For a policy that has been read without an error, and prepared. */
 void find_warnings(const struct trust_policy *policy, struct strings *warnings);

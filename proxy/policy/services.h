@@ -1,34 +1,17 @@
 /* A service's policy: who may send it which requests, and who may guard it. */
 #pragma once
 
-#include "base/string_list.h"
+#include "policy/policy.h"
 #include "policy/requests.h"
 
 #define SERVICE_SCHEME "svc://"
 #define SERVICE_NAME_FORM "NAMESPACE/NAME, each of up to 63 lower-case letters, digits and inner hyphens"
 
+size_t dns_label_length(const char *text); /* of the one that it starts with, or 0 */
 bool is_service_name(const char *name);
 
 /* The `iss` of service tokens, as a new string, for that TOKEN_ISSUER. */
 char *services_issuer(const char *own_issuer);
-
-struct allow_entry {
-    struct strings accounts; /* NAMESPACE/NAME, of which either may be a star */
-    struct strings subjects;
-    struct strings requests;
-    bool anonymous;
-};
-
-/* One allocation that points nowhere else, so memory_free() frees it. */
-struct service_policy {
-    char *name;
-    struct strings guards;
-    bool namespace_guards; /* the service accounts of its namespace may guard it, as for an AccessPolicy */
-    bool audits;
-    size_t size; /* of the strings of its entries, as the limits count it */
-    size_t entry_count;
-    struct allow_entry entries[];
-};
 
 /* Reads an AccessPolicy's spec, from JSON text that json_scan() has passed. NULL if it adds to `errors`. */
 struct service_policy *service_policy_parse(const char *name, const char *spec, struct strings *errors);
@@ -50,7 +33,9 @@ struct service_caller {
 void service_caller_free(struct service_caller *caller);
 
 bool allow_entry_names(const struct allow_entry *entry, const struct service_caller *caller);
-bool service_names_caller(const struct service_policy *service, const struct service_caller *caller);
+/* The first that names the caller, or NULL. */
+const struct allow_entry *service_find_entry(const struct service_policy *service,
+                                             const struct service_caller *caller);
 bool service_names_guard(const struct service_policy *service, const struct service_caller *caller);
 
 /* Audit mode is not applied to it: the guard passes a refused request on if the policy `audits`. */

@@ -3,6 +3,9 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "jose/claims.h"
+#include "net/url.h"
+
 #define PREFIX_ENDS ":/|#"
 
 void subjects_prepare(struct trust_policy *policy)
@@ -42,6 +45,13 @@ struct subject_names subject_names_of(const struct trust_policy *policy, json_ob
                                    .prefix = issuer && issuer->subject_prefix ? issuer->subject_prefix : "",
                                    .actor = json_string_member(act, "sub"),
                                    .issuer_is_us = same_string(idp, json_string_member(claims, "iss")) };
+    const char *iss = json_string_member(claims, "iss");
+    const char *path = iss && json_has(claims, CALLER_CLAIM) ? strrchr(iss, '/') : NULL;
+    if (same_string(path, SERVICES_PATH)) {
+        names.own_issuer = string_format("%.*s", (int)(path - iss), iss);
+        OWNED_STRING of_idp = idp ? url_join(idp, SERVICES_PATH) : NULL;
+        names.issuer_is_us = same_string(of_idp, iss);
+    }
     names.prefixed_actor = names.actor ? string_join(names.prefix, names.actor) : NULL;
     const char *subject = json_string_member(claims, "sub");
     if (idp && subject && !subject_is_literal(policy, subject)) {
@@ -55,6 +65,14 @@ struct subject_names subject_names_of(const struct trust_policy *policy, json_ob
 void subject_names_free(struct subject_names *names)
 {
     string_release(&names->prefixed_actor);
+    string_release(&names->own_issuer);
+}
+
+bool pattern_names_own_issuer(const struct pattern *pattern, const struct subject_names *names)
+{
+    OWNED_STRING with_slash = names->own_issuer ? string_join(names->own_issuer, "/") : NULL;
+    return with_slash && (pattern_matches_string(pattern, names->own_issuer) ||
+                          pattern_matches_string(pattern, with_slash));
 }
 
 static bool has_star(const struct pattern *pattern)

@@ -20,6 +20,7 @@ struct subject_names {
     char *prefixed_actor;
     const char *name; /* the subject after today's prefix; NULL unless it comes from the caller */
     bool name_may_have_prefix;
+    char *own_issuer; /* for a service token, the TOKEN_ISSUER in its `iss`; else NULL */
     bool issuer_is_us;
 };
 
@@ -29,3 +30,6 @@ void subject_names_free(struct subject_names *names);
 /* Whether the pattern fits the token's subject under another prefix, or none. */
 bool pattern_names_subject(const struct pattern *pattern, const struct subject_names *names);
 bool pattern_names_actor(const struct pattern *pattern, const struct subject_names *names);
+
+/* An entry that revokes all of TOKEN_ISSUER's tokens means its service tokens too. */
+bool pattern_names_own_issuer(const struct pattern *pattern, const struct subject_names *names);

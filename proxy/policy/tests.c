@@ -205,6 +205,9 @@ static bool passes(const struct test *test, const struct trust_policy *policy, b
                                     .caller = &test->caller,
                                     .request = &test->request,
                                     .gate = test->gate,
+                                    .has_services = policy->has_services,
+                                    .service = trust_policy_find_service(
+                                        policy, token_request_service(&test->request)),
                                     .now = TEST_TIME,
                                     .jti = SAMPLE_JTI };
     OWNED_DECISION decision = { 0 };
@@ -228,7 +231,7 @@ static bool passes(const struct test *test, const struct trust_policy *policy, b
                     "name them there");
     else
         explain_failure(test, &input, &decision, &why);
-    if (why.count == 0 && granted)
+    if (why.count == 0 && granted && !decision.service_issuer)
         strings_take(&why, string_format("rule %.200s is the first that matches, and no deny entry does",
                                          decision.rule));
     text_add(&wanted, wanted.length > 0 ? "" : test->expected.refused ? "a refusal" : "a token");

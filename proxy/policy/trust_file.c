@@ -7,8 +7,8 @@
 
 enum { MAX_VALUES = 100000 };
 
-static const char *const top_keys[] = { "issuers", "rules", "deny",    "revoked",
-                                        "gates",   "tests", "$schema", NULL };
+static const char *const top_keys[] = { "issuers",  "rules", "deny",    "revoked", "gates",
+                                        "services", "tests", "$schema", NULL };
 
 void trust_report_free(struct trust_report *report)
 {
@@ -74,6 +74,7 @@ struct trust_policy *trust_file_parse(const struct text *text, const struct trus
         strings_take(&report->errors, string_join("issuers: " IN_CLUSTER ": ", options->cluster.error));
     read_entries(&top, (struct extra_entries[RESTRICTION_KINDS]){ 0 });
     read_gates(&top);
+    read_services(&top);
     if (report->errors.count == 0) {
         prepare(top.policy);
         find_warnings(top.policy, &report->warnings);
@@ -92,6 +93,7 @@ struct trust_policy *trust_file_reread(const struct text *text, const struct tru
     struct reader top = begin(text, options, &none);
     read_entries(&top, more);
     read_gates(&top);
+    read_services(&top);
     prepare(top.policy);
     return top.policy;
 }

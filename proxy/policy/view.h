@@ -11,9 +11,11 @@
 /* Room for the largest trust file and what was salvaged from later ones, with every character escaped. */
 enum { VIEW_MAX_SIZE = 16 * 1024 * 1024 };
 
-/* The same arguments give the same bytes on every replica. `own_issuer` is TOKEN_ISSUER. */
-void view_write(const struct service_policy *service, const struct trust_policy *trust,
-                const char *own_issuer, const struct jwks *keys, struct text *out);
+/* A view is its own part, followed by a part that all services share. The same arguments give the same bytes
+ * on every replica. `own_issuer` is TOKEN_ISSUER. */
+void view_write_own(const struct service_policy *service, struct text *out);
+void view_write_shared(const struct trust_policy *trust, const char *own_issuer, const struct jwks *keys,
+                       struct text *out);
 
 struct view {
     struct service_policy *service;
