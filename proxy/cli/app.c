@@ -189,7 +189,8 @@ static void add_kept_tokens(struct app *app)
     struct settings *settings = app->settings;
     struct refusal refusal = { 0 };
     if (app->issuance.signer->type->keep && !settings_keep_files(settings))
-        issuance_source(&app->issuance, &(struct token_request){ .ttl_s = 0 }, &app->audiences, &refusal);
+        issuance_source(&app->issuance, &(struct token_request){ .ttl_s = 0 }, &app->audiences, true,
+                        &refusal);
     if (settings_keep_files(settings) &&
         settings_are_sound(settings, SETTING_TOKEN_ISSUER, SETTING_TOKEN_FILES))
         add_files(app);

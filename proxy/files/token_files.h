@@ -1,4 +1,4 @@
-/* Keeps tokens fresh in files. Each file is a dependency, whose attempt is one request to issuance. */
+/* Keeps tokens fresh in files. Each file is where one kept token is delivered. */
 #pragma once
 
 #include "files/token_format.h"
@@ -20,7 +20,8 @@ struct token_files *token_files_new(struct issuance *issuance, struct backoff ba
 MUST_CHECK bool token_files_add(struct token_files *files, struct token_file_options *options,
                                 const struct strings *known_audiences, struct error *error);
 
-bool token_files_written(const struct token_files *files); /* each at least once */
+/* Each at least once, but for service tokens that were refused. */
+bool token_files_written(const struct token_files *files);
 
 /* Before the signer is freed. A request under way may still end in a write, until token_files_free(). */
 void token_files_stop(struct token_files *files);

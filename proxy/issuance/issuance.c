@@ -432,7 +432,7 @@ void issuance_add_route(struct issuance *issuance, struct issuance_route *route)
 }
 
 struct dependency *issuance_source(struct issuance *issuance, const struct token_request *request,
-                                   const struct strings *known_audiences, struct refusal *refusal)
+                                   const struct strings *known_audiences, bool vital, struct refusal *refusal)
 {
     struct signer *signer = issuance->signer;
     struct decision_input input = { .defaults = &issuance->defaults,
@@ -443,5 +443,5 @@ struct dependency *issuance_source(struct issuance *issuance, const struct token
     OWNED_DECISION decision = { 0 };
     if (!decide(&input, &decision, refusal))
         return NULL;
-    return signer->type->keep ? signer->type->keep(signer, &decision.claims) : signer->dependency;
+    return signer->type->keep ? signer->type->keep(signer, &decision.claims, vital) : signer->dependency;
 }

@@ -80,9 +80,11 @@ void issuance_add_route(struct issuance *issuance, struct issuance_route *route)
 void issuance_start(struct issuance *issuance, struct requester *requester);
 
 /* For a token that is asked for again and again, as an anonymous caller. Returns the dependency that it comes
- * from, which lasts as long as the signer; or NULL if it can never be granted. */
+ * from, which lasts as long as the signer; or NULL if it can never be granted. Only for the want of a `vital`
+ * token does the signer fail readiness, or end the process. */
 struct dependency *issuance_source(struct issuance *issuance, const struct token_request *request,
-                                   const struct strings *known_audiences, struct refusal *refusal);
+                                   const struct strings *known_audiences, bool vital,
+                                   struct refusal *refusal);
 
 /* Verifies a token that has our `iss`, by the signer's keys: a fetched copy would outlast a revoked key.
  * Where reading them again could change a refusal, `may_help` is set. */

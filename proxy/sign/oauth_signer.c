@@ -1,20 +1,14 @@
 #include "sign/oauth_signer.h"
 
-#include <errno.h>
-#include <openssl/sha.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/log.h"
+#include "sign/oauth_credentials.h"
+#include "sign/oauth_introspection.h"
+#include "sign/oauth_seen.h"
 
-enum { MAX_ON_DEMAND = 64, MAX_SEEN = 256, LEAST_PAUSE_MS = 1000, LONGEST_PAUSE_MS = 3600 * 1000 };
-
-/* The soonest end that was stated for a token, which the server may hand out again. */
-struct seen {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    struct instant at;
-    int64_t life_ms;
-};
+enum { MAX_ON_DEMAND = 64, LEAST_PAUSE_MS = 1000, LONGEST_PAUSE_MS = 3600 * 1000 };
 
 /* A caller who waits for a token. */
 struct pending {
@@ -30,11 +24,14 @@ struct held {
     struct strings scopes;
     struct strings audiences;
     struct dependency *dependency; /* which renews it; NULL if it is fetched on demand */
+    bool has_optional_user;        /* who goes on without it, and must know a refusal from an outage */
 
     struct oauth_token token;
-    struct instant got_at; /* its life is counted from before we asked for it */
-    bool outdated;         /* a credential has changed since it was last asked for */
-    int64_t fresh_ms;      /* its age when it is due, if on demand */
+    struct instant got_at;               /* its life is counted from before we asked for it */
+    bool outdated;                       /* a credential has changed since it was last asked for */
+    int64_t fresh_ms;                    /* its age when it is due, if on demand */
+    struct introspection *introspection; /* NULL unless the issuer is our own */
+    bool inactive; /* so the issuer says; the token stays only until the next attempt ends */
 
     struct oauth_request request;
     struct fetch *fetch;
@@ -52,12 +49,13 @@ struct oauth_signer {
     struct loop *loop;
     struct oauth_options options;
     struct url url;
+    struct url introspection_url;
     struct fetcher *fetcher;
     struct watch *watches[2];
-    TAILQ_HEAD(, held) tokens;  /* the longest unused first */
-    bool has_succeeded;         /* with any token */
-    struct seen seen[MAX_SEEN]; /* a ring */
-    size_t seen_count;
+    TAILQ_HEAD(, held) tokens; /* the longest unused first */
+    bool has_optional;         /* user of any token */
+    bool has_succeeded;        /* with any token */
+    struct oauth_seen seen;
 };
 
 /* Answering */
@@ -78,12 +76,20 @@ static bool may_serve(const struct held *held)
     return is_valid(held) && (held->dependency || !held->failed || !held->failure.refused);
 }
 
+static enum mint_status failure_status(const struct held *held)
+{
+    if (!held->failed)
+        return MINT_UNAVAILABLE;
+    bool is_denial = held->has_optional_user && held->failure.refused;
+    return is_denial && held->failure.status == MINT_UNAVAILABLE ? MINT_REFUSED : held->failure.status;
+}
+
 static void answer(const struct held *held, const struct mint *mint)
 {
     struct instant now = instant_now();
     int64_t left_ms = life_left_ms(held, now);
     if (left_ms <= 0 || !may_serve(held)) {
-        mint_fail(mint, held->failed ? held->failure.status : MINT_UNAVAILABLE,
+        mint_fail(mint, failure_status(held),
                   held->failed ? held->failure.error.text : "the OAuth server has not answered yet");
         return;
     }
@@ -133,45 +139,6 @@ static int64_t due_ms(const struct oauth_token *token)
     return MIN(token->life_ms / 2, LONGEST_PAUSE_MS);
 }
 
-/* A token that comes again never gains life. Returns whether an earlier statement cut it short. */
-static bool limit_life(struct oauth_signer *self, struct instant now, struct oauth_token *token)
-{
-    struct seen news = { .at = now, .life_ms = token->life_ms };
-    SHA256((const unsigned char *)token->value, strlen(token->value), news.digest);
-    for (struct seen *seen = self->seen; seen < self->seen + MAX_SEEN; seen++) {
-        if (memcmp(seen->digest, news.digest, sizeof news.digest) != 0)
-            continue;
-        /* A server that counts down knows better than our wall clock, which may have been set. */
-        bool counts_down = !token->life_is_guessed && token->life_ms < seen->life_ms;
-        int64_t left_ms = seen->life_ms - (counts_down ? now.monotonic_ms - seen->at.monotonic_ms
-                                                       : instant_elapsed_ms(seen->at, now));
-        int64_t stated_ms = token->life_ms;
-        if (token->says_zero && token->life_is_guessed)
-            token->life_ms = seen->life_ms = 0;
-        else if (left_ms <= token->life_ms)
-            token->life_ms = left_ms;
-        else if (!token->life_is_guessed)
-            *seen = news;
-        return token->life_ms < stated_ms;
-    }
-    if (!token->life_is_guessed)
-        self->seen[self->seen_count++ % MAX_SEEN] = news;
-    return false;
-}
-
-/* Only those that are set. */
-static void name_credentials(const struct oauth_options *options, struct error *error)
-{
-    if (options->identity_file)
-        error_set(error, "%s; check the issuer and audience of OAUTH_IDENTITY_FILE", error->text);
-    if (options->secret_file)
-        error_set(error,
-                  "%s; check OAUTH_CLIENT_ID and OAUTH_CLIENT_SECRET_FILE, or try OAUTH_CLIENT_AUTH=%s",
-                  error->text, options->auth == OAUTH_BASIC ? "post" : "basic");
-    else if (options->client_id)
-        error_set(error, "%s; check OAUTH_CLIENT_ID", error->text);
-}
-
 static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
 {
     struct oauth_signer *self = held->signer;
@@ -179,6 +146,11 @@ static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
     oauth_request_free(&held->request);
     held->failed = !ok;
     self->has_succeeded |= ok;
+    if (held->inactive && !ok)
+        oauth_token_free(&held->token);
+    held->inactive = false;
+    if (ok && held->introspection)
+        introspection_follow(held->introspection, held->token.value);
     if (!held->dependency) {
         int64_t asked_ms = MIN(retry_after_ms, self->options.common.backoff.max_ms);
         held->retry_at = now.monotonic_ms + MAX(asked_ms, LEAST_PAUSE_MS);
@@ -193,7 +165,9 @@ static void end_fetch(struct held *held, bool ok, int64_t retry_after_ms)
                                      .refresh_ms = MAX(renewal_ms, LEAST_PAUSE_MS),
                                      .valid_ms = MAX(left_ms, 1),
                                      .invalidates = !ok && !held->token.value };
-    if (result.outcome == OUTCOME_PERMANENT && self->has_succeeded) /* an exit would cut the others off */
+    /* An exit would cut off those who have a token, or can do without this one. */
+    if (result.outcome == OUTCOME_PERMANENT &&
+        (self->has_succeeded || self->has_optional || held->introspection))
         result.outcome = OUTCOME_FIXABLE;
     dependency_finish(held->dependency, &result);
 }
@@ -212,9 +186,9 @@ static void on_reply(struct fetch_result *result, void *arg)
     struct oauth_token token = { 0 };
     bool ok =
         oauth_reply_read(result, &held->request.secrets, held->asked_at.unix_ms, &token, &held->failure);
-    bool cut_short = ok && limit_life(held->signer, held->asked_at, &token);
+    bool cut_short = ok && oauth_limit_life(&held->signer->seen, held->asked_at, &token);
     if (!ok && held->failure.about_credentials)
-        name_credentials(&held->signer->options, &held->failure.error);
+        oauth_credentials_name(&held->signer->options, &held->failure.error);
     if (ok && instant_elapsed_ms(held->asked_at, instant_now()) >= token.life_ms) {
         held->failure = (struct oauth_failure){ .outcome = OUTCOME_FIXABLE, .status = MINT_UNAVAILABLE };
         ok =
@@ -237,28 +211,6 @@ static void on_reply(struct fetch_result *result, void *arg)
     end_fetch(held, ok, result->retry_after_ms);
 }
 
-/* Afresh for each request, since the kubelet rotates it. */
-static bool read_credential(const char *path, const char *setting, bool is_token, struct text *out,
-                            struct oauth_failure *failure)
-{
-    if (!path)
-        return true;
-    struct error error;
-    bool read =
-        is_token ? file_read_token(path, out, &error) : file_read(path, FILE_MAX_TOKEN_SIZE, out, &error);
-    bool late = !read && (errno == ENOENT || errno == ENODATA);
-    text_trim(out);
-    if (read && out->length == 0)
-        late = !fail(&error, "%s is empty", path);
-    else if (read && is_token && is_quoted(out->data))
-        error_set(&error, "the token in %s " IN_QUOTES, path);
-    else if (read)
-        return true;
-    *failure = (struct oauth_failure){ .outcome = late ? OUTCOME_TRANSIENT : OUTCOME_FIXABLE,
-                                       .status = MINT_UNAVAILABLE };
-    return fail(&failure->error, "%s; check %s and what writes it", error.text, setting);
-}
-
 static void start_fetch(void *arg)
 {
     struct held *held = arg;
@@ -267,8 +219,7 @@ static void start_fetch(void *arg)
     OWNED_TEXT secret = { 0 };
     held->asked_at = instant_now();
     held->outdated = false;
-    if (!read_credential(options->identity_file, "OAUTH_IDENTITY_FILE", true, &identity, &held->failure) ||
-        !read_credential(options->secret_file, "OAUTH_CLIENT_SECRET_FILE", false, &secret, &held->failure)) {
+    if (!oauth_credentials_read(options, &identity, &secret, &held->failure)) {
         end_fetch(held, false, 0);
         return;
     }
@@ -297,12 +248,28 @@ static bool on_credential_changed(void *arg, struct error *error)
     return true;
 }
 
+static void on_inactive(void *arg)
+{
+    struct held *held = arg;
+    if (is_valid(held))
+        LOG(LOG_LEVEL_WARN, "the issuer no longer accepts a held token", LOG_STRING("jti", held->token.jti),
+            LOG_LIST("audiences", &held->audiences));
+    if (held->dependency) {
+        held->inactive = true;
+        dependency_hurry(held->dependency, 0);
+    } else {
+        oauth_token_free(&held->token);
+        held->fresh_ms = 0;
+    }
+}
+
 /* The tokens in hand */
 
 static void held_free(struct held *held)
 {
     TAILQ_REMOVE(&held->signer->tokens, held, link);
     fetch_cancel(held->fetch);
+    introspection_free(held->introspection);
     wake_waiting(held);
     event_free(held->patience);
     if (held->dependency != held->signer->signer.dependency)
@@ -331,6 +298,11 @@ static struct held *add(struct oauth_signer *self, const struct claims *claims)
     strings_add_all(&held->audiences, claims->audiences);
     STAILQ_INIT(&held->waiting);
     held->patience = must_have(evtimer_new(self->loop->base, on_patience_over, held));
+    if (self->options.introspection_url)
+        held->introspection = introspection_new(
+            self->loop,
+            &(struct introspection_options){ self->fetcher, &self->introspection_url,
+                                             self->options.check_interval_ms, on_inactive, held });
     TAILQ_INSERT_TAIL(&self->tokens, held, link);
     return held;
 }
@@ -370,7 +342,8 @@ static void mint_on_demand(struct held *held, const struct mint *mint)
     bool too_soon = held->failed && now.monotonic_ms < held->retry_at;
     bool starts = !fresh && !too_soon && !held->fetch;
     /* Nobody waits for a server that is known to be down while there is a token to serve. */
-    bool known_down = held->failed || held->signer->signer.dependency->machine.failing ||
+    const struct dependency *first = held->signer->signer.dependency;
+    bool known_down = held->failed || (first && first->machine.failing) ||
                       (held->fetch && now.monotonic_ms - held->asked_at.monotonic_ms >= MINT_TIMEOUT_MS);
     if (fresh || (!starts && !held->fetch) || (known_down && may_serve(held))) {
         answer(held, mint);
@@ -412,30 +385,39 @@ static void describe(void *arg, struct text *found, struct strings *notes)
     text_add_format(found, "oauth, with a token for %s", duration_format(held->token.life_ms).text);
 }
 
-static struct dependency *keep(struct signer *signer, const struct claims *claims)
+static struct dependency *dependency_of(struct held *held, bool decides_readiness)
 {
-    struct oauth_signer *self = (struct oauth_signer *)signer;
-    struct held *held = find(self, claims);
-    if (held)
-        return held->dependency;
-    held = add(self, claims);
+    struct oauth_signer *self = held->signer;
     OWNED_TEXT scopes = { 0 };
     OWNED_TEXT audiences = { 0 };
-    strings_join(claims->scopes, " ", &scopes);
-    strings_join(claims->audiences, " ", &audiences);
+    strings_join(&held->scopes, " ", &scopes);
+    strings_join(&held->audiences, " ", &audiences);
     OWNED_STRING name = string_format("signer for scopes [%s] and audiences [%s]", text_string(&scopes),
                                       text_string(&audiences));
     struct dependency_options options = { .kind = KIND_SIGNER,
-                                          .name = signer->dependency ? name : "signer",
+                                          .name = decides_readiness ? "signer" : name,
                                           .peer = self->url.shown,
-                                          .gates_readiness = !signer->dependency,
+                                          .gates_readiness = decides_readiness,
                                           .policy = policy_for_lease(self->options.common.backoff),
                                           .attempt = start_fetch,
                                           .describe = describe,
                                           .arg = held };
-    held->dependency = dependency_new(self->loop, &options);
-    if (!signer->dependency)
-        signer->dependency = held->dependency;
+    return dependency_new(self->loop, &options);
+}
+
+static struct dependency *keep(struct signer *signer, const struct claims *claims, bool vital)
+{
+    struct oauth_signer *self = (struct oauth_signer *)signer;
+    struct held *held = find(self, claims);
+    if (!held) {
+        bool decides_readiness = vital && !(signer->dependency && signer->dependency->gates_readiness);
+        held = add(self, claims);
+        held->dependency = dependency_of(held, decides_readiness);
+        if (decides_readiness || !signer->dependency)
+            signer->dependency = held->dependency;
+    }
+    held->has_optional_user |= !vital;
+    self->has_optional |= !vital;
     return held->dependency;
 }
 
@@ -450,6 +432,7 @@ static void destroy(struct signer *signer)
     }
     fetcher_free(self->fetcher);
     url_free(&self->url);
+    url_free(&self->introspection_url);
 }
 
 const struct signer_type oauth_signer_type = { .name = "oauth",
@@ -468,6 +451,8 @@ struct signer *oauth_signer_new(struct loop *loop, const struct oauth_options *o
     TAILQ_INIT(&self->tokens);
     struct fetcher_options connection = { .tls.ca_file = options->ca_file, .ca_setting = "OAUTH_CA_FILE" };
     if (!url_parse(options->url, &self->url, error) ||
+        (options->introspection_url &&
+         !url_parse(options->introspection_url, &self->introspection_url, error)) ||
         !(self->fetcher = fetcher_new(loop, &connection, error))) {
         signer_free(&self->signer);
         return NULL;

@@ -19,7 +19,8 @@ struct oauth_options {
     struct signer_options common;
 };
 
-/* Call its type's `keep` before the loop runs. The first token that is kept decides whether it is ready. */
+/* Call its type's `keep` before the loop runs, for the vital tokens first. The first of those decides whether
+ * it is ready. While nothing is kept, it has no dependency. */
 struct signer *oauth_signer_new(struct loop *loop, const struct oauth_options *options, struct error *error);
 
 extern const struct signer_type oauth_signer_type;

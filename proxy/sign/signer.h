@@ -53,7 +53,7 @@ struct signer_type {
     void (*destroy)(struct signer *signer);                       /* fails the mints under way */
     /* The rest may be NULL. One that holds its tokens renews this one from now on, as the dependency that
      * it returns. */
-    struct dependency *(*keep)(struct signer *signer, const struct claims *claims);
+    struct dependency *(*keep)(struct signer *signer, const struct claims *claims, bool vital);
     void (*describe)(const struct signer *signer, struct text *out); /* after its name, for `check` */
     void (*write_metrics)(const struct signer *signer, struct text *out);
 };
