@@ -1,4 +1,5 @@
 proxy_sources += files(
+  'forward.c',
   'guard.c',
   'guard_report.c',
   'guard_tokens.c',
