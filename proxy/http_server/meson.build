@@ -1,4 +1,5 @@
 proxy_sources += files(
+  'exchange.c',
   'flow.c',
   'relay.c',
   'request.c',

@@ -1,336 +1,10 @@
 #include "http_server/relay.h"
 
 #include "base/clock.h"
-#include "base/json_write.h"
 #include "http/hop.h"
-#include "http/writer.h"
-#include "http_server/flow.h"
-#include "http_server/upstream.h"
+#include "http_server/exchange_state.h"
 
 enum { QUICK_INPUT = 2048 }; /* more may be thousands of lines, and waits its turn for the CPU */
-
-struct relay {
-    struct relay_options options;
-    struct destination *destination;
-    LIST_HEAD(, exchange) admitted;
-    struct periodic sweep;
-};
-
-/* How far one request has come. It starts zeroed. */
-struct progress {
-    enum {
-        AWAITING_HEAD,
-        AWAITING_VERDICT,
-        RELAYING,
-        ENDING, /* all that is left is to send the client what it has been written */
-    } phase;
-    bool was_judged;
-    bool was_admitted;
-    bool is_first;        /* on its upstream connection */
-    bool awaits_continue; /* so the client is right to send nothing */
-    bool request_is_over;
-    bool reply_is_whole;
-    bool keeps_alive;
-    bool ends_by_close; /* so only a reset can show the client that the reply is cut short */
-    int status;
-    int64_t began_us;
-    char *failure;
-    struct text added_fields;
-};
-
-/* A client's connection, with its current request. */
-struct exchange {
-    struct connection connection;
-    struct relay *relay;
-    struct upstream upstream;
-    struct flow requests, replies;
-    struct progress now;
-    void *note;
-    bool is_being_judged;
-    int64_t stalled_since; /* 0 after any event */
-    LIST_ENTRY(exchange) link;
-};
-
-/* Ending */
-
-/* Tells the owner, and readies the connection for another request. */
-static void end_exchange(struct exchange *exchange)
-{
-    struct progress *now = &exchange->now;
-    const struct relay_options *options = &exchange->relay->options;
-    if (now->was_admitted)
-        LIST_REMOVE(exchange, link);
-    if (now->was_judged && options->on_end) {
-        struct exchange_result result = { now->status, clock_monotonic_us() - now->began_us, now->failure };
-        options->on_end(exchange, &result, options->arg);
-    }
-    memory_free(now->failure);
-    text_free(&now->added_fields);
-    *now = (struct progress){ 0 };
-    http_reader_reset(&exchange->requests.reader);
-    http_reader_reset(&exchange->replies.reader);
-}
-
-static void close_upstream(struct exchange *exchange)
-{
-    upstream_close(&exchange->upstream);
-    flow_clear(&exchange->replies);
-    text_free(&exchange->requests.out);
-    exchange->requests.sink_has_failed = exchange->requests.sink_is_shut = false;
-}
-
-/* In the middle of an exchange, neither side may take the end for a proper one. */
-static void release(struct connection *connection)
-{
-    struct exchange *exchange = (struct exchange *)connection;
-    if (!exchange->relay)
-        return;
-    if (exchange->now.was_admitted)
-        stream_reset_on_close(&connection->stream);
-    if (exchange->now.was_admitted && exchange->upstream.state == UPSTREAM_OPEN)
-        stream_reset_on_close(&exchange->upstream.stream);
-    end_exchange(exchange);
-    close_upstream(exchange);
-    flow_clear(&exchange->requests);
-    memory_free(exchange->note);
-}
-
-static void cut(struct exchange *exchange)
-{
-    connection_close(&exchange->connection, STREAM_ENDED);
-}
-
-static void count_memory(struct exchange *exchange)
-{
-    struct connection *connection = &exchange->connection;
-    if (connection->state != CONNECTION_ADMITTED)
-        connection_set_memory(connection, flow_memory(&exchange->requests) +
-                                              2 * evbuffer_get_length(connection->stream.output));
-}
-
-static void finish(struct exchange *exchange)
-{
-    struct connection *connection = &exchange->connection;
-    bool keeps_alive = exchange->now.keeps_alive;
-    end_exchange(exchange);
-    if (!keeps_alive) {
-        close_upstream(exchange);
-        flow_clear(&exchange->requests);
-        connection_linger(connection);
-        return;
-    }
-    /* One request a turn, or a few full pipelines would keep all else waiting. */
-    bool has_next = flow_read_ahead(&exchange->requests) > 0 || exchange->requests.source_has_ended;
-    connection_enter(connection, has_next ? CONNECTION_READING : CONNECTION_IDLE);
-    count_memory(exchange);
-    if (has_next)
-        stream_await_turn(&connection->stream);
-}
-
-static void send_the_rest(struct exchange *exchange)
-{
-    if (!flow_send(&exchange->replies))
-        count_memory(exchange);
-    else if (exchange->replies.sink_has_failed || exchange->now.ends_by_close)
-        cut(exchange);
-    else
-        finish(exchange);
-}
-
-/* It goes out after the log's own write, so that a refusal's line precedes it. */
-static void enter_ending(struct exchange *exchange)
-{
-    exchange->now.phase = ENDING;
-    if (!exchange->now.was_admitted)
-        connection_enter(&exchange->connection, CONNECTION_REPLYING);
-    stream_call_soon(&exchange->connection.stream);
-}
-
-static void answer(struct exchange *exchange, int status, const char *error, const char *description)
-{
-    const struct http_head *request = exchange_request(exchange);
-    struct progress *now = &exchange->now;
-    OWNED_TEXT body = { 0 };
-    text_add(&body, "{");
-    json_write_member(&body, "error", error);
-    json_write_member(&body, "error_description", description);
-    text_add(&body, "}\n");
-
-    OWNED_TEXT message = { 0 };
-    http_write_status_line(&message, status, http_reason(status));
-    text_add_bytes(&message, now->added_fields.data, now->added_fields.length);
-    http_write_field(&message, "Content-Type", "application/json");
-    http_write_length(&message, body.length);
-    http_write_date(&message, time(NULL));
-    if (!now->keeps_alive || request->is_1_0)
-        http_write_field(&message, "Connection", now->keeps_alive ? "keep-alive" : "close");
-    http_end_head(&message);
-    text_add(&message, same_string(request->method, "HEAD") ? "" : body.data);
-    evbuffer_add(exchange->connection.stream.output, message.data, message.length);
-    now->status = status;
-    enter_ending(exchange);
-}
-
-/* Gives up an admitted request. The client gets what came of the reply, or else `status` unless that is 0. */
-static void give_up(struct exchange *exchange, int status, const char *cause)
-{
-    flow_send(&exchange->replies);
-    exchange->now.keeps_alive = false;
-    if (status && !exchange->now.status)
-        answer(exchange, status, status == 400 ? "invalid_request" : "bad_gateway", cause);
-    else
-        enter_ending(exchange);
-    close_upstream(exchange);
-}
-
-static void blame_upstream(struct exchange *exchange, int status, const char *what, const char *detail)
-{
-    exchange->now.failure =
-        string_format("%s %s%s", destination_host(exchange->relay->destination), what, detail);
-    give_up(exchange, status, exchange->now.failure);
-}
-
-/* Relaying */
-
-static void pass_request(struct exchange *exchange)
-{
-    struct flow *requests = &exchange->requests;
-    struct progress *now = &exchange->now;
-    if (!now->request_is_over) {
-        now->awaits_continue = now->awaits_continue && flow_read_ahead(requests) == 0;
-        enum flow_result result = flow_pass_body(requests);
-        if (result == FLOW_MALFORMED) {
-            give_up(exchange, 400, requests->reader.error);
-            return;
-        }
-        now->request_is_over = result != FLOW_WAITS || requests->sink_has_failed;
-    }
-    /* What follows a request waits to be judged, or for a 101. It is read to see whether the client has left.
-     */
-    if (now->request_is_over)
-        flow_read_ahead(requests);
-    if (requests->source_has_ended && !requests->source->was_cut)
-        flow_shut_sink(requests);
-    flow_send(requests);
-}
-
-static void begin_reply(struct exchange *exchange)
-{
-    const struct relay_options *options = &exchange->relay->options;
-    const struct http_head *request = exchange_request(exchange), *reply = &exchange->replies.reader.head;
-    struct progress *now = &exchange->now;
-    enum http_framing framing = hop_reply_framing(reply, request);
-    now->status = reply->status;
-    now->ends_by_close = framing == HTTP_UNTIL_CLOSE;
-    /* A client that got no 100 may send its body or not, and nobody could tell which it did. */
-    now->keeps_alive = hop_may_reuse(request) && http_keeps_alive(reply) && !now->ends_by_close &&
-                       !now->awaits_continue && !exchange->connection.server->ends_keep_alive;
-    now->awaits_continue = false;
-    exchange->replies.form = framing == HTTP_BY_CHUNKS ? FLOW_IN_CHUNKS : FLOW_AS_IT_IS;
-    hop_write_reply(&exchange->replies.out, reply, request, now->keeps_alive);
-    if (options->on_reply)
-        options->on_reply(exchange, reply, options->arg);
-    if (reply->status == 101) {
-        exchange->requests.form = exchange->replies.form = FLOW_TUNNEL;
-        now->request_is_over = false;
-        pass_request(exchange);
-    }
-}
-
-static void read_reply_heads(struct exchange *exchange)
-{
-    struct flow *replies = &exchange->replies;
-    struct progress *now = &exchange->now;
-    const struct http_head *request = exchange_request(exchange), *reply = &replies->reader.head;
-    while (now->phase == RELAYING && !now->status && flow_send(replies)) {
-        flow_read_ahead(replies);
-        enum flow_result result = flow_parse_head(replies);
-        const char *fault = result == FLOW_DONE ? hop_reply_fault(reply, request) : replies->reader.error;
-        if (result == FLOW_WAITS)
-            return;
-        if (fault) {
-            blame_upstream(exchange, 502, "sent a malformed reply: ", fault);
-        } else if (result == FLOW_CUT_SHORT) {
-            /* A kept connection may have closed as the request came. Clients know what to do on seeing that.
-             */
-            bool was_idle = !now->is_first && http_reader_memory(&replies->reader) == 0;
-            blame_upstream(exchange, was_idle ? 0 : 502, "closed the connection without a reply", "");
-        } else if (reply->status >= 200 || reply->status == 101) {
-            begin_reply(exchange);
-        } else {
-            if (!request->is_1_0)
-                hop_write_reply(&replies->out, reply, request, true);
-            now->awaits_continue = now->awaits_continue && reply->status != 100;
-            http_reader_reset(&replies->reader);
-        }
-    }
-}
-
-/* Between replies an upstream has nothing to say. */
-static bool upstream_is_spent(struct exchange *exchange)
-{
-    return flow_read_ahead(&exchange->replies) > 0 || exchange->replies.source_has_ended;
-}
-
-static void pass_reply(struct exchange *exchange)
-{
-    struct progress *now = &exchange->now;
-    read_reply_heads(exchange);
-    if (now->phase != RELAYING || !now->status || now->reply_is_whole)
-        return;
-    enum flow_result result = flow_pass_body(&exchange->replies);
-    now->reply_is_whole = result == FLOW_DONE;
-    if (result == FLOW_MALFORMED)
-        blame_upstream(exchange, 502, "sent a malformed reply: ", exchange->replies.reader.error);
-    else if (result == FLOW_CUT_SHORT)
-        blame_upstream(exchange, 502, "closed the connection in the middle of its reply", "");
-}
-
-/* A reply may be whole before its request is. */
-static bool is_complete(struct exchange *exchange)
-{
-    struct flow *requests = &exchange->requests;
-    struct progress *now = &exchange->now;
-    if (!flow_send(&exchange->replies) || !now->reply_is_whole)
-        return false;
-    if (upstream_is_spent(exchange) || requests->sink_has_failed || requests->source_has_ended)
-        now->keeps_alive = false;
-    return (now->keeps_alive || flow_shut_sink(&exchange->replies)) && now->request_is_over &&
-           flow_send(requests);
-}
-
-static void advance(struct connection *connection);
-
-static void on_upstream_ready(void *arg)
-{
-    struct connection *connection = arg;
-    if (!connection->turn.queue) /* that will do what is due */
-        advance(connection);
-}
-
-static void relay_both_ways(struct exchange *exchange)
-{
-    struct upstream *upstream = &exchange->upstream;
-    if (upstream->state == UPSTREAM_CLOSED) {
-        exchange->now.is_first = true;
-        upstream_open(upstream, exchange->relay->destination, on_upstream_ready, exchange);
-    } else if (upstream->state == UPSTREAM_FAILED) {
-        exchange->now.failure = string_copy(upstream->failure);
-        give_up(exchange, 502, exchange->now.failure);
-    } else if (upstream->state == UPSTREAM_OPEN) {
-        pass_request(exchange);
-        pass_reply(exchange);
-        if (exchange->now.phase != RELAYING)
-            return;
-        bool has_ended = is_complete(exchange);
-        if (exchange->replies.sink_has_failed || (!has_ended && exchange->connection.stream.was_cut))
-            cut(exchange);
-        else if (has_ended)
-            finish(exchange);
-    }
-}
-
-/* Judging */
 
 static void judge(struct exchange *exchange)
 {
@@ -360,14 +34,14 @@ static void read_request_head(struct exchange *exchange)
     const char *fault =
         result == FLOW_DONE ? hop_request_fault(&requests->reader.head) : requests->reader.error;
     if (fault)
-        answer(exchange, 400, "invalid_request", fault);
+        exchange_answer(exchange, 400, "invalid_request", fault);
     else if (result == FLOW_DONE)
         judge(exchange);
     else if (!defers)
         stream_await_input(&connection->stream);
-    count_memory(exchange);
+    exchange_count_memory(exchange);
     if (exchange->now.phase == RELAYING)
-        relay_both_ways(exchange);
+        exchange_advance(exchange);
 }
 
 static void set_up(struct exchange *exchange)
@@ -385,58 +59,22 @@ static void advance(struct connection *connection)
     if (!exchange->relay)
         set_up(exchange);
     exchange->stalled_since = 0;
-    if (!exchange->now.was_admitted && exchange->upstream.state == UPSTREAM_OPEN &&
-        upstream_is_spent(exchange)) {
-        if (connection->state == CONNECTION_IDLE) {
-            finish(exchange);
-            return;
-        }
-        close_upstream(exchange); /* it has seen nothing of the request that is under way */
-    }
+    if (!exchange_watch_idle_upstream(exchange))
+        return;
     if (exchange->now.phase == AWAITING_HEAD)
         read_request_head(exchange);
-    else if (exchange->now.phase == RELAYING)
-        relay_both_ways(exchange);
-    else if (exchange->now.phase == ENDING)
-        send_the_rest(exchange);
+    else
+        exchange_advance(exchange);
 }
 
 const struct protocol relay_protocol = {
-    .size = sizeof(struct exchange), .advance = advance, .release = release, .carries_streams = true
+    .size = sizeof(struct exchange), .advance = advance, .release = exchange_release, .carries_streams = true
 };
-
-/* Stalls */
-
-/* The upstream may take any time, but only until it has replied. */
-static bool has_time_limit(const struct exchange *exchange)
-{
-    const struct progress *now = &exchange->now;
-    if (now->reply_is_whole || evbuffer_get_length(exchange->connection.stream.output) > 0)
-        return true;
-    return exchange->upstream.state == UPSTREAM_OPEN && !now->request_is_over && !now->awaits_continue &&
-           exchange->requests.form != FLOW_TUNNEL &&
-           evbuffer_get_length(exchange->upstream.stream.output) == 0;
-}
-
-static bool is_abandoned(struct exchange *exchange, void *time_ms)
-{
-    const struct stream *client = &exchange->connection.stream;
-    int64_t time = *(const int64_t *)time_ms;
-    if (!exchange->stalled_since || !has_time_limit(exchange))
-        exchange->stalled_since = time;
-    /* If we were stopped or starved, the client was not slow. */
-    if (time - exchange->stalled_since < STALL_TIMEOUT_MS || stream_is_ready(client))
-        return !client->awaits_input && stream_has_failed(client);
-    exchange->connection.server->dropped[DROP_TIMEOUT]++;
-    return true;
-}
 
 static void sweep(void *relay)
 {
-    relay_cut(relay, is_abandoned, &(int64_t){ clock_monotonic_ms() });
+    relay_cut(relay, exchange_is_abandoned, &(int64_t){ clock_monotonic_ms() });
 }
-
-/* For its owner */
 
 struct relay *relay_new(struct loop *loop, const struct relay_options *options)
 {
@@ -452,7 +90,7 @@ void relay_cut(struct relay *relay, bool (*cuts)(struct exchange *exchange, void
     for (struct exchange *each = LIST_FIRST(&relay->admitted), *next; each; each = next) {
         next = LIST_NEXT(each, link);
         if (cuts(each, arg))
-            cut(each);
+            connection_close(&each->connection, STREAM_ENDED);
     }
 }
 
@@ -463,66 +101,4 @@ void relay_free(struct relay *relay)
     periodic_stop(&relay->sweep);
     destination_free(relay->destination);
     memory_free(relay);
-}
-
-const struct http_head *exchange_request(const struct exchange *exchange)
-{
-    return &exchange->requests.reader.head;
-}
-
-const char *exchange_peer(const struct exchange *exchange)
-{
-    return exchange->connection.peer;
-}
-
-bool exchange_is_websocket(const struct exchange *exchange)
-{
-    return hop_is_websocket(exchange_request(exchange));
-}
-
-void *exchange_note(struct exchange *exchange)
-{
-    return exchange->note;
-}
-
-void exchange_add_field(struct exchange *exchange, const char *name, const char *value)
-{
-    http_write_field(&exchange->now.added_fields, name, value);
-}
-
-static bool owner_drops(const struct http_field *field, void *arg)
-{
-    struct exchange *exchange = arg;
-    const struct relay_options *options = &exchange->relay->options;
-    return options->drops && options->drops(exchange, field, options->arg);
-}
-
-void exchange_admit(struct exchange *exchange)
-{
-    struct relay *relay = exchange->relay;
-    struct progress *now = &exchange->now;
-    const struct http_head *request = exchange_request(exchange);
-    const char *host = relay->options.host ? relay->options.host : http_field_value(request, "Host");
-    struct hop_edits edits = { host ? host : destination_host(relay->destination), &now->added_fields,
-                               owner_drops, exchange };
-    hop_write_request(&exchange->requests.out, request, &edits);
-    text_free(&now->added_fields);
-    exchange->requests.form = request->framing == HTTP_BY_CHUNKS ? FLOW_IN_CHUNKS : FLOW_AS_IT_IS;
-    exchange->replies.reader.kind = same_string(request->method, "HEAD") ? HTTP_REPLY_TO_HEAD : HTTP_REPLY;
-    now->awaits_continue =
-        http_has_body(request) && !request->is_1_0 && http_field_lists(request, "Expect", "100-continue");
-    now->phase = RELAYING;
-    now->was_admitted = true;
-    LIST_INSERT_HEAD(&relay->admitted, exchange, link);
-    connection_enter(&exchange->connection, CONNECTION_ADMITTED);
-    if (!exchange->is_being_judged)
-        stream_call_soon(&exchange->connection.stream);
-}
-
-void exchange_refuse(struct exchange *exchange, int status, const char *error, const char *description)
-{
-    const struct http_head *request = exchange_request(exchange);
-    exchange->now.keeps_alive =
-        http_keeps_alive(request) && !http_has_body(request) && !exchange->connection.server->ends_keep_alive;
-    answer(exchange, status, error, description);
 }

@@ -1,7 +1,7 @@
 support = files('fuzz.c')
 targets = []
 names = [
-  'base64url', 'form', 'http', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'services', 'template', 'token_files',
+  'base64url', 'form', 'http', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'relay', 'services', 'template', 'token_files',
   'trust_file', 'values', 'vault',
 ]
 foreach name : names

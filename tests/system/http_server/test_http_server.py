@@ -150,10 +150,11 @@ CHUNKS = b"Connection: keep-alive\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n
 ])
 def test_each_request_has_its_own_version(proxy, ending, status):
     """Some of the second request is pipelined, and the rest follows the first reply."""
-    second = b"POST /v1/admin/keys" + ending + CHUNKS
+    second = b"POST /v1/admin/keys" + ending + b"Host: x\r\n" + CHUNKS
     for earlier, split in itertools.product([b"1.0", b"1.1"], [0, *range(19, 32), len(second)]):
+        first = b"GET /livez HTTP/%s\r\nHost: x\r\nConnection: keep-alive\r\n\r\n" % earlier
         with proxy.connect() as caller:
-            caller.send(b"GET /livez HTTP/%s\r\nConnection: keep-alive\r\n\r\n" % earlier + second[:split])
+            caller.send(first + second[:split])
             assert caller.receive().text == "OK"
             reply = caller.send(second[split:]).receive()
         assert (reply.status, "needs HTTP/1.1" in reply.text) == (status, status == 400), (earlier, split)
@@ -171,10 +172,19 @@ def test_oddly_spaced_encoding_is_understood_or_refused(proxy, space):
 
 
 def test_nul_in_a_body_or_a_later_request_does_not_count_against_the_head(proxy):
-    binary = b"GET /livez HTTP/1.1\r\nContent-Length: 3\r\n\r\n\0\0\0"
+    binary = b"GET /livez HTTP/1.1\r\nHost: x\r\nContent-Length: 3\r\n\r\n\0\0\0"
     with proxy.connect() as caller:
         caller.send(binary + LIVEZ + binary + b"GET /livez HTTP/1.1\r\nX: \0\r\n\r\n")
         assert [caller.receive().status for _ in range(4)] == [200, 200, 200, 400]
+
+
+@pytest.mark.parametrize("rest, status", [
+    (b"1.1\r\n", 400), (b"1.1\r\nHost: a\r\nhost: a\r\n", 400), (b"1.0\r\nHost: a\r\nHost: b\r\n", 400),
+    (b"1.0\r\n", 200),
+])
+def test_request_needs_one_host(proxy, rest, status):
+    with proxy.connect() as caller:
+        assert caller.send(b"GET /livez HTTP/" + rest + b"\r\n").receive().status == status
 
 
 def test_header_limit(proxy):

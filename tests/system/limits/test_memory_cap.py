@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("release_build")]
 
 CAP = 64 * MIB
 FULL = 1024  # MAX_CONNECTIONS by default
-POST = f"POST {KEYS_ROUTE} HTTP/1.1\r\n".encode()
+POST = f"POST {KEYS_ROUTE} HTTP/1.1\r\nHost: x\r\n".encode()
 CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
 EMPTY_OBJECTS = [{}] * 4900  # of all JSON, what costs json-c most for its size
 
