@@ -18,12 +18,14 @@ struct route_counts {
     struct issuance_route issuance; /* its name is set for every route */
 };
 
-/* Its owner fills in the first four, and owns them. */
+/* Its owner fills in the first group, and owns them. */
 struct api {
     struct issuance *issuance;
     struct server *servers[LISTENER_COUNT]; /* the main one, and the probes' or NULL */
     bool admits_anonymous;
     bool on_loopback;
+    void (*write_other_metrics)(const void *other, struct text *out); /* of parts that are not below us */
+    const void *other;
 
     struct request_handler handler; /* for both servers */
     char *issuer_path;              /* without a final slash, so perhaps empty */

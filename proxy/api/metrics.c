@@ -42,7 +42,7 @@ static void write_dependencies(const struct issuance *issuance, struct text *out
 
 static bool holds_a_token(const struct issuance *issuance, const struct dependency *dependency)
 {
-    return dependency->machine.valid_ms > 0 &&
+    return dependency->machine.valid_ms > 0 && dependency->kind != KIND_GUARD &&
            !(issuance->signer->type->keys_expire && dependency == issuance->signer->dependency);
 }
 
@@ -102,24 +102,53 @@ static void write_tokens(const struct issuance *issuance, struct text *out)
     metric_histogram(&metric, LABELS("signer", issuance->signer->type->name), &issuance->sign_durations);
 }
 
+struct listener_totals {
+    uint64_t open;
+    uint64_t dropped[DROP_REASON_COUNT];
+};
+
+/* Listeners of one name count as one. False for all of them but the first. */
+static bool add_up(const struct server *first, struct listener_totals *totals)
+{
+    *totals = (struct listener_totals){ 0 };
+    bool reached = false;
+    const struct server *each;
+    LIST_FOREACH(each, &first->connections->servers, link) {
+        reached = reached || each == first;
+        if (!same_string(each->options.name, first->options.name))
+            continue;
+        if (!reached)
+            return false;
+        totals->open += each->open;
+        for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+            totals->dropped[reason] += each->dropped[reason];
+    }
+    return true;
+}
+
 static void write_connections(const struct api *api, struct text *out)
 {
     static const char *const reasons[] = { [DROP_TIMEOUT] = "timeout",
                                            [DROP_CONNECTION_LIMIT] = "connection_limit",
                                            [DROP_MEMORY_LIMIT] = "memory_limit",
                                            [DROP_TLS] = "tls" };
+    const struct connections *connections = api->servers[api->servers[0] ? 0 : 1]->connections;
+    const struct server *server;
+    struct listener_totals totals;
     struct metric metric = metric_begin(out, "connections", "gauge", "Open connections.");
-    for (size_t i = 0; i < LISTENER_COUNT; i++)
-        if (api->servers[i])
-            metric_sample(&metric, LABELS("listener", api->servers[i]->options.name), api->servers[i]->open);
+    LIST_FOREACH(server, &connections->servers, link)
+        if (add_up(server, &totals))
+            metric_sample(&metric, LABELS("listener", server->options.name), totals.open);
 
     metric = metric_begin(out, "connections_dropped_total", "counter",
                           "Connections that we closed for a limit, or that failed TLS.");
-    for (size_t i = 0; i < LISTENER_COUNT; i++)
-        for (size_t reason = 0; api->servers[i] && reason < DROP_REASON_COUNT; reason++)
-            metric_sample(&metric,
-                          LABELS("listener", api->servers[i]->options.name, "reason", reasons[reason]),
-                          api->servers[i]->dropped[reason]);
+    LIST_FOREACH(server, &connections->servers, link) {
+        if (!add_up(server, &totals))
+            continue;
+        for (size_t reason = 0; reason < DROP_REASON_COUNT; reason++)
+            metric_sample(&metric, LABELS("listener", server->options.name, "reason", reasons[reason]),
+                          totals.dropped[reason]);
+    }
 }
 
 void serve_metrics(const struct call *call)
@@ -147,6 +176,7 @@ void serve_metrics(const struct call *call)
     write_requests(call->api, &body);
     write_tokens(issuance, &body);
     gates_write_metrics(call->api, &body);
+    call->api->write_other_metrics(call->api->other, &body);
     write_connections(call->api, &body);
     call_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", body.data);
 }

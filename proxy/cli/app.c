@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "config/environment.h"
+#include "config/forward_list.h"
 #include "config/token_file_list.h"
 #include "config/validate.h"
 #include "sources/file_source.h"
@@ -30,7 +31,7 @@ static struct token_defaults defaults_of(const struct settings *settings)
             SETTING_GIVEN(settings, TOKEN_ISSUER) ? SETTING_TEXT(settings, TOKEN_ISSUER) : "http://localhost",
         .anonymous_subject = SETTING_TEXT(settings, TOKEN_SUBJECT),
         .subject_is_reserved =
-            (settings_admit_anonymous(settings) || settings_keep_files(settings)) && signer->takes_claims,
+            (settings_admit_anonymous(settings) || settings_hold_tokens(settings)) && signer->takes_claims,
         .anonymous_grant = { .ttl_s = SETTING_NUMBER(settings, TOKEN_TTL) / 1000,
                              .role = signer->takes_role ? string_copy(SETTING_TEXT(settings, ROLE)) : NULL },
         .writes_client_id = SETTING_NUMBER(settings, TOKEN_PROFILE) == PROFILE_RFC9068,
@@ -50,6 +51,7 @@ void app_begin(struct app *app, struct settings *settings)
     loop_init(&app->loop);
     app->issuance = (struct issuance){ .loop = &app->loop, .defaults = defaults_of(settings) };
     app->signer = (struct app_signer){ .settings = settings, .issuance = &app->issuance };
+    app->traffic = (struct app_traffic){ .settings = settings, .issuance = &app->issuance };
     add_names(&app->audiences, SETTING_TEXT(settings, TOKEN_AUDIENCE));
     if (settings->dev && app->audiences.count == 0 && !has_service_list(settings) &&
         !app->issuance.defaults.takes_request)
@@ -132,6 +134,17 @@ static bool is_issuer_file(const struct trust *trust, const char *path)
     return false;
 }
 
+static bool is_forward_file(const struct settings *settings, const char *path)
+{
+    OWNED_FORWARD_LIST list = { .count = 0 };
+    if (SETTING_GIVEN(settings, FORWARDS))
+        (void)!forward_list_parse(SETTING_TEXT(settings, FORWARDS), &list, &(struct error){ "" });
+    for (size_t i = 0; i < list.count; i++)
+        if (file_would_replace(path, list.items[i].ca_file))
+            return true;
+    return false;
+}
+
 /* Neither another token nor a key is ever written over. */
 static bool check_path(const struct app *app, const struct token_file_list *list, size_t index,
                        struct error *error)
@@ -150,6 +163,9 @@ static bool check_path(const struct app *app, const struct token_file_list *list
             error,
             "%s is also an issuer's file in TRUST_FILE, which would be overwritten; choose another path",
             path);
+    if (is_forward_file(settings, path))
+        return fail(
+            error, "%s is also a ca_file in FORWARDS, which would be overwritten; choose another path", path);
     for (size_t i = 0; i < index; i++)
         if (file_is_same_entry(path, list->items[i].path))
             return fail(error, "%s is listed twice", path);
@@ -183,17 +199,20 @@ static void add_files(struct app *app)
                             error.text);
 }
 
-/* The tokens that are asked for again and again. Beside files, the default one may be of no use to anyone. */
+/* The tokens that are asked for again and again. Beside files, forwards or a guard, the default one may be of
+ * no use to anyone. */
 static void add_kept_tokens(struct app *app)
 {
     struct settings *settings = app->settings;
     struct refusal refusal = { 0 };
-    if (app->issuance.signer->type->keep && !settings_keep_files(settings))
+    if (app->issuance.signer->type->keep && !settings_hold_tokens(settings) && !settings_guard(settings))
         issuance_source(&app->issuance, &(struct token_request){ .ttl_s = 0 }, &app->audiences, true,
                         &refusal);
     if (settings_keep_files(settings) &&
         settings_are_sound(settings, SETTING_TOKEN_ISSUER, SETTING_TOKEN_FILES))
         add_files(app);
+    if (settings_are_sound(settings, SETTING_TOKEN_ISSUER, SETTING_TOKEN_PROFILE))
+        app_traffic_add_forwards(&app->traffic, &app->audiences);
 }
 
 /* Each part whose own settings are sound is built, so that one run reports the errors in every file. */
@@ -250,6 +269,9 @@ void app_close(struct app *app)
     struct issuance *issuance = &app->issuance;
     issuance->closed = true;
     token_files_stop(app->files);
+    forwards_stop(app->traffic.forwards);
+    guard_free(app->traffic.guard);
+    app->traffic.guard = NULL;
     wait_for_free(app->wait_for);
     app->wait_for = NULL;
     signer_free(issuance->signer);
@@ -273,6 +295,8 @@ void app_end(struct app *app)
     app_close(app);
     token_files_free(app->files);
     app->files = NULL;
+    forwards_free(app->traffic.forwards);
+    app->traffic.forwards = NULL;
     app_signer_free(&app->signer);
     grant_free(&app->issuance.defaults.anonymous_grant);
     strings_free(&app->audiences);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/app_signer.h"
+#include "cli/app_traffic.h"
 #include "files/token_files.h"
 #include "http_client/wait_for.h"
 
@@ -14,6 +15,7 @@ struct app {
     struct token_files *files;
     struct token_file_options *printed; /* set by the token command, instead of the files */
     struct app_signer signer;
+    struct app_traffic traffic;
     struct strings audiences; /* the service's, if the settings give them */
 };
 
@@ -21,7 +23,8 @@ void app_begin(struct app *app, struct settings *settings);
 void app_add_trust(struct app *app);    /* if there is a trust file */
 void app_add_metadata(struct app *app); /* if there is a source, and its settings are sound */
 
-/* Validates the settings, then builds every part that they ask for. */
+/* Validates the settings, then builds every part that they ask for but the guard, which comes with its
+ * listeners. */
 void app_add_all(struct app *app);
 
 void app_log_warnings(const struct app *app);

@@ -92,7 +92,7 @@ static struct signer *new_plugin_signer(struct app_signer *app, const struct sig
     const struct settings *settings = app->settings;
     struct plugin_options options = {
         .sign_path = SETTING_TEXT(settings, SIGN_PATH),
-        .anonymous_role = settings_admit_anonymous(settings) || settings_keep_files(settings)
+        .anonymous_role = settings_admit_anonymous(settings) || settings_hold_tokens(settings)
                               ? SETTING_TEXT(settings, ROLE)
                               : NULL,
         .rule_roles = app->issuance->trust ? &app->issuance->trust->roles : NULL,
@@ -141,16 +141,24 @@ static struct signer *new_oauth_signer(struct app_signer *app, const struct sign
         !form_parse(SETTING_TEXT(settings, OAUTH_PARAMS), &app->oauth_params, error))
         return NULL;
     note_fixed_parameters(app);
-    struct oauth_options options = { .url = SETTING_TEXT(settings, OAUTH_TOKEN_URL),
-                                     .grant = (enum oauth_grant_type)SETTING_NUMBER(settings, OAUTH_GRANT),
-                                     .auth =
-                                         (enum oauth_client_auth)SETTING_NUMBER(settings, OAUTH_CLIENT_AUTH),
-                                     .identity_file = SETTING_TEXT(settings, OAUTH_IDENTITY_FILE),
-                                     .client_id = SETTING_TEXT(settings, OAUTH_CLIENT_ID),
-                                     .secret_file = SETTING_TEXT(settings, OAUTH_CLIENT_SECRET_FILE),
-                                     .ca_file = SETTING_TEXT(settings, OAUTH_CA_FILE),
-                                     .params = &app->oauth_params,
-                                     .common = *common };
+    const char *issuer_url = SETTING_TEXT(settings, ISSUER_URL);
+    if (issuer_url)
+        app->token_url = url_join(issuer_url, "/token/exchange");
+    if (issuer_url && !settings_one_shot(settings)) /* which holds no token, and must end at a refusal */
+        app->introspection_url = url_join(issuer_url, "/introspect");
+    struct oauth_options options = {
+        .url = issuer_url ? app->token_url : SETTING_TEXT(settings, OAUTH_TOKEN_URL),
+        .grant = (enum oauth_grant_type)SETTING_NUMBER(settings, OAUTH_GRANT),
+        .auth = (enum oauth_client_auth)SETTING_NUMBER(settings, OAUTH_CLIENT_AUTH),
+        .identity_file = SETTING_TEXT(settings, OAUTH_IDENTITY_FILE),
+        .client_id = SETTING_TEXT(settings, OAUTH_CLIENT_ID),
+        .secret_file = SETTING_TEXT(settings, OAUTH_CLIENT_SECRET_FILE),
+        .ca_file = SETTING_TEXT(settings, OAUTH_CA_FILE),
+        .params = &app->oauth_params,
+        .introspection_url = app->introspection_url,
+        .check_interval_ms = SETTING_NUMBER(settings, TOKEN_CHECK_INTERVAL),
+        .common = *common
+    };
     return oauth_signer_new(app->issuance->loop, &options, error);
 }
 
@@ -168,7 +176,7 @@ static const struct builder {
       "KEY_STORE or KEY_IMPORT_FILE" },
     { &transit_signer_type, new_transit_signer, SETTING_VAULT_ADDR, SETTING_VAULT_SKIP_VERIFY, VAULT_FILES },
     { &plugin_signer_type, new_plugin_signer, SETTING_VAULT_ADDR, SETTING_VAULT_SKIP_VERIFY, VAULT_FILES },
-    { &oauth_signer_type, new_oauth_signer, SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_PARAMS, "OAUTH_CA_FILE" },
+    { &oauth_signer_type, new_oauth_signer, SETTING_ISSUER_URL, SETTING_OAUTH_PARAMS, "OAUTH_CA_FILE" },
 };
 
 void app_signer_build(struct app_signer *app)
@@ -193,6 +201,8 @@ void app_signer_build(struct app_signer *app)
 
 void app_signer_free(struct app_signer *app)
 {
+    string_release(&app->token_url);
+    string_release(&app->introspection_url);
     form_free(&app->oauth_params);
     strings_free(&app->fixed_scopes);
     strings_free(&app->fixed_audiences);

@@ -10,6 +10,8 @@
 struct app_signer {
     struct settings *settings;
     struct issuance *issuance;
+    char *token_url; /* these two are below ISSUER_URL */
+    char *introspection_url;
     struct form oauth_params;
     struct strings fixed_scopes; /* by those */
     struct strings fixed_audiences;

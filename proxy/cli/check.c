@@ -27,6 +27,8 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
     app_begin(&app, settings);
     app.loop.single_attempt = true;
     app_add_all(&app);
+    if (settings->errors.count == 0)
+        app_traffic_add_idle_guard(&app.traffic);
     for (size_t i = 0; i < settings->warnings.count; i++)
         printf("[!]%s\n", settings->warnings.items[i]);
     if (settings_print_errors(settings))
@@ -46,7 +48,7 @@ const struct command check_command = {
     .arguments = "[--SETTING VALUE]...",
     .summary = "Validate the settings, and try each dependency once.",
     .help = "Run it with the settings of the server. It opens no listener and hands out no token,\n"
-            "but with OAUTH_TOKEN_URL it asks that server for one.\n"
+            "but with ISSUER_URL or OAUTH_TOKEN_URL it asks that server for those that it needs.\n"
             "Each line starts with [+] for a success, [-] for a failure or [!] for a warning.\n"
             "\n"
             "It exits 0 if everything works, 1 if a dependency fails, and 2 for a\n"

@@ -41,7 +41,8 @@ void help_write(const struct command *const *commands, size_t count)
     puts("Usage: token-issuer-proxy [COMMAND] [--dev] [--SETTING VALUE]...\n"
          "\n"
          "Issues signed, short-lived tokens (JWTs) to the callers that its rules admit, keeps tokens\n"
-         "fresh in files, and checks them for gateways. It waits for whatever it depends on.\n"
+         "fresh in files, and checks them for gateways. As a sidecar it guards a service, or adds\n"
+         "tokens to an application's calls. It waits for whatever it depends on.\n"
          "\n"
          "Commands:");
     for (size_t i = 0; i < count; i++)

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "config/validate.h"
 #include "loop/health.h"
 #include "probes/notify.h"
 
@@ -45,12 +46,6 @@ static void report_readiness(struct lifecycle *lifecycle)
         tell_systemd(status);
     memory_free(lifecycle->status);
     lifecycle->status = string_copy(status);
-}
-
-/* With --once, or for the token command. */
-static bool is_one_shot(const struct lifecycle *lifecycle)
-{
-    return lifecycle->app->settings->once || lifecycle->app->settings->one_token;
 }
 
 /* A pipe is read once, so no retry can mend what it gave. */
@@ -91,7 +86,7 @@ static void on_change(void *arg)
     TAILQ_FOREACH(dependency, &lifecycle->app->loop.dependencies, link) {
         bool lacking = dependency->gates_readiness && !dependency->machine.resolved;
         bool hopeless = (impatient && dependency->outcomes[OUTCOME_FIXABLE] > 0) ||
-                        (is_one_shot(lifecycle) && blames_pipe(settings, dependency->machine.error));
+                        (settings_one_shot(settings) && blames_pipe(settings, dependency->machine.error));
         if (dependency->machine.failed || (lacking && hopeless)) {
             lifecycle->failed_dependency = string_copy(dependency->name);
             lifecycle->attempts = dependency->machine.attempts;
@@ -99,7 +94,7 @@ static void on_change(void *arg)
             return;
         }
     }
-    if (!is_one_shot(lifecycle))
+    if (!settings_one_shot(lifecycle->app->settings))
         report_readiness(lifecycle);
     else if (token_files_written(lifecycle->app->files))
         event_base_loopbreak(lifecycle->app->loop.base);
@@ -115,20 +110,41 @@ static void on_startup_timeout(evutil_socket_t fd, short events, void *arg)
         end_fatally(lifecycle, "not ready within STARTUP_TIMEOUT", awaited.data);
 }
 
+static bool is_guards(const struct server *server)
+{
+    return same_string(server->options.name, "guard");
+}
+
+/* Returns how many connections the guard's listeners have, or else the others. */
+static unsigned wind_down(struct lifecycle *lifecycle, bool guards, bool stop_listening)
+{
+    if (!lifecycle->connections)
+        return 0;
+    unsigned open = 0;
+    struct server *server;
+    LIST_FOREACH(server, &lifecycle->connections->servers, link) {
+        if (server == lifecycle->probes || is_guards(server) != guards)
+            continue;
+        server->ends_keep_alive = true;
+        if (stop_listening)
+            server_stop_listening(server);
+        open += server->open;
+    }
+    return open;
+}
+
 static void on_stop_timer(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     struct lifecycle *lifecycle = arg;
-    struct server *server = lifecycle->server;
-    if (!lifecycle->drain_deadline) {
+    if (!lifecycle->drain_deadline)
         lifecycle->drain_deadline =
             clock_monotonic_ms() + SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_TIMEOUT);
-        if (server)
-            server_stop_listening(server);
-    }
-    if (server)
-        connections_drop_expired(server->connections);
-    unsigned open = server ? server->open : 0;
+    if (lifecycle->connections)
+        connections_drop_expired(lifecycle->connections);
+    /* The guard drains first: to finish its requests, the application may need a forward or a token. */
+    unsigned open = wind_down(lifecycle, true, true);
+    open += wind_down(lifecycle, false, open == 0);
     if (open > 0 && clock_monotonic_ms() < lifecycle->drain_deadline) {
         timer_start(lifecycle->stop_timer, DRAIN_POLL_MS);
         return;
@@ -152,7 +168,7 @@ static void on_signal(evutil_socket_t number, short events, void *arg)
     struct lifecycle *lifecycle = arg;
     if (number == SIGHUP) {
         watcher_reload_all(lifecycle->app->loop.watcher);
-    } else if (is_one_shot(lifecycle)) {
+    } else if (settings_one_shot(lifecycle->app->settings)) {
         end_fatally(lifecycle, "stopped before the token was written", strsignal(number));
     } else if (lifecycle->app->loop.stopping) { /* asked twice: now */
         lifecycle->drain_deadline = 0;
@@ -163,8 +179,8 @@ static void on_signal(evutil_socket_t number, short events, void *arg)
                        duration_format(SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_DELAY)).text));
         lifecycle->app->loop.stopping = true;
         tell_systemd("STOPPING=1\nSTATUS=stopping");
-        if (lifecycle->server)
-            lifecycle->server->ends_keep_alive = true; /* so that clients move on during the delay */
+        wind_down(lifecycle, true, false); /* so that clients move on during the delay */
+        wind_down(lifecycle, false, false);
         event_del(lifecycle->startup_timer);
         timer_start(lifecycle->stop_timer, SETTING_NUMBER(lifecycle->app->settings, SHUTDOWN_DELAY));
     }
@@ -238,7 +254,7 @@ static enum exit_code log_the_end(const struct lifecycle *lifecycle)
     if (settings->errors.count > 0)
         return EXIT_BAD_SETTINGS;
     if (!lifecycle->fatal) {
-        LOG(is_one_shot(lifecycle) ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "stopped",
+        LOG(settings_one_shot(lifecycle->app->settings) ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, "stopped",
             { .name = "log_lines_dropped",
               .number = (int64_t)log_queue_dropped(),
               .is_number = log_queue_dropped() > 0 });

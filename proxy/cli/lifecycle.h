@@ -9,7 +9,8 @@
 /* It starts zeroed. */
 struct lifecycle {
     struct app *app;
-    struct server *server; /* to drain at a stop; may be NULL */
+    struct connections *connections; /* whose listeners a stop drains; may be NULL */
+    const struct server *probes;     /* the one that it leaves open; may be NULL */
 
     bool ready;
     char *status; /* as last told to systemd */

@@ -1,6 +1,7 @@
 proxy_sources += files(
   'app.c',
   'app_signer.c',
+  'app_traffic.c',
   'check.c',
   'command.c',
   'explain.c',

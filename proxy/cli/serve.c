@@ -1,3 +1,4 @@
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #include "api/api.h"
@@ -8,8 +9,9 @@
 enum { SPARE_DESCRIPTORS = 1024 }; /* for fetches and files */
 
 /* So that callers can never take the descriptors that fetches and reloads need. */
-static unsigned affordable_connections(const struct settings *settings)
+static unsigned affordable_connections(const struct app *app)
 {
+    const struct settings *settings = app->settings;
     rlim_t wanted = (rlim_t)SETTING_NUMBER(settings, MAX_CONNECTIONS);
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
@@ -17,7 +19,10 @@ static unsigned affordable_connections(const struct settings *settings)
     struct rlimit raised = { limit.rlim_max, limit.rlim_max };
     rlim_t descriptors = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? limit.rlim_max : limit.rlim_cur;
     rlim_t spare = descriptors / 2 < SPARE_DESCRIPTORS ? descriptors / 2 : SPARE_DESCRIPTORS;
-    rlim_t each = (descriptors - spare) / (SETTING_GIVEN(settings, PROBE_ADDR) ? 2 : 1);
+    /* A relayed connection has a second one, to its upstream. */
+    rlim_t shares = 2 * app_traffic_count_listeners(&app->traffic) + settings_listen(settings) +
+                    SETTING_GIVEN(settings, PROBE_ADDR);
+    rlim_t each = MAX((descriptors - spare) / MAX(shares, 1), 1);
     if (each >= wanted)
         return (unsigned)wanted;
     LOG(LOG_LEVEL_WARN, "MAX_CONNECTIONS is lowered to fit the descriptor limit",
@@ -41,7 +46,7 @@ static struct server *listen_on(struct app *app, struct connections *connections
 static void open_listeners(struct app *app, struct connections *connections, struct api *api)
 {
     const struct settings *settings = app->settings;
-    unsigned limit = affordable_connections(settings);
+    unsigned limit = affordable_connections(app);
     if (settings_listen(settings))
         api->servers[0] = listen_on(app, connections, SETTING_LISTEN_ADDR,
                                     (struct server_options){ .name = "main",
@@ -55,6 +60,7 @@ static void open_listeners(struct app *app, struct connections *connections, str
                                                              .max_connections = limit,
                                                              .protocol = &request_protocol,
                                                              .arg = &api->handler });
+    app_traffic_listen(&app->traffic, connections, limit);
 }
 
 /* Only --dev, and signers that write their own claims, may leave TOKEN_ISSUER unset. */
@@ -92,14 +98,13 @@ static void serve(struct app *app, struct api *api, struct lifecycle *lifecycle)
     api->on_loopback = settings_listen_on_loopback(settings);
     api_open(api);
     warn_of_openness(settings);
-    lifecycle->server = api->servers[0];
+    lifecycle->probes = api->servers[1];
     lifecycle_run(lifecycle);
 
-    for (size_t i = 0; i < LISTENER_COUNT; i++) {
-        if (api->servers[i]) {
-            api->servers[i]->ends_keep_alive = true;
-            server_stop_listening(api->servers[i]);
-        }
+    struct server *server;
+    LIST_FOREACH(server, &lifecycle->connections->servers, link) {
+        server->ends_keep_alive = true;
+        server_stop_listening(server);
     }
     lifecycle_close(lifecycle);
     app->issuance.defaults.issuer = NULL;
@@ -109,22 +114,25 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
 {
     lifecycle_hold_signals(true);
     struct app app = { 0 };
-    struct api api = { .issuance = &app.issuance };
-    struct lifecycle lifecycle = { .app = &app };
+    struct api api = { .issuance = &app.issuance,
+                       .write_other_metrics = app_traffic_write_metrics,
+                       .other = &app.traffic };
+    struct connections connections;
+    struct lifecycle lifecycle = { .app = &app, .connections = &connections };
     settings->once = settings_take_switch(settings, arguments, "--once");
     app_begin(&app, settings);
     bool mistyped_command = arguments->count > 0 && arguments->items[0][0] != '-';
     if (!mistyped_command) /* the errors of serving would bury that one */
         app_add_all(&app);
     app_log_warnings(&app);
-    struct connections connections;
     connections_init(&connections, &app.loop);
     if (settings->errors.count == 0)
         open_listeners(&app, &connections, &api);
     if (settings->errors.count == 0)
         serve(&app, &api, &lifecycle);
-    for (size_t i = 0; i < LISTENER_COUNT; i++)
-        server_free(api.servers[i]);
+    app_close(&app); /* first, since the guard frees its own listeners */
+    while (!LIST_EMPTY(&connections.servers))
+        server_free(LIST_FIRST(&connections.servers));
     connections_destroy(&connections);
     api_close(&api);
     return lifecycle_end(&lifecycle);
@@ -133,10 +141,10 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
 const struct command serve_command = {
     .name = "serve",
     .arguments = "[--once] [--dev] [--SETTING VALUE]...",
-    .summary = "Serve tokens and gates, and keep the token files. This is the default.",
+    .summary = "Serve tokens, gates, a guard and forwards, and keep token files. This is the default.",
     .help = "An issuer needs a signer, TOKEN_ISSUER and TOKEN_AUDIENCE, and a TRUST_FILE unless it\n"
-            "listens on loopback. A keyless sidecar needs OAUTH_TOKEN_URL, OAUTH_IDENTITY_FILE, and a\n"
-            "LISTEN_ADDR on loopback or none.\n"
+            "listens on loopback. A keyless sidecar needs ISSUER_URL or OAUTH_TOKEN_URL, and\n"
+            "OAUTH_IDENTITY_FILE. Give it GUARD_SERVICE, FORWARDS, or a LISTEN_ADDR on loopback or none.\n"
             "\n"
             "  --once   Write the token files and exit, without listening.\n"
             "  --dev    Fill in what is unset, with a throwaway key.\n"
@@ -148,7 +156,9 @@ const struct command serve_command = {
             "  token-issuer-proxy serve --listen-addr 127.0.0.1:8080 --key-store keys.json \\\n"
             "    --token-issuer http://127.0.0.1:8080 --token-audience api",
     .settings = (const enum setting_id[]){ SETTING_LISTEN_ADDR, SETTING_TRUST_FILE, SETTING_TOKEN_ISSUER,
-                                           SETTING_TOKEN_AUDIENCE, SETTING_KEY_STORE, SETTING_OAUTH_TOKEN_URL,
-                                           SETTING_OAUTH_IDENTITY_FILE, SETTING_TOKEN_FILE, SETTING_COUNT },
+                                           SETTING_TOKEN_AUDIENCE, SETTING_KEY_STORE, SETTING_ISSUER_URL,
+                                           SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_IDENTITY_FILE,
+                                           SETTING_TOKEN_FILE, SETTING_GUARD_SERVICE, SETTING_GUARD_ADDR,
+                                           SETTING_GUARD_UPSTREAM, SETTING_FORWARDS, SETTING_COUNT },
     .run = run,
 };

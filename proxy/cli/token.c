@@ -42,8 +42,8 @@ const struct command token_command = {
             "\n"
             "Example:\n"
             "  token-issuer-proxy token --dev --format header",
-    .settings =
-        (const enum setting_id[]){ SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_IDENTITY_FILE, SETTING_TOKEN_SCOPES,
-                                   SETTING_TOKEN_AUDIENCE, SETTING_STARTUP_TIMEOUT, SETTING_COUNT },
+    .settings = (const enum setting_id[]){ SETTING_ISSUER_URL, SETTING_OAUTH_TOKEN_URL,
+                                           SETTING_OAUTH_IDENTITY_FILE, SETTING_TOKEN_SCOPES,
+                                           SETTING_TOKEN_AUDIENCE, SETTING_STARTUP_TIMEOUT, SETTING_COUNT },
     .run = run,
 };

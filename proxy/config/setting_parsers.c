@@ -12,6 +12,7 @@
 #include "jose/claims.h"
 #include "kube/cluster.h"
 #include "net/address.h"
+#include "policy/services.h"
 #include "sign/oauth.h"
 #include "vault/http.h"
 #include "vault/token.h"
@@ -117,6 +118,67 @@ bool expect_listen_address(const char *text, struct error *error)
     return strcasecmp(text, "none") == 0 || expect_address(text, error);
 }
 
+bool addresses_collide(const struct address *one, const struct address *other)
+{
+    struct address_text text = address_format(one);
+    return !same_string(strrchr(text.text, ':'), ":0") && same_string(text.text, address_format(other).text);
+}
+
+static bool add_address(const char *text, struct address_list *out, struct error *error)
+{
+    if (out->count == MAX_ADDRESSES)
+        return fail(error, "it may have at most %d addresses", MAX_ADDRESSES);
+    struct address *address = &out->items[out->count++];
+    if (!address_parse(text, address, error))
+        return fail(error, "\"%.80s\": %s", text, error->text);
+    for (const struct address *earlier = out->items; earlier < address; earlier++)
+        if (addresses_collide(earlier, address))
+            return fail(error, "%s is listed twice", address_format(address).text);
+    return true;
+}
+
+bool read_addresses(const char *text, struct address_list *out, struct error *error)
+{
+    static const char separators[] = ", \t\r\n";
+    while (*(text += strspn(text, separators))) {
+        const char *bracket = *text == '[' ? strchr(text, ']') : NULL;
+        const char *rest = bracket ? bracket + 1 : text;
+        OWNED_STRING last = must_have(strndup(rest, strcspn(rest, separators)));
+        OWNED_STRING inside = must_have(strndup(text + 1, bracket ? (size_t)(bracket - text - 1) : 0));
+        OWNED_STRINGS hosts = { 0 };
+        strings_add_split(&hosts, inside, separators);
+        if (bracket && (hosts.count == 0 || *last != ':'))
+            return fail(error, "brackets hold IP addresses, and a port follows them, as in [fd00::1]:8080");
+        for (size_t i = 0; i < hosts.count; i++) {
+            OWNED_STRING one =
+                string_format(strchr(hosts.items[i], ':') ? "[%s]%s" : "%s%s", hosts.items[i], last);
+            if (!add_address(one, out, error))
+                return false;
+        }
+        if (!bracket && !add_address(last, out, error))
+            return false;
+        text = rest + strlen(last);
+    }
+    return out->count > 0 || fail(error, "it names no address");
+}
+
+bool expect_addresses(const char *text, struct error *error)
+{
+    return read_addresses(text, &(struct address_list){ .count = 0 }, error);
+}
+
+bool expect_service_name(const char *text, struct error *error)
+{
+    return is_service_name(text) ||
+           fail(error, "\"%.80s\" is not a service's name; " SERVICE_NAME_FORM, text);
+}
+
+bool expect_host(const char *text, struct error *error)
+{
+    return (is_visible_word(text) && !strpbrk(text, "/?#@,\\\"'")) ||
+           fail(error, "it must be a host and perhaps a port, as in localhost:8080");
+}
+
 bool expect_parameters(const char *text, struct error *error)
 {
     OWNED_FORM form = { 0 };
@@ -140,6 +202,24 @@ bool expect_base_url(const char *text, struct error *error)
 {
     return expect_url(text, error) &&
            (url_is_bare(text) || fail(error, "the URL may not have a user, a query or a fragment"));
+}
+
+bool expect_origin(const char *text, struct error *error)
+{
+    if (!expect_base_url(text, error))
+        return false;
+    OWNED_STRING path = url_path(text);
+    return !*path || fail(error, "the URL may not have a path, since each request keeps its own");
+}
+
+bool expect_issuer_url(const char *text, struct error *error)
+{
+    if (!expect_base_url(text, error))
+        return false;
+    OWNED_STRING path = url_path(text);
+    const char *route = strstr(path, "/token");
+    return !(same_string(route, "/token") || same_string(route, "/token/exchange")) ||
+           fail(error, "it names the issuer, and not its token endpoint; remove %s", route);
 }
 
 bool expect_vault_address(const char *text, struct error *error)
@@ -190,6 +270,32 @@ bool read_statuses(const char *text, bool *listed, struct error *error)
 bool expect_statuses(const char *text, struct error *error)
 {
     return read_statuses(text, (bool[HTTP_STATUS_LIMIT]){ 0 }, error);
+}
+
+bool read_json_list(const char *json, json_object **out, struct error *error)
+{
+    if (*json != '[')
+        return true;
+    OWNED_TEXT wrapped = { 0 };
+    text_add_format(&wrapped, "{\"list\":%s}", json);
+    OWNED_JSON document = json_parse_object(&wrapped, NULL, error);
+    if (!document)
+        return fail(error, "it is not valid JSON (%s)", error->text);
+    if (json_object_object_length(document) == 1)
+        (void)json_object_deep_copy(json_member(document, "list"), out, NULL);
+    return true;
+}
+
+static bool read_names(json_object *entry, const char *key, struct strings *out, struct error *error)
+{
+    return !json_has(entry, key) || (json_strings(json_member(entry, key), out) && out->count > 0) ||
+           fail(error, "%s: it must be a list of at least one string, or be left out", key);
+}
+
+bool read_token_request(json_object *entry, struct token_request *out, struct error *error)
+{
+    return read_names(entry, "scopes", &out->scopes, error) &&
+           read_names(entry, "audiences", &out->audiences, error);
 }
 
 bool parse_period(const char *text, int64_t *number, struct error *error)

@@ -2,7 +2,8 @@
  * for settings_are_sound() and for the groups of --help. Whoever includes this defines ROW and ROW_IF_USED.
  * docs/configuration.md repeats each row, and a test holds the two together. */
 ROW(LISTEN_ADDR, ":8080", .check = expect_listen_address,
-    "The address that serves tokens, or none. With no host it takes IPv4 and IPv6.")
+    "The address that serves tokens, or none, which is the default beside a guard or forwards. With no host "
+    "it takes IPv4 and IPv6.")
 ROW(PROBE_ADDR, NULL, .check = expect_address,
     "A second address, which serves no tokens or gates. /statusz and /metrics then move there.")
 ROW(TLS_CERT_FILE, NULL, .check = expect_readable_file,
@@ -69,18 +70,19 @@ ROW(TOKEN_FILE, NULL, .check = expect_path, "Keep a valid token in this file.")
 ROW(TOKEN_FILES, NULL, .check = expect_token_files,
     "Keep several files: a JSON list of objects with path, format, mode, scopes and audiences.")
 
-ROW(GUARD_SERVICE, NULL, .check = expect_text,
+ROW(GUARD_SERVICE, NULL, .check = expect_service_name,
     "Guard this service, named NAMESPACE/NAME. It needs ISSUER_URL.")
-ROW(GUARD_ADDR, NULL, .check = expect_text, "The addresses that the guard listens on, separated by commas.")
-ROW(GUARD_UPSTREAM, NULL, .check = expect_text, "The application, as an http URL with no path.")
-ROW(GUARD_HOST, NULL, .check = expect_text,
+ROW(GUARD_ADDR, NULL, .check = expect_addresses,
+    "The addresses that the guard listens on, separated by commas.")
+ROW(GUARD_UPSTREAM, NULL, .check = expect_origin, "The application, as an http URL with no path.")
+ROW(GUARD_HOST, NULL, .check = expect_host,
     "Replaces the Host header, for an application that accepts only localhost.")
 ROW(GUARD_LOG, "first", .either = guard_logs,
     "first logs each token's first admission, and all logs every request.")
-ROW(FORWARDS, NULL, .check = expect_text,
+ROW(FORWARDS, NULL, .check = expect_forwards,
     "Loopback ports that add a token: a JSON list of objects with listen, url, and usually service.")
 
-ROW(ISSUER_URL, NULL, .check = expect_base_url,
+ROW(ISSUER_URL, NULL, .check = expect_issuer_url,
     "The URL of a central proxy. It stands for OAUTH_TOKEN_URL, and has revoked tokens replaced.")
 ROW(TOKEN_CHECK_INTERVAL, "60s", .parse = parse_period,
     "How often ISSUER_URL is asked whether a held token is still good.")
@@ -97,7 +99,7 @@ ROW_IF_USED(OAUTH_CLIENT_SECRET_FILE, NULL, .check = expect_path, "File with the
 ROW_IF_USED(OAUTH_CLIENT_AUTH, "basic", .either = client_auths,
             "How that secret is sent: basic for HTTP Basic, or post for the form.")
 ROW_IF_USED(OAUTH_CA_FILE, NULL, .check = expect_readable_file,
-            "PEM CAs for OAUTH_TOKEN_URL, instead of the system's.")
+            "PEM CAs for that URL and for guarded services, instead of the system's.")
 ROW_IF_USED(OAUTH_PARAMS, NULL, .check = expect_parameters,
             "Form-encoded parameters to add to the request, or to replace those of the same name.")
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "config/forward_list.h"
 #include "config/token_file_list.h"
 #include "http_client/wait_for.h"
 #include "sign/oauth.h"
@@ -137,6 +138,14 @@ static size_t read_flag(struct settings *settings, enum setting_id id, char *con
     return 1;
 }
 
+static const char *default_of(const struct settings *settings, enum setting_id id)
+{
+    if (id == SETTING_LISTEN_ADDR &&
+        (SETTING_GIVEN(settings, GUARD_SERVICE) || SETTING_GIVEN(settings, FORWARDS)))
+        return "none";
+    return id == SETTING_LISTEN_ADDR && settings->dev ? "127.0.0.1:8080" : setting_table[id].fallback;
+}
+
 void settings_read(struct settings *settings, char *const *arguments, struct strings *rest)
 {
     read_environment(settings);
@@ -155,8 +164,7 @@ void settings_read(struct settings *settings, char *const *arguments, struct str
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
         struct setting_value *value = &settings->values[id];
         if (!value->given)
-            value->text = string_copy(
-                settings->dev && id == SETTING_LISTEN_ADDR ? "127.0.0.1:8080" : setting_table[id].fallback);
+            value->text = string_copy(default_of(settings, id));
         bool about_keys = id >= SETTING_KEY_ROTATION && id <= SETTING_KEY_IMPORT_FILE;
         if (!setting_table[id].only_if_used || (about_keys && SETTING_GIVEN(settings, KEY_STORE)))
             settings_parse(settings, id);

@@ -4,12 +4,6 @@
 
 #include "config/setting_parsers.h"
 
-static bool read_names(json_object *entry, const char *key, struct strings *out, struct error *error)
-{
-    return !json_has(entry, key) || (json_strings(json_member(entry, key), out) && out->count > 0) ||
-           fail(error, "%s: it must be a list of at least one string, or be left out", key);
-}
-
 static bool read_mode(json_object *entry, mode_t *mode, struct error *error)
 {
     *mode = USUAL_FILE_MODE;
@@ -38,20 +32,16 @@ static bool read_entry(json_object *entry, struct token_file_options *out, struc
     if (json_has(entry, "format") &&
         (!format || !token_format_named(format, &out->format) || out->format == FORMAT_EXEC_CREDENTIAL))
         return fail(error, "format: it must be raw, header or json");
-    return read_mode(entry, &out->mode, error) && read_names(entry, "scopes", &out->request.scopes, error) &&
-           read_names(entry, "audiences", &out->request.audiences, error);
+    return read_mode(entry, &out->mode, error) && read_token_request(entry, &out->request, error);
 }
 
 bool token_file_list_parse(const char *json, struct token_file_list *out, struct error *error)
 {
-    OWNED_TEXT wrapped = { 0 };
-    text_add_format(&wrapped, "{\"list\":%s}", json);
-    OWNED_JSON document = *json == '[' ? json_parse_object(&wrapped, NULL, error) : NULL;
-    if (*json == '[' && !document)
-        return fail(error, "it is not valid JSON (%s)", error->text);
-    json_object *list = json_member(document, "list");
+    OWNED_JSON list = NULL;
+    if (!read_json_list(json, &list, error))
+        return false;
     size_t count = json_array_length(list);
-    if (count == 0 || count > MAX_TOKEN_FILES || json_object_object_length(document) != 1)
+    if (count == 0 || count > MAX_TOKEN_FILES)
         return fail(error,
                     "it must be a JSON list of 1 to %d files, as in [{\"path\": \"/run/tokens/token\"}]",
                     MAX_TOKEN_FILES);

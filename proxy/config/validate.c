@@ -3,12 +3,14 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "config/forward_list.h"
 #include "net/address.h"
 #include "sign/key_signer.h"
 #include "sign/managed_signer.h"
 #include "sign/oauth_signer.h"
 #include "sign/plugin_signer.h"
 #include "sign/transit_signer.h"
+#include "traffic/guard.h"
 
 static bool given(const struct settings *settings, enum setting_id id)
 {
@@ -27,11 +29,16 @@ static void exclude(struct settings *settings, enum setting_id id, enum setting_
         settings_reject(settings, id, "it cannot be set with %s: %s", setting_table[other].name, why);
 }
 
+enum setting_id settings_oauth_url(const struct settings *settings)
+{
+    return SETTING_GIVEN(settings, ISSUER_URL) ? SETTING_ISSUER_URL : SETTING_OAUTH_TOKEN_URL;
+}
+
 const struct signer_type *settings_signer(const struct settings *settings)
 {
     if (SETTING_GIVEN(settings, KEY_STORE))
         return &managed_signer_type;
-    if (SETTING_GIVEN(settings, OAUTH_TOKEN_URL))
+    if (given(settings, settings_oauth_url(settings)))
         return &oauth_signer_type;
     if (SETTING_GIVEN(settings, SIGN_PATH))
         return &plugin_signer_type;
@@ -56,15 +63,34 @@ bool settings_use_vault(const struct settings *settings)
            settings_signer(settings) == &transit_signer_type;
 }
 
+bool settings_one_shot(const struct settings *settings)
+{
+    return settings->once || settings->one_token;
+}
+
 bool settings_listen(const struct settings *settings)
 {
-    return !settings->once && !settings->one_token &&
-           strcasecmp(SETTING_TEXT(settings, LISTEN_ADDR), "none") != 0;
+    return !settings_one_shot(settings) && strcasecmp(SETTING_TEXT(settings, LISTEN_ADDR), "none") != 0;
+}
+
+bool settings_guard(const struct settings *settings)
+{
+    return !settings_one_shot(settings) && SETTING_GIVEN(settings, GUARD_SERVICE);
+}
+
+bool settings_forward(const struct settings *settings)
+{
+    return !settings_one_shot(settings) && SETTING_GIVEN(settings, FORWARDS);
 }
 
 bool settings_keep_files(const struct settings *settings)
 {
     return settings->one_token || SETTING_GIVEN(settings, TOKEN_FILE) || SETTING_GIVEN(settings, TOKEN_FILES);
+}
+
+bool settings_hold_tokens(const struct settings *settings)
+{
+    return settings_keep_files(settings) || settings_forward(settings);
 }
 
 /* By the bound address, never the peer's: a service mesh makes remote callers look local. */
@@ -88,11 +114,11 @@ bool settings_admit_anonymous(const struct settings *settings)
 static void check_callers(struct settings *settings)
 {
     enum setting_id grant = settings_signer(settings)->takes_role ? SETTING_ROLE : SETTING_TOKEN_SCOPES;
-    if (SETTING_GIVEN(settings, TRUST_FILE) && settings_keep_files(settings) && !given(settings, grant)) {
-        settings_reject(
-            settings, grant,
-            "token files and the token command get the anonymous grant, so beside TRUST_FILE spell that "
-            "out here");
+    if (SETTING_GIVEN(settings, TRUST_FILE) && settings_hold_tokens(settings) && !given(settings, grant)) {
+        settings_reject(settings, grant,
+                        "forwards, token files and the token command get the anonymous grant, so beside "
+                        "TRUST_FILE spell that "
+                        "out here");
         return;
     }
     if (settings->values[SETTING_ALLOW_ANONYMOUS].invalid || settings->values[SETTING_LISTEN_ADDR].invalid ||
@@ -141,7 +167,7 @@ static void check_metadata(struct settings *settings)
         settings_add_warning(
             settings, "TOKEN_AUDIENCE",
             "it shows only in the envelope, since the plugin's role decides a token's audience");
-    if (!settings->dev && !settings_signer(settings)->takes_request &&
+    if (!settings->dev && !settings_signer(settings)->takes_request && !settings_guard(settings) &&
         !SETTING_GIVEN(settings, SERVICE_METADATA_URL) && !SETTING_GIVEN(settings, SERVICE_METADATA_FILE) &&
         !SETTING_GIVEN(settings, TOKEN_AUDIENCE))
         settings_reject(
@@ -153,17 +179,17 @@ static void check_metadata(struct settings *settings)
 static void check_signer(struct settings *settings)
 {
     static const enum setting_id selectors[] = { SETTING_SIGNING_KEY_FILE, SETTING_TRANSIT_KEY,
-                                                 SETTING_SIGN_PATH, SETTING_OAUTH_TOKEN_URL,
-                                                 SETTING_KEY_STORE };
+                                                 SETTING_SIGN_PATH,        SETTING_OAUTH_TOKEN_URL,
+                                                 SETTING_ISSUER_URL,       SETTING_KEY_STORE };
     for (size_t i = 0; i < COUNT_OF(selectors); i++)
         for (size_t j = i + 1; j < COUNT_OF(selectors); j++)
             exclude(settings, selectors[i], selectors[j], "choose one signer");
-    if (!settings->dev && settings_signer(settings) == &key_signer_type &&
+    if (!settings->dev && settings_signer(settings) == &key_signer_type && !settings_guard(settings) &&
         !SETTING_GIVEN(settings, SIGNING_KEY_FILE))
         settings_reject(
             settings, SETTING_SIGNING_KEY_FILE,
             "no signer is set; set KEY_STORE for keys that rotate themselves, or this, TRANSIT_KEY, "
-            "SIGN_PATH or OAUTH_TOKEN_URL, or try --dev");
+            "SIGN_PATH, ISSUER_URL or OAUTH_TOKEN_URL, or try --dev");
     if (!settings->dev) {
         require(settings, SETTING_SIGNING_KEY_FILE, SETTING_TOKEN_ISSUER);
         require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
@@ -194,18 +220,19 @@ static void check_managed_keys(struct settings *settings)
 
 static void check_oauth_url(struct settings *settings)
 {
-    const char *text = SETTING_TEXT(settings, OAUTH_TOKEN_URL);
+    enum setting_id url_id = settings_oauth_url(settings);
+    const char *text = settings->values[url_id].text;
     OWNED_STRING before_query = must_have(strndup(text, strcspn(text, "?")));
     OWNED_URL url = { 0 };
     struct error reported;
-    if (!url_parse(text, &url, &reported))
+    if (settings->values[url_id].invalid || !url_parse(text, &url, &reported))
         return;
     if (!url_is_bare(before_query))
         settings_reject(
-            settings, SETTING_OAUTH_TOKEN_URL,
+            settings, url_id,
             "it may not have a user or a fragment; use OAUTH_CLIENT_ID and OAUTH_CLIENT_SECRET_FILE");
     else if (!url.https && !url.loopback && !SETTING_NUMBER(settings, OAUTH_ALLOW_HTTP))
-        settings_reject(settings, SETTING_OAUTH_TOKEN_URL,
+        settings_reject(settings, url_id,
                         "it is plain http, which shows our identity to the network; use https, or set "
                         "OAUTH_ALLOW_HTTP=true");
 }
@@ -213,7 +240,7 @@ static void check_oauth_url(struct settings *settings)
 /* RFC 6749 section 2.3: a request authenticates its client in one way only. */
 static void check_client_authentication(struct settings *settings)
 {
-    const char *query = strchr(SETTING_TEXT(settings, OAUTH_TOKEN_URL), '?');
+    const char *query = strchr(settings->values[settings_oauth_url(settings)].text, '?');
     const char *params = SETTING_TEXT(settings, OAUTH_PARAMS);
     OWNED_FORM in_url = { 0 };
     OWNED_FORM in_form = { 0 };
@@ -247,7 +274,10 @@ static void check_client_authentication(struct settings *settings)
 
 static void check_oauth(struct settings *settings)
 {
-    bool used = SETTING_GIVEN(settings, OAUTH_TOKEN_URL);
+    enum setting_id url_id = settings_oauth_url(settings);
+    bool used = given(settings, url_id);
+    if (SETTING_GIVEN(settings, TOKEN_CHECK_INTERVAL) && !SETTING_GIVEN(settings, ISSUER_URL))
+        settings_add_warning(settings, "TOKEN_CHECK_INTERVAL", "it is ignored without ISSUER_URL");
     for (enum setting_id id = SETTING_OAUTH_TOKEN_URL + 1; id <= SETTING_OAUTH_PARAMS; id++) {
         if (used)
             settings_parse(settings, id);
@@ -260,13 +290,12 @@ static void check_oauth(struct settings *settings)
     check_client_authentication(settings);
     if (!settings->values[SETTING_OAUTH_GRANT].invalid &&
         SETTING_NUMBER(settings, OAUTH_GRANT) != OAUTH_CLIENT_CREDENTIALS)
-        require(settings, SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_IDENTITY_FILE);
-    exclude(settings, SETTING_TRUST_FILE, SETTING_OAUTH_TOKEN_URL,
-            "every caller would get a token for our own identity");
+        require(settings, url_id, SETTING_OAUTH_IDENTITY_FILE);
+    exclude(settings, SETTING_TRUST_FILE, url_id, "every caller would get a token for our own identity");
     static const enum setting_id claims[] = { SETTING_TOKEN_SUBJECT, SETTING_TOKEN_TTL,
                                               SETTING_TOKEN_PROFILE };
     for (size_t i = 0; i < COUNT_OF(claims); i++)
-        exclude(settings, claims[i], SETTING_OAUTH_TOKEN_URL, "the OAuth server decides that");
+        exclude(settings, claims[i], url_id, "the OAuth server decides that");
     static const enum setting_id limits[] = { SETTING_TOKEN_SCOPES, SETTING_TOKEN_AUDIENCE };
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         if (settings_listen(settings) && !settings_listen_on_loopback(settings) &&
@@ -275,6 +304,42 @@ static void check_oauth(struct settings *settings)
                 settings, limits[i],
                 "it is missing, so any caller could get all that our identity may have; set it, listen on "
                 "127.0.0.1, or set LISTEN_ADDR=none");
+}
+
+static void check_guard(struct settings *settings)
+{
+    /* Ignoring one of these would leave a service open that its team believes to be guarded. */
+    for (enum setting_id id = SETTING_GUARD_ADDR; id <= SETTING_GUARD_LOG; id++)
+        if (!settings->values[SETTING_GUARD_SERVICE].rejected)
+            require(settings, id, SETTING_GUARD_SERVICE);
+    if (!settings_guard(settings))
+        return;
+    static const enum setting_id needed[] = { SETTING_GUARD_ADDR, SETTING_GUARD_UPSTREAM, SETTING_ISSUER_URL,
+                                              SETTING_OAUTH_IDENTITY_FILE };
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (!settings->values[needed[i]].rejected)
+            require(settings, SETTING_GUARD_SERVICE, needed[i]);
+    struct address_list addresses = { .count = 0 };
+    struct error error;
+    if (settings_are_sound(settings, SETTING_GUARD_ADDR, SETTING_GUARD_UPSTREAM) &&
+        read_addresses(SETTING_TEXT(settings, GUARD_ADDR), &addresses, &error) &&
+        !guard_check_upstream(SETTING_TEXT(settings, GUARD_UPSTREAM), addresses.items, addresses.count,
+                              &error))
+        settings_reject(settings, SETTING_GUARD_UPSTREAM, "%s", error.text);
+}
+
+static void check_forwards(struct settings *settings)
+{
+    OWNED_FORWARD_LIST list = { .count = 0 };
+    if (!settings_forward(settings) || settings_signer(settings)->takes_request ||
+        !forward_list_parse(SETTING_TEXT(settings, FORWARDS), &list, &(struct error){ "" }))
+        return;
+    for (size_t i = 0; i < list.count; i++)
+        if (list.items[i].service)
+            settings_reject(
+                settings, SETTING_FORWARDS,
+                "[%zu].service: a guard accepts only its issuer's tokens; set ISSUER_URL instead of a signer",
+                i);
 }
 
 static void check_files(struct settings *settings)
@@ -365,6 +430,8 @@ void settings_validate(struct settings *settings)
     check_signer(settings);
     check_managed_keys(settings);
     check_oauth(settings);
+    check_guard(settings);
+    check_forwards(settings);
     check_files(settings);
     check_vault(settings);
     check_backoff(settings, SETTING_RETRY_INITIAL, SETTING_RETRY_MAX);

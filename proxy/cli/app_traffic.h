@@ -1,0 +1,29 @@
+/* Builds the guard and the forwards that the settings ask for. */
+#pragma once
+
+#include "config/settings.h"
+#include "traffic/forward.h"
+#include "traffic/guard.h"
+
+/* Its user zeroes it and fills in the first two. What cannot be built adds an error and stays NULL. */
+struct app_traffic {
+    struct settings *settings;
+    struct issuance *issuance;
+    struct guard *guard;
+    struct address_list guard_addresses;
+    struct forwards *forwards;
+    size_t forward_count;
+};
+
+/* Once the signer is built. They keep their tokens, but do not listen yet. */
+void app_traffic_add_forwards(struct app_traffic *app, const struct strings *known_audiences);
+
+/* For `check`: a guard that only fetches its view. */
+void app_traffic_add_idle_guard(struct app_traffic *app);
+
+size_t app_traffic_count_listeners(const struct app_traffic *app);
+
+/* Builds the guard, and opens its listeners and those of the forwards. */
+void app_traffic_listen(struct app_traffic *app, struct connections *connections, unsigned max_connections);
+
+void app_traffic_write_metrics(const void *app, struct text *out);
