@@ -186,16 +186,18 @@ void machine_observe(struct dependency_machine *machine, const struct attempt_re
     machine->hooks.recorded(machine->hooks.arg, result, before);
 }
 
-static bool attempt_is_near(const struct dependency_machine *machine, int64_t deadline, int64_t now)
+static bool attempt_is_near(const struct dependency_machine *machine, const struct dependency_waiter *waiter,
+                            int64_t now)
 {
     int64_t turn = MIN(machine->next_attempt, force_allowed_at(machine, now));
-    return machine->in_flight || turn <= now || (machine->policy.defer_forced && turn < deadline);
+    return machine->in_flight || turn <= now ||
+           ((machine->policy.defer_forced || waiter->patient) && turn < waiter->deadline);
 }
 
 bool machine_await(struct dependency_machine *machine, struct dependency_waiter *waiter, int64_t now)
 {
     if (ended(machine) || waiter->deadline <= now || machine->waiter_count >= DEPENDENCY_MAX_WAITERS ||
-        !attempt_is_near(machine, waiter->deadline, now))
+        !attempt_is_near(machine, waiter, now))
         return false;
     waiter->joined = machine->in_flight;
     struct dependency_waiter *ahead = TAILQ_LAST(&machine->waiters, dependency_waiters);

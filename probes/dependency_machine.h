@@ -55,7 +55,8 @@ struct dependency_waiter {
     void (*wake)(void *arg); /* the attempt ended or the deadline passed; look at the dependency to tell */
     void *arg;
     int64_t deadline;
-    bool joined; /* set by machine_await(): its attempt was under way, and may miss the latest change */
+    bool patient; /* if it comes too soon it waits for its turn, as all do with `defer_forced` */
+    bool joined;  /* set by machine_await(): its attempt was under way, and may miss the latest change */
     TAILQ_ENTRY(dependency_waiter) link;
 };
 

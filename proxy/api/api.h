@@ -7,9 +7,11 @@
 
 #define PATH_ADMIN_KEYS "/v1/admin/keys"
 #define PATH_EXCHANGE "/token/exchange"
+#define PATH_INTROSPECT "/introspect"
+#define PATH_SERVICES "/services"
 #define PATH_JWKS "/.well-known/jwks.json"
 
-enum { STATUS_SLOTS = 9, LISTENER_COUNT = 2 };
+enum { STATUS_SLOTS = 10, LISTENER_COUNT = 2 };
 
 extern const int counted_statuses[STATUS_SLOTS];
 
@@ -29,10 +31,12 @@ struct api {
 
     struct request_handler handler; /* for both servers */
     char *issuer_path;              /* without a final slash, so perhaps empty */
+    char *services_path;            /* of the `iss` of service tokens */
     struct evbuffer *jwks;          /* the signer's keys, as the replies under way share them */
     struct route_counts *counts;    /* for each route, and last for the lack of one */
     size_t route_count;
     struct gates *gates; /* NULL until one is first asked */
+    struct views *views; /* the same */
 };
 
 void api_open(struct api *api); /* once the issuer's URL is known, and before the loop runs */
@@ -44,18 +48,25 @@ struct call {
     struct request *request;
     size_t route; /* its place in the table */
     bool on_probe_listener;
+    bool for_services; /* it asks about the issuer of service tokens */
 };
 
 typedef void route_handler(const struct call *call);
 
-route_handler serve_admin_keys, serve_token_endpoint, serve_gate, serve_discovery, serve_jwks, serve_liveness,
-    serve_readiness, serve_status, serve_metrics;
+route_handler serve_admin_keys, serve_token_endpoint, serve_gate, serve_view, serve_introspection,
+    serve_discovery, serve_jwks, serve_liveness, serve_readiness, serve_status, serve_metrics;
 
 void gates_write_metrics(struct api *api, struct text *out);
 void gates_free(struct gates *gates);
 
 /* With a listener for probes, only that one tells where we fetch from. */
 bool call_hides_addresses(const struct call *call);
+
+/* The NAMESPACE/NAME of a path /services/NAMESPACE/NAME/..., as a new string; or NULL. */
+char *call_service(const struct call *call);
+
+/* Whether the path is of that form, and ends in `last`. */
+bool call_is_to_service(const struct call *call, const char *last);
 
 /* Each ends the call. */
 void call_reply(const struct call *call, int status, const char *content_type, const char *body);

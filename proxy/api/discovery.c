@@ -50,9 +50,11 @@ void serve_discovery(const struct call *call)
             strings_add(&algorithms, api->issuance->signer->keys.keys[i].algorithm->name);
     OWNED_TEXT body = { 0 };
     text_add(&body, "{");
-    json_write_member(&body, "issuer", api->issuance->defaults.issuer);
+    OWNED_STRING of_services = call->for_services ? services_issuer(api->issuance->defaults.issuer) : NULL;
+    json_write_member(&body, "issuer", of_services ? of_services : api->issuance->defaults.issuer);
     write_url(&body, "jwks_uri", api->issuance->defaults.issuer, PATH_JWKS);
     write_url(&body, "token_endpoint", api->issuance->defaults.issuer, PATH_EXCHANGE);
+    write_url(&body, "introspection_endpoint", api->issuance->defaults.issuer, PATH_INTROSPECT);
     /* OpenID Connect Discovery section 3 requires one, though nobody logs in here. */
     write_url(&body, "authorization_endpoint", api->issuance->defaults.issuer, "authorize");
     text_add(&body, ",\"claims_supported\":[\"iss\",\"sub\",\"aud\",\"iat\",\"nbf\",\"exp\",\"jti\","

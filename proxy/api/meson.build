@@ -4,8 +4,10 @@ proxy_sources += files(
   'discovery.c',
   'gate.c',
   'health.c',
+  'introspect.c',
   'metrics.c',
   'routes.c',
   'token_call.c',
   'token_endpoint.c',
+  'view.c',
 )

@@ -2,16 +2,21 @@
 #include "api/api.h"
 #include "base/clock.h"
 #include "net/url.h"
+#include "sources/views.h"
 
 #define PATH_OAUTH_METADATA "/.well-known/oauth-authorization-server"
 
 enum trait {
-    TOKENS = 1 << 0,  /* never on the probe listener, and by POST unless SUBTREE; others take GET and HEAD */
+    TOKENS = 1 << 0,  /* it goes through issuance, and is never on the probe listener */
     PRIVATE = 1 << 1, /* only on the probe listener, if there is one */
     REPORT = 1 << 2,  /* its reply grows with the issuers or the keys, so it waits its turn for the CPU */
     UNDER_ISSUER = 1 << 3,  /* it is also below the path of TOKEN_ISSUER */
     BEFORE_ISSUER = 1 << 4, /* and with that path after its own (RFC 8414 section 3.1) */
     SUBTREE = 1 << 5,       /* it is all that lies below its path, by any method */
+    POST = 1 << 6,          /* else it takes GET and HEAD */
+    RATIONED = 1 << 7,      /* strangers reach it in numbers, so only so many refusals are logged */
+    SERVICES_TOO = 1 << 8,  /* the issuer of service tokens has it as well */
+    PER_SERVICE = 1 << 9,   /* its path has a service's name in place of NAMESPACE/NAME */
 };
 
 static const struct route {
@@ -19,18 +24,21 @@ static const struct route {
     route_handler *serve;
     unsigned traits;
 } routes[] = {
-    { PATH_ADMIN_KEYS, serve_admin_keys, TOKENS | UNDER_ISSUER },
-    { PATH_EXCHANGE, serve_token_endpoint, TOKENS | UNDER_ISSUER },
-    { "/token", serve_token_endpoint, TOKENS | UNDER_ISSUER }, /* some clients fix this path */
-    { "/.well-known/openid-configuration", serve_discovery, REPORT | UNDER_ISSUER | BEFORE_ISSUER },
-    { PATH_OAUTH_METADATA, serve_discovery, REPORT | UNDER_ISSUER | BEFORE_ISSUER },
-    { PATH_JWKS, serve_jwks, UNDER_ISSUER },
+    { PATH_ADMIN_KEYS, serve_admin_keys, TOKENS | POST | UNDER_ISSUER },
+    { PATH_EXCHANGE, serve_token_endpoint, TOKENS | POST | UNDER_ISSUER },
+    { "/token", serve_token_endpoint, TOKENS | POST | UNDER_ISSUER }, /* some clients fix this path */
+    { "/.well-known/openid-configuration", serve_discovery,
+      REPORT | UNDER_ISSUER | BEFORE_ISSUER | SERVICES_TOO },
+    { PATH_OAUTH_METADATA, serve_discovery, REPORT | UNDER_ISSUER | BEFORE_ISSUER | SERVICES_TOO },
+    { PATH_JWKS, serve_jwks, UNDER_ISSUER | SERVICES_TOO },
     { "/livez", serve_liveness, 0 },
     { "/healthz", serve_liveness, 0 },
     { "/readyz", serve_readiness, 0 },
     { "/statusz", serve_status, PRIVATE | REPORT },
     { "/metrics", serve_metrics, PRIVATE | REPORT },
-    { GATE_PATH, serve_gate, TOKENS | SUBTREE },
+    { GATE_PATH, serve_gate, TOKENS | SUBTREE | RATIONED },
+    { PATH_SERVICES "/NAMESPACE/NAME/view", serve_view, TOKENS | PER_SERVICE | RATIONED },
+    { PATH_INTROSPECT, serve_introspection, TOKENS | POST | UNDER_ISSUER | RATIONED },
 };
 
 enum { NO_ROUTE = COUNT_OF(routes) };
@@ -79,7 +87,8 @@ static bool leads_to_with(const struct call *call, const struct route *route, co
            (route->traits & BEFORE_ISSUER && request_path_is(call->request, route->path, issuer_path));
 }
 
-static bool leads_to(const struct call *call, const struct route *route)
+/* It notes in the call whether the way led by the issuer of service tokens. */
+static bool leads_to(struct call *call, const struct route *route)
 {
     if (call->on_probe_listener ? route->traits & TOKENS : route->traits & PRIVATE && call->api->servers[1])
         return false;
@@ -87,10 +96,17 @@ static bool leads_to(const struct call *call, const struct route *route)
         const char *rest = request_path_after(call->request, route->path);
         return rest && *rest == '/';
     }
+    if (route->traits & PER_SERVICE)
+        return call_is_to_service(call, strrchr(route->path, '/'));
     /* Many clients do not drop an issuer's final slash before they append. */
-    return request_path_is(call->request, "", route->path) ||
-           leads_to_with(call, route, call->api->issuer_path) ||
-           leads_to_with(call, route, url_path_as_written(call->api->issuance->defaults.issuer));
+    if (request_path_is(call->request, "", route->path) ||
+        leads_to_with(call, route, call->api->issuer_path) ||
+        leads_to_with(call, route, url_path_as_written(call->api->issuance->defaults.issuer)))
+        return true;
+    call->for_services =
+        route->traits & SERVICES_TOO && trust_has_services(call->api->issuance->trust) &&
+        (leads_to_with(call, route, PATH_SERVICES) || leads_to_with(call, route, call->api->services_path));
+    return call->for_services;
 }
 
 static void handle(struct request *request, const struct server *server, void *arg)
@@ -105,7 +121,7 @@ static void handle(struct request *request, const struct server *server, void *a
         return;
     }
     const struct route *route = &routes[call.route];
-    bool post = route->traits & TOKENS;
+    bool post = route->traits & POST;
     if (api->issuance->closed) {
         refuse_for_now(&call);
     } else if (route->traits & SUBTREE) {
@@ -122,11 +138,12 @@ void api_open(struct api *api)
 {
     api->handler = (struct request_handler){ handle, api };
     api->issuer_path = url_path(api->issuance->defaults.issuer);
+    api->services_path = string_join(api->issuer_path, PATH_SERVICES);
     api->route_count = NO_ROUTE + 1;
     api->counts = memory_new(api->route_count, sizeof *api->counts);
     for (size_t i = 0; i < api->route_count; i++) {
         api->counts[i].issuance.name = i < NO_ROUTE ? routes[i].path : "other";
-        api->counts[i].issuance.is_public = i < NO_ROUTE && routes[i].traits & SUBTREE;
+        api->counts[i].issuance.is_public = i < NO_ROUTE && routes[i].traits & RATIONED;
         if (i < NO_ROUTE && routes[i].traits & TOKENS)
             issuance_add_route(api->issuance, &api->counts[i].issuance);
     }
@@ -135,7 +152,9 @@ void api_open(struct api *api)
 void api_close(struct api *api)
 {
     gates_free(api->gates);
+    views_free(api->views);
     memory_free(api->issuer_path);
+    memory_free(api->services_path);
     if (api->jwks)
         evbuffer_free(api->jwks);
     STAILQ_INIT(&api->issuance->routes);

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "net/form.h"
+#define FORM_TYPE "application/x-www-form-urlencoded"
 
 static const struct http_error usual_errors[REFUSAL_COUNT] = {
     [REFUSAL_BAD_REQUEST] = { 400, "invalid_request", NULL },
@@ -25,6 +25,8 @@ static const struct http_error usual_errors[REFUSAL_COUNT] = {
     [REFUSAL_SIGNER_REFUSED] = { 403, "access_denied", "" },
     [REFUSAL_REVOKED] = { 401, "invalid_token", NULL },
     [REFUSAL_UNKNOWN_GATE] = { 404, "not_found", NULL },
+    [REFUSAL_UNKNOWN_SERVICE] = { 404, "unknown_service", NULL },
+    [REFUSAL_NOT_A_GUARD] = { 403, "not_a_guard", NULL },
 };
 
 bool read_bearer_token(const struct request *request, struct text *token, struct refusal *refusal)
@@ -38,6 +40,21 @@ bool read_bearer_token(const struct request *request, struct text *token, struct
     text_trim(token);
     return token->length > 0 || refuse(refusal, is_bearer ? REFUSAL_INVALID_TOKEN : REFUSAL_NO_TOKEN,
                                        "the Authorization header must be \"Bearer\", a space and a token");
+}
+
+bool read_form_body(const struct token_call *call, struct form *form, struct refusal *refusal)
+{
+    const char *type = request_header(call->call.request, "Content-Type");
+    if (!type || strcspn(type, "; \t") != strlen(FORM_TYPE) ||
+        strncasecmp(type, FORM_TYPE, strlen(FORM_TYPE)) != 0)
+        return refuse(refusal, REFUSAL_BAD_REQUEST, "the Content-Type must be " FORM_TYPE);
+    OWNED_TEXT body = { 0 };
+    request_body(call->call.request, &body);
+    text_trim(&body);
+    if (strlen(text_string(&body)) != body.length)
+        return refuse(refusal, REFUSAL_BAD_REQUEST, "the body holds a NUL byte");
+    return form_parse(text_string(&body), form, &refusal->error) ||
+           refuse(refusal, REFUSAL_BAD_REQUEST, "%s", refusal->error.text);
 }
 
 /* Under the names of either route, as people and their libraries spell them: "Scope", "scopes[]". */
@@ -198,6 +215,7 @@ struct token_call *token_call_new(const struct call *call, const struct token_ro
     request_client_identity(call->request, &self->certificate);
     self->requester = (struct requester){ .hooks = &hooks,
                                           .route = &call->api->counts[call->route].issuance,
+                                          .inquiry = route->inquiry,
                                           .peer = self->peer,
                                           .certificate = self->certificate.name,
                                           .certificate_id = self->certificate.id };

@@ -1,7 +1,9 @@
-/* What the routes that give tokens share: they hand an HTTP request to issuance, and its answer back. */
+/* What the routes that give or judge tokens share: they hand an HTTP request to issuance, and its answer
+ * back. */
 #pragma once
 
 #include "api/api.h"
+#include "net/form.h"
 
 #define REALM "realm=\"token-issuer-proxy\""
 #define NO_TOKEN_SHOWN "no token was shown; send one as \"Authorization: Bearer ...\""
@@ -20,8 +22,9 @@ struct token_route {
     void (*write_token)(struct token_call *call, const struct minted *minted, struct text *body);
     /* Where it words a refusal otherwise than /v1/admin/keys; else a status of 0. May be NULL. */
     struct http_error (*error_for)(const struct token_call *call, enum refusal_reason reason);
-    bool oauth; /* its errors keep to the characters of RFC 6749 section 5.2 */
-    /* For a route that replies by itself, and then calls token_call_free(). `refusal` is NULL for a token. */
+    bool oauth;                         /* its errors keep to the characters of RFC 6749 section 5.2 */
+    const struct inquiry_type *inquiry; /* for one that gives no token, and so has no `write_token` */
+    /* For a route that replies by itself, and then calls token_call_free(). `refusal` is NULL on success. */
     void (*end)(struct token_call *call, const struct refusal *refusal);
 };
 
@@ -49,6 +52,9 @@ void token_call_free(struct token_call *call);
 /* RFC 6750 section 2.1. `token` stays empty if there is no header. One that we cannot use is refused, never
  * taken for no header. */
 MUST_CHECK bool read_bearer_token(const struct request *request, struct text *token, struct refusal *refusal);
+
+/* Free `form` whatever the result. */
+MUST_CHECK bool read_form_body(const struct token_call *call, struct form *form, struct refusal *refusal);
 
 /* A parameter that looks like narrowing must never get the whole grant in silence. The first takes the name
  * of one that the route is about to ignore; the second looks at the query, all of which is ignored. */

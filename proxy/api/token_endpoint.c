@@ -7,9 +7,6 @@
 #include "base/clock.h"
 #include "base/json_write.h"
 #include "jose/base64url.h"
-#include "net/form.h"
-
-#define FORM_TYPE "application/x-www-form-urlencoded"
 
 struct oauth_grant {
     const char *type;
@@ -23,17 +20,8 @@ struct oauth_grant {
 
 static bool read_form(const struct token_call *call, struct form *form, struct refusal *refusal)
 {
-    const char *type = request_header(call->call.request, "Content-Type");
-    if (!type || strcspn(type, "; \t") != strlen(FORM_TYPE) ||
-        strncasecmp(type, FORM_TYPE, strlen(FORM_TYPE)) != 0)
-        return refuse(refusal, REFUSAL_BAD_REQUEST, "the Content-Type must be " FORM_TYPE);
-    OWNED_TEXT body = { 0 };
-    request_body(call->call.request, &body);
-    text_trim(&body);
-    if (strlen(text_string(&body)) != body.length)
-        return refuse(refusal, REFUSAL_BAD_REQUEST, "the body holds a NUL byte");
-    if (!form_parse(text_string(&body), form, &refusal->error))
-        return refuse(refusal, REFUSAL_BAD_REQUEST, "%s", refusal->error.text);
+    if (!read_form_body(call, form, refusal))
+        return false;
 
     /* RFC 6749 section 3.2; RFC 8693 section 2.1 lets two of them repeat. */
     for (size_t i = 0; i < form->names.count; i++) {

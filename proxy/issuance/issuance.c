@@ -31,6 +31,7 @@ struct task {
     struct log_waiter log_waiter;
 
     bool showed_token;
+    char *service;  /* that it names, if that is a name */
     uint64_t epoch; /* of the loop, when it was decided */
     unsigned signings;
     struct decision decision;
@@ -44,6 +45,7 @@ struct task {
 static void forget_decision(struct task *task)
 {
     decision_free(&task->decision);
+    string_release(&task->service);
     text_free(&task->jti);
     text_free(&task->answer);
     task->mint = (struct mint){ 0 };
@@ -69,7 +71,7 @@ static const char *caller_label(const struct task *task)
 #define AUDIT_FIELDS(task, outcome)                                                               \
     LOG_STRING("decision", outcome), LOG_STRING("route", (task)->requester->route->name),         \
         LOG_STRING("peer", (task)->requester->peer), LOG_STRING("file", (task)->requester->file), \
-        LOG_STRING("gate", (task)->requester->gate),                                              \
+        LOG_STRING("gate", (task)->requester->gate), LOG_STRING("service", (task)->service),      \
         LOG_STRING("certificate", (task)->requester->certificate),                                \
         LOG_STRING("certificate_id", (task)->requester->certificate_id),                          \
         LOG_STRING("caller", caller_label(task)), LOG_STRING("idp", (task)->decision.idp),        \
@@ -83,8 +85,8 @@ static void end_refused(struct task *task, const struct refusal *refusal)
     if (!requester->route->is_public || ration_allows(ration, clock_monotonic_ms())) {
         int status =
             requester->hooks->status_of ? requester->hooks->status_of(requester, refusal->reason) : 0;
-        LOG(LOG_LEVEL_WARN, "token refused", AUDIT_FIELDS(task, "refused"),
-            LOG_STRING("reason", refusal_names[refusal->reason]),
+        LOG(LOG_LEVEL_WARN, requester->inquiry ? requester->inquiry->refused : "token refused",
+            AUDIT_FIELDS(task, "refused"), LOG_STRING("reason", refusal_names[refusal->reason]),
             { .name = "status", .number = status, .is_number = status > 0 },
             LOG_STRING("error", refusal->error.text), LOG_STRING("deny", task->decision.denied_by),
             LOG_STRING("revoked", task->decision.revoked_by),
@@ -214,8 +216,8 @@ static bool refuse_until_ready(struct dependency *awaited, struct dependency **m
                   traits->awaited, awaited->name);
 }
 
-static bool refuse_without_keys(const struct signer *signer, enum refusal_reason reason,
-                                struct dependency **may_help, struct refusal *refusal)
+bool refuse_without_signers_keys(const struct signer *signer, enum refusal_reason reason,
+                                 struct dependency **may_help, struct refusal *refusal)
 {
     *may_help = signer->dependency;
     refusal->retry_after_s = dependency_retry_after(signer->dependency);
@@ -233,7 +235,7 @@ bool issuance_verify_own(const struct issuance *issuance, const struct decision_
     if (!input->gate && (!issuer || trust_is_cut_off(issuance->trust, issuer)))
         return fail(&refusal->error, "the token's issuer \"%.200s\" is not configured here", jwt->issuer);
     if (!signer_keys_are_current(signer))
-        return refuse_without_keys(signer, REFUSAL_NOT_READY, may_help, refusal);
+        return refuse_without_signers_keys(signer, REFUSAL_NOT_READY, may_help, refusal);
     enum signature_check signature = jwt_check_signature(jwt, &signer->keys, &refusal->error);
     if (signature == SIGNATURE_KEY_UNKNOWN && signer->type->keys_may_lag &&
         !signer->dependency->machine.failing)
@@ -246,9 +248,9 @@ bool issuance_verify_own(const struct issuance *issuance, const struct decision_
     return true;
 }
 
-static bool verify_caller(const struct issuance *issuance, const struct decision_input *input,
-                          struct jwt *jwt, struct caller *caller, struct dependency **may_help,
-                          struct refusal *refusal)
+bool issuance_verify_caller(const struct issuance *issuance, const struct decision_input *input,
+                            struct jwt *jwt, struct caller *caller, struct dependency **may_help,
+                            struct refusal *refusal)
 {
     refusal->reason = REFUSAL_INVALID_TOKEN;
     if (!issuance->trust) /* the routes refuse this sooner */
@@ -257,6 +259,12 @@ static bool verify_caller(const struct issuance *issuance, const struct decision
         return false;
     if (issuance->signer->type->publishes_keys && same_string(jwt->issuer, issuance->defaults.issuer))
         return issuance_verify_own(issuance, input, jwt, caller, may_help, refusal);
+    if (input->has_services) { /* even if the trust file lists that issuer */
+        OWNED_STRING of_services = services_issuer(issuance->defaults.issuer);
+        if (same_string(jwt->issuer, of_services))
+            return fail(&refusal->error,
+                        "a service token is good only at its service's guard; show your own identity");
+    }
     const struct trusted_issuer *issuer = NULL;
     enum verification verification = trust_verify(issuance->trust, jwt, input->now, &issuer, &refusal->error);
     if (verification == TOKEN_GENUINE) {
@@ -308,18 +316,15 @@ static bool decide_for(struct task *task, struct decision_input input, struct de
                        struct refusal *refusal)
 {
     const struct issuance *issuance = task->issuance;
-    struct dependency *awaited = issuance_awaited(issuance);
-    if (awaited)
-        return refuse_until_ready(awaited, may_help, refusal);
     OWNED_JWT jwt = { 0 };
     struct caller caller;
-    if (task->showed_token ? !verify_caller(issuance, &input, &jwt, &caller, may_help, refusal)
+    if (task->showed_token ? !issuance_verify_caller(issuance, &input, &jwt, &caller, may_help, refusal)
                            : !task->requester->hooks->admit_anonymous(task->requester, refusal))
         return false;
 
     const struct signer *signer = issuance->signer;
     if (signer->type->keys_expire && (!signer_keys_are_current(signer) || signer->last_expiry <= input.now))
-        return refuse_without_keys(signer, REFUSAL_SIGNER_UNAVAILABLE, may_help, refusal);
+        return refuse_without_signers_keys(signer, REFUSAL_SIGNER_UNAVAILABLE, may_help, refusal);
     input.last_expiry = signer->last_expiry;
 
     if (issuance->defaults.takes_claims && !draw_jti(task->issuance, &task->jti))
@@ -330,6 +335,17 @@ static bool decide_for(struct task *task, struct decision_input input, struct de
     if (!granted && input.gate) /* at a gate, only a new token counts towards the limit */
         return false;
     return within_rate(task, refusal) && granted;
+}
+
+static bool inquire(struct task *task, const struct decision_input *input, struct dependency **may_help,
+                    struct refusal *refusal)
+{
+    struct inquiry inquiry = {
+        task->issuance, *input, task->started_us, &task->decision, &task->answer, NULL
+    };
+    bool answered = task->requester->inquiry->judge(&inquiry, refusal);
+    *may_help = inquiry.may_help;
+    return answered;
 }
 
 static bool authorize(struct task *task, struct dependency **may_help, struct refusal *refusal)
@@ -351,8 +367,19 @@ static bool authorize(struct task *task, struct dependency **may_help, struct re
     input.gate = requester->gate ? trust_policy_find_gate(input.policy, requester->gate) : NULL;
     if (requester->gate && !input.gate) /* a reload took it while we waited */
         return refuse(refusal, REFUSAL_UNKNOWN_GATE, NO_SUCH_GATE);
+    input.has_services = trust_has_services(issuance->trust);
+    const char *named = requester->service   ? requester->service
+                        : input.has_services ? token_request_service(&request)
+                                             : NULL;
+    input.service = trust_find_service(issuance->trust, named);
+    if (!task->service && named && is_service_name(named))
+        task->service = string_copy(named);
     task->epoch = issuance->loop->epoch;
-    return decide_for(task, input, may_help, refusal);
+    struct dependency *awaited = issuance_awaited(issuance);
+    if (awaited)
+        return refuse_until_ready(awaited, may_help, refusal);
+    return requester->inquiry ? inquire(task, &input, may_help, refusal)
+                              : decide_for(task, input, may_help, refusal);
 }
 
 /* Waiting */
@@ -360,7 +387,9 @@ static bool authorize(struct task *task, struct dependency **may_help, struct re
 /* One attempt of each dependency is waited for, and all of them within one deadline. */
 static bool wait_for(struct task *task, struct dependency *dependency)
 {
-    if (!dependency || (uintptr_t)dependency == task->awaited || !may_wait(task, WAIT_FOR_DEPENDENCY))
+    bool came_too_late = task->waiter.patient && task->waiter.joined;
+    if (!dependency || ((uintptr_t)dependency == task->awaited && !came_too_late) ||
+        !may_wait(task, WAIT_FOR_DEPENDENCY))
         return false;
     if (!task->awaited)
         task->waiter.deadline = clock_monotonic_ms() + MAX_WAIT_MS;
@@ -385,14 +414,16 @@ static void on_log_caught_up(bool written, void *task)
     schedule(task);
 }
 
-/* Verifying and signing are costly, and every request makes a line: so this is where a flood is held back.
+/* Verifying and signing are costly, and every token makes a line: so this is where a flood is held back.
  * It runs from the top after each wait, since the metadata and the policy may have changed meanwhile. */
 static void on_turn(void *arg)
 {
     struct task *task = arg;
     struct refusal refusal = { 0 };
     struct dependency *may_help = NULL;
-    bool behind = log_queue_is_behind();
+    bool wants_token = !task->requester->inquiry;
+    bool behind =
+        wants_token && log_queue_is_behind(); /* a slow log must not keep a revocation from guards */
     if (task->issuance->closed || clock_monotonic_ms() > task->queue_deadline ||
         (behind && !may_wait(task, WAIT_FOR_TURN))) {
         shed(task, TOO_BUSY);
@@ -400,7 +431,10 @@ static void on_turn(void *arg)
         task->log_waiter = (struct log_waiter){ .wake = on_log_caught_up, .arg = task };
         log_queue_add(&(struct text){ 0 }, &task->log_waiter);
     } else if (authorize(task, &may_help, &refusal)) {
-        sign(task);
+        if (wants_token)
+            sign(task);
+        else
+            finish(task, NULL);
     } else if (!wait_for(task, may_help)) {
         end_refused(task, &refusal);
     }
@@ -421,6 +455,7 @@ void issuance_start(struct issuance *issuance, struct requester *requester)
     task->started_us = clock_monotonic_us();
     task->job = (struct job){ .run = on_turn, .arg = task };
     task->waiter = (struct dependency_waiter){ .wake = join_queue, .arg = task };
+    task->waiter.patient = requester->inquiry && requester->inquiry->needs_fresh_attempt;
     join_queue(task);
 }
 

@@ -45,6 +45,22 @@ enum wait {
     WAIT_FOR_SIGNER,
 };
 
+/* A request that wants an answer and no token. It waits as the others do, and only its refusal is logged. */
+struct inquiry {
+    struct issuance *issuance;
+    struct decision_input input; /* without a caller */
+    int64_t started_us;
+    struct decision *decision; /* for the line of a refusal */
+    struct text *answer;
+    struct dependency *may_help; /* the judge sets it if an attempt of that could change a refusal */
+};
+
+struct inquiry_type {
+    const char *refused;      /* the message of that line */
+    bool needs_fresh_attempt; /* only one that began after the request can help */
+    bool (*judge)(struct inquiry *inquiry, struct refusal *refusal);
+};
+
 struct requester;
 
 struct requester_hooks {
@@ -66,11 +82,13 @@ struct requester_hooks {
 struct requester {
     const struct requester_hooks *hooks;
     struct issuance_route *route;
+    const struct inquiry_type *inquiry; /* NULL if it asks for a token */
     const char *peer;
     const char *certificate;
     const char *certificate_id;
     const char *file;
-    const char *gate; /* its name */
+    const char *gate;    /* its name */
+    const char *service; /* that it says it guards */
 };
 
 /* `route` is borrowed. */
@@ -85,6 +103,16 @@ void issuance_start(struct issuance *issuance, struct requester *requester);
 struct dependency *issuance_source(struct issuance *issuance, const struct token_request *request,
                                    const struct strings *known_audiences, bool vital,
                                    struct refusal *refusal);
+
+/* Verifies the request's token, whoever issued it. `caller` borrows from `jwt`. Where a fetch could change a
+ * refusal, `may_help` is set to the dependency that would make it. */
+MUST_CHECK bool issuance_verify_caller(const struct issuance *issuance, const struct decision_input *input,
+                                       struct jwt *jwt, struct caller *caller, struct dependency **may_help,
+                                       struct refusal *refusal);
+
+/* Returns false. */
+bool refuse_without_signers_keys(const struct signer *signer, enum refusal_reason reason,
+                                 struct dependency **may_help, struct refusal *refusal);
 
 /* Verifies a token that has our `iss`, by the signer's keys: a fetched copy would outlast a revoked key.
  * Where reading them again could change a refusal, `may_help` is set. */

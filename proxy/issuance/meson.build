@@ -1,5 +1,7 @@
 proxy_sources += files(
   'admissions.c',
+  'guards.c',
+  'introspection.c',
   'issuance.c',
   'kept_token.c',
   'rate_limit.c',

@@ -70,10 +70,16 @@ static struct bucket *find_bucket(struct bucket *set, uint64_t caller)
 
 int rate_limit_take(struct rate_limit *limit, const char *issuer, const char *name, int64_t now_us)
 {
+    return rate_limit_take_part(limit, issuer, name, 1, now_us);
+}
+
+int rate_limit_take_part(struct rate_limit *limit, const char *issuer, const char *name, int parts,
+                         int64_t now_us)
+{
     uint64_t caller = identify(limit, issuer ? issuer : "", name);
     struct bucket *bucket = find_bucket(limit->tables[issuer != NULL][caller % SETS], caller);
     int64_t now = now_us * 1000;
-    int64_t full_at = (bucket->full_at_ns > now ? bucket->full_at_ns : now) + limit->cost_ns;
+    int64_t full_at = (bucket->full_at_ns > now ? bucket->full_at_ns : now) + limit->cost_ns / parts;
     int64_t overdrawn = full_at - now - 2 * SECOND_NS;
     if (overdrawn > 0)
         return (int)((overdrawn + SECOND_NS - 1) / SECOND_NS);

@@ -48,6 +48,7 @@ static bool adopt(struct managed_signer *self, const struct key_ring *ring, stru
                 NULL);
     }
     signer_publish(&self->local.signer, &keys);
+    self->local.signer.keys_read_us = self->local.signer.dependency->started_us;
     self->local.signer.last_expiry = key_ring_last_expiry(ring, period);
     self->local.signer.keys_trusted_until = self->read_started + ring_trusted_ms(period);
     if (self->held.generation > 0 && ring->revoked_at > self->held.revoked_at)

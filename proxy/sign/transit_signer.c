@@ -322,6 +322,7 @@ static void on_key_read(const struct vault_reply *reply, void *arg)
         transit_key_public_set(&self->key, &published);
         signer_publish(&self->signer, &published);
     }
+    self->signer.keys_read_us = self->signer.dependency->started_us;
     vault_check_run(&self->check); /* leave to read is not leave to sign */
 }
 

@@ -85,6 +85,21 @@ struct issuer *trust_running_issuer(const struct trust *trust, const struct trus
     return trust->running.issuers[entry - trust->policy->issuers];
 }
 
+bool trust_has_services(const struct trust *trust)
+{
+    return trust && trust->policy && trust->policy->has_services;
+}
+
+size_t trust_service_count(const struct trust *trust)
+{
+    return trust_has_services(trust) ? trust->policy->service_count : 0;
+}
+
+const struct service_policy *trust_find_service(const struct trust *trust, const char *name)
+{
+    return trust ? trust_policy_find_service(trust->policy, name) : NULL;
+}
+
 static const struct trusted_issuer *issuer_of(const struct trust *trust, const char *iss, int64_t now)
 {
     const struct trust_policy *policy = trust->policy;

@@ -46,6 +46,11 @@ void trust_cut_off_others(struct trust *trust, const struct strings *urls);
 bool trust_is_cut_off(const struct trust *trust, const struct trusted_issuer *entry);
 struct issuer *trust_running_issuer(const struct trust *trust, const struct trusted_issuer *entry);
 
+/* The services in force. They change only with the loop's epoch. `trust` and `name` may be NULL. */
+bool trust_has_services(const struct trust *trust); /* perhaps none yet, but svc:// names one */
+size_t trust_service_count(const struct trust *trust);
+const struct service_policy *trust_find_service(const struct trust *trust, const char *name);
+
 enum verification {
     TOKEN_INVALID,
     TOKEN_ISSUER_UNRESOLVED, /* a fetch may change these three */

@@ -1,0 +1,19 @@
+/* The views that guards have asked for, each written once for each change of the policy or the keys. */
+#pragma once
+
+#include <event2/buffer.h>
+
+#include "sources/in_force.h"
+
+struct written_view {
+    char *etag;            /* in its quotes; it depends on the bytes alone, so replicas agree */
+    struct evbuffer *body; /* for evbuffer_add_buffer_reference(), which keeps it alive */
+};
+
+struct views *views_new(void);
+void views_free(struct views *views);
+
+/* Valid until the next call. `own_issuer` is TOKEN_ISSUER. */
+const struct written_view *views_get(struct views *views, const struct trust *trust,
+                                     const struct service_policy *service, const char *own_issuer,
+                                     const struct jwks *keys);
