@@ -168,7 +168,8 @@ def test_allow_browsers_lets_them(forward, application):
 @pytest.mark.parametrize("entry, cause", [({"scopes": ["other"]}, "other"),
                                           ({"service": "a/b"}, "ISSUER_URL"),
                                           ({"ca_file": "/nonexistent/ca.pem"}, "/nonexistent/ca.pem")])
-def test_a_forward_that_can_never_work_is_a_configuration_error(key_proxy, port, entry, cause):
-    forwards = json.dumps([{"listen": port.address, "url": f"https://{port.address}", **entry}])
+def test_a_forward_that_can_never_work_is_a_configuration_error(key_proxy, port, own, entry, cause):
+    url = f"https://{own(ReservedPort()).address}"
+    forwards = json.dumps([{"listen": port.address, "url": url, **entry}])
     errors = key_proxy(FORWARDS=forwards, TOKEN_SCOPES="read").exits(2).stderr
     assert "FORWARDS" in errors and cause in errors

@@ -251,3 +251,10 @@ def test_once_goes_on_without_a_refused_service_token(sidecar, issuer, file):
     issuer.asked = REFUSALS[0]
     assert "not for you" in sidecar("--once", TOKEN_FILES=files(file)).exits(0).stderr
     assert not file.exists()
+
+
+def test_check_asks_for_a_forwards_token(sidecar, issuer, application, port):
+    forwards = json.dumps([{"listen": port.address, "url": application.url, "service": SERVICE}])
+    assert f"[+]forward {port.address} ok" in sidecar("check", FORWARDS=forwards).exits(0).stdout
+    issuer.asked = REFUSALS[0]
+    assert "not for you" in sidecar("check", FORWARDS=forwards).exits(1).stdout
