@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libevent-dev libcurl4-openssl-dev libjson-c-dev
     libssl-dev)
 # shellcheck disable=SC2034 # for the tests and the benchmarks
-NPM_PACKAGES=(jose@6.3.1 oidc-provider@9.16.1 openid-client@6.9.1)
+NPM_PACKAGES=(jose@6.3.1 oidc-provider@9.16.1 openid-client@6.9.1 @modelcontextprotocol/sdk@1.32.3 ws@8.23.4)
 CACHE_DIR=${XDG_CACHE_HOME:-$HOME/.cache}/token-issuer-proxy
 
 say() {
@@ -80,13 +80,13 @@ conda_install() {
     conda_create "$prefix" "$spec"
 }
 
-# conda_tool PROGRAM [PACKAGE]: puts PROGRAM on PATH, from conda-forge if it is not there already.
+# conda_tool PROGRAM [PACKAGE [SPEC]]: puts PROGRAM on PATH, from conda-forge if it is not there already.
 # Fails if that cannot be done, and leaves it to the caller whether that is fatal.
 conda_tool() {
     local program=$1 package=${2:-$1}
     local prefix=$CACHE_DIR/$package
     have "$program" && return
-    conda_install "$program" "$prefix" "$package" || return
+    conda_install "$program" "$prefix" "${3:-$package}" || return
     # Last, so that a package's own dependencies never shadow the system's programs.
     export PATH=$PATH:$prefix/bin
 }
@@ -97,7 +97,7 @@ do_without() {
     say "SKIPPING everything that needs $1"
 }
 
-# optional_tool PROGRAM [PACKAGE]: like conda_tool, but only CI insists on the program.
+# optional_tool PROGRAM [PACKAGE [SPEC]]: like conda_tool, but only CI insists on the program.
 optional_tool() {
     conda_tool "$@" || do_without "$1"
 }
