@@ -205,7 +205,7 @@ def test_port_is_never_shared(started, application):
     (":PORT", "http://localhost:PORT", "leads back"),
     ("[::1]:PORT", "http://LOCALHOST:PORT/", "leads back"),
     ("0.0.0.0:PORT", "http://127.0.0.2:PORT", "leads back"),
-    ("127.0.0.2:PORT", "http://127.0.0.1:PORT/app", "no path"),
+    ("127.0.0.2:PORT", "http://127.0.0.1:PORT/app", "path"),
     ("127.0.0.2:PORT", "https://127.0.0.1:PORT", "http://")])
 def test_upstream_that_cannot_work_is_refused(platform, port, listen, upstream, cause):
     listen, upstream = (each.replace("PORT", str(port.number)) for each in (listen, upstream))

@@ -48,6 +48,7 @@ def test_change_and_revocation_arrive_within_6_s_and_cut_streams(platform, appli
     print(f"the streams were cut after {time.monotonic() - began:.1f} s")
     assert time.monotonic() - began < 6
     assert kept.flows()
+    kept.close()
     assert [guard.get("/events", token).status for token in tokens] == [200, 403, 403, 401]
     assert guard.get("/new", tokens[2]).status == 200
     assert metric(guard.process, "guard_cuts_total") == 4
@@ -62,7 +63,8 @@ def test_stream_outlives_its_token_but_not_its_revocation(platform, application,
     clock.jump(claims_of(token)["exp"] - int(time.time()) + 120)
     guard.process.wait_log(msg="the clock jumped forwards")
     platform.change(service(allow(CALLER), allow("shop/cart")))
-    guard.process.wait_until(lambda: len(guard.process.logs(msg="view loaded")) == 2, "the second view")
+    refresh(guard, token)
+    guard.process.wait_log(msg="view loaded", entries=2)
     assert guard.get("/", token).status == 401
     assert stream.flows()
     platform.change(revoked=[{"claims": {"jti": claims_of(token)["jti"]}}])
@@ -100,6 +102,7 @@ def test_audit_goes_on_with_a_view_of_any_age(platform, application, own, clock)
     clock.jump(2 * HOUR)
     guard.process.unready()
     assert guard.get("/").status == 200 and stream.flows()
+    stream.close()
 
 
 def test_age_includes_the_issuers_own(platform, application, front):

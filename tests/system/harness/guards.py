@@ -73,4 +73,5 @@ class Stream:
         self._connection.rest()
 
     def close(self):
-        self._connection.close()
+        if self._connection.socket.fileno() >= 0:
+            self._connection.reset()
