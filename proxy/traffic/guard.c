@@ -267,9 +267,8 @@ bool guard_check_upstream(const char *upstream, const struct address *addresses,
     OWNED_URL url = { 0 };
     if (!url_parse(upstream, &url, error))
         return false;
-    OWNED_STRING path = url_is_bare(upstream) ? url_path(upstream) : NULL;
-    if (url.https || !path || *path)
-        return fail(error, "it must be an http:// URL with no path, as in http://127.0.0.1:8080");
+    if (url.https)
+        return fail(error, "it must be an http:// URL, as in http://127.0.0.1:8080");
     unsigned long port = strtoul(url.port, NULL, 10);
     bool is_localhost = url.loopback && !host_address(url.host, &(struct in6_addr){ 0 });
     for (size_t i = 0; i < count; i++)

@@ -23,7 +23,7 @@ struct guard_options {
 
 struct guard;
 
-/* Fails for an upstream that is malformed, or that is one of the `addresses`. It opens nothing. */
+/* Fails for an upstream that is not plain http, or that is one of the `addresses`. It opens nothing. */
 MUST_CHECK bool guard_check_upstream(const char *upstream, const struct address *addresses, size_t count,
                                      struct error *error);
 

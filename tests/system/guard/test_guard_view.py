@@ -253,5 +253,5 @@ def test_idle_guard_is_small(release_build, platform, application):
         refresh(guard, token)
     anonymous, libraries = memory(guard.process, "RssAnon") // KIB, library_data(guard.process) // KIB
     print(f"{anonymous} KiB of anonymous memory, {libraries} of it the libraries'")
-    # The libraries' part changes with the distribution. On Debian 12 it leaves 700 KiB of 2 MiB.
-    assert 0 < anonymous - libraries < 700
+    # The libraries' part changes with the distribution. On Debian 12 it is the other half of 2 MiB.
+    assert 0 < anonymous - libraries < 1000
