@@ -2,12 +2,33 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/json_write.h"
 #include "base/log.h"
 #include "base/utf8.h"
 #include "cli/app.h"
 #include "cli/command.h"
 #include "config/validate.h"
 #include "policy/explanation.h"
+#include "policy/service_callers.h"
+#include "policy/view.h"
+
+/* What the flags ask about. */
+struct asked {
+    struct token_request request;
+    struct strings gates, services, callers, requests; /* as they were given */
+    struct strings words;                              /* of the request */
+    struct judged_request judged;                      /* its method is NULL without --request */
+};
+
+static void asked_free(struct asked *asked)
+{
+    token_request_free(&asked->request);
+    strings_free(&asked->gates);
+    strings_free(&asked->services);
+    strings_free(&asked->callers);
+    strings_free(&asked->requests);
+    strings_free(&asked->words);
+}
 
 /* One line, in which a token's text cannot steer the terminal. */
 PRINTF_LIKE(1) static void say(const char *format, ...)
@@ -60,7 +81,26 @@ static const char *unwrap_token(struct text *token)
     return after_word(after_word(text_string(token), "Authorization:"), "Bearer ");
 }
 
-static bool explain_decision(struct decision_input input, const struct caller *caller)
+static void print_lines(const struct strings *lines)
+{
+    for (size_t i = 0; i < lines->count; i++)
+        puts(lines->items[i]);
+}
+
+/* Without --request, it is enough to have a token. */
+static bool explain_at_guard(const struct asked *asked, const struct service_policy *service,
+                             const struct service_caller *caller)
+{
+    if (!asked->judged.method || !service)
+        return caller != NULL;
+    OWNED_STRINGS lines = { 0 };
+    bool passes = explain_request(service, caller, &asked->judged, &lines);
+    print_lines(&lines);
+    return passes;
+}
+
+static bool explain_decision(const struct asked *asked, struct decision_input input,
+                             const struct caller *caller)
 {
     input.caller = caller;
     if (!caller->issuer)
@@ -72,11 +112,61 @@ static bool explain_decision(struct decision_input input, const struct caller *c
     OWNED_STRINGS lines = { 0 };
     explain_passed_rules(&input, &decision, SIZE_MAX, &lines);
     explain_outcome(&decision, granted ? NULL : &refusal, &lines);
-    for (size_t i = 0; i < lines.count; i++)
-        puts(lines.items[i]);
+    print_lines(&lines);
     if (decision.lacked_usual_audiences)
         say("the service's audiences were not fetched, so this may differ from what the proxy does");
-    return granted;
+    return explain_at_guard(asked, input.service, granted ? &decision.named : NULL);
+}
+
+/* With the claims that Kubernetes gives every token of that service account. */
+static bool explain_account(const struct asked *asked, const struct decision_input *input)
+{
+    const struct trusted_issuer *issuer = trust_policy_find_named(input->policy, IN_CLUSTER);
+    const char *name = strchr(asked->callers.items[0], '/') + 1;
+    int length = (int)(name - 1 - asked->callers.items[0]);
+    OWNED_TEXT text = { 0 };
+    text_add_format(
+        &text,
+        "{\"sub\":\"" ACCOUNT_SUBJECT
+        "%.*s:%s\",\"kubernetes.io\":{\"namespace\":\"%.*s\",\"serviceaccount\":{\"name\":\"%s\"}}",
+        length, asked->callers.items[0], name, length, asked->callers.items[0], name);
+    json_write_member(&text, "iss", issuer->source.url);
+    json_write_list_member(&text, "aud", &issuer->profile.audiences);
+    json_write_integer_member(&text, "iat", input->now);
+    text_add(&text, "}");
+    struct error error;
+    OWNED_JSON claims = json_parse_object(&text, NULL, &error);
+    const char *subject = claims ? json_string(claim_named(claims, issuer->profile.subject_claim)) : NULL;
+    if (!subject)
+        say("cannot tell without a token, since the issuer's subject_claim is %s; leave out --caller",
+            issuer->profile.subject_claim);
+    return subject && explain_decision(asked, *input, &(struct caller){ issuer, claims, subject, INT64_MAX });
+}
+
+/* By the very view that the guard would get. */
+static bool explain_service_token(const struct app *app, const struct asked *asked, const char *token,
+                                  const struct decision_input *input)
+{
+    const struct signer *signer = app->issuance.signer;
+    if (!input->service || !signer_keys_are_current(signer)) {
+        if (input->service)
+            say("cannot tell without the signer's keys: %s", dependency_cause(signer->dependency));
+        else
+            say("refused: it is a service token, which only a guard accepts; name a service of the trust "
+                "file in --service");
+        return false;
+    }
+    OWNED_TEXT text = { 0 };
+    view_write_own(input->service, &text);
+    view_write_shared(input->policy, input->defaults->issuer, &signer->keys, &text);
+    struct error error;
+    struct view *view = view_parse(&text, input->service->name, &error);
+    OWNED_SERVICE_CALLER caller = { 0 };
+    bool good = view && view_verify(view, token, input->now, &caller, &error) == SERVICE_TOKEN_GOOD;
+    view_free(view);
+    say(good ? "it is a good service token, for the caller %s" : "refused: %s",
+        good ? caller.subject : error.text);
+    return explain_at_guard(asked, input->service, good ? &caller : NULL);
 }
 
 static void say_kids(const struct jwks *keys)
@@ -87,14 +177,15 @@ static void say_kids(const struct jwks *keys)
     say("published kids:%s", text_string(&kids));
 }
 
-static bool explain_own_token(const struct app *app, struct jwt *jwt, const struct decision_input *input)
+static bool explain_own_token(const struct app *app, const struct asked *asked, struct jwt *jwt,
+                              const struct decision_input *input)
 {
     const struct signer *signer = app->issuance.signer;
     struct caller caller;
     struct dependency *may_help = NULL;
     struct refusal refusal = { 0 };
     if (issuance_verify_own(&app->issuance, input, jwt, &caller, &may_help, &refusal))
-        return explain_decision(*input, &caller);
+        return explain_decision(asked, *input, &caller);
     if (signer_keys_are_current(signer)) {
         say("refused: %s", refusal.error.text);
         say_kids(&signer->keys);
@@ -104,7 +195,8 @@ static bool explain_own_token(const struct app *app, struct jwt *jwt, const stru
     return false;
 }
 
-static bool explain_token(const struct app *app, struct jwt *jwt, const struct decision_input *input)
+static bool explain_token(const struct app *app, const struct asked *asked, struct jwt *jwt,
+                          const struct decision_input *input)
 {
     const struct issuance *issuance = &app->issuance;
     const struct trusted_issuer *issuer = NULL;
@@ -112,7 +204,7 @@ static bool explain_token(const struct app *app, struct jwt *jwt, const struct d
     enum verification verification =
         trust_verify(issuance->trust, jwt, clock_unix_seconds(), &issuer, &error);
     if (verification == TOKEN_GENUINE)
-        return explain_decision(*input,
+        return explain_decision(asked, *input,
                                 &(struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at });
     say("refused: %s", error.text);
     const struct trust_policy *policy = issuance->trust->policy;
@@ -121,7 +213,7 @@ static bool explain_token(const struct app *app, struct jwt *jwt, const struct d
             say("the trust file lists no issuer, so it admits nobody");
         for (size_t i = 0; i < policy->issuer_count; i++)
             say("configured issuer: %s", policy->issuers[i].source.url);
-        if (input->gate && !SETTING_GIVEN(app->settings, TOKEN_ISSUER))
+        if ((input->gate || input->service) && !SETTING_GIVEN(app->settings, TOKEN_ISSUER))
             say("for one of the proxy's own tokens, run this with the server's TOKEN_ISSUER and signer");
     } else if (verification == TOKEN_ISSUER_UNRESOLVED) {
         say("cause: %s", dependency_cause(issuer_dependency(trust_running_issuer(issuance->trust, issuer))));
@@ -154,13 +246,58 @@ static const struct gate *chosen_gate(struct app *app, const struct strings *nam
     return gate;
 }
 
-/* Tries once each dependency that this token needs. False if the settings do not allow that. */
-static bool fetch_needs(struct app *app, const struct jwt *jwt, const struct gate *gate, bool own)
+/* As on a request line, so that what is judged is what a guard could be sent. */
+static void read_request(struct settings *settings, struct asked *asked)
 {
-    bool needs_any = own || trust_policy_find_issuer(app->issuance.trust->policy, jwt->issuer);
+    struct strings *words = &asked->words;
+    strings_add_split(words, asked->requests.items[0], " ");
+    if (asked->services.count == 0)
+        settings_add_error(settings, "--request", "it needs --service");
+    else if (words->count != 2 || words->items[0][strspn(words->items[0], "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")] ||
+             *words->items[1] != '/')
+        settings_add_error(settings, "--request",
+                           "write a method in upper case and a path, as in \"POST /search\"");
+    else
+        asked->judged = judged_request_of(
+            &(struct http_head){ .method = words->items[0], .target = words->items[1], .fields = "" });
+}
+
+static void read_service_flags(struct app *app, struct asked *asked)
+{
+    struct settings *settings = app->settings;
+    if (settings->errors.count > 0)
+        return;
+    const struct trust_policy *policy = app->issuance.trust->policy;
+    if (asked->services.count > 1 || asked->callers.count > 1 || asked->requests.count > 1)
+        settings_add_error(settings, "explain", "give each of --service, --caller and --request only once");
+    if (asked->requests.count > 0)
+        read_request(settings, asked);
+    if (asked->callers.count > 0 &&
+        (strchr(asked->callers.items[0], '*') || account_pattern_error(asked->callers.items[0])))
+        settings_add_error(settings, "--caller", "write NAMESPACE/ACCOUNT in lower case, as in shop/web");
+    else if (asked->callers.count > 0 && !trust_policy_find_named(policy, IN_CLUSTER))
+        settings_add_error(settings, "--caller",
+                           "the trust file has no issuer " IN_CLUSTER
+                           "; give a token on standard input instead");
+    if (asked->services.count == 0)
+        return;
+    if (asked->gates.count + asked->request.scopes.count + asked->request.audiences.count > 0)
+        settings_add_error(settings, "--service",
+                           "it says what is asked for; leave out --scope, --audience and --gate");
+    else if (!is_service_name(asked->services.items[0]))
+        settings_add_error(settings, "--service", "write " SERVICE_NAME_FORM);
+    else if (!trust_has_services(app->issuance.trust))
+        settings_add_error(settings, "--service", "the trust file has no \"services\"");
+    strings_take(&asked->request.audiences, string_join(SERVICE_SCHEME, asked->services.items[0]));
+}
+
+/* Tries once each dependency that this token needs. False if the settings do not allow that. */
+static bool fetch_needs(struct app *app, const char *issuer, const struct gate *gate, bool own)
+{
+    bool needs_any = own || trust_policy_find_issuer(app->issuance.trust->policy, issuer);
     struct dependency *dependency;
     TAILQ_FOREACH(dependency, &app->loop.dependencies, link)
-        if (own || !same_string(dependency->name, jwt->issuer))
+        if (own || !same_string(dependency->name, issuer))
             dependency_stop(dependency);
     if (own) {
         settings_validate(app->settings);
@@ -175,15 +312,75 @@ static bool fetch_needs(struct app *app, const struct jwt *jwt, const struct gat
     return true;
 }
 
+/* Returns the bare token, or NULL after saying why there is none. */
+static const char *read_token(struct text *input, struct jwt *jwt)
+{
+    struct error error;
+    if (!read_input(input, &error)) {
+        say("refused: there is no token on standard input: %s", error.text);
+        return NULL;
+    }
+    const char *bare = unwrap_token(input);
+    if (jwt_parse(bare, jwt, &error))
+        return bare;
+    say("refused: %s", *bare ? error.text : "there is no token on standard input");
+    return NULL;
+}
+
+static struct decision_input input_of(const struct app *app, const struct asked *asked,
+                                      const struct gate *gate, struct strings *audiences)
+{
+    const struct trust *trust = app->issuance.trust;
+    const struct service *service = app->issuance.metadata ? metadata_service(app->issuance.metadata) : NULL;
+    *audiences = service ? service_audiences(service) : app->audiences;
+    return (struct decision_input){ .defaults = &app->issuance.defaults,
+                                    .usual_audiences = audiences,
+                                    .policy = trust->policy,
+                                    .request = &asked->request,
+                                    .gate = gate,
+                                    .has_services = trust_has_services(trust),
+                                    .service =
+                                        trust_find_service(trust, token_request_service(&asked->request)),
+                                    .now = clock_unix_seconds(),
+                                    .jti = SAMPLE_JTI };
+}
+
+static enum exit_code answer(struct app *app, const struct asked *asked, const struct gate *gate)
+{
+    OWNED_TEXT text = { 0 };
+    OWNED_JWT jwt = { 0 };
+    const char *token = asked->callers.count == 0 ? read_token(&text, &jwt) : NULL;
+    if (!token && asked->callers.count == 0)
+        return EXIT_FAILED;
+    const char *own_issuer =
+        token && settings_signer(app->settings)->publishes_keys ? app->issuance.defaults.issuer : NULL;
+    OWNED_STRING of_services = own_issuer ? services_issuer(own_issuer) : NULL;
+    bool for_service =
+        own_issuer && same_string(jwt.issuer, of_services) && json_has(jwt.claims, CALLER_CLAIM);
+    bool own = own_issuer && same_string(jwt.issuer, own_issuer);
+    if (token && !fetch_needs(app, jwt.issuer, gate, own || for_service))
+        return EXIT_BAD_SETTINGS;
+
+    struct strings audiences;
+    struct decision_input input = input_of(app, asked, gate, &audiences);
+    bool admitted = !token        ? explain_account(asked, &input)
+                    : for_service ? explain_service_token(app, asked, token, &input)
+                                  : (own ? explain_own_token : explain_token)(app, asked, &jwt, &input);
+    app_log_out(app, DEPENDENCY_NEVER);
+    return admitted ? EXIT_CLEAN : EXIT_FAILED;
+}
+
 static enum exit_code run(struct settings *settings, const struct strings *arguments)
 {
     log_configure(LOG_LEVEL_NONE, LOG_FORMAT_TEXT);
     CLEANUP(app_end) struct app app = { 0 };
-    CLEANUP(token_request_free) struct token_request request = { 0 };
-    OWNED_STRINGS gates = { 0 };
-    const struct command_flag flags[] = { { "--scope", &request.scopes, " " },
-                                          { "--audience", &request.audiences, "" },
-                                          { "--gate", &gates, "" },
+    CLEANUP(asked_free) struct asked asked = { 0 };
+    const struct command_flag flags[] = { { "--scope", &asked.request.scopes, " " },
+                                          { "--audience", &asked.request.audiences, "" },
+                                          { "--gate", &asked.gates, "" },
+                                          { "--service", &asked.services, "" },
+                                          { "--caller", &asked.callers, "" },
+                                          { "--request", &asked.requests, "" },
                                           { 0 } };
     settings_read_command_flags(settings, arguments, flags);
     if (!SETTING_GIVEN(settings, TRUST_FILE))
@@ -191,44 +388,14 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
     app_begin(&app, settings);
     app.loop.single_attempt = true;
     app_add_trust(&app);
-    const struct gate *gate = chosen_gate(&app, &gates, &request);
-    if (settings_print_errors(settings))
-        return EXIT_BAD_SETTINGS;
-
-    OWNED_TEXT token = { 0 };
-    OWNED_JWT jwt = { 0 };
-    struct error error;
-    if (!read_input(&token, &error)) {
-        say("refused: there is no token on standard input: %s", error.text);
-        return EXIT_FAILED;
-    }
-    const char *bare = unwrap_token(&token);
-    if (!jwt_parse(bare, &jwt, &error)) {
-        say("refused: %s", *bare ? error.text : "there is no token on standard input");
-        return EXIT_FAILED;
-    }
-    bool own =
-        settings_signer(settings)->publishes_keys && same_string(jwt.issuer, app.issuance.defaults.issuer);
-    if (!fetch_needs(&app, &jwt, gate, own))
-        return EXIT_BAD_SETTINGS;
-
-    const struct service *service = app.issuance.metadata ? metadata_service(app.issuance.metadata) : NULL;
-    struct strings audiences = service ? service_audiences(service) : app.audiences;
-    struct decision_input input = { .defaults = &app.issuance.defaults,
-                                    .usual_audiences = &audiences,
-                                    .policy = app.issuance.trust->policy,
-                                    .request = &request,
-                                    .gate = gate,
-                                    .now = clock_unix_seconds(),
-                                    .jti = SAMPLE_JTI };
-    bool admitted = (own ? explain_own_token : explain_token)(&app, &jwt, &input);
-    app_log_out(&app, DEPENDENCY_NEVER);
-    return admitted ? EXIT_CLEAN : EXIT_FAILED;
+    const struct gate *gate = chosen_gate(&app, &asked.gates, &asked.request);
+    read_service_flags(&app, &asked);
+    return settings_print_errors(settings) ? EXIT_BAD_SETTINGS : answer(&app, &asked, gate);
 }
 
 const struct command explain_command = {
     .name = "explain",
-    .arguments = "[--scope SCOPE]... [--audience AUDIENCE]... [--gate NAME]",
+    .arguments = "[--scope SCOPE]... [--audience AUDIENCE]... [--gate NAME] [--service NAME]",
     .summary = "Say what a caller's token would get, or why it would be refused.",
     .help = "It reads the token on standard input, fetches its issuer's keys, and applies the trust\n"
             "file. Run it with the settings of the server. It issues no token.\n"
@@ -237,9 +404,12 @@ const struct command explain_command = {
             "  --scope SCOPE         Ask for this scope only. It may be repeated.\n"
             "  --audience AUDIENCE   Ask for this audience only. It may be repeated.\n"
             "  --gate NAME           Say what this gate would answer instead.\n"
+            "  --service NAME        Ask for a token for this service, which is NAMESPACE/NAME.\n"
+            "  --request REQUEST     Also say what its guard would answer, as to \"POST /search\".\n"
+            "  --caller NS/ACCOUNT   Ask as this service account of the cluster, and read no token.\n"
             "\n"
-            "It exits 0 if the token is admitted, 1 if it is refused, and 2 for a\n"
-            "configuration error.\n"
+            "It exits 0 if the token or the request is admitted, 1 if it is refused, and 2\n"
+            "for a configuration error.\n"
             "\n"
             "Example:\n"
             "  token-issuer-proxy explain --trust-file trust.json --scope read <token.jwt",

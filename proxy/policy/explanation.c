@@ -113,3 +113,29 @@ void explain_outcome(const struct decision *decision, const struct refusal *refu
         add_line(lines, string_join("refused: the token is valid, but ",
                                     decision->why_nothing ? decision->why_nothing : "no rule matches"));
 }
+
+bool explain_request(const struct service_policy *service, const struct service_caller *caller,
+                     const struct judged_request *request, struct strings *lines)
+{
+    struct verdict verdict = service_judge(service, caller, request);
+    if (verdict.status == 0) {
+        add_line(lines,
+                 string_format("the guard admits the request by allow[%zu]%s", verdict.entry,
+                               service->entries[verdict.entry].anonymous ? ", which needs no token" : ""));
+        return true;
+    }
+    for (size_t i = 0; i < service->entry_count; i++) {
+        const struct allow_entry *entry = &service->entries[i];
+        if (!entry->anonymous && !(caller && allow_entry_names(entry, caller)))
+            continue;
+        OWNED_TEXT patterns = { 0 };
+        strings_join(&entry->requests, ", ", &patterns);
+        add_line(lines, string_format("allow[%zu] admits %s only to: %.1000s", i,
+                                      entry->anonymous ? "anyone" : "the caller", patterns.data));
+    }
+    add_line(lines, string_format(service->audits
+                                      ? "the guard passes the request on in audit mode, and logs a %d: %s"
+                                      : "the guard answers %d: %s",
+                                  verdict.status, verdict.reason));
+    return service->audits;
+}

@@ -14,3 +14,8 @@ void explain_passed_rules(const struct decision_input *input, const struct decis
 
 /* What was granted, or why nothing was. `refusal` is NULL after a grant. */
 void explain_outcome(const struct decision *decision, const struct refusal *refusal, struct strings *lines);
+
+/* What a guard with this policy would answer, and why. `caller` is NULL for one without a good token. True if
+ * the request would reach the application. */
+bool explain_request(const struct service_policy *service, const struct service_caller *caller,
+                     const struct judged_request *request, struct strings *lines);

@@ -33,7 +33,7 @@ static size_t length_of_all(const struct strings *list)
     return length;
 }
 
-static const char *account_error(const char *account)
+const char *account_pattern_error(const char *account)
 {
     size_t first = *account == '*' ? 1 : dns_label_length(account);
     const char *name = first > 0 && account[first] == '/' ? account + first + 1 : "";
@@ -62,7 +62,7 @@ static void read_entry(const struct reader *reader, struct allow_entry *entry)
     if (!reader_value(reader, "requests"))
         reader_error(reader, "requests", "it is missing; write [\"*\"] to admit every request");
     entry->requests = reader_strings(reader, "requests", OPTIONAL);
-    check_each(reader, "serviceAccounts", &entry->accounts, account_error);
+    check_each(reader, "serviceAccounts", &entry->accounts, account_pattern_error);
     check_each(reader, "requests", &entry->requests, request_pattern_error);
     if (entry->accounts.count + entry->subjects.count > MAX_LISTED || entry->requests.count > MAX_LISTED)
         reader_error(reader, NULL, "an entry may have %d callers and %d requests; split it", MAX_LISTED,

@@ -10,6 +10,9 @@
 size_t dns_label_length(const char *text); /* of the one that it starts with, or 0 */
 bool is_service_name(const char *name);
 
+/* What is wrong with an item of "serviceAccounts" and how to mend it, or NULL. */
+const char *account_pattern_error(const char *account);
+
 /* The `iss` of service tokens, as a new string, for that TOKEN_ISSUER. */
 char *services_issuer(const char *own_issuer);
 

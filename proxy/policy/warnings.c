@@ -2,6 +2,7 @@
 #include "jose/claims.h"
 #include "policy/overlaps.h"
 #include "policy/sections.h"
+#include "policy/services.h"
 #include "policy/subjects.h"
 #include "policy/template.h"
 #include "policy/unverified.h"
@@ -308,11 +309,47 @@ static void sum_up(struct check *check, const char *about)
     check->count = check->steps = 0;
 }
 
+static void check_services(const struct trust_policy *policy, struct check *check)
+{
+    bool lets_any_in = false;
+    for (size_t i = 0; i < policy->issuer_count; i++)
+        lets_any_in |= policy->issuers[i].for_services != NULL;
+    for (size_t i = 0; i < policy->service_count; i++) {
+        const struct service_policy *service = policy->services[i];
+        size_t subjects = service->guards.count;
+        size_t accounts = 0;
+        for (size_t j = 0; j < service->entry_count; j++) {
+            subjects += service->entries[j].subjects.count;
+            accounts += service->entries[j].accounts.count;
+        }
+        if (subjects > 0 && !lets_any_in)
+            warn(check,
+                 "services: %s: its subjects and guards match nobody until an issuer has \"for_services\"",
+                 service->name);
+        if (accounts > 0 && !trust_policy_find_named(policy, IN_CLUSTER))
+            warn(check,
+                 "services: %s: its serviceAccounts match nobody without the issuer " IN_CLUSTER
+                 "; list that, or use \"subjects\"",
+                 service->name);
+    }
+    for (size_t i = 0; policy->has_services && i < policy->rule_count; i++) {
+        const struct strings *audiences = &policy->rules[i].grant.audiences.items;
+        for (size_t j = 0; j < audiences->count; j++)
+            if (starts_with(audiences->items[j], SERVICE_SCHEME))
+                warn(check,
+                     "rules[%zu].audiences: \"%.140s\" can be asked only of \"services\", and no guard "
+                     "accepts a rule's token; name the caller there",
+                     i, audiences->items[j]);
+    }
+}
+
 void find_warnings(const struct trust_policy *policy, struct strings *warnings)
 {
     struct check check = { .warnings = warnings };
     check_cluster(policy, &check);
     sum_up(&check, IN_CLUSTER);
+    check_services(policy, &check);
+    sum_up(&check, "services");
     check_times(policy, &check);
     sum_up(&check, "times before any token");
     check_hidden_rules(policy, &check);

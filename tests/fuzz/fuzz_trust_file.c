@@ -3,6 +3,7 @@
 #include "net/url.h"
 #include "policy/rules.h"
 #include "policy/template.h"
+#include "policy/view.h"
 #include "sources/salvage.h"
 
 static void check_source(const struct issuer_source *source)
@@ -77,6 +78,23 @@ static void check_entry(const struct trust_policy *policy, const struct rule *ru
     }
 }
 
+/* A guard understands every view that an issuer of its release can write, and loses nothing of it. */
+static void check_view(const struct trust_policy *policy, const struct service_policy *service)
+{
+    struct jwk key = *fixed_key();
+    OWNED_TEXT written = { 0 };
+    view_write_own(service, &written);
+    view_write_shared(policy, "us", &(struct jwks){ &key, 1 }, &written);
+    struct error error;
+    struct view *view = view_parse(&written, service->name, &error);
+    REQUIRE(view && !view->problem);
+    OWNED_TEXT again = { 0 };
+    view_write_own(view->service, &again);
+    view_write_shared(view->trust, "us", &(struct jwks){ &key, 1 }, &again);
+    REQUIRE(same_text(&written, &again));
+    view_free(view);
+}
+
 static void check_file(const struct text *input, bool plugin)
 {
     OWNED_TRUST_REPORT report = { 0 };
@@ -97,6 +115,11 @@ static void check_file(const struct text *input, bool plugin)
     for (size_t i = 0; i < policy->denial_count; i++)
         check_entry(policy, &policy->denials[i]);
     REQUIRE(policy->denial_count + policy->revocation_count > 0 || report.overruled_count == 0);
+    for (size_t i = 0; i < policy->service_count; i++) {
+        REQUIRE(!plugin &&
+                trust_policy_find_service(policy, policy->services[i]->name) == policy->services[i]);
+        check_view(policy, policy->services[i]);
+    }
     OWNED_JSON no_claims = json_object_new_object();
     for (size_t i = 0; i < policy->issuer_count; i++) {
         OWNED_MATCHER matcher = matcher_new(policy, &policy->issuers[i], no_claims);

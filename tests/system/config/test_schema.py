@@ -25,7 +25,7 @@ FILE = {
         {"url": URL, "audiences": ["us"], "resolve": "required", "attempts": 0, "subject_prefix": "a:",
          "jwks_url": f"{URL}/keys", "ca_file": "/ca", "bearer_token_file": "/token", "description": "A"},
         {"url": "b", "audiences": ["us"], "jwks_file": "/keys", "subject_prefix": "b:",
-         "audience_claim": "azp", "subject_claim": "/user/id"},
+         "audience_claim": "azp", "subject_claim": "/user/id", "for_services": {"team": "in"}},
         {"url": "c", "audiences": ["us"], "discovery_url": "http://c.example", "allow_http": True,
          "subject_prefix": "c:", "resolve": "on-demand"},
     ],
@@ -39,6 +39,9 @@ FILE = {
     "revoked": [{"name": "leak", "claims": {"jti": "x"}, "issued_before": "2026-01-02T03:04:05Z",
                  "description": "V"}],
     "gates": [{"name": "api-1", "scopes": ["read"], "audiences": ["api"], "description": "G"}],
+    "services": [{"name": "a/b", "guards": ["b:*"], "mode": "audit", "description": "S", "allow": [
+        {"subjects": ["b:x"], "anonymous": False, "requests": ["GET /a/*/b%20c/*", "*", "PUT *", "/"],
+         "description": "L"}]}],
     "tests": [{
         "name": "t", "claims": {"iss": URL, "sub": "me", "id": 7}, "description": "T",
         "request": {"scopes": ["read"], "audiences": ["api"], "description": "Q"},
@@ -50,7 +53,7 @@ FILE = {
 # Each definition with fixed keys, and a place in FILE that has it. The parser lists no keys for the others.
 PLACES = {"issuer": "issuers.0", "denial": "deny.0", "rule": "rules.0", "test": "tests.0",
           "request": "tests.0.request", "expectation": "tests.0.expect", "revocation": "revoked.0",
-          "gate": "gates.0"}
+          "gate": "gates.0", "service": "services.0", "allowEntry": "services.0.allow.0"}
 UNLISTED = {"pattern", "template"}
 
 
@@ -111,6 +114,8 @@ def test_the_keys_agree(parse, name):
     changed("rules.0.scopes", ["read", "${literal}", "![]~#"]),
     changed("tests.0", {"claims": {"iss": URL}, "expect": "Refused"}),
     changed("tests.0.expect", {}),
+    changed("services.0.mode", "Enforce"),
+    changed("services.0.allow.0.serviceAccounts", ["shop/web.1", "billing/*", "*/prometheus"]),
     changed("tests.0.request", {"gate": "api-1"}),
     *(changed("revoked.0.issued_before", time) for time in
       ["2026-01-02T03:04:05.5+01:00", "2026-01-02 03:04:05Z", "2026-01-02t03:04:05z"]),
@@ -137,6 +142,10 @@ def test_good_files_pass_both(parse, document):
     ("tests.0.request.gate", "api-1"), ("revoked.0", {}), ("revoked.0.issued_before", "yesterday"),
     ("revoked.0.issued_before", "2026-13-02T03:04:05Z"), ("revoked.0.issued_before", "0026-01-02T03:04:05Z"),
     ("gates.0.name", "API"), ("gates.0.scopes", []), ("gates.0.scopes", ABSENT), ("gates.0.scopes.0", "a b"),
+    ("issuers.1.for_services", True), ("services.0.name", "reports"), ("services.0.mode", "off"),
+    ("services.0.allow.0.requests", ABSENT), ("services.0.allow.0.subjects", ABSENT),
+    *(("services.0.allow.0.requests.0", each) for each in ["get /a", "/a*", "/a?b", "GET  /a", "GET"]),
+    ("services.0.allow.0.serviceAccounts", ["shop:web"]),
 ], ids=lambda each: "absent" if each is ABSENT else str(each))
 def test_bad_files_fail_both(parse, place, value):
     document = changed(place, value)
