@@ -1,6 +1,8 @@
 proxy_sources += files(
   'ancestors.c',
+  'decide.c',
   'decision.c',
+  'decision_steps.c',
   'explanation.c',
   'in_cluster.c',
   'offer.c',
