@@ -143,11 +143,11 @@ class Server:
                 bodies += [receive_body(caller) for caller, _ in turn]
         return bodies
 
-    def wait(self, call: Call) -> "Server":
+    def wait(self, call: Call, **headers: str) -> "Server":
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(urllib.error.URLError, ConnectionError):
-                self.send(call)
+                self.send(call, **headers)
                 return self
             time.sleep(0.001)
         raise SystemExit(f"{self.process.args} never answered {call.path}:\n{self.log.read_text()[-2000:]}")
