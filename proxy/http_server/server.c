@@ -321,7 +321,9 @@ struct server *server_new(struct connections *connections, const struct server_o
     struct address bound = options->address;
     int fd = address_listen(&bound, error);
     if (fd < 0) {
+        int cause = errno;
         tls_server_free(tls);
+        errno = cause;
         return NULL;
     }
     if (options->protocol->carries_streams) /* connections inherit either */

@@ -83,6 +83,7 @@ struct server {
     LIST_ENTRY(server) link;
 };
 
+/* If it cannot listen, `errno` says why. */
 struct server *server_new(struct connections *connections, const struct server_options *options,
                           struct error *error);
 void server_stop_listening(struct server *server); /* connections with no request under way are closed soon */

@@ -106,11 +106,12 @@ int address_listen(struct address *address, struct error *error)
         (!v6 || set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) && bind(fd, &address->any, size) == 0 &&
         listen(fd, SOMAXCONN) == 0 && getsockname(fd, &address->any, &size) == 0)
         return fd;
-    const char *cause = strerror(errno);
+    int cause = errno;
     error_set(error, "cannot listen on %s: %s; choose another address or port", address_format(address).text,
-              cause);
+              strerror(cause));
     if (fd >= 0)
         close(fd);
+    errno = cause;
     return -1;
 }
 

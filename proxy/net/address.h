@@ -28,7 +28,7 @@ bool address_is_loopback(const struct address *address);
 /* Where a client on this machine reaches a listener on `address`. */
 struct address address_for_local_client(const struct address *address);
 
-/* Returns a listening socket and sets `address` to what it is bound to, or returns -1. */
+/* Returns a listening socket and sets `address` to what it is bound to, or -1 with `errno` set. */
 int address_listen(struct address *address, struct error *error);
 
 /* Returns a socket that becomes writable once the attempt is over, or -1 with `errno` set. */
