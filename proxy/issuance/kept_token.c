@@ -31,6 +31,7 @@ static bool follows_source(const struct kept_token *kept)
 /* Each success of such a source is a renewal. */
 static uint64_t source_version(const struct kept_token *kept)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each has a source */
     return follows_source(kept) ? kept->source->outcomes[OUTCOME_OK] : 0;
 }
 
@@ -247,9 +248,8 @@ static bool is_awaited(const struct kept_token *kept)
 
 static void proceed(struct kept_token *kept)
 {
-    const struct dependency *obstacle = obstacle_of(kept);
-    if (obstacle == kept->source && is_awaited(kept))
-        obstacle = NULL;
+    const struct dependency *obstacle =
+        is_awaited(kept) ? issuance_awaited(kept->issuance) : obstacle_of(kept);
     kept->state = !obstacle ? KEPT_ISSUING : obstacle->machine.failing ? KEPT_BLOCKED : KEPT_PARKED;
     if (kept->state == KEPT_BLOCKED) {
         struct error error;
@@ -286,23 +286,28 @@ static void attempt(void *arg)
         proceed(kept);
 }
 
-static void on_change(void *arg)
+/* The signer gives up a token that its issuer no longer accepts, and so do we. */
+static void follow_loss(struct kept_token *kept)
 {
-    struct kept_token *kept = arg;
-    judge(kept);
-    bool outdated = kept->state == KEPT_RESTING && kept->dependency->machine.attempts > 0 &&
-                    !kept->options.once && kept->source_version != source_version(kept);
-    if (kept->state == KEPT_PARKED)
-        proceed(kept);
-    else if ((kept->state == KEPT_BLOCKED || outdated) && !obstacle_of(kept))
-        dependency_hurry(kept->dependency, 0);
-    /* The signer has given up the token that we have from it, since its issuer no longer accepts that. */
     if (follows_source(kept) && kept->options.need != NEED_TOKEN && kept->source->machine.failing &&
         !dependency_usable(kept->source) && dependency_usable(kept->dependency))
         dependency_observe(kept->dependency,
                            &(struct attempt_result){ .outcome = OUTCOME_TRANSIENT,
                                                      .error = dependency_cause(kept->source),
                                                      .invalidates = true });
+}
+
+static void on_change(void *arg)
+{
+    struct kept_token *kept = arg;
+    judge(kept);
+    follow_loss(kept);
+    bool outdated = kept->state == KEPT_RESTING && kept->dependency->machine.attempts > 0 &&
+                    !kept->options.once && kept->source_version != source_version(kept);
+    if (kept->state == KEPT_PARKED)
+        proceed(kept);
+    else if ((kept->state == KEPT_BLOCKED || outdated) && !obstacle_of(kept))
+        dependency_hurry(kept->dependency, 0);
 }
 
 static void describe(void *arg, struct text *found, struct strings *notes)
