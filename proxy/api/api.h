@@ -8,7 +8,6 @@
 #define PATH_ADMIN_KEYS "/v1/admin/keys"
 #define PATH_EXCHANGE "/token/exchange"
 #define PATH_INTROSPECT "/introspect"
-#define PATH_SERVICES "/services"
 #define PATH_JWKS "/.well-known/jwks.json"
 
 enum { STATUS_SLOTS = 10, LISTENER_COUNT = 2 };

@@ -24,7 +24,7 @@ static char *service_after(const struct call *call, const char *start, const cha
 
 static char *service_in_path(const struct call *call, const char **last)
 {
-    char *service = service_after(call, PATH_SERVICES, last);
+    char *service = service_after(call, SERVICES_PATH, last);
     return service ? service : service_after(call, call->api->services_path, last);
 }
 

@@ -37,7 +37,7 @@ static const struct route {
     { "/statusz", serve_status, PRIVATE | REPORT },
     { "/metrics", serve_metrics, PRIVATE | REPORT },
     { GATE_PATH, serve_gate, TOKENS | SUBTREE | RATIONED },
-    { PATH_SERVICES "/NAMESPACE/NAME/view", serve_view, TOKENS | PER_SERVICE | RATIONED },
+    { SERVICES_PATH "/NAMESPACE/NAME/view", serve_view, TOKENS | PER_SERVICE | RATIONED },
     { PATH_INTROSPECT, serve_introspection, TOKENS | POST | UNDER_ISSUER | RATIONED },
 };
 
@@ -105,7 +105,7 @@ static bool leads_to(struct call *call, const struct route *route)
         return true;
     call->for_services =
         route->traits & SERVICES_TOO && trust_has_services(call->api->issuance->trust) &&
-        (leads_to_with(call, route, PATH_SERVICES) || leads_to_with(call, route, call->api->services_path));
+        (leads_to_with(call, route, SERVICES_PATH) || leads_to_with(call, route, call->api->services_path));
     return call->for_services;
 }
 
@@ -138,7 +138,7 @@ void api_open(struct api *api)
 {
     api->handler = (struct request_handler){ handle, api };
     api->issuer_path = url_path(api->issuance->defaults.issuer);
-    api->services_path = string_join(api->issuer_path, PATH_SERVICES);
+    api->services_path = string_join(api->issuer_path, SERVICES_PATH);
     api->route_count = NO_ROUTE + 1;
     api->counts = memory_new(api->route_count, sizeof *api->counts);
     for (size_t i = 0; i < api->route_count; i++) {

@@ -196,7 +196,7 @@ static void write_token(struct token_call *call, const struct minted *minted, st
         json_write_integer_member(body, "expires_in",
                                   claims->expires_at -
                                       (claims->issued_at ? claims->issued_at : clock_unix_seconds()));
-    if (claims->scopes) {
+    if (claims->scopes && claims->scopes->count > 0) { /* RFC 6749 section 3.3 has no empty one */
         OWNED_TEXT scope = { 0 };
         strings_join(claims->scopes, " ", &scope);
         json_write_member(body, "scope", text_string(&scope));

@@ -1,6 +1,7 @@
 #include "issuance/guards.h"
 
 #include "base/clock.h"
+#include "issuance/callers.h"
 
 /* So many of a guard's requests count as one token. With the default limit that is 1,000 a second for an
  * identity, and 2,000 guards that share one need 400. A namespace has twice that, so no identity can use it
@@ -33,8 +34,8 @@ static bool judge(struct inquiry *inquiry, struct refusal *refusal)
     const struct signer *signer = inquiry->issuance->signer;
     OWNED_JWT jwt = { 0 };
     struct caller caller;
-    if (!issuance_verify_caller(inquiry->issuance, &inquiry->input, &jwt, &caller, &inquiry->may_help,
-                                refusal))
+    if (!caller_verify(signer, inquiry->issuance->trust, &inquiry->input, &jwt, &caller, &inquiry->may_help,
+                       refusal))
         return false;
     if (!signer_keys_are_current(signer))
         return refuse_without_signers_keys(signer, REFUSAL_NOT_READY, &inquiry->may_help, refusal);

@@ -1,6 +1,7 @@
 #include "issuance/introspection.h"
 
 #include "base/json_write.h"
+#include "issuance/callers.h"
 #include "policy/ancestors.h"
 
 static bool answer_inactive(struct inquiry *inquiry)

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "issuance/callers.h"
 #include "jose/base64url.h"
 
 enum {
@@ -135,8 +136,9 @@ static void end_unsigned(struct task *task, const struct minted *minted)
                      : minted->status == MINT_REFUSED_AUDIENCE ? REFUSAL_AUDIENCE
                      : minted->status == MINT_UNAVAILABLE      ? REFUSAL_SIGNER_UNAVAILABLE
                                                                : REFUSAL_SIGNER_ERROR;
+    const struct dependency *dependency = task->issuance->signer->dependency; /* a guard may have none */
     if (minted->status == MINT_UNAVAILABLE)
-        refusal.retry_after_s = dependency_retry_after(task->issuance->signer->dependency);
+        refusal.retry_after_s = dependency ? dependency_retry_after(dependency) : 1;
     error_set(&refusal.error, "the signer failed: %s", minted->error);
     end_refused(task, &refusal);
 }
@@ -216,71 +218,10 @@ static bool refuse_until_ready(struct dependency *awaited, struct dependency **m
                   traits->awaited, awaited->name);
 }
 
-bool refuse_without_signers_keys(const struct signer *signer, enum refusal_reason reason,
-                                 struct dependency **may_help, struct refusal *refusal)
-{
-    *may_help = signer->dependency;
-    refusal->retry_after_s = dependency_retry_after(signer->dependency);
-    return refuse(refusal, reason,
-                  "waiting for the signer's keys; try again, and see /readyz?verbose for why");
-}
-
 bool issuance_verify_own(const struct issuance *issuance, const struct decision_input *input, struct jwt *jwt,
                          struct caller *caller, struct dependency **may_help, struct refusal *refusal)
 {
-    const struct signer *signer = issuance->signer;
-    refusal->reason = REFUSAL_INVALID_TOKEN;
-    const struct trusted_issuer *issuer =
-        input->gate ? NULL : trust_policy_find_issuer(input->policy, jwt->issuer);
-    if (!input->gate && (!issuer || trust_is_cut_off(issuance->trust, issuer)))
-        return fail(&refusal->error, "the token's issuer \"%.200s\" is not configured here", jwt->issuer);
-    if (!signer_keys_are_current(signer))
-        return refuse_without_signers_keys(signer, REFUSAL_NOT_READY, may_help, refusal);
-    enum signature_check signature = jwt_check_signature(jwt, &signer->keys, &refusal->error);
-    if (signature == SIGNATURE_KEY_UNKNOWN && signer->type->keys_may_lag &&
-        !signer->dependency->machine.failing)
-        *may_help = signer->dependency;
-    if (signature != SIGNATURE_GOOD ||
-        !(issuer ? jwt_check_claims(jwt, &issuer->profile, input->now, &refusal->error)
-                 : jwt_check_validity(jwt, &(struct jwt_profile){ 0 }, input->now, &refusal->error)))
-        return false;
-    *caller = (struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at };
-    return true;
-}
-
-bool issuance_verify_caller(const struct issuance *issuance, const struct decision_input *input,
-                            struct jwt *jwt, struct caller *caller, struct dependency **may_help,
-                            struct refusal *refusal)
-{
-    refusal->reason = REFUSAL_INVALID_TOKEN;
-    if (!issuance->trust) /* the routes refuse this sooner */
-        return fail(&refusal->error, NO_ISSUERS);
-    if (!jwt_parse(input->request->caller_token.data, jwt, &refusal->error))
-        return false;
-    if (issuance->signer->type->publishes_keys && same_string(jwt->issuer, issuance->defaults.issuer))
-        return issuance_verify_own(issuance, input, jwt, caller, may_help, refusal);
-    if (input->has_services) { /* even if the trust file lists that issuer */
-        OWNED_STRING of_services = services_issuer(issuance->defaults.issuer);
-        if (same_string(jwt->issuer, of_services))
-            return fail(&refusal->error,
-                        "a service token is good only at its service's guard; show your own identity");
-    }
-    const struct trusted_issuer *issuer = NULL;
-    enum verification verification = trust_verify(issuance->trust, jwt, input->now, &issuer, &refusal->error);
-    if (verification == TOKEN_GENUINE) {
-        *caller = (struct caller){ issuer, jwt->claims, jwt->subject, jwt->expires_at };
-        return true;
-    }
-    if (verification != TOKEN_INVALID)
-        *may_help = issuer_dependency(trust_running_issuer(issuance->trust, issuer));
-    if (verification == TOKEN_ISSUER_UNRESOLVED) {
-        bool background = issuer->source.resolve == RESOLVE_BACKGROUND;
-        *refusal =
-            (struct refusal){ background ? REFUSAL_ISSUER_UNRESOLVED : REFUSAL_ISSUER_AWAITED, refusal->error,
-                              "the token's issuer is configured but not resolved yet; try again later",
-                              dependency_retry_after(*may_help) };
-    }
-    return false;
+    return caller_verify_own(issuance->signer, issuance->trust, input, jwt, caller, may_help, refusal);
 }
 
 /* Only a caller who has a grant is charged, so nobody can spend another's share. A token of ours at a gate
@@ -318,8 +259,9 @@ static bool decide_for(struct task *task, struct decision_input input, struct de
     const struct issuance *issuance = task->issuance;
     OWNED_JWT jwt = { 0 };
     struct caller caller;
-    if (task->showed_token ? !issuance_verify_caller(issuance, &input, &jwt, &caller, may_help, refusal)
-                           : !task->requester->hooks->admit_anonymous(task->requester, refusal))
+    if (task->showed_token
+            ? !caller_verify(issuance->signer, issuance->trust, &input, &jwt, &caller, may_help, refusal)
+            : !task->requester->hooks->admit_anonymous(task->requester, refusal))
         return false;
 
     const struct signer *signer = issuance->signer;

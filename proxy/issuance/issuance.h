@@ -104,18 +104,7 @@ struct dependency *issuance_source(struct issuance *issuance, const struct token
                                    const struct strings *known_audiences, bool vital,
                                    struct refusal *refusal);
 
-/* Verifies the request's token, whoever issued it. `caller` borrows from `jwt`. Where a fetch could change a
- * refusal, `may_help` is set to the dependency that would make it. */
-MUST_CHECK bool issuance_verify_caller(const struct issuance *issuance, const struct decision_input *input,
-                                       struct jwt *jwt, struct caller *caller, struct dependency **may_help,
-                                       struct refusal *refusal);
-
-/* Returns false. */
-bool refuse_without_signers_keys(const struct signer *signer, enum refusal_reason reason,
-                                 struct dependency **may_help, struct refusal *refusal);
-
-/* Verifies a token that has our `iss`, by the signer's keys: a fetched copy would outlast a revoked key.
- * Where reading them again could change a refusal, `may_help` is set. */
+/* See caller_verify_own(). */
 MUST_CHECK bool issuance_verify_own(const struct issuance *issuance, const struct decision_input *input,
                                     struct jwt *jwt, struct caller *caller, struct dependency **may_help,
                                     struct refusal *refusal);

@@ -1,5 +1,6 @@
 proxy_sources += files(
   'admissions.c',
+  'callers.c',
   'guards.c',
   'introspection.c',
   'issuance.c',

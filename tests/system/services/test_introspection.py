@@ -1,5 +1,6 @@
 """POST /introspect: whether a token of ours is still good, and silence where we cannot tell."""
 
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -67,7 +68,10 @@ def test_a_lagging_replica_reads_the_keys_before_it_answers(key_proxy, tmp_path)
     settings = managed_keys(tmp_path / "keys.json")
     lagging = key_proxy(**settings).ready()
     old = lagging.mint().token
-    key_proxy("rotate", "--revoke", **settings).exits(0)
+    rotation = key_proxy("rotate", "--revoke", **settings)
+    rotation.wait_until(lambda: "The new keys are stored" in rotation.stderr, "the new keys")
+    rotation.send_signal(signal.SIGKILL)  # it would wait until the replica has read them by itself
+    rotation.exits(-signal.SIGKILL)
     new = key_proxy(**settings).ready().mint().token
     assert is_active(lagging, new)
     with ThreadPoolExecutor(8) as crowd:  # too soon for another read, so they wait for one
@@ -88,8 +92,8 @@ def test_a_replica_that_cannot_read_the_keys_does_not_guess(key_proxy, tmp_path)
 def test_transit_versions_are_followed(transit_proxy, transit):
     lagging = transit_proxy(transit).ready()
     old = lagging.mint().token
-    transit.rotate()
-    transit.retire()
+    version = transit.rotate()
+    transit.configure(min_encryption_version=version, min_decryption_version=version)
     assert is_active(lagging, transit_proxy(transit).ready().mint().token)
     assert not is_active(lagging, old)
 

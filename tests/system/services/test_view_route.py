@@ -55,7 +55,8 @@ def test_the_tag_changes_with_what_the_guard_needs_and_with_nothing_else(platfor
 def test_a_rejected_files_revocation_reaches_the_view(platform, guard):
     proxy = platform.start(service(allow(CALLER))).issuer
     assert get_view(proxy, guard).status == 200
-    platform.write(services=[service(allow("shop/other"), mode="typo")], revoked=[{"claims": {"jti": "leak"}}])
+    platform.write(services=[service(allow("shop/other"), mode="typo")],
+                   revoked=[{"claims": {"jti": "leak"}}])
     proxy.wait_log("took effect")
     view = json.dumps(get_view(proxy, guard).json)
     assert "leak" in view and CALLER in view and "shop/other" not in view
@@ -154,12 +155,15 @@ def test_many_slow_readers_of_large_views_share_their_memory(platform, guard, ow
     whole = get_view(proxy, guard, names[0]).body
     assert len(whole) > 600_000
     before = memory(proxy, "VmRSS")
+    headers = {"Authorization": f"Bearer {guard}"}
     readers = [own(proxy.connect()) for _ in names]
     for reader, name in zip(readers, names):
-        reader.send(encode_request("GET", f"/services/{name}/view", None, {"Authorization": f"Bearer {guard}"}))
+        reader.send(encode_request("GET", f"/services/{name}/view", None, headers))
     proxy.wait_until(lambda: metric(proxy, "requests_total", route=VIEW_ROUTE, code=200) == 201, "replies")
     assert memory(proxy, "VmRSS") - before < 16 * MIB  # copies would take 120
     platform.change(revoked=[])
     assert len(get_view(proxy, guard, names[0]).body) < 10_000
     assert readers[0].receive().body == whole
     assert dropped(proxy, "memory_limit") == 0
+    for reader in readers:
+        reader.reset()
