@@ -33,7 +33,7 @@ def test_every_token_route_gives_one_with_one_audit_line(platform):
         assert (claims["sub"], claims["aud"]) == (subject_of(CALLER), [AUDIENCE])
         assert not claims.get("scope") and not claims.get("scopes")
     proxy.assert_audited(tokens)
-    assert len(proxy.logs(msg="token issued", service=SERVICE, rule="allow[0]")) == 4
+    assert len(proxy.logs(msg="token issued", service=SERVICE, rule=f"{SERVICE} allow[0]")) == 4
 
 
 def test_it_ends_with_the_callers_token(platform):

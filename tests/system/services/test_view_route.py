@@ -167,3 +167,15 @@ def test_many_slow_readers_of_large_views_share_their_memory(platform, guard, ow
     assert dropped(proxy, "memory_limit") == 0
     for reader in readers:
         reader.reset()
+
+
+def test_a_large_view_arrives_whole_over_tls_each_time(platform, guard, authority, key_proxy):
+    certificate, key = authority.issue()
+    platform.start(service(allow(CALLER)), revoked=[{"claims": {"jti": f"{n:0200}"}} for n in range(300)])
+    proxy = key_proxy(**{**platform.settings, "LISTEN_ADDR": "127.0.0.1:0", "TLS_CERT_FILE": certificate,
+                         "TLS_KEY_FILE": key})
+    proxy.tls = authority.client_context()
+    for _ in range(2):
+        reply = proxy.ready().request("GET", f"/services/{SERVICE}/view", None,
+                                      {"Authorization": f"Bearer {guard}"})
+        assert reply.body == get_view(platform.issuer, guard).body
