@@ -42,8 +42,8 @@ void exchange_release(struct connection *connection)
         return;
     if (exchange->now.was_admitted)
         stream_reset_on_close(&connection->stream);
-    if (exchange->now.was_admitted && exchange->upstream.state == UPSTREAM_OPEN)
-        stream_reset_on_close(&exchange->upstream.stream);
+    if (exchange->upstream.state == UPSTREAM_OPEN)
+        (exchange->now.was_admitted ? stream_reset_on_close : stream_end_output)(&exchange->upstream.stream);
     end_exchange(exchange);
     close_upstream(exchange);
     flow_clear(&exchange->requests);
@@ -69,6 +69,8 @@ static void finish(struct exchange *exchange)
     bool keeps_alive = exchange->now.keeps_alive;
     end_exchange(exchange);
     if (!keeps_alive) {
+        if (exchange->upstream.state == UPSTREAM_OPEN)
+            stream_end_output(&exchange->upstream.stream);
         close_upstream(exchange);
         flow_clear(&exchange->requests);
         connection_linger(connection);

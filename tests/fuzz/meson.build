@@ -1,8 +1,8 @@
 support = files('fuzz.c')
 targets = []
 names = [
-  'base64url', 'form', 'http', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'relay', 'services', 'template', 'token_files',
-  'trust_file', 'values', 'vault',
+  'base64url', 'form', 'http', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'relay', 'services',
+  'template', 'token_files', 'trust_file', 'values', 'vault', 'view',
 ]
 foreach name : names
   source = files('fuzz_' + name + '.c')

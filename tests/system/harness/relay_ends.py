@@ -4,6 +4,7 @@ import http.client
 import select
 import socket
 import struct
+from types import SimpleNamespace
 
 from .services import allow, service
 from .support import PATIENCE
@@ -64,7 +65,9 @@ class End:
         return reply
 
     def makefile(self, mode):
-        return self.sock.makefile(mode, buffering=0)
+        """For http.client, whose own buffer would swallow the next reply."""
+        raw = self.sock.makefile(mode, buffering=0)
+        return SimpleNamespace(read=self.read, readline=raw.readline, close=raw.close, flush=raw.flush)
 
     def has_input(self):
         poller = select.poll()

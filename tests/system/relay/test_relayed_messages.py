@@ -108,11 +108,11 @@ def test_early_reply_survives_an_application_that_closes_on_an_upload(ends):
 
 
 @pytest.mark.parametrize("secure", [False, True])
-def test_large_bodies_flow_both_ways_at_once(own, platform, authority, secure):
-    ends = Ends(own).guarded(platform)
+def test_large_bodies_flow_both_ways_at_once(ends, platform, authority, secure):
     if secure:
         ends.tls = authority.server_context(hosts=["reports.finance.svc"])
-        ends.front = platform.forward(f"https://localhost:{ends.port}", OAUTH_CA_FILE=authority.file)
+        ends.front = platform.forward(f"https://localhost:{ends.port}", OAUTH_CA_FILE=authority.file,
+                                      SHUTDOWN_TIMEOUT="0s")
     body = random.Random(1).randbytes(20_000_000)
     client, app = ends.pair(head(b"/open/", b"Content-Length: %d" % len(body), method=b"PUT")
                             .replace(b"Host: app", b"Host: localhost"))
@@ -158,10 +158,10 @@ def test_truncated_reply_stays_truncated(ends):
         client.rest()
 
 
-def test_tls_upstream_must_end_properly(own, platform, authority):
-    ends = Ends(own).guarded(platform)
+def test_tls_upstream_must_end_properly(ends, platform, authority):
     ends.tls = authority.server_context(hosts=["reports.finance.svc"])
-    ends.front = platform.forward(f"https://127.0.0.1:{ends.port}", OAUTH_CA_FILE=authority.file)
+    ends.front = platform.forward(f"https://127.0.0.1:{ends.port}", OAUTH_CA_FILE=authority.file,
+                                  SHUTDOWN_TIMEOUT="0s")
     for is_proper in [True, False]:
         client, app = ends.pair(head().replace(b"app", b"localhost"))
         app.send(b"HTTP/1.1 200 OK\r\n\r\nok")
