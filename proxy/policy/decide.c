@@ -286,11 +286,15 @@ bool decide(const struct decision_input *input, struct decision *out, struct ref
     return fit_request(input, &offer, out, refusal) && write_token(input, &offer, out, refusal);
 }
 
-/* A revocation names tokens of ours, so it is tried on one that the guard could be given. */
+/* A revocation names tokens of ours, so it is tried on one that the guard could be given. One by time alone
+ * names no guard, and it takes the guards to enforce it. */
 static bool is_in_good_standing(const struct decision_input *input, struct decision *out,
                                 struct refusal *refusal)
 {
+    struct trust_policy policy = *input->policy;
+    policy.judges_a_guard = true;
     struct decision_input trial = *input;
+    trial.policy = &policy;
     trial.request = &(struct token_request){ 0 };
     trial.usual_audiences = &trial.request->audiences;
     trial.jti = SAMPLE_JTI;

@@ -162,6 +162,8 @@ struct trust_policy {
     struct shape *shapes; /* see overlaps.h */
     size_t shape_count;
     struct prefix_index shape_index;
+
+    bool judges_a_guard; /* set in a copy: a revocation by time alone then matches nobody */
 };
 
 char *policy_copy(struct trust_policy *policy, const char *text); /* into its arena */

@@ -351,6 +351,8 @@ const struct rule *rules_find_revocation(const struct trust_policy *policy, json
     const struct rule *found = NULL;
     for (size_t i = 0; !found && i < policy->revocation_count; i++) {
         const struct rule *entry = &policy->revocations[i];
+        if (policy->judges_a_guard && entry->condition_count == 0)
+            continue;
         /* An entry on a caller's claim is about the caller's token, and so is its time. */
         bool in_time = issued_at < entry->issued_before ||
                        (callers_issued_at < entry->issued_before && asks_the_caller(entry, &matcher));

@@ -98,6 +98,8 @@ static const struct {
     { SERVICES ",'revoked':[{'claims':{'aud':'" AUDIENCE "'}}]", ALICE, AUDIENCE, "no_rule", "granted" },
     { SERVICES, "{'iss':'" US "/services','sub':'a','" CALLER_CLAIM "':{}}", AUDIENCE, "invalid_token",
       "invalid_token" },
+    { SERVICES ",'revoked':[{'issued_before':'2999-01-01T00:00:00Z'}]", ALICE, AUDIENCE, "no_rule",
+      "granted" },
     { AUDITED, PERSON("bob", "in"), AUDIENCE, "granted", "not_a_guard" },
     { AUDITED, ACCOUNT("any:one"), AUDIENCE, "granted", "not_a_guard" },
     { AUDITED, PERSON("bob", "out"), AUDIENCE, "no_rule", "not_a_guard" },
