@@ -98,6 +98,8 @@ callers:
     issuer: ""
     # Goes before the caller's subject. Only one issuer may have none.
     subjectPrefix: ""
+    # Whom a service's `subjects` and `guards` may match, as conditions on claims. Empty means every service account.
+    forServices: {}
   # Other issuers, and the rules, as in the trust file. While this cluster is the only issuer, a rule may leave it out.
   # In a rule, `serviceAccount: NAMESPACE/NAME` or NAMESPACE/* stands for this cluster and that `sub`.
   # A rule that names this cluster in `issuer` needs kubernetes.enabled: true.
@@ -107,7 +109,10 @@ callers:
   deny: []
   # What a token needs to reach each service, as in the trust file. A gateway asks at /auth/NAME. Not with the plugin.
   gates: []
-  # Tokens of ours that gates refuse, and that are no longer issued, as in the trust file. Not with the plugin.
+  # Who may send which requests to each guarded service, as in the trust file. Not with the plugin.
+  # Without `guards`, the service accounts of the service's namespace may guard it.
+  services: []
+  # Tokens of ours that gates and guards refuse, and that are no longer issued, as in the trust file. Not with the plugin.
   revoked: []
   # Decisions that must hold, or the upgrade fails. While this cluster is the only issuer, claims may leave out iss.
   tests: []
@@ -224,7 +229,8 @@ httpRoute:
   # The route is made in the gateway's namespace, with a ReferenceGrant here if that is another one.
   gateway: {name: "", namespace: ""}
   hostnames: []
-  # The path prefixes to publish. Add /.well-known for verifiers outside the cluster.
+  # The path prefixes to publish. Add /.well-known for verifiers outside the cluster,
+  # and /token, /introspect and /services for sidecars there.
   paths: [/v1/admin/keys]
 
 tests:

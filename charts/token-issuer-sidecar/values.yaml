@@ -30,14 +30,30 @@ issuer:
 # format (raw, header or json), mode (in quotes; "0644" unless set), scopes and audiences.
 tokenFiles: []
 
-# Serve tokens to every container of the pod, on 127.0.0.1 at this port.
-serveTokens: true
+# Decide each request to the application by the policy of a service. It needs issuer.url.
+guard:
+  # The service, as NAMESPACE/NAME, from the other chart's callers.services.
+  service: ""
+  # The guard takes this port on the pod's addresses. The application must listen there on loopback only.
+  port: 0
+  # Replaces the Host header, for an application that accepts only localhost.
+  host: ""
+  # first logs each token's first admission, and all logs every request. Empty means first.
+  log: ""
+
+# Ports on 127.0.0.1 that add a token to each request, such as
+# [{port: 9001, service: finance/reports, url: "http://reports.finance.svc:8080", allowHttp: true}].
+# For any other API, an entry has scopes, audiences or caFile in place of service. It may also have allowBrowsers.
+forwards: []
+
+# Serve tokens to every container of the pod, on 127.0.0.1 at this port. Unless set, it is on without a guard or forwards.
+# serveTokens: true
 port: 8180
 # Probes, /statusz and /metrics are served on every address of the pod at this port.
 probePort: 8181
 # Start the application only once tokens can be issued and every file exists. Unless set, it is on with tokenFiles.
 # holdApplication: true
-# Take the pod out of its Services whenever tokens cannot be issued.
+# Take the pod out of its Services whenever tokens cannot be issued. A guard does so anyway while it cannot decide.
 gateReadiness: false
 
 image:

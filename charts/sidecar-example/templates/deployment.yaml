@@ -42,7 +42,7 @@ spec:
               while :; do curl -sS -H "@$HEADER_FILE" -o /dev/null -w "HTTP %{http_code}\n" "$SERVICE_URL"; sleep 1; done
           {{- else }}
           {{- with .Subcharts.tokenIssuer }}
-          {{- if eq (toString .Values.serveTokens) "false" }}
+          {{- if and (include "token-issuer-sidecar.enabled" .) (not (include "token-issuer-sidecar.url" .)) }}
             {{- fail "The application has nobody to ask: set serviceUrl, or tokenIssuer.serveTokens=true." }}
           {{- end }}
           env:

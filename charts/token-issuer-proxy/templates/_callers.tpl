@@ -1,6 +1,6 @@
 {{/* Gates need no issuer and no rule: they then admit only our own tokens. */}}
 {{- define "token-issuer-proxy.hasTrust" -}}
-{{- if or .Values.callers.rules .Values.callers.gates (include "token-issuer-proxy.clusterIssuer" .) }}true{{ end }}
+{{- if or .Values.callers.rules .Values.callers.gates .Values.callers.services (include "token-issuer-proxy.clusterIssuer" .) }}true{{ end }}
 {{- end }}
 
 {{/* The trust file, or nothing. */}}
@@ -27,9 +27,16 @@
 {{- range $tests }}
   {{- $_ := set .claims "iss" (.claims.iss | default $clusterIssuer) }}
 {{- end }}
+{{- $services := deepCopy (.Values.callers.services | default list) }}
+{{- range $services }}
+  {{- if not (hasKey . "guards") }}
+    {{- $prefix := $.Values.callers.kubernetes.subjectPrefix | default "" }}
+    {{- $_ := set . "guards" (list (printf "%ssystem:serviceaccount:%s:*" $prefix (splitList "/" .name | first))) }}
+  {{- end }}
+{{- end }}
 {{- $file := dict "issuers" $issuers "rules" $rules }}
 {{- /* A deny entry gets no default issuer: without one it applies to all. */}}
-{{- range $key, $value := dict "description" .Values.callers.description "deny" .Values.callers.deny "gates" .Values.callers.gates "revoked" .Values.callers.revoked "tests" $tests }}
+{{- range $key, $value := dict "description" .Values.callers.description "deny" .Values.callers.deny "gates" .Values.callers.gates "revoked" .Values.callers.revoked "services" $services "tests" $tests }}
   {{- if $value }}{{ $_ := set $file $key $value }}{{ end }}
 {{- end }}
 {{- if include "token-issuer-proxy.hasTrust" . }}{{ toPrettyJson $file | include "token-issuer.escape" }}{{ end }}
@@ -41,6 +48,24 @@
 {{- fail (print (last .) (ternary $emergency "" (first .).Release.IsUpgrade)) }}
 {{- end }}
 
+{{- define "token-issuer-proxy.checkServices" -}}
+{{- $cluster := include "token-issuer-proxy.clusterIssuer" . }}
+{{- if and .Values.callers.kubernetes.forServices (not $cluster) }}
+  {{- include "token-issuer-proxy.refuse" (list $ "callers.kubernetes.forServices is about this cluster's callers: clear it, or set callers.kubernetes.enabled=true.") }}
+{{- end }}
+{{- range .Values.callers.services }}
+  {{- if $.Values.signer.plugin.signPath }}
+    {{- include "token-issuer-proxy.refuse" (list $ "With the plugin signer only Vault knows the keys: clear callers.services, or use another signer.") }}
+  {{- end }}
+  {{- if $.Values.tls.clientCASecretName }}
+    {{- include "token-issuer-proxy.refuse" (list $ "A guard has no client certificate to show: clear callers.services or tls.clientCASecretName.") }}
+  {{- end }}
+  {{- if not (or $cluster (and $.Values.callers.issuers .guards)) }}
+    {{- include "token-issuer-proxy.refuse" (list $ (printf "Nobody could guard the service %s: set callers.kubernetes.enabled=true, or name its guards among the subjects of callers.issuers." .name)) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "token-issuer-proxy.checkCallers" -}}
 {{- with .Values }}
 {{- $cluster := include "token-issuer-proxy.clusterIssuer" $ }}
@@ -49,11 +74,12 @@
 {{- if and .signer.plugin.signPath (or .callers.gates .callers.revoked) }}
   {{- include "token-issuer-proxy.refuse" (list $ "With the plugin signer only Vault knows the keys and the claims: clear callers.gates and callers.revoked, or use another signer.") }}
 {{- end }}
+{{- include "token-issuer-proxy.checkServices" $ }}
 {{- if not (or $hasIssuer $hasTrust .callers.allowAnonymous .tls.clientCASecretName) }}
   {{- include "token-issuer-proxy.refuse" (list $ "Nobody could get a token: set callers.kubernetes.enabled=true and callers.rules, or callers.allowAnonymous=true to admit all who can reach the Service.") }}
 {{- end }}
 {{- /* With managed keys the first rule may come in a later upgrade. */}}
-{{- if and (not .callers.rules) (or .callers.issuers (and $cluster (not (include "token-issuer-proxy.managed" $)))) }}
+{{- if and (not (or .callers.rules .callers.services)) (or .callers.issuers (and $cluster (not (include "token-issuer-proxy.managed" $)))) }}
   {{- include "token-issuer-proxy.refuse" (list $ "No rule admits a caller: set callers.rules.") }}
 {{- end }}
 {{- $listed := list }}
@@ -91,7 +117,7 @@ The proxy refuses the file if one of these names is not the cluster's.
     {{- include "token-issuer-proxy.refuse" (list $ "A rule must say what it grants: set its scopes, and no role.") }}
   {{- end }}
 {{- end }}
-{{- if and (or .callers.deny .callers.tests) (not .callers.rules) }}
+{{- if and (or .callers.deny .callers.tests) (not (or .callers.rules .callers.services)) }}
   {{- include "token-issuer-proxy.refuse" (list $ "callers.deny and callers.tests are about callers that rules admit: clear them, or set callers.rules.") }}
 {{- end }}
 {{- if and (or .callers.revoked .callers.description) (not $hasTrust) }}

@@ -6,7 +6,7 @@
 {{- with .Values.callers }}
 {{- $enabled := .kubernetes.enabled }}
 {{- if kindIs "invalid" $enabled }}
-  {{- $enabled = and $managed (not .issuers) (or .rules (not (or .allowAnonymous $.Values.tls.clientCASecretName))) }}
+  {{- $enabled = and $managed (not .issuers) (or .rules .services (not (or .allowAnonymous $.Values.tls.clientCASecretName))) }}
 {{- end }}
 {{- if $enabled }}{{ .kubernetes.issuer | default "in-cluster" }}{{ end }}
 {{- end }}
@@ -33,6 +33,9 @@ resolve: required
 attempts: 0
 {{- with .Values.callers.kubernetes.subjectPrefix }}
 subject_prefix: {{ quote . }}
+{{- end }}
+{{- if or .Values.callers.services .Values.callers.kubernetes.forServices }}
+for_services: {{ .Values.callers.kubernetes.forServices | default (dict "sub" "system:serviceaccount:*") | include "token-issuer.json" }}
 {{- end }}
 {{- end }}
 

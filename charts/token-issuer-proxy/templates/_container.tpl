@@ -63,7 +63,8 @@ Takes a dict:
   settings   the settings that only this chart knows
   managed    whether the proxy manages its own keys, which a sidecar never does
   probePort  the port of the probe listener
-  readiness  whether the pod's readiness follows the proxy's
+  readiness  the path of the readiness probe, if the pod's readiness follows the proxy's
+  env        optional: entries of `env` that the kubelet fills in
   volumes    the volumes that only this chart knows, to be mounted like those of ownVolumes
 */}}
 {{- define "token-issuer.container" -}}
@@ -81,6 +82,10 @@ env:
     value: {{ toString $value | replace "$" "$$" | include "token-issuer.json" }}
   {{- end }}
   {{- end }}
+  {{- range .env }}
+  {{- $_ := set $settings .name true }}
+  - {{ include "token-issuer.json" . }}
+  {{- end }}
   {{- range $values.extraEnv }}
   {{- if get $settings .name }}
   {{- fail (printf "The chart already sets %s: remove it from extraEnv and set the chart's own value instead." .name) }}
@@ -94,7 +99,7 @@ livenessProbe:
   {{- end }}
 {{- if .readiness }}
 readinessProbe:
-  httpGet: {path: /readyz, port: {{ .probePort }}}
+  httpGet: {path: {{ quote .readiness }}, port: {{ .probePort }}}
   {{- range $name, $value := $values.readinessProbe }}
   {{ $name }}: {{ int $value }}
   {{- end }}

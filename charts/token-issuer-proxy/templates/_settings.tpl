@@ -68,6 +68,6 @@ TOKEN_AUDIENCE: {{ quote .Release.Name }}
 settings: {{- include "token-issuer-proxy.settings" . | nindent 2 }}
 volumes: {{ include "token-issuer-proxy.volumes" . | fromYamlArray | include "token-issuer.json" }}
 probePort: 8081
-readiness: true
+readiness: /readyz
 managed: {{ include "token-issuer-proxy.managed" . | quote }}
 {{- end }}

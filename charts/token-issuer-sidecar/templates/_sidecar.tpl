@@ -10,7 +10,8 @@ A false `condition` removes that context and these templates, so a parent that h
 
 {{/* Where the pod's other containers reach the proxy. */}}
 {{- define "token-issuer-sidecar.url" -}}
-{{- if and (include "token-issuer-sidecar.enabled" .) (ne (toString .Values.serveTokens) "false") -}}
+{{- $serves := kindIs "bool" .Values.serveTokens | ternary .Values.serveTokens (not (include "token-issuer-sidecar.relays" .)) }}
+{{- if and (include "token-issuer-sidecar.enabled" .) $serves -}}
 http://127.0.0.1:{{ .Values.port }}
 {{- end }}
 {{- end }}
@@ -29,7 +30,7 @@ http://127.0.0.1:{{ .Values.port }}
 
 {{/* Is not empty if the sidecar has tokens to renew. */}}
 {{- define "token-issuer-sidecar.keepsTokens" -}}
-{{ if or .Values.tokenFiles (include "token-issuer-sidecar.tokenUrl" .) }}true{{ end }}
+{{ if or .Values.tokenFiles .Values.forwards (include "token-issuer-sidecar.tokenUrl" .) }}true{{ end }}
 {{- end }}
 
 {{/* Entries for the pod's initContainers. */}}
@@ -44,9 +45,11 @@ http://127.0.0.1:{{ .Values.port }}
 {{- end }}
 {{- include "token-issuer-sidecar.checkIssuer" . }}
 {{- include "token-issuer-sidecar.checkFiles" . }}
+{{- include "token-issuer-sidecar.checkTraffic" . }}
 {{- $settings := include "token-issuer-sidecar.settings" . | fromYaml }}
+{{- $env := include "token-issuer-sidecar.guardEnv" . | fromYamlArray }}
 {{- $volumes := include "token-issuer-sidecar.ownVolumes" . | fromYamlArray -}}
-- {{ include "token-issuer.container" (dict "root" . "settings" $settings "probePort" .Values.probePort "readiness" .Values.gateReadiness "volumes" $volumes) | indent 2 | trim }}
+- {{ include "token-issuer.container" (dict "root" . "settings" $settings "probePort" .Values.probePort "readiness" (include "token-issuer-sidecar.readiness" .) "env" $env "volumes" $volumes) | indent 2 | trim }}
   {{- include "token-issuer-sidecar.notes" . | include "token-issuer.asComments" | replace "\n" "\n  " }}
   # A native sidecar: it starts before the application and is stopped only after it.
   restartPolicy: Always
@@ -98,7 +101,7 @@ vault.hashicorp.com/agent-run-as-user: {{ int . | quote }}
 {{- if not (include "token-issuer-sidecar.url" .) }}
   {{- include "token-issuer.unused" (list . "with serveTokens=false" (dict "port" 8180)) }}
 {{- end }}
-{{- if not .Values.gateReadiness }}
+{{- if not (include "token-issuer-sidecar.readiness" .) }}
   {{- $default := dict "periodSeconds" 2 "timeoutSeconds" 2 "failureThreshold" 3 }}
   {{- include "token-issuer.unused" (list . "without gateReadiness=true" (dict "readinessProbe" $default)) }}
 {{- end }}

@@ -81,7 +81,7 @@
   {{- end }}
 {{- end }}
 {{- if not (include "token-issuer-sidecar.url" .) }}
-  {{- if not $names }}{{ fail "Nobody could get a token: set tokenFiles, or serveTokens=true." }}{{ end }}
+  {{- if not (or $names (include "token-issuer-sidecar.relays" .)) }}{{ fail "Nobody could get a token: set tokenFiles or forwards, or serveTokens=true." }}{{ end }}
   {{- if and (or .Values.signer.key.secretName .Values.signer.transit.key) (not .Values.token.issuer) }}
     {{- fail "With serveTokens=false the sidecar has no URL to name as the issuer: set token.issuer." }}
   {{- end }}
@@ -93,7 +93,8 @@
 {{- $own := include "token-issuer-sidecar.url" . }}
 LISTEN_ADDR: {{ trimPrefix "http://" $own | default "none" | quote }}
 {{- with $url := include "token-issuer-sidecar.tokenUrl" . }}
-OAUTH_TOKEN_URL: {{ quote $url }}
+ISSUER_URL: {{ $.Values.issuer.url | default "" | quote }}
+OAUTH_TOKEN_URL: {{ $.Values.issuer.tokenUrl | default "" | quote }}
 {{- if hasPrefix "http://" $url }}
 OAUTH_ALLOW_HTTP: "true"
 {{- end }}
@@ -128,6 +129,7 @@ TOKEN_ISSUER: {{ $own }}
 {{- with $files }}
 TOKEN_FILES: {{ toJson . | quote }}
 {{- end }}
+{{- include "token-issuer-sidecar.trafficSettings" . }}
 {{- end }}
 
 {{/* The volumes beyond those of _container.tpl. */}}
@@ -141,7 +143,8 @@ TOKEN_FILES: {{ toJson . | quote }}
           {{- /* The default is that of the other chart's callers.kubernetes.audience. */}}
           audience: {{ .Values.issuer.audience | default "token-issuer" | quote }}
           {{- /* The issuer's tokens end with this one, and the kubelet renews a shorter one with too little left. */}}
-          expirationSeconds: 3600
+          {{- /* A service's token must last through an outage of the issuer, so it is not cut short at all. */}}
+          expirationSeconds: {{ include "token-issuer-sidecar.usesServices" . | empty | ternary 3600 21600 }}
 {{- end }}
 {{- include "token-issuer.secretVolume" (list "token-issuer-client" (.Values.issuer).clientSecretName "client-secret") }}
 {{- include "token-issuer.secretVolume" (list "token-issuer-ca" (.Values.issuer).caSecretName "ca.crt") }}
