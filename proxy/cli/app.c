@@ -104,6 +104,25 @@ void app_add_trust(struct app *app)
         settings_add_warning(settings, "TRUST_FILE", "%s", report.warnings.items[i]);
 }
 
+/* A service's token has its own audience, so an issuer of nothing else needs none. A rule that a reload adds
+ * must still not give a token that is good everywhere. */
+static void fill_in_audience(struct app *app)
+{
+    struct settings *settings = app->settings;
+    const struct trust_policy *policy = app->issuance.trust ? app->issuance.trust->policy : NULL;
+    if (!SETTING_GIVEN(settings, TRUST_FILE) || !settings_lack_audience(settings))
+        return;
+    if (!policy || !policy->has_services) {
+        settings_reject(settings, SETTING_TOKEN_AUDIENCE, AUDIENCE_IS_MISSING);
+        return;
+    }
+    if (policy->rule_count > 0)
+        settings_add_warning(settings, "TOKEN_AUDIENCE",
+                             "it is unset, so a rule that names no audience gives TOKEN_ISSUER as one");
+    strings_add(&app->audiences, app->issuance.defaults.issuer);
+    app_add_metadata(app);
+}
+
 struct tls_paths app_listener_tls(const struct settings *settings)
 {
     return (struct tls_paths){ .ca_file = SETTING_TEXT(settings, TLS_CLIENT_CA_FILE),
@@ -225,6 +244,7 @@ void app_add_all(struct app *app)
         check_listener_tls(app);
     app_add_metadata(app);
     app_add_trust(app);
+    fill_in_audience(app);
     app_signer_build(&app->signer);
     if (SETTING_GIVEN(settings, WAIT_FOR) && !settings->values[SETTING_WAIT_FOR].rejected)
         app->wait_for =

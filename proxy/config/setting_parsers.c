@@ -170,7 +170,7 @@ bool expect_addresses(const char *text, struct error *error)
 bool expect_service_name(const char *text, struct error *error)
 {
     return is_service_name(text) ||
-           fail(error, "\"%.80s\" is not a service's name; " SERVICE_NAME_FORM, text);
+           fail(error, "\"%.80s\" is not a service's name; write " SERVICE_NAME_FORM, text);
 }
 
 bool expect_host(const char *text, struct error *error)

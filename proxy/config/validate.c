@@ -154,6 +154,13 @@ static void check_callers(struct settings *settings)
     }
 }
 
+bool settings_lack_audience(const struct settings *settings)
+{
+    return !settings->dev && !settings_signer(settings)->takes_request && !settings_guard(settings) &&
+           !SETTING_GIVEN(settings, SERVICE_METADATA_URL) &&
+           !SETTING_GIVEN(settings, SERVICE_METADATA_FILE) && !SETTING_GIVEN(settings, TOKEN_AUDIENCE);
+}
+
 static void check_metadata(struct settings *settings)
 {
     exclude(settings, SETTING_SERVICE_METADATA_FILE, SETTING_SERVICE_METADATA_URL, "choose one source");
@@ -167,13 +174,8 @@ static void check_metadata(struct settings *settings)
         settings_add_warning(
             settings, "TOKEN_AUDIENCE",
             "it shows only in the envelope, since the plugin's role decides a token's audience");
-    if (!settings->dev && !settings_signer(settings)->takes_request && !settings_guard(settings) &&
-        !SETTING_GIVEN(settings, SERVICE_METADATA_URL) && !SETTING_GIVEN(settings, SERVICE_METADATA_FILE) &&
-        !SETTING_GIVEN(settings, TOKEN_AUDIENCE))
-        settings_reject(
-            settings, SETTING_TOKEN_AUDIENCE,
-            "it is missing; name the services that tokens are for, or set SERVICE_METADATA_URL or "
-            "SERVICE_METADATA_FILE, or try --dev");
+    if (settings_lack_audience(settings) && !SETTING_GIVEN(settings, TRUST_FILE))
+        settings_reject(settings, SETTING_TOKEN_AUDIENCE, AUDIENCE_IS_MISSING);
 }
 
 static void check_signer(struct settings *settings)

@@ -32,3 +32,9 @@ enum setting_id settings_vault_address(const struct settings *settings);
 enum setting_id settings_vault_proxy(const struct settings *settings);
 
 bool settings_listen_on_loopback(const struct settings *settings);
+
+/* Beside a trust file that is no error yet, since the file may have services. */
+bool settings_lack_audience(const struct settings *settings);
+#define AUDIENCE_IS_MISSING                                                                 \
+    "it is missing; name the services that tokens are for, or set SERVICE_METADATA_URL or " \
+    "SERVICE_METADATA_FILE, or try --dev"

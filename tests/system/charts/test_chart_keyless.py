@@ -32,7 +32,7 @@ def identity_of(manifests):
 def test_the_url_is_enough():
     manifests = sidecar(*BARE, URL)
     assert settings_of(manifests).items() >= {
-        "OAUTH_TOKEN_URL": "http://sts.auth.svc:8080/token/exchange", "OAUTH_ALLOW_HTTP": "true",
+        "ISSUER_URL": "http://sts.auth.svc:8080", "OAUTH_ALLOW_HTTP": "true",
         "OAUTH_IDENTITY_FILE": "/run/token-issuer-identity/token", "LISTEN_ADDR": "127.0.0.1:8180",
     }.items()
     assert "TOKEN_ISSUER" not in settings_of(manifests)
@@ -48,7 +48,6 @@ def test_the_url_is_enough():
 def test_audience(assignments, audience):
     manifests = sidecar(*BARE, *assignments)
     assert identity_of(manifests)["audience"] == audience
-    assert "//token/" not in settings_of(manifests)["OAUTH_TOKEN_URL"]
 
 
 @pytest.mark.parametrize("more", [[], ["fullnameOverride=token-issuer"], ["callers.kubernetes.audience=a"]])
