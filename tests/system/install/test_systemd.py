@@ -13,6 +13,7 @@ import pytest
 from harness.client import Connection
 from harness.crypto import new_key, pem
 from harness.proxy import BINARY, ISSUER, KEYS_ROUTE, key_id
+from harness.services import SERVICE, allow, service
 from harness.standin import answer
 from harness.support import ROOT, replace_file, require_program, wait_for
 
@@ -215,3 +216,20 @@ def test_systemd_rates_the_unit_as_well_confined(tmp_path):
     command = [require_program("systemd-analyze"), "security", "--offline=true", "--threshold=15", unit]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, ""), result.stdout
+
+
+@pytest.mark.private_network
+def test_the_confinement_allows_a_guard_and_a_forward(systemd, platform, application):
+    platform.start(service(allow(SERVICE)))
+    guard, forward = platform.endpoint(), platform.endpoint()
+    replace_file(systemd.config / "identity", platform.identity(SERVICE))
+    forwards = [{"listen": forward.address, "url": f"http://localhost:{guard.port}", "service": SERVICE}]
+    settings = {"ISSUER_URL": platform.url, "OAUTH_IDENTITY_FILE": "/etc/token-issuer-proxy/identity",
+                "GUARD_SERVICE": SERVICE, "GUARD_ADDR": guard.address, "GUARD_UPSTREAM": application.url,
+                "FORWARDS": f"'{json.dumps(forwards)}'", "ASAN_OPTIONS": "detect_leaks=0"}
+    replace_file(systemd.config / "environment", "".join(f"{n}={v}\n" for n, v in settings.items()))
+    systemd.systemctl("start", "--no-block", UNIT)
+    systemd.wait("ActiveState", "^active")
+    assert (guard.get().status, forward.get().status) == (401, 200)
+    systemd.systemctl("stop", UNIT)
+    assert systemd.show("Result") == "success"
