@@ -33,14 +33,14 @@ spec:
             summary: {{`"{{ $labels.pod }} cannot refresh the keys of {{ $labels.name }}."`}}
         - alert: TokenIssuerRefusals
           expr: |-
-            sum by (namespace, job, reason) (rate(token_issuer_refusals_total{ {{- $ours }}, route!="/auth", reason!~"signer_.*"}[5m]))
+            sum by (namespace, job, reason) (rate(token_issuer_refusals_total{ {{- $ours }}, route!~"/auth|/introspect|/services/.*", reason!~"signer_.*"}[5m]))
               / ignoring (reason) group_left
-            sum by (namespace, job) (rate(token_issuer_request_duration_seconds_count{ {{- $ours }}, route!="/auth"}[5m]))
+            sum by (namespace, job) (rate(token_issuer_request_duration_seconds_count{ {{- $ours }}, route!~"/auth|/introspect|/services/.*"}[5m]))
               > 0.1
             or
-            sum by (namespace, job, reason) (rate(token_issuer_refusals_total{ {{- $ours }}, route="/auth", reason=~{{ quote $ourFault }}}[5m]))
+            sum by (namespace, job, reason) (rate(token_issuer_refusals_total{ {{- $ours }}, route=~"/auth|/introspect|/services/.*", reason=~{{ quote $ourFault }}}[5m]))
               / ignoring (reason) group_left
-            sum by (namespace, job) (rate(token_issuer_request_duration_seconds_count{ {{- $ours }}, route="/auth"}[5m]))
+            sum by (namespace, job) (rate(token_issuer_request_duration_seconds_count{ {{- $ours }}, route=~"/auth|/introspect|/services/.*"}[5m]))
               > 0.1
           for: 15m
           labels: {severity: warning}

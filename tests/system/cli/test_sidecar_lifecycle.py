@@ -140,7 +140,8 @@ def test_once_writes_a_services_token_and_starts_no_guard(issuing, application, 
 
 def test_once_does_not_wait_for_ever_for_a_services_token(issuing, tmp_path):
     files = json.dumps([{"path": str(tmp_path / "token"), "audiences": [AUDIENCE]}])
-    sidecar = issuing.sidecar("shop/other", "--once", TOKEN_FILES=files, STARTUP_TIMEOUT="500ms").exits(1)
+    issuing.issuer.stop()
+    sidecar = issuing.sidecar("shop/web", "--once", TOKEN_FILES=files, STARTUP_TIMEOUT="500ms").exits(1)
     assert sidecar.logs()[-1]["error"] and not (tmp_path / "token").exists()
 
 

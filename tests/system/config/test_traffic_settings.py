@@ -29,7 +29,7 @@ def check(own, tmp_path):
 
 
 @pytest.mark.parametrize("changes, message", [
-    ({"GUARD_SERVICE": None}, "GUARD_SERVICE: it is missing, and GUARD_ADDR needs it"),
+    ({"GUARD_SERVICE": None, "GUARD_UPSTREAM": None, "LISTEN_ADDR": "none"}, "and GUARD_ADDR needs it"),
     ({"GUARD_SERVICE": "reports"}, "write NAMESPACE/NAME"),
     ({"GUARD_SERVICE": "Finance/Reports"}, "lower-case"),
     ({"GUARD_ADDR": None}, "GUARD_ADDR: it is missing, and GUARD_SERVICE needs it"),
