@@ -187,6 +187,8 @@ const char *dependency_cause(const struct dependency *dependency)
 
 int dependency_retry_after(const struct dependency *dependency)
 {
+    if (!dependency)
+        return 1;
     const struct dependency_machine *machine = &dependency->machine;
     int64_t turn = machine->next_force > machine->hold_until ? machine->next_force : machine->hold_until;
     int64_t wait_ms = turn - clock_monotonic_ms();

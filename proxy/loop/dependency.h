@@ -79,5 +79,6 @@ int64_t with_jitter(int64_t delay_ms);
 /* Why it is not usable. */
 const char *dependency_cause(const struct dependency *dependency);
 
-/* Seconds until asking again may help, for Retry-After. */
+/* Seconds until asking again may help, for Retry-After. Takes NULL, as a signer that keeps no token has none.
+ */
 int dependency_retry_after(const struct dependency *dependency);

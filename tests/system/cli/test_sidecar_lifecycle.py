@@ -65,7 +65,7 @@ def test_a_pods_addresses_share_a_port_and_one_series_of_metrics(issuing, applic
     assert any(name.startswith("token_issuer_guard_") for name in series)
 
 
-@pytest.mark.parametrize("name, code, line", [(OTHER, 0, "[+]forward"), ("ops/unknown", 1, "[-]forward")])
+@pytest.mark.parametrize("name, code, line", [(OTHER, 0, "[+]signer"), ("ops/unknown", 1, "[-]signer")])
 def test_check_tries_the_view_and_each_token_and_opens_no_port(issuing, application, name, code, line):
     settings, _, _ = both(issuing, application.url, name)
     taken = application.url.removeprefix("http://")
