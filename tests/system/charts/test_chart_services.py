@@ -63,7 +63,7 @@ def test_services_that_cannot_work_stop_the_render(assignments, message):
 
 
 @pytest.mark.parametrize("helm", HELMS)
-@pytest.mark.parametrize("addresses", ["127.0.0.2", "::1", "127.0.0.2,::1"])
+@pytest.mark.parametrize("addresses", ["127.0.0.2", "fd00::7", "127.0.0.2,fd00::7"])
 def test_the_proxy_accepts_what_the_kubelet_makes_of_the_settings(helm, addresses, platform, tmp_path):
     manifests = library(*GUARD, "guard.host=localhost", "guard.log=all", *FORWARD, "forwards[1].port=9002",
                         "forwards[1].url=http://m.ops.svc:80", "forwards[1].service=ops/m",

@@ -162,3 +162,9 @@ def test_an_issuer_of_services_needs_no_audience_and_still_gives_every_token_one
     assert platform.token() and not platform.issuer.logs(msg="doubtful setting")
     platform.change(rules=[{"issuer": "in-cluster", "claims": {"sub": "*"}, "scopes": ["read"]}])
     assert audience_of(platform.ask(audience="").json["access_token"]) in (ISSUER, [ISSUER])
+
+
+def test_check_ends_when_the_issuer_has_no_services(platform, application):
+    platform.start(rules=[{"issuer": "in-cluster", "claims": {"sub": "nobody"}, "scopes": ["read"]}])
+    output = platform.sidecar(SERVICE, "check", **both(platform, application.url)[0]).exits(1).stdout
+    assert "[-]guard" in output and "[-]signer" in output
