@@ -140,6 +140,8 @@ void dependency_finish(struct dependency *dependency, const struct attempt_resul
 
 void dependency_observe(struct dependency *dependency, const struct attempt_result *result)
 {
+    if (dependency->machine.stopped) /* nothing changes, so a subscriber that observes would never end */
+        return;
     enum dependency_state before = machine_state(&dependency->machine);
     machine_observe(&dependency->machine, result, clock_monotonic_ms());
     if (result->outcome == OUTCOME_OK && before == DEPENDENCY_READY)

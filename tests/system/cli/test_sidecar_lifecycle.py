@@ -3,6 +3,7 @@
 import json
 import resource
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jwt
@@ -11,7 +12,7 @@ import pytest
 from harness.client import accepts_connections
 from harness.proxy import BINARY, ISSUER
 from harness.services import SERVICE, Application, allow, service
-from harness.standin import Gate
+from harness.standin import Gate, Server
 from harness.support import PATIENCE
 
 AUDIENCE = f"svc://{SERVICE}"
@@ -164,7 +165,11 @@ def test_an_issuer_of_services_needs_no_audience_and_still_gives_every_token_one
     assert audience_of(platform.ask(audience="").json["access_token"]) in (ISSUER, [ISSUER])
 
 
-def test_check_ends_when_the_issuer_has_no_services(platform, application):
-    platform.start(rules=[{"issuer": "in-cluster", "claims": {"sub": "nobody"}, "scopes": ["read"]}])
-    output = platform.sidecar(SERVICE, "check", **both(platform, application.url)[0]).exits(1).stdout
+def test_check_ends_when_the_view_comes_after_a_forwards_refusal(platform, application, own):
+    def slow_view(call):
+        if call.method == "GET":
+            time.sleep(0.3)  # the delay is the input: nothing shows that `check` has read the refusal
+        call.reply(400, {"error": "invalid_request"})
+    settings = {**both(platform, application.url)[0], "ISSUER_URL": own(Server(slow_view)).up().url}
+    output = platform.sidecar(SERVICE, "check", **settings).exits(1).stdout
     assert "[-]guard" in output and "[-]signer" in output
