@@ -15,8 +15,8 @@ void read_entries(const struct reader *top, const struct extra_entries more[REST
 void read_gates(const struct reader *top);
 void read_services(const struct reader *top);
 
-/* The object in `key`, as a rule's "claims". `grants` is false for a deny entry or a revocation. */
-void read_conditions(const struct reader *reader, const char *key, struct rule *rule, bool grants);
+/* The object in `member`, as a rule's "claims". `grants` is false for a deny entry or a revocation. */
+void read_conditions(const struct reader *reader, const char *member, struct rule *rule, bool grants);
 
 /* For a policy that has been read without an error, and prepared. */
 void find_warnings(const struct trust_policy *policy, struct strings *warnings);
