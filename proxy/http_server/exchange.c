@@ -6,6 +6,8 @@
 #include "http/writer.h"
 #include "http_server/exchange_state.h"
 
+enum { FEW_CONNECTIONS = 64 }; /* so many can each keep a large read for a slow reader */
+
 /* Ending */
 
 /* Tells the owner, and readies the connection for another request. */
@@ -273,6 +275,8 @@ static void relay_both_ways(struct exchange *exchange)
         exchange->now.failure = string_copy(upstream->failure);
         give_up(exchange, 502, exchange->now.failure);
     } else if (upstream->state == UPSTREAM_OPEN) {
+        exchange->requests.is_frugal = exchange->replies.is_frugal =
+            exchange->connection.server->open > FEW_CONNECTIONS;
         pass_request(exchange);
         pass_reply(exchange);
         if (exchange->now.phase != RELAYING)

@@ -4,7 +4,7 @@
 #include "http/writer.h"
 
 enum {
-    BODY_READ_SIZE = 64 * 1024,
+    BODY_READ_SIZE = 63 * 1024, /* with its framing, it fits one TCP segment and a block of 64 KiB */
     READS_PER_TURN = 4,
     CHUNK_FRAMING = 64, /* room for a chunk's size line and end, and for the last chunk */
 };
@@ -109,16 +109,16 @@ static enum flow_result pass_input(struct flow *flow, struct http_bytes *input)
 static enum flow_result pass_new_input(struct flow *flow)
 {
     enum flow_result result = FLOW_WAITS;
-    size_t length = 0;
+    size_t size = flow->is_frugal ? STREAM_READ_SIZE : sizeof shared, length = 0;
     for (int i = 0; i < READS_PER_TURN && result == FLOW_WAITS && flow_send(flow) && !flow->sink_has_failed;
          i++) {
-        length = read_shared(flow, sizeof shared);
+        length = read_shared(flow, size);
         struct http_bytes input = { shared, length };
         result = pass_input(flow, &input);
         if (input.length > 0)
             text_add_bytes(&flow->input, input.data, input.length);
         explicit_bzero(shared, length);
-        if (length < (flow->source->tls ? STREAM_READ_SIZE : sizeof shared))
+        if (length < (flow->source->tls ? STREAM_READ_SIZE : size))
             break;
     }
     if (length > 0)

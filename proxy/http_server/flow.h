@@ -6,13 +6,14 @@
 #include "http/reader.h"
 #include "http_server/stream.h"
 
-/* Its owner sets the first five fields, and may read the next three. */
+/* Its owner sets the first six fields, and may read the next three. */
 struct flow {
     struct stream *source;
     struct stream *sink;
     struct http_reader reader;
     struct text out; /* heads, which leave with the first bytes of the body */
     enum { FLOW_AS_IT_IS, FLOW_IN_CHUNKS, FLOW_TUNNEL } form; /* of the body; a tunnel's is not parsed */
+    bool is_frugal; /* it reads less at a time, so that a slow reader costs less */
 
     bool source_has_ended;
     bool sink_has_failed;
