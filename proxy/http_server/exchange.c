@@ -4,7 +4,6 @@
 #include "base/json_write.h"
 #include "http/hop.h"
 #include "http/writer.h"
-#include "http_server/exchange_state.h"
 
 enum { FEW_CONNECTIONS = 64 }; /* so many can each keep a large read for a slow reader */
 
@@ -107,7 +106,7 @@ static void enter_ending(struct exchange *exchange)
 
 void exchange_answer(struct exchange *exchange, int status, const char *error, const char *description)
 {
-    const struct http_head *request = exchange_request(exchange);
+    const struct http_head *request = &exchange->requests.reader.head;
     struct progress *now = &exchange->now;
     OWNED_TEXT body = { 0 };
     text_add(&body, "{");
@@ -176,7 +175,8 @@ static void pass_request(struct exchange *exchange)
 static void begin_reply(struct exchange *exchange)
 {
     const struct relay_options *options = &exchange->relay->options;
-    const struct http_head *request = exchange_request(exchange), *reply = &exchange->replies.reader.head;
+    const struct http_head *request = &exchange->requests.reader.head,
+                           *reply = &exchange->replies.reader.head;
     struct progress *now = &exchange->now;
     enum http_framing framing = hop_reply_framing(reply, request);
     now->status = reply->status;
@@ -200,7 +200,7 @@ static void read_reply_heads(struct exchange *exchange)
 {
     struct flow *replies = &exchange->replies;
     struct progress *now = &exchange->now;
-    const struct http_head *request = exchange_request(exchange), *reply = &replies->reader.head;
+    const struct http_head *request = &exchange->requests.reader.head, *reply = &replies->reader.head;
     while (now->phase == RELAYING && !now->status && flow_send(replies)) {
         flow_read_ahead(replies);
         enum flow_result result = flow_parse_head(replies);
@@ -334,68 +334,4 @@ bool exchange_is_abandoned(struct exchange *exchange, void *time_ms)
         return !client->awaits_input && stream_has_failed(client);
     exchange->connection.server->dropped[DROP_TIMEOUT]++;
     return true;
-}
-
-/* For the owner */
-
-const struct http_head *exchange_request(const struct exchange *exchange)
-{
-    return &exchange->requests.reader.head;
-}
-
-const char *exchange_peer(const struct exchange *exchange)
-{
-    return exchange->connection.peer;
-}
-
-bool exchange_is_websocket(const struct exchange *exchange)
-{
-    return hop_is_websocket(exchange_request(exchange));
-}
-
-void *exchange_note(struct exchange *exchange)
-{
-    return exchange->note;
-}
-
-void exchange_add_field(struct exchange *exchange, const char *name, const char *value)
-{
-    http_write_field(&exchange->now.added_fields, name, value);
-}
-
-static bool owner_drops(const struct http_field *field, void *arg)
-{
-    struct exchange *exchange = arg;
-    const struct relay_options *options = &exchange->relay->options;
-    return options->drops && options->drops(exchange, field, options->arg);
-}
-
-void exchange_admit(struct exchange *exchange)
-{
-    struct relay *relay = exchange->relay;
-    struct progress *now = &exchange->now;
-    const struct http_head *request = exchange_request(exchange);
-    const char *host = relay->options.host ? relay->options.host : http_field_value(request, "Host");
-    struct hop_edits edits = { host ? host : destination_host(relay->destination), &now->added_fields,
-                               owner_drops, exchange };
-    hop_write_request(&exchange->requests.out, request, &edits);
-    text_free(&now->added_fields);
-    exchange->requests.form = request->framing == HTTP_BY_CHUNKS ? FLOW_IN_CHUNKS : FLOW_AS_IT_IS;
-    exchange->replies.reader.kind = same_string(request->method, "HEAD") ? HTTP_REPLY_TO_HEAD : HTTP_REPLY;
-    now->awaits_continue =
-        http_has_body(request) && !request->is_1_0 && http_field_lists(request, "Expect", "100-continue");
-    now->phase = RELAYING;
-    now->was_admitted = true;
-    LIST_INSERT_HEAD(&relay->admitted, exchange, link);
-    connection_enter(&exchange->connection, CONNECTION_ADMITTED);
-    if (!exchange->is_being_judged)
-        stream_call_soon(&exchange->connection.stream);
-}
-
-void exchange_refuse(struct exchange *exchange, int status, const char *error, const char *description)
-{
-    const struct http_head *request = exchange_request(exchange);
-    exchange->now.keeps_alive =
-        http_keeps_alive(request) && !http_has_body(request) && !exchange->connection.server->ends_keep_alive;
-    exchange_answer(exchange, status, error, description);
 }

@@ -1,49 +1,60 @@
-/* A request and its reply on their way through a relay, as the relay's owner sees them. */
+/* The inside of a relay, for relay.c alone: all that follows the verdict on a request. */
 #pragma once
 
-#include "http/head.h"
-#include "loop/authorities.h"
-#include "net/url.h"
+#include "http_server/flow.h"
+#include "http_server/relay_hooks.h"
+#include "http_server/server.h"
+#include "http_server/upstream.h"
 
-struct exchange; /* it lasts from `judge` until `on_end` returns */
-
-struct exchange_result {
-    int status;          /* of the final reply; 0 if the exchange ended before there was one */
-    int64_t duration_us; /* since `judge` */
-    const char *failure; /* NULL, or why the upstream gave no reply (the status is 502) or only part of one */
+struct relay {
+    struct relay_options options;
+    struct destination *destination;
+    LIST_HEAD(, exchange) admitted;
+    struct periodic sweep;
 };
 
-/* All that it points to must outlast the relay. The functions below call no hook, but where they say so. */
-struct relay_options {
-    const struct url *upstream;      /* "localhost" is either loopback address */
-    const char *tls_name;            /* that an https upstream must prove; NULL for the URL's host */
-    struct authorities *authorities; /* for an https upstream; NULL for the system's */
-    const char *host;                /* replaces the Host field, unless NULL */
-    size_t note_size;                /* see exchange_note() */
-
-    /* Must lead to one exchange_admit() or exchange_refuse(), now or later, unless `on_end` comes first. */
-    void (*judge)(struct exchange *exchange, void *arg);
-    /* Whether a field of the client's is kept from the upstream. May be NULL. */
-    bool (*drops)(struct exchange *exchange, const struct http_field *field, void *arg);
-    /* The head of the upstream's final reply, or of its 101. May be NULL. */
-    void (*on_reply)(struct exchange *exchange, const struct http_head *reply, void *arg);
-    /* Once for each `judge`, however the exchange ends. May be NULL. */
-    void (*on_end)(struct exchange *exchange, const struct exchange_result *result, void *arg);
-    void *arg;
+/* How far one request has come. It starts zeroed. */
+struct progress {
+    enum {
+        AWAITING_HEAD,
+        AWAITING_VERDICT,
+        RELAYING,
+        ENDING, /* all that is left is to send the client what it has been written */
+    } phase;
+    bool was_judged;
+    bool was_admitted;
+    bool is_first;        /* on its upstream connection */
+    bool awaits_continue; /* so the client is right to send nothing */
+    bool request_is_over;
+    bool reply_is_whole;
+    bool keeps_alive;
+    bool ends_by_close; /* so only a reset can show the client that the reply is cut short */
+    int status;
+    int64_t began_us;
+    char *failure;
+    struct text added_fields;
 };
 
-const struct http_head *exchange_request(const struct exchange *exchange); /* as the client sent it */
-const char *exchange_peer(const struct exchange *exchange);                /* its IP address */
-bool exchange_is_websocket(const struct exchange *exchange);               /* it asks to become a tunnel */
+/* A client's connection, with its current request. */
+struct exchange {
+    struct connection connection;
+    struct relay *relay;
+    struct upstream upstream;
+    struct flow requests, replies;
+    struct progress now;
+    void *note;
+    bool is_being_judged;
+    int64_t stalled_since; /* 0 after any event */
+    LIST_ENTRY(exchange) link;
+};
 
-/* `note_size` bytes for the owner, zeroed before each `judge`. */
-void *exchange_note(struct exchange *exchange);
+/* A reply of our own. Unless `keeps_alive` is set, it ends the connection. */
+void exchange_answer(struct exchange *exchange, int status, const char *error, const char *description);
 
-/* Adds a field to what comes next: the request that is admitted, or the refusal. Both strings are copied, and
- * may hold no CR or LF. `drops` is not asked about it, and the client's Connection field cannot remove it. */
-void exchange_add_field(struct exchange *exchange, const char *name, const char *value);
+/* False if the upstream has closed between requests, and the client's connection is therefore closing. */
+bool exchange_watch_idle_upstream(struct exchange *exchange);
 
-void exchange_admit(struct exchange *exchange); /* calls `drops` */
-
-/* Answers with JSON in the form of RFC 6749 section 5.2. */
-void exchange_refuse(struct exchange *exchange, int status, const char *error, const char *description);
+void exchange_advance(struct exchange *exchange); /* after a verdict; it may free the exchange */
+void exchange_count_memory(struct exchange *exchange);
+bool exchange_is_abandoned(struct exchange *exchange, void *time_ms); /* by its client; asked every second */
+void exchange_release(struct connection *connection);

@@ -2,7 +2,8 @@
 
 #include "base/clock.h"
 #include "http/hop.h"
-#include "http_server/exchange_state.h"
+#include "http/writer.h"
+#include "http_server/exchange.h"
 
 enum { QUICK_INPUT = 2048 }; /* more may be thousands of lines, and waits its turn for the CPU */
 
@@ -101,4 +102,68 @@ void relay_free(struct relay *relay)
     periodic_stop(&relay->sweep);
     destination_free(relay->destination);
     memory_free(relay);
+}
+
+/* One exchange, for the owner */
+
+const struct http_head *exchange_request(const struct exchange *exchange)
+{
+    return &exchange->requests.reader.head;
+}
+
+const char *exchange_peer(const struct exchange *exchange)
+{
+    return exchange->connection.peer;
+}
+
+bool exchange_is_websocket(const struct exchange *exchange)
+{
+    return hop_is_websocket(exchange_request(exchange));
+}
+
+void *exchange_note(struct exchange *exchange)
+{
+    return exchange->note;
+}
+
+void exchange_add_field(struct exchange *exchange, const char *name, const char *value)
+{
+    http_write_field(&exchange->now.added_fields, name, value);
+}
+
+static bool owner_drops(const struct http_field *field, void *arg)
+{
+    struct exchange *exchange = arg;
+    const struct relay_options *options = &exchange->relay->options;
+    return options->drops && options->drops(exchange, field, options->arg);
+}
+
+void exchange_admit(struct exchange *exchange)
+{
+    struct relay *relay = exchange->relay;
+    struct progress *now = &exchange->now;
+    const struct http_head *request = exchange_request(exchange);
+    const char *host = relay->options.host ? relay->options.host : http_field_value(request, "Host");
+    struct hop_edits edits = { host ? host : destination_host(relay->destination), &now->added_fields,
+                               owner_drops, exchange };
+    hop_write_request(&exchange->requests.out, request, &edits);
+    text_free(&now->added_fields);
+    exchange->requests.form = request->framing == HTTP_BY_CHUNKS ? FLOW_IN_CHUNKS : FLOW_AS_IT_IS;
+    exchange->replies.reader.kind = same_string(request->method, "HEAD") ? HTTP_REPLY_TO_HEAD : HTTP_REPLY;
+    now->awaits_continue =
+        http_has_body(request) && !request->is_1_0 && http_field_lists(request, "Expect", "100-continue");
+    now->phase = RELAYING;
+    now->was_admitted = true;
+    LIST_INSERT_HEAD(&relay->admitted, exchange, link);
+    connection_enter(&exchange->connection, CONNECTION_ADMITTED);
+    if (!exchange->is_being_judged)
+        stream_call_soon(&exchange->connection.stream);
+}
+
+void exchange_refuse(struct exchange *exchange, int status, const char *error, const char *description)
+{
+    const struct http_head *request = exchange_request(exchange);
+    exchange->now.keeps_alive =
+        http_keeps_alive(request) && !http_has_body(request) && !exchange->connection.server->ends_keep_alive;
+    exchange_answer(exchange, status, error, description);
 }

@@ -5,7 +5,7 @@
  * fields, CONNECT, and a target that is neither a path nor the "*" of OPTIONS. */
 #pragma once
 
-#include "http_server/exchange.h"
+#include "http_server/relay_hooks.h"
 #include "http_server/server.h"
 
 struct relay;
@@ -20,3 +20,19 @@ struct relay *relay_new(struct loop *loop, const struct relay_options *options);
 void relay_cut(struct relay *relay, bool (*cuts)(struct exchange *exchange, void *arg), void *arg);
 
 void relay_free(struct relay *relay); /* after server_free(), which ends a server's exchanges; takes NULL */
+
+const struct http_head *exchange_request(const struct exchange *exchange); /* as the client sent it */
+const char *exchange_peer(const struct exchange *exchange);                /* its IP address */
+bool exchange_is_websocket(const struct exchange *exchange);               /* it asks to become a tunnel */
+
+/* `note_size` bytes for the owner, zeroed before each `judge`. */
+void *exchange_note(struct exchange *exchange);
+
+/* Adds a field to what comes next: the request that is admitted, or the refusal. Both strings are copied, and
+ * may hold no CR or LF. `drops` is not asked about it, and the client's Connection field cannot remove it. */
+void exchange_add_field(struct exchange *exchange, const char *name, const char *value);
+
+void exchange_admit(struct exchange *exchange); /* calls `drops` */
+
+/* Answers with JSON in the form of RFC 6749 section 5.2. */
+void exchange_refuse(struct exchange *exchange, int status, const char *error, const char *description);
