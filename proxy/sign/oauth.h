@@ -8,6 +8,22 @@
 enum oauth_grant_type { OAUTH_TOKEN_EXCHANGE, OAUTH_CLIENT_CREDENTIALS, OAUTH_JWT_BEARER };
 enum oauth_client_auth { OAUTH_BASIC, OAUTH_POST }; /* how the secret is sent */
 
+/* What is pointed to must outlast the signer. Each string but `url` may be NULL. */
+struct oauth_options {
+    const char *url;
+    enum oauth_grant_type grant;
+    enum oauth_client_auth auth;
+    const char *identity_file;
+    const char *client_id;
+    const char *secret_file;
+    const char *ca_file;
+    const struct form *params;
+    /* Only for our own issuer. Each token in hand is checked there, and no answer ends the process. */
+    const char *introspection_url;
+    int64_t check_interval_ms;
+    struct signer_options common;
+};
+
 /* Each string may be NULL, and is then not sent. */
 struct oauth_client {
     enum oauth_grant_type grant;

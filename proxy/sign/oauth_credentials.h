@@ -1,7 +1,7 @@
 /* The files that show an OAuth server who we are. */
 #pragma once
 
-#include "sign/oauth_signer.h"
+#include "sign/oauth.h"
 
 /* Afresh for each request, since the kubelet rotates them. One that is not set stays empty. */
 MUST_CHECK bool oauth_credentials_read(const struct oauth_options *options, struct text *identity,
