@@ -280,6 +280,7 @@ def test_sidecar_refusal_says_what_to_set(assignment, fix):
 ], ids=["values", "schema", "definitions"])
 def test_the_two_charts_agree_on_what_they_share(read):
     """Helm cannot share values or a schema as it shares the template."""
-    own = {"issuer", "tokenFiles", "serveTokens", "port", "probePort", "holdApplication", "gateReadiness"}
+    own = {"issuer", "tokenFiles", "serveTokens", "port", "probePort", "holdApplication", "gateReadiness",
+           "guard", "forwards", "serviceName"}
     shared = {name: value for name, value in read(LIBRARY).items() if name not in own}
     assert shared == {name: read(CHART)[name] for name in shared}
