@@ -11,6 +11,7 @@ from harness.client import accepts_connections
 from harness.limits import KIB, MIB, memory, metric
 from harness.relay_ends import OK, STREAM, SWITCH, WEBSOCKET, Ends, head, post
 from harness.support import require_program
+from harness.syscalls import traced
 from harness.wall_clock import WallClock
 
 EVENT = b"5\r\nevent\r\n"
@@ -89,6 +90,20 @@ def test_only_stalled_clients_are_dropped(guarded, tmp_path):
     for client, app in [slow, expecting]:
         app.send(OK)
         assert client.reply().status == 200
+
+
+def test_small_request_takes_two_reads_and_two_writes(guarded):
+    ends = guarded(LISTEN_ADDR="127.0.0.1:0")
+    client, app = open_stream(ends)
+    app.send(b"0\r\n\r\n")
+    client.expect(b"0\r\n\r\n")
+    with traced(ends.front.process, "read,write,writev,sendto,epoll_ctl") as calls:
+        for _ in range(100):
+            client.send(head())
+            app.head()
+            app.send(OK)
+            client.expect(OK)
+    assert 400 <= len(calls) < 450  # the rest is for the view and the end of the trace
 
 
 def test_both_connections_have_tcp_keep_alive(guarded):
