@@ -18,7 +18,7 @@ RUN meson setup build --buildtype=release \
  && packaging/image-root build/token-issuer-proxy /image
 
 FROM scratch
-LABEL org.opencontainers.image.title=token-issuer-proxy org.opencontainers.image.version=0.2.0
+LABEL org.opencontainers.image.title=token-issuer-proxy org.opencontainers.image.version=0.3.0
 COPY --from=build /image /
 USER 1000:1000
 ENV PATH=/usr/bin

@@ -2,7 +2,7 @@ project(
   'token-issuer-proxy',
   'c',
   # After a change, run scripts/version --write.
-  version: '0.2.0',
+  version: '0.3.0',
   meson_version: '>= 0.61',
   default_options: ['c_std=c17', 'warning_level=2', 'b_pie=true', 'buildtype=debugoptimized'],
 )
