@@ -8,6 +8,7 @@ import pytest
 
 from harness.limits import RELEASE_BINARY
 from harness.manual import follow_tutorial
+from harness.proxy import BINARY
 from harness.sidecar import run_token
 from harness.support import PATIENCE, ROOT, ReservedPort, replace_file
 
@@ -21,6 +22,14 @@ def test_the_laptop_tutorial(own, tmp_path):
     outputs = follow_tutorial("tutorial-laptop.md", ROOT, tmp_path, 10 * PATIENCE,
                               lambda text: re.sub(r"127\.0\.0\.1:(\d+)", lambda at: ports[at[1]], text))
     assert any("X-Auth-Subject: alice" in output for output in outputs)
+
+
+@pytest.mark.slow
+def test_the_steps_that_protect_a_service(own, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(BINARY.parent), prepend=":")
+    ports = {number: own(ReservedPort()).number for number in "8000 8070 8080 8181 9000 9001".split()}
+    follow_tutorial("services.md", tmp_path, tmp_path, 3 * PATIENCE,
+                    lambda text: re.sub("|".join(ports), lambda at: str(ports[at[0]]), text))
 
 
 def prose(page):
