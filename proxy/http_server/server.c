@@ -13,7 +13,9 @@ enum {
     GRACE_MS = 1000,
     LINGER_MS = 1000,
     DRAIN_IDLE_MS = 100, /* for a request that is already on the wire */
+    WARNING_INTERVAL_MS = 60000,
     ACCEPTS_PER_TURN = 128,
+    STRANGERS_SHARE = 8, /* one in so many connections */
     MAX_DISCARDED = 256 * 1024,
     MAX_MEMORY = 16 * 1024 * 1024,
     MAX_HELD_MEMORY = 12 * 1024 * 1024, /* what is held cannot be evicted, and must leave room for probes */
@@ -131,26 +133,50 @@ bool connection_may_wait(const struct connection *connection)
     return connection->server->connections->held_memory <= MAX_HELD_MEMORY;
 }
 
-/* Strangers go first, so that a flood of them costs no known caller its kept connection. */
+/* Strangers go first, so that a flood of them costs known callers few of their kept connections. But every
+ * caller starts as one, so they have a share in which they do not evict each other before they are heard. */
 static struct connection *next_to_evict(const struct server *server, const struct connection *spared)
 {
-    struct connection *each, *known = NULL;
+    struct connection *each, *stranger = NULL, *known = NULL, *idle = NULL;
+    unsigned strangers = 0;
+    unsigned share =
+        server->options.protocol->carries_streams ? server->options.max_connections / STRANGERS_SHARE : 0;
     TAILQ_FOREACH(each, &server->connections->evictable, link) {
         if (each->server != server || each == spared)
             continue;
-        if (!each->was_admitted || each->state == CONNECTION_CLOSING)
+        if (each->state == CONNECTION_CLOSING)
             return each;
-        known = known ? known : each;
+        if (each->was_admitted) {
+            known = known ? known : each;
+            idle = idle || each->state != CONNECTION_IDLE ? idle : each;
+        } else {
+            stranger = stranger ? stranger : each;
+            if (++strangers >= share)
+                return stranger;
+        }
     }
-    return known;
+    return idle ? idle : stranger ? stranger : known;
 }
 
-static void drop_for_connection_limit(const struct server *server, const struct connection *spared)
+/* Relayed requests may last for ever, and nothing else would show why callers wait. */
+static void warn_of_waiting_callers(struct server *server)
 {
-    struct connection *evicted =
-        server->open > server->options.max_connections ? next_to_evict(server, spared) : NULL;
+    int64_t now = clock_monotonic_ms();
+    if (!server->options.protocol->carries_streams || now < server->next_warning)
+        return;
+    server->next_warning = now + WARNING_INTERVAL_MS;
+    LOG(LOG_LEVEL_WARN, "new connections wait; see whether the upstream hangs, or raise MAX_CONNECTIONS",
+        LOG_STRING("listener", server->options.name), LOG_NUMBER("connections", server->open));
+}
+
+static void drop_for_connection_limit(struct server *server, const struct connection *spared)
+{
+    bool is_over = server->open > server->options.max_connections;
+    struct connection *evicted = is_over ? next_to_evict(server, spared) : NULL;
     if (evicted)
         drop(evicted, DROP_CONNECTION_LIMIT);
+    else if (is_over)
+        warn_of_waiting_callers(server);
     update_listener(server);
 }
 
@@ -175,7 +201,7 @@ static void sweep(void *arg)
 {
     struct connections *connections = arg;
     connections_drop_expired(connections);
-    const struct server *server;
+    struct server *server;
     LIST_FOREACH(server, &connections->servers, link)
         drop_for_connection_limit(server, NULL);
 }

@@ -78,6 +78,7 @@ struct server {
     struct event *listener; /* NULL once it has stopped listening */
     unsigned open;
     uint64_t dropped[DROP_REASON_COUNT];
+    int64_t next_warning; /* that it is full */
     bool ends_keep_alive; /* its owner sets this as the first step of stopping */
     unsigned parked;      /* the protocol counts its requests that wait for a dependency */
     LIST_ENTRY(server) link;

@@ -171,7 +171,7 @@ static void try_next_address(struct upstream *upstream)
         }
     }
     upstream->failure = string_format("cannot connect to %s: %s", attempt->destination->host,
-                                      attempt->cause ? attempt->cause : "DNS gave no address");
+                                      attempt->cause ? attempt->cause : "DNS did not answer in time");
     upstream->state = UPSTREAM_FAILED;
     end_attempt(upstream);
     upstream->on_ready(upstream->arg);
@@ -231,6 +231,7 @@ static void on_addresses(const char *addresses, void *arg)
 {
     struct attempt *attempt = arg;
     attempt->untried = attempt->addresses = string_copy(addresses);
+    attempt->cause = addresses ? NULL : "DNS gave no address";
     event_active(attempt->timer, EV_TIMEOUT, 0);
 }
 
