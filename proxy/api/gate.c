@@ -134,15 +134,6 @@ static bool read_request(struct token_call *call, struct token_request *request,
     return self->shown.length > 0 || refuse(refusal, REFUSAL_NO_TOKEN, NO_TOKEN_SHOWN);
 }
 
-static void write_header_safe(const char *text, struct text *out)
-{
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        if (*at > ' ' && *at <= '~' && *at != '%')
-            text_add_bytes(out, at, 1);
-        else
-            text_add_format(out, "%%%02X", *at);
-}
-
 /* A token that we make expires no later than the one shown. */
 static void note_admission(struct token_call *base, const struct minted *minted, struct text *body)
 {
@@ -154,7 +145,7 @@ static void note_admission(struct token_call *base, const struct minted *minted,
     text_free(&call->admission);
     text_add_format(&call->admission, "Bearer %s", minted->token);
     text_add_bytes(&call->admission, "", 1);
-    write_header_safe(claims->subject, &call->admission);
+    text_add_header_safe(&call->admission, claims->subject);
     text_add_bytes(&call->admission, "", 1);
     text_add_bytes(&call->admission, text_string(&scopes), scopes.length + 1);
     int64_t half_life = (claims->issued_at + claims->expires_at + 1) / 2 * 1000;

@@ -29,7 +29,7 @@ static void reply_with_view(const struct call *call, const char *name)
         api->views = views_new();
     const struct written_view *view =
         views_get(api->views, issuance->trust, trust_find_service(issuance->trust, name),
-                  issuance->defaults.issuer, &issuance->signer->keys);
+                  issuance->defaults.issuer, issuance->signer);
     request_add_reply_header(call->request, "ETag", view->etag);
     request_add_reply_header(call->request, "Age",
                              "0"); /* since the policy was confirmed; a file always is */

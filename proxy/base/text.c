@@ -66,6 +66,15 @@ bool is_visible_word(const char *string)
     return at > string && !*at;
 }
 
+void text_add_header_safe(struct text *text, const char *string)
+{
+    for (const unsigned char *at = (const unsigned char *)string; *at; at++)
+        if (*at > ' ' && *at <= '~' && *at != '%')
+            text_add_bytes(text, at, 1);
+        else
+            text_add_format(text, "%%%02X", *at);
+}
+
 void text_add_integer(struct text *text, int64_t number)
 {
     char digits[sizeof "-9223372036854775808"];

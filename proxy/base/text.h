@@ -37,6 +37,8 @@ void text_truncate(struct text *text, size_t length);
 void text_drop_byte_order_mark(struct text *text);
 void text_trim(struct text *text);
 
+/* Percent-encodes '%' and all that is not visible ASCII. */
+void text_add_header_safe(struct text *text, const char *string);
 void text_add_integer(struct text *text, int64_t number);
 PRINTF_LIKE(2) void text_add_format(struct text *text, const char *format, ...);
 

@@ -8,6 +8,7 @@
 #include "cli/app.h"
 #include "cli/command.h"
 #include "config/validate.h"
+#include "issuance/callers.h"
 #include "policy/explanation.h"
 #include "policy/service_callers.h"
 #include "policy/view.h"
@@ -158,7 +159,7 @@ static bool explain_service_token(const struct app *app, const struct asked *ask
     }
     OWNED_TEXT text = { 0 };
     view_write_own(input->service, &text);
-    view_write_shared(input->policy, input->defaults->issuer, &signer->keys, &text);
+    view_write_shared(input->policy, input->defaults->issuer, &signer->keys, signer->keys_since, &text);
     struct error error;
     struct view *view = view_parse(&text, input->service->name, &error);
     OWNED_SERVICE_CALLER caller = { 0 };
@@ -184,7 +185,7 @@ static bool explain_own_token(const struct app *app, const struct asked *asked, 
     struct caller caller;
     struct dependency *may_help = NULL;
     struct refusal refusal = { 0 };
-    if (issuance_verify_own(&app->issuance, input, jwt, &caller, &may_help, &refusal))
+    if (caller_verify_own(signer, app->issuance.trust, input, jwt, &caller, &may_help, &refusal))
         return explain_decision(asked, *input, &caller);
     if (signer_keys_are_current(signer)) {
         say("refused: %s", refusal.error.text);

@@ -218,12 +218,6 @@ static bool refuse_until_ready(struct dependency *awaited, struct dependency **m
                   traits->awaited, awaited->name);
 }
 
-bool issuance_verify_own(const struct issuance *issuance, const struct decision_input *input, struct jwt *jwt,
-                         struct caller *caller, struct dependency **may_help, struct refusal *refusal)
-{
-    return caller_verify_own(issuance->signer, issuance->trust, input, jwt, caller, may_help, refusal);
-}
-
 /* Only a caller who has a grant is charged, so nobody can spend another's share. A token of ours at a gate
  * has none: it was paid for when it was issued. */
 static bool within_rate(const struct task *task, struct refusal *refusal)

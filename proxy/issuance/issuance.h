@@ -104,10 +104,5 @@ struct dependency *issuance_source(struct issuance *issuance, const struct token
                                    const struct strings *known_audiences, bool vital,
                                    struct refusal *refusal);
 
-/* See caller_verify_own(). */
-MUST_CHECK bool issuance_verify_own(const struct issuance *issuance, const struct decision_input *input,
-                                    struct jwt *jwt, struct caller *caller, struct dependency **may_help,
-                                    struct refusal *refusal);
-
 /* A dependency that every token has to wait for now, or NULL. */
 struct dependency *issuance_awaited(const struct issuance *issuance);

@@ -82,13 +82,14 @@ static void write_names(const struct trust_policy *trust, struct text *out)
 }
 
 void view_write_shared(const struct trust_policy *trust, const char *own_issuer, const struct jwks *keys,
-                       struct text *out)
+                       int64_t keys_since, struct text *out)
 {
     OWNED_STRING issuer = services_issuer(own_issuer);
     text_add(out, ",\"issuer\":");
     json_write_string(out, issuer);
     json_write_name(out, "jwks");
     jwks_write(keys, out);
+    json_write_member(out, "keys_since", keys_since ? timestamp_format(keys_since).text : NULL);
     json_write_name(out, "revoked");
     text_add(out, "[");
     for (size_t i = 0; i < trust->revocation_count; i++)
@@ -198,6 +199,9 @@ static bool read_view(const struct text *text, const char *name, struct view *vi
         return fail(error, "the reply is not a view of %.130s; check ISSUER_URL", name);
     if (!read_keys(keys, &view->keys, error))
         return fail(error, "the view's keys cannot be used: %s", error->text);
+    OWNED_STRING since = string_member(top, "keys_since");
+    if (!since || !timestamp_parse(since, &view->keys_since))
+        view->keys_since = 0;
     view->audience = string_join(SERVICE_SCHEME, name);
 
     OWNED_STRINGS errors = { 0 };
@@ -236,7 +240,8 @@ void view_free(struct view *view)
 
 /* Tokens */
 
-static bool check_claims(const struct view *view, struct jwt *jwt, int64_t now, struct error *error)
+static bool check_claims(const struct view *view, struct jwt *jwt, int64_t now, struct service_caller *caller,
+                         struct error *error)
 {
     char *audience = view->audience;
     size_t steps = 0;
@@ -244,8 +249,12 @@ static bool check_claims(const struct view *view, struct jwt *jwt, int64_t now, 
         return false;
     if (jwt->expires_at <= now) /* no leeway, as at a gate */
         return fail(error, "the token has expired; get a new one");
-    return !ancestors_find_revocation(view->trust, jwt->claims, &steps) ||
-           fail(error, "the token has been revoked; get a new one");
+    if (ancestors_find_revocation(view->trust, jwt->claims, &steps))
+        return fail(error, "the token has been revoked; get a new one");
+    if (!json_has(jwt->claims, CALLER_CLAIM)) /* from a proxy with our keys, and this as its TOKEN_ISSUER */
+        return fail(error, "a rule granted the token, and not the service's policy");
+    service_caller_read(jwt, caller);
+    return true;
 }
 
 enum service_token view_verify(const struct view *view, const char *token, int64_t now,
@@ -261,13 +270,13 @@ enum service_token view_verify(const struct view *view, const char *token, int64
     enum signature_check signature = jwt_check_signature(&jwt, &view->keys, error);
     if (signature == SIGNATURE_KEY_UNKNOWN)
         return SERVICE_TOKEN_KEY_UNKNOWN;
-    if (signature != SIGNATURE_GOOD || !check_claims(view, &jwt, now, error))
-        return SERVICE_TOKEN_BAD;
-    if (!json_has(jwt.claims,
-                  CALLER_CLAIM)) { /* from a proxy that has our keys, and this as its TOKEN_ISSUER */
-        error_set(error, "a rule granted the token, and not the service's policy");
-        return SERVICE_TOKEN_BAD;
-    }
-    service_caller_read(&jwt, caller);
-    return SERVICE_TOKEN_GOOD;
+    return signature == SIGNATURE_GOOD && check_claims(view, &jwt, now, caller, error) ? SERVICE_TOKEN_GOOD
+                                                                                       : SERVICE_TOKEN_BAD;
+}
+
+bool view_verify_retired(const struct view *view, const char *token, int64_t then,
+                         struct service_caller *caller, struct error *error)
+{
+    OWNED_JWT jwt = { 0 };
+    return jwt_parse(token, &jwt, error) && check_claims(view, &jwt, then, caller, error);
 }

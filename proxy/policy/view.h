@@ -15,13 +15,14 @@ enum { VIEW_MAX_SIZE = 16 * 1024 * 1024 };
  * on every replica. `own_issuer` is TOKEN_ISSUER. */
 void view_write_own(const struct service_policy *service, struct text *out);
 void view_write_shared(const struct trust_policy *trust, const char *own_issuer, const struct jwks *keys,
-                       struct text *out);
+                       int64_t keys_since, struct text *out);
 
 struct view {
     struct service_policy *service;
     char *issuer; /* the `iss` of service tokens */
     char *audience;
     struct jwks keys;
+    int64_t keys_since; /* while it stays the same, and is not 0, a key that has gone was not revoked */
     struct trust_policy *trust; /* only the revocations, and what it takes to match them */
     char *problem;              /* what was not understood, so that it admits nobody; usually NULL */
 };
@@ -41,3 +42,8 @@ enum service_token {
  * holds for this view until caller->expires_at. To judge a stream anew, pass the time at which it began. */
 MUST_CHECK enum service_token view_verify(const struct view *view, const char *token, int64_t now,
                                           struct service_caller *caller, struct error *error);
+
+/* The same without the signature. Only for a token that was good `then`, by a view with the same
+ * `keys_since`, and is SERVICE_TOKEN_KEY_UNKNOWN in this one. */
+MUST_CHECK bool view_verify_retired(const struct view *view, const char *token, int64_t then,
+                                    struct service_caller *caller, struct error *error);

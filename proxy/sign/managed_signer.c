@@ -2,6 +2,8 @@
  * write that loses a race reads again. No key is used or published before it has been stored. */
 #include "sign/managed_signer.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "loop/worker.h"
@@ -47,6 +49,8 @@ static bool adopt(struct managed_signer *self, const struct key_ring *ring, stru
                 "the next rotation is further off than KEY_ROTATION; that was lowered, or a clock is wrong",
                 NULL);
     }
+    /* A revocation may come in the very second in which the ring was made. */
+    self->local.signer.keys_since = MAX(ring->created_at, ring->revoked_at + 1);
     signer_publish(&self->local.signer, &keys);
     self->local.signer.keys_read_us = self->local.signer.dependency->started_us;
     self->local.signer.last_expiry = key_ring_last_expiry(ring, period);

@@ -64,7 +64,8 @@ struct signer {
     struct dependency *dependency;
     struct jwks keys; /* those we publish */
     struct text keys_json;
-    int64_t keys_read_us;       /* if they may lag: when the attempt began that last read them */
+    int64_t keys_since;   /* changes when keys are revoked, not when they retire; 0 if it cannot tell which */
+    int64_t keys_read_us; /* if they may lag: when the attempt began that last read them */
     int64_t keys_trusted_until; /* on the monotonic clock; later, it may have missed a revocation */
     int64_t last_expiry;        /* the latest `exp` that it may sign */
     int64_t longest_caching_s;  /* of its key set; 0 for the usual */

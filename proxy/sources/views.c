@@ -72,15 +72,16 @@ static int kid_order(const void *a, const void *b)
 }
 
 static struct shared_part *write_shared(const struct trust *trust, const char *own_issuer,
-                                        const struct jwks *keys)
+                                        const struct signer *signer)
 {
+    const struct jwks *keys = &signer->keys;
     /* A mere change of the keys' order starts no epoch, so it must change no view. */
     struct jwks sorted = { memory_new(keys->count, sizeof *keys->keys), keys->count };
     memcpy(sorted.keys, keys->keys, keys->count * sizeof *keys->keys);
     qsort(sorted.keys, sorted.count, sizeof *sorted.keys, kid_order);
     struct shared_part *shared = memory_new(1, sizeof *shared);
     shared->users = 1;
-    view_write_shared(trust->policy, own_issuer, &sorted, &shared->text);
+    view_write_shared(trust->policy, own_issuer, &sorted, signer->keys_since, &shared->text);
     hash(&shared->text, shared->digest);
     memory_free(sorted.keys);
     return shared;
@@ -106,13 +107,13 @@ static struct written_view write_view(const struct service_policy *service, stru
 
 const struct written_view *views_get(struct views *views, const struct trust *trust,
                                      const struct service_policy *service, const char *own_issuer,
-                                     const struct jwks *keys)
+                                     const struct signer *signer)
 {
     uint64_t epoch = trust->issuer_options.loop->epoch;
     if (!views->shared || views->epoch != epoch) {
         forget(views);
         views->epoch = epoch;
-        views->shared = write_shared(trust, own_issuer, keys);
+        views->shared = write_shared(trust, own_issuer, signer);
         views->written = memory_new(trust_service_count(trust), sizeof *views->written);
     }
     if (strings_add_new(&views->names, &views->index, service->name))

@@ -3,6 +3,7 @@
 
 #include <event2/buffer.h>
 
+#include "sign/signer.h"
 #include "sources/in_force.h"
 
 struct written_view {
@@ -16,4 +17,4 @@ void views_free(struct views *views);
 /* Valid until the next call. `own_issuer` is TOKEN_ISSUER. */
 const struct written_view *views_get(struct views *views, const struct trust *trust,
                                      const struct service_policy *service, const char *own_issuer,
-                                     const struct jwks *keys);
+                                     const struct signer *signer);

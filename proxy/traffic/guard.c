@@ -43,6 +43,7 @@ struct guarded {
     bool has_good_token;
     bool token_in_authorization;
     struct instant passed_at;
+    int64_t keys_since; /* of the view at that time */
 };
 
 /* Judging */
@@ -64,6 +65,15 @@ static struct judgement without_view(const struct guard *guard)
                                              : "the guard has no policy for this service" };
 }
 
+static struct judgement refusal_of(const struct view *view, enum guard_outcome outcome, const char *reason,
+                                   const struct shown_token *token)
+{
+    return (struct judgement){ .outcome = outcome,
+                               .passes = view->service->audits,
+                               .reason = token->problem ? token->problem : reason,
+                               .token = *token };
+}
+
 static struct judgement apply_policy(const struct view *view, const struct exchange *exchange,
                                      const struct shown_token *token)
 {
@@ -74,10 +84,8 @@ static struct judgement apply_policy(const struct view *view, const struct excha
         return (struct judgement){
             .outcome = GUARD_ADMITTED, .passes = true, .entry = verdict.entry, .token = *token
         };
-    return (struct judgement){ .outcome = verdict.status == 403 ? GUARD_FORBIDDEN : GUARD_UNAUTHORIZED,
-                               .passes = view->service->audits,
-                               .reason = token->problem ? token->problem : verdict.reason,
-                               .token = *token };
+    return refusal_of(view, verdict.status == 403 ? GUARD_FORBIDDEN : GUARD_UNAUTHORIZED, verdict.reason,
+                      token);
 }
 
 /* Answering */
@@ -125,6 +133,7 @@ static void answer(struct guarded *request, const struct judgement *judgement, s
     }
     request->is_passed = true;
     request->passed_at = now;
+    request->keys_since = request->guard->keeper->view->keys_since;
     request->has_good_token = judgement->token.state == TOKEN_GOOD;
     request->token_in_authorization = judgement->token.in_authorization;
     if (request->has_good_token)
@@ -213,6 +222,13 @@ static void on_end(struct exchange *exchange, const struct exchange_result *resu
 
 /* Requests under way */
 
+static bool key_has_retired(const struct guarded *request, const struct view *view,
+                            const struct shown_token *token)
+{
+    return request->has_good_token && token->state == TOKEN_KEY_UNKNOWN && view->keys_since != 0 &&
+           view->keys_since == request->keys_since;
+}
+
 /* Its token is judged as of the time when it was passed on, so that expiry alone cuts nothing. Without a view
  * no revocation could reach it, so it is cut then too. */
 static bool is_refused_now(struct exchange *exchange, void *arg)
@@ -222,11 +238,18 @@ static bool is_refused_now(struct exchange *exchange, void *arg)
     const struct view *view = view_keeper_current(guard->keeper, instant_now());
     struct judgement judgement = without_view(guard);
     struct error problem;
+    OWNED_SERVICE_CALLER caller = { 0 };
     if (view) {
         struct shown_token token = find_token(guard, exchange, request->passed_at);
         if (token.state == TOKEN_UNSEEN)
             guard_tokens_verify(guard->tokens, view, request->passed_at, &token, &problem);
+        if (key_has_retired(request, view, &token) &&
+            view_verify_retired(view, token.value, request->passed_at.unix_ms / 1000, &caller, &problem))
+            token = (struct shown_token){ .state = TOKEN_GOOD, .caller = caller }; /* for no other request */
         judgement = apply_policy(view, exchange, &token);
+        /* The application was told who calls, so an anonymous entry does not keep it going. */
+        if (request->has_good_token && token.state != TOKEN_GOOD)
+            judgement = refusal_of(view, GUARD_UNAUTHORIZED, "the token is not for this issuer", &token);
     }
     if (!judgement.passes)
         guard_report_cut(&guard->report, exchange, &judgement);

@@ -43,11 +43,7 @@ static void remember(struct admissions *table, const struct admission_key *key,
                               caller->jti ? caller->jti : "" };
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         text_add_bytes(&entry, strings[i], strlen(strings[i]) + 1);
-    for (const unsigned char *at = (const unsigned char *)caller->subject; *at; at++)
-        if (*at > ' ' && *at <= '~' && *at != '%')
-            text_add_bytes(&entry, at, 1);
-        else
-            text_add_format(&entry, "%%%02X", *at);
+    text_add_header_safe(&entry, caller->subject);
     admissions_add(table, key, entry.data, entry.length + 1, caller->expires_at * 1000, now);
 }
 
