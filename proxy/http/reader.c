@@ -215,7 +215,10 @@ static const char *take_line(struct http_reader *reader, struct http_bytes *inpu
 {
     const char *end = memchr(input->data, '\n', input->length);
     struct http_bytes line = take(input, end ? (size_t)(end + 1 - input->data) : input->length);
-    if ((reader->taken += line.length) > HTTP_MAX_HEAD)
+    reader->taken += line.length;
+    if (reader->kind == HTTP_REQUEST && reader->head.fields && reader->taken > HTTP_MAX_DROPPED)
+        return "a chunk's first line or the trailers exceed 8 KiB";
+    if (reader->taken > HTTP_MAX_HEAD)
         return "the head, a chunk's first line or the trailers exceed 64 KiB";
     if (!end || reader->line.length > 0) {
         text_add_bytes(&reader->line, line.data, line.length);

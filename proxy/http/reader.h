@@ -6,7 +6,10 @@
 #include "base/text.h"
 #include "http/head.h"
 
-enum { HTTP_MAX_HEAD = 64 * 1024 }; /* also of a chunk's size line, and of the trailers */
+enum {
+    HTTP_MAX_HEAD = 64 * 1024,   /* also of a chunk's size line, and of the trailers, in a reply */
+    HTTP_MAX_DROPPED = 8 * 1024, /* of those two in a request */
+};
 
 enum http_kind { HTTP_REQUEST, HTTP_REPLY, HTTP_REPLY_TO_HEAD };
 
@@ -26,7 +29,7 @@ struct http_reader {
     enum { AT_START_LINE, AT_FIELD, IN_DATA, AT_CHUNK_SIZE, AT_CHUNK_END, AT_TRAILER, AT_END } state;
     struct text strings; /* those of the head */
     struct text line;    /* the start of one that came in pieces */
-    size_t taken;        /* towards HTTP_MAX_HEAD */
+    size_t taken;        /* towards either limit */
     uint64_t left;       /* of the body or the chunk */
     bool saw_crlf;
     bool saw_bare_lf;

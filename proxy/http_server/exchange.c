@@ -16,6 +16,7 @@ static void end_exchange(struct exchange *exchange)
     const struct relay_options *options = &exchange->relay->options;
     if (now->was_admitted)
         LIST_REMOVE(exchange, link);
+    exchange->relay->large_heads -= now->large_head;
     if (now->was_judged && options->on_end) {
         struct exchange_result result = { now->status, clock_monotonic_us() - now->began_us, now->failure };
         options->on_end(exchange, &result, options->arg);
@@ -212,7 +213,7 @@ static void read_reply_heads(struct exchange *exchange)
         } else if (result == FLOW_CUT_SHORT) {
             /* A kept connection may have closed as the request came. Clients know what to do on seeing that.
              */
-            bool was_idle = !now->is_first && http_reader_memory(&replies->reader) == 0;
+            bool was_idle = !now->cannot_be_stale && http_reader_memory(&replies->reader) == 0;
             blame_upstream(exchange, was_idle ? 0 : 502, "closed the connection without a reply", "");
         } else if (reply->status >= 200 || reply->status == 101) {
             begin_reply(exchange);
@@ -220,6 +221,7 @@ static void read_reply_heads(struct exchange *exchange)
             if (!request->is_1_0)
                 hop_write_reply(&replies->out, reply, request, true);
             now->awaits_continue = now->awaits_continue && reply->status != 100;
+            now->cannot_be_stale = true;
             http_reader_reset(&replies->reader);
         }
     }
@@ -269,7 +271,7 @@ static void relay_both_ways(struct exchange *exchange)
 {
     struct upstream *upstream = &exchange->upstream;
     if (upstream->state == UPSTREAM_CLOSED) {
-        exchange->now.is_first = true;
+        exchange->now.cannot_be_stale = true;
         upstream_open(upstream, exchange->relay->destination, on_upstream_ready, exchange);
     } else if (upstream->state == UPSTREAM_FAILED) {
         exchange->now.failure = string_copy(upstream->failure);

@@ -10,6 +10,7 @@ struct relay {
     struct relay_options options;
     struct destination *destination;
     LIST_HEAD(, exchange) admitted;
+    size_t large_heads; /* the memory of those that are admitted */
     struct periodic sweep;
 };
 
@@ -23,13 +24,14 @@ struct progress {
     } phase;
     bool was_judged;
     bool was_admitted;
-    bool is_first;        /* on its upstream connection */
+    bool cannot_be_stale; /* the upstream's connection is new, or has sent an interim reply */
     bool awaits_continue; /* so the client is right to send nothing */
     bool request_is_over;
     bool reply_is_whole;
     bool keeps_alive;
     bool ends_by_close; /* so only a reset can show the client that the reply is cut short */
     int status;
+    size_t large_head; /* its share of `large_heads` */
     int64_t began_us;
     char *failure;
     struct text added_fields;

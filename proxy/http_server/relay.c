@@ -7,6 +7,28 @@
 
 enum { QUICK_INPUT = 2048 }; /* more may be thousands of lines, and waits its turn for the CPU */
 
+/* An admitted request keeps its head, and is never evicted. So the large ones share a budget. */
+enum { ORDINARY_HEAD_MEMORY = 8 * 1024, MAX_LARGE_HEADS = 8 * 1024 * 1024 };
+
+static size_t large_head_memory(const struct exchange *exchange)
+{
+    size_t memory = http_reader_memory(&exchange->requests.reader);
+    return memory > ORDINARY_HEAD_MEMORY ? memory : 0;
+}
+
+static bool has_room(const struct exchange *exchange)
+{
+    return exchange->relay->large_heads < MAX_LARGE_HEADS || large_head_memory(exchange) == 0;
+}
+
+static void refuse_for_memory(struct exchange *exchange)
+{
+    exchange->connection.server->dropped[DROP_MEMORY_LIMIT]++;
+    exchange_add_field(exchange, "Retry-After", "1");
+    exchange_answer(exchange, 503, "temporarily_unavailable",
+                    "too many requests with large headers are open; send smaller headers, or try again");
+}
+
 static void judge(struct exchange *exchange)
 {
     const struct relay_options *options = &exchange->relay->options;
@@ -36,6 +58,8 @@ static void read_request_head(struct exchange *exchange)
         result == FLOW_DONE ? hop_request_fault(&requests->reader.head) : requests->reader.error;
     if (fault)
         exchange_answer(exchange, 400, "invalid_request", fault);
+    else if (result == FLOW_DONE && !has_room(exchange))
+        refuse_for_memory(exchange);
     else if (result == FLOW_DONE)
         judge(exchange);
     else if (!defers)
@@ -154,6 +178,8 @@ void exchange_admit(struct exchange *exchange)
         http_has_body(request) && !request->is_1_0 && http_field_lists(request, "Expect", "100-continue");
     now->phase = RELAYING;
     now->was_admitted = true;
+    now->large_head = large_head_memory(exchange);
+    relay->large_heads += now->large_head;
     LIST_INSERT_HEAD(&relay->admitted, exchange, link);
     connection_enter(&exchange->connection, CONNECTION_ADMITTED);
     if (!exchange->is_being_judged)

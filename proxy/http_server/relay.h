@@ -2,7 +2,8 @@
  * passes bytes between the client and one upstream connection as they come. The two connections end together.
  *
  * Before any judging it answers 400 to a malformed request, a wrong number of Host fields, two Authorization
- * fields, CONNECT, and a target that is neither a path nor the "*" of OPTIONS. */
+ * fields, CONNECT, and a target that is neither a path nor the "*" of OPTIONS. It answers 503 to a
+ * large head while too many such are admitted. */
 #pragma once
 
 #include "http_server/relay_hooks.h"

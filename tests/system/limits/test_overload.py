@@ -88,7 +88,7 @@ def test_flood_of_handshakes(key_proxy, flood, authority, rsa_4096, monkeypatch)
 
 def test_flood_of_header_lines(key_proxy, flood):
     proxy = key_proxy(**SETTINGS).ready()
-    flood(proxy, 1000, b"GET /livez HTTP/1.1\r\n" + b"a:\n" * 2700 + b"\r\n", all_answered)
+    flood(proxy, 1000, b"GET /livez HTTP/1.1\r\nHost: a\r\n" + b"a:\n" * 2700 + b"\r\n", all_answered)
     assert proxy.mint().token
 
 

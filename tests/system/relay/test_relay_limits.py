@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+import select
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,8 +10,8 @@ import pytest
 
 from harness.client import accepts_connections
 from harness.limits import KIB, MIB, memory, metric
-from harness.relay_ends import OK, STREAM, SWITCH, WEBSOCKET, Ends, head, post
-from harness.support import require_program
+from harness.relay_ends import CHUNKED, OK, STREAM, SWITCH, WEBSOCKET, Ends, head, post
+from harness.support import PATIENCE, require_program
 from harness.syscalls import traced
 from harness.wall_clock import WallClock
 
@@ -173,3 +174,31 @@ def test_gigabyte_to_a_slow_reader_adds_under_a_mib(release_build, guarded, reco
         assert sum(map(len, iter(lambda: client.sock.recv(4 * KIB), b""))) == 1024 * MIB
     record_property("added_kib", (memory(ends.front.process) - before) // KIB)
     assert memory(ends.front.process) - before < MIB
+
+
+@pytest.mark.slow
+def test_streams_with_large_heads_share_a_budget(release_build, guarded):
+    ends = guarded()
+    padding = b"X: " + b"x" * 60 * KIB
+    streams = []
+    for _ in range(1000):
+        client = ends.client(head(b"/open/", padding))
+        if ends.listener in select.select([client.sock, ends.listener], [], [], PATIENCE)[0]:
+            streams.append((client, ends.accept()))
+            streams[-1][1].read(60 * KIB)
+        else:
+            assert client.reply().status == 503
+            client.close()
+    assert memory(ends.front.process) < 32 * MIB
+    assert len(streams) > 50
+    assert_flows(*open_stream(ends))
+
+    streams[0][0].reset()
+    ends.settle()
+    assert_flows(*open_stream(ends, padding))
+
+
+@pytest.mark.parametrize("start", [b"1;", b"0\r\nX: "])
+def test_admitted_request_cannot_park_a_long_line(guarded, start):
+    client, _ = guarded().pair(post(CHUNKED))
+    assert client.send(start + b"x" * 9 * KIB).reply().status == 400

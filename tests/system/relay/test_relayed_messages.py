@@ -179,6 +179,16 @@ def test_malformed_or_missing_reply_is_502(ends):
     assert (reply.status, b"Connection refused" in reply.body) == (502, True)
 
 
+def test_kept_application_that_breaks_off_after_an_interim_reply_is_502(ends):
+    """It has seen the request, so the client must not take that for a connection that had gone stale."""
+    client, app = ends.pair()
+    app.send(OK)
+    client.expect(OK).send(head())
+    app.head()
+    app.send(b"HTTP/1.1 100 Continue\r\n\r\n").close()
+    assert client.reply().status == 502
+
+
 def test_connections_end_together(ends):
     for ending in ["idle application", "stray reply", "idle client", "reused"]:
         client, app = ends.pair()
