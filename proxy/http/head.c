@@ -5,13 +5,18 @@
 
 bool http_next_field(const struct http_head *head, const char *name, struct http_field *field)
 {
-    do {
-        field->name = field->value ? field->value + strlen(field->value) + 1 : head->fields;
-        if (!*field->name)
-            return false;
-        field->value = field->name + strlen(field->name) + 1;
-    } while (name && strcasecmp(field->name, name) != 0);
-    return true;
+    size_t wanted = name ? strlen(name) : 0;
+    if (name && head->absent & http_name_bit(name, wanted))
+        return false;
+    for (const char *at = field->next ? field->next : head->fields; *at;) {
+        size_t length = strlen(at);
+        const char *value = at + length + 1;
+        *field = (struct http_field){ at, value, value + strlen(value) + 1 };
+        if (!name || (length == wanted && strcasecmp(at, name) == 0))
+            return true;
+        at = field->next;
+    }
+    return false;
 }
 
 const char *http_field_value(const struct http_head *head, const char *name)

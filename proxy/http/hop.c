@@ -1,6 +1,5 @@
 #include "http/hop.h"
 
-#include <ctype.h>
 #include <strings.h>
 
 #include "http/writer.h"
@@ -32,15 +31,6 @@ static struct options options_of(const struct http_head *head)
     return options;
 }
 
-/* A server in the manner of CGI cannot tell "-" from other punctuation. `known` is in lower case. */
-static bool is_spelling_of(const char *name, const char *known)
-{
-    for (; *name && *known; name++, known++)
-        if (*known == '-' ? isalnum((unsigned char)*name) : (*name | 0x20) != *known)
-            return false;
-    return !*name && !*known;
-}
-
 static bool goes_no_further(const char *name, const struct options *options)
 {
     static const char *const names[] = {
@@ -51,7 +41,7 @@ static bool goes_no_further(const char *name, const struct options *options)
         "transfer-encoding",  "upgrade",
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (is_spelling_of(name, names[i]))
+        if (header_is_spelling_of(name, names[i], false))
             return true;
     for (size_t i = 0; i < options->count && i < MAX_OPTIONS; i++)
         if (strncasecmp(name, options->at[i].name, options->at[i].length) == 0 &&
@@ -112,8 +102,10 @@ void hop_write_request(struct text *out, const struct http_head *request, const 
     http_write_field(out, "Host", edits->host);
     struct options options = options_of(request);
     for (struct http_field field = { 0 }; http_next_field(request, NULL, &field);) {
-        bool is_void = is_spelling_of(field.name, "host") || is_spelling_of(field.name, "trailer") ||
-                       (request->is_1_0 && is_spelling_of(field.name, "expect")); /* section 10.1.1 */
+        bool is_void =
+            header_is_spelling_of(field.name, "host", false) ||
+            header_is_spelling_of(field.name, "trailer", false) ||
+            (request->is_1_0 && header_is_spelling_of(field.name, "expect", false)); /* section 10.1.1 */
         if (!is_void && !goes_no_further(field.name, &options) && !edits->drops(&field, edits->arg))
             http_write_field(out, field.name, field.value);
     }

@@ -41,7 +41,7 @@ static bool take_literal(struct http_bytes *line, const char *literal)
 /* RFC 9110 section 5.6.2. */
 static int is_token_byte(int byte)
 {
-    return isalnum(byte) || (byte && strchr("!#$%&'*+-.^_`|~", byte));
+    return isalnum(byte) || byte == '-' || (byte && strchr("!#$%&'*+.^_`|~", byte));
 }
 
 static int is_target_byte(int byte)
@@ -102,9 +102,13 @@ static const char *read_field(struct http_reader *reader, struct http_bytes line
         return "a header name holds a space or another character that it may not";
     take_while(&line, isblank);
     /* To Node, "chunked" and a tab is another coding. So that tab stays, and the coding is refused. */
-    const char *blanks = strncasecmp(name.data, "Transfer-Encoding:", name.length + 1) == 0 ? " " : " \t";
-    while (line.length > 0 && strchr(blanks, line.data[line.length - 1]))
+    bool keeps_tab = name.length == strlen("Transfer-Encoding") &&
+                     strncasecmp(name.data, "Transfer-Encoding", name.length) == 0;
+    while (line.length > 0 &&
+           (line.data[line.length - 1] == ' ' || (line.data[line.length - 1] == '\t' && !keeps_tab)))
         line.length--;
+    if (reader->state == AT_FIELD)
+        reader->head.absent &= ~http_name_bit(name.data, name.length);
     if (reader->state == AT_FIELD || reader->kind != HTTP_REQUEST) {
         struct text *strings = reader->state == AT_FIELD ? &reader->strings : &reader->trailers;
         keep(strings, name);
@@ -193,6 +197,7 @@ static const char *read_line(struct http_reader *reader, struct http_bytes line)
         if (line.length == 0 && reader->kind == HTTP_REQUEST) /* section 2.2: some follow a body with one */
             return NULL;
         reader->state = AT_FIELD;
+        reader->head.absent = UINT64_MAX;
         return (reader->kind == HTTP_REQUEST ? read_request_line : read_status_line)(reader, line);
     case AT_FIELD:
         return line.length > 0 ? read_field(reader, line) : end_head(reader);

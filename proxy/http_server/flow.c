@@ -9,7 +9,7 @@ enum {
     CHUNK_FRAMING = 64, /* room for a chunk's size line and end, and for the last chunk */
 };
 
-/* For all flows. No call leaves anything in it. */
+/* For all flows. Heads hold tokens and are wiped from it; bodies are only overwritten. */
 static char shared[BODY_READ_SIZE];
 
 /* A source that awaits input has none, which spares the read that would only say so. */
@@ -115,9 +115,10 @@ static enum flow_result pass_new_input(struct flow *flow)
         length = read_shared(flow, size);
         struct http_bytes input = { shared, length };
         result = pass_input(flow, &input);
-        if (input.length > 0)
+        if (input.length > 0) {
             text_add_bytes(&flow->input, input.data, input.length);
-        explicit_bzero(shared, length);
+            explicit_bzero(shared + length - input.length, input.length);
+        }
         if (length < (flow->source->tls ? STREAM_READ_SIZE : size))
             break;
     }

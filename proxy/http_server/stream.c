@@ -144,7 +144,7 @@ enum stream_result stream_shake_hands(struct stream *stream)
 enum stream_result stream_read(struct stream *stream, char *buffer, size_t size, size_t *length)
 {
     if (!stream->tls) {
-        ssize_t count = read(stream->fd, buffer, size);
+        ssize_t count = recv(stream->fd, buffer, size, 0); /* cheaper than read() */
         *length = count > 0 ? (size_t)count : 0;
         return after_system_call(stream, count, EV_READ);
     }

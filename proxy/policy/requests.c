@@ -17,16 +17,6 @@ static const char *const override_headers[] = {
     "x-http-destinationurl",  "script-name",        "path-info",
 };
 
-bool header_is_spelling_of(const char *name, const char *usual, bool is_prefix)
-{
-    for (; *usual; name++, usual++) {
-        int letter = (unsigned char)*name;
-        if (!letter || (isalnum(letter) ? tolower(letter) : '-') != *usual)
-            return false;
-    }
-    return is_prefix || !*name;
-}
-
 /* The byte at `*at`, or the one that an escape there stands for. A malformed escape leaves its '%'. */
 static char next_decoded(const char **at)
 {

@@ -23,7 +23,3 @@ const char *request_pattern_error(const char *pattern);
 
 /* For a pattern without an error. */
 bool request_pattern_matches(const char *pattern, const struct judged_request *request);
-
-/* Whether some server takes the header `name` for `usual`, or with `is_prefix` for one that starts so.
- * `usual` is in lower case, with hyphens. CGI and its heirs make one name of X-A, X_A and X.A. */
-bool header_is_spelling_of(const char *name, const char *usual, bool is_prefix);

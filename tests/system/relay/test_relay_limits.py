@@ -98,7 +98,7 @@ def test_small_request_takes_two_reads_and_two_writes(guarded):
     client, app = open_stream(ends)
     app.send(b"0\r\n\r\n")
     client.expect(b"0\r\n\r\n")
-    with traced(ends.front.process, "read,write,writev,sendto,epoll_ctl") as calls:
+    with traced(ends.front.process, "read,recvfrom,write,writev,sendto,epoll_ctl") as calls:
         for _ in range(100):
             client.send(head())
             app.head()
@@ -183,7 +183,10 @@ def test_streams_with_large_heads_share_a_budget(release_build, guarded):
     streams = []
     for _ in range(1000):
         client = ends.client(head(b"/open/", padding))
-        if ends.listener in select.select([client.sock, ends.listener], [], [], PATIENCE)[0]:
+        poller = select.poll()
+        for sock in [client.sock, ends.listener]:
+            poller.register(sock, select.POLLIN)
+        if ends.listener.fileno() in dict(poller.poll(1000 * PATIENCE)):
             streams.append((client, ends.accept()))
             streams[-1][1].read(60 * KIB)
         else:
