@@ -144,9 +144,13 @@ static void give_up(struct exchange *exchange, int status, const char *cause)
 
 static void blame_upstream(struct exchange *exchange, int status, const char *what, const char *detail)
 {
+    /* An upstream that closes because the client did has not failed. Most streams end so. */
+    bool client_left = exchange->requests.sink_is_shut && exchange->replies.source_has_ended;
     exchange->now.failure =
         string_format("%s %s%s", destination_host(exchange->relay->destination), what, detail);
     give_up(exchange, status, exchange->now.failure);
+    if (client_left)
+        string_release(&exchange->now.failure);
 }
 
 /* Relaying */

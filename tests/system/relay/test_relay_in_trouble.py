@@ -3,7 +3,7 @@
 import pytest
 
 from harness.limits import metric
-from harness.relay_ends import OK, Ends, head
+from harness.relay_ends import OK, STREAM, Ends, head
 from harness.services import SERVICE, allow, service
 
 
@@ -41,3 +41,16 @@ def test_a_forward_says_that_dns_is_silent(platform, network):
     (forward,) = platform.forwards([{"url": "http://silent.test", "service": SERVICE, "allow_http": True}])
     reply = forward.get()
     assert reply.status == 502 and "DNS did not answer" in reply.json["error_description"]
+
+
+def test_a_client_that_leaves_a_stream_is_no_failure_of_the_application(guarded):
+    ends = guarded()
+    client, app = ends.pair()
+    app.send(STREAM)
+    client.expect(STREAM)
+    client.close()
+    assert app.rest() == b""
+    app.close()
+    guard = ends.front.process
+    guard.wait_until(lambda: metric(guard, "guard_request_duration_seconds_count"), "the request's end")
+    assert metric(guard, "guard_upstream_failures_total") == 0
