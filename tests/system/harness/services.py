@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import socket
+import ssl
 from urllib.parse import urlsplit
 
 from .api_server import ApiServer
@@ -34,18 +36,47 @@ def service(*entries, name=SERVICE, **changes):
     return without_none({"name": name, "guards": guards, "allow": list(entries), **changes})
 
 
+def host_of(name):
+    """The name in the certificate of a guard of NAMESPACE/NAME."""
+    namespace, _, service_name = name.partition("/")
+    return f"{service_name}.{namespace}.svc"
+
+
+def strict_context(ca_file):
+    """Trusts that file alone, and holds certificates to RFC 5280."""
+    context = ssl.create_default_context(cafile=ca_file)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    return context
+
+
 class Endpoint:
-    """A port of a guard or a forward. `process` is the Proxy that listens on it."""
+    """A port of a guard, a forward or SECURE_ADDR. `process` is the Proxy that listens on it.
+
+    With an SSLContext in `tls`, requests use TLS and expect the certificate of `host`.
+    """
 
     def __init__(self, port):
         self.port, self.address, self.url = port.number, port.address, f"http://{port.address}"
-        self.process = None
+        self.secure_url = f"https://{port.address}"
+        self.process = self.tls = None
+        self.host = "127.0.0.1"
+
+    def connect(self):
+        """A socket, after the handshake if there is one."""
+        plain = socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+        return self.tls.wrap_socket(plain, server_hostname=self.host) if self.tls else plain
+
+    def certificate(self):
+        """The certificate that it shows, verified, in DER."""
+        with self.connect() as connection:
+            return connection.getpeercert(binary_form=True)
 
     def request(self, method, target, token=None, body=None, headers=None):
         """One request on a new connection, by Python's own client."""
         fields = {**({TOKEN_HEADER: f"Bearer {token}"} if token else {}), **(headers or {})}
         connection = http.client.HTTPConnection(urlsplit(self.url).netloc, timeout=PATIENCE)
         try:
+            connection.sock = self.connect()
             connection.request(method, target, body, fields)
             reply = connection.getresponse()
             return Reply(reply.status, reply.headers, reply.read())
@@ -96,7 +127,8 @@ class Platform:
         self.settings = {"TRUST_FILE": self.path, "LISTEN_ADDR": self._port.address, "RATE_LIMIT": 0,
                          "SERVICE_METADATA_URL": None, "TOKEN_AUDIENCE": "api", **QUICK_RETRIES,
                          **self.cluster.settings}
-        self.issuer = None
+        self.ca_store = directory / "ca-store.json"
+        self.issuer = self.secure = self.ca_file = None
 
     # The issuer
 
@@ -111,6 +143,34 @@ class Platform:
         self.settings.update(settings or {})
         self.issuer = self._key_proxy(**self.settings).ready()
         return self
+
+    def start_secure(self, *services, settings=None, **sections):
+        """Like start, with a CA. `secure` is the Endpoint of SECURE_ADDR, and `ca_file` has the CA.
+
+        Sidecars then reach the issuer by TLS, and so do requests to a guard's Endpoint.
+        """
+        self.secure = self.secure or self.endpoint()
+        base = {"CA_STORE": self.ca_store, "SECURE_ADDR": self.secure.address, "SECURE_NAMES": "127.0.0.1"}
+        self.start(*services, settings={**base, **self.settings, **(settings or {})}, **sections)
+        self.ca_file = self.ca_file or self.save_ca()
+        self.secure.process, self.secure.tls = self.issuer, strict_context(self.ca_file)
+        return self
+
+    def save_ca(self):
+        """A new file with the CA that the issuer has at present."""
+        reply = self.issuer.get("/ca.pem")
+        assert reply.status == 200, reply.body
+        return replace_file(self._directory / f"ca-{len(list(self._directory.glob('ca-*.pem')))}.pem", reply.body)
+
+    def replace_ca(self):
+        """Runs `rotate --revoke`, waits until the issuer has the new CA, and returns a new file with it.
+
+        `ca_file` stays as it is, like that of a running pod.
+        """
+        before = self.issuer.get("/ca.pem").body
+        self._launch("rotate", "--revoke", **self.issuer.settings).exits(0)
+        self.issuer.wait_until(lambda: self.issuer.get("/ca.pem").body != before, "the new CA")
+        return self.save_ca()
 
     def change(self, *services, **sections):
         """Returns once the issuer has loaded the new file. A guard takes up to 5 s more."""
@@ -156,6 +216,8 @@ class Platform:
         """Starts a process with ISSUER_URL, an identity and a probe port, and does not wait for it."""
         base = {"ISSUER_URL": self.url, "OAUTH_IDENTITY_FILE": self.identity_file(caller),
                 "PROBE_ADDR": "127.0.0.1:0", "RETRY_INITIAL": "20ms", "RETRY_MAX": "100ms"}
+        if self.secure:
+            base.update(ISSUER_URL=self.secure.secure_url, OAUTH_CA_FILE=self.ca_file)
         return self._launch(*arguments, **{**base, **settings})
 
     def guard(self, upstream, name=SERVICE, caller=None, wait=True, **settings):
@@ -163,6 +225,8 @@ class Platform:
         guard = self.endpoint()
         base = {"GUARD_SERVICE": name, "GUARD_ADDR": guard.address, "GUARD_UPSTREAM": upstream}
         guard.process = self.sidecar(caller or name, **{**base, **settings})
+        if self.secure:
+            guard.tls, guard.host = strict_context(self.ca_file), host_of(name)
         if wait:
             guard.process.ready()
         return guard
