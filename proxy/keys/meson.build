@@ -1,4 +1,5 @@
 proxy_sources += files(
+  'certificates.c',
   'file_store.c',
   'key_ring.c',
   'key_ring_json.c',
