@@ -66,6 +66,8 @@ struct server_options {
     struct address address;
     unsigned max_connections;
     struct tls_paths tls; /* plain text without a certificate; with a CA, clients need one too */
+    const struct kept_certificate *certificate; /* instead of `tls`; handshakes fail while it is not valid */
+    bool takes_plain_text;                      /* beside TLS, told apart by the first byte */
     const struct protocol *protocol;
     void *arg; /* for the protocol */
 };

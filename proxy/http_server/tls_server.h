@@ -1,6 +1,7 @@
 /* The TLS side of a listener. New connections get the latest certificate; open ones keep theirs. */
 #pragma once
 
+#include "http_server/kept_certificate.h"
 #include "loop/tls_files.h"
 
 struct tls_server;
