@@ -5,6 +5,7 @@ static const struct {
     enum setting_id first, last;
 } groups[] = {
     { "Listening", SETTING_LISTEN_ADDR, SETTING_MAX_CONNECTIONS },
+    { "Encrypting with a CA of our own", SETTING_CA_STORE, SETTING_SECURE_NAMES },
     { "Choosing who gets tokens", SETTING_TRUST_FILE, SETTING_RATE_LIMIT },
     { "Choosing what tokens say", SETTING_TOKEN_ISSUER, SETTING_TOKEN_PROFILE },
     { "Naming the audience", SETTING_TOKEN_AUDIENCE, SETTING_TOKEN_AUDIENCE },

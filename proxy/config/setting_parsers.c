@@ -1,5 +1,7 @@
 #include "config/setting_parsers.h"
 
+#include <arpa/inet.h>
+#include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -72,6 +74,54 @@ bool expect_key_store(const char *text, struct error *error)
         starts_with(text, "secrets/"))
         return fail(error, "write secret:NAME or a file's path, with ./ before a path that could be either");
     return expect_path(text, error);
+}
+
+/* RFC 1123 section 2.1. A last label of digits would be a mistyped address. */
+static bool is_host_name(const char *name)
+{
+    for (const char *label = name; strlen(name) <= 253;) {
+        size_t length = strspn(label, "abcdefghijklmnopqrstuvwxyz0123456789-");
+        if (length == 0 || length > 63 || label[0] == '-' || label[length - 1] == '-')
+            return false;
+        if (label[length] != '.')
+            return !label[length] && strspn(label, "0123456789") < length;
+        label += length + 1;
+    }
+    return false;
+}
+
+bool read_server_names(const char *text, struct strings *out, struct error *error)
+{
+    enum { MAX_NAMES = 32 };
+    OWNED_STRINGS typed = { 0 };
+    strings_add_split(&typed, text, SCOPE_SEPARATORS);
+    if (typed.count == 0 || typed.count > MAX_NAMES)
+        return fail(error, "it must have from 1 to %d names", MAX_NAMES);
+    for (size_t i = 0; i < typed.count; i++) {
+        const char *item = typed.items[i];
+        size_t length = strlen(item);
+        bool bracketed = item[0] == '[' && item[length - 1] == ']';
+        OWNED_STRING name = must_have(bracketed ? strndup(item + 1, length - 2)
+                                                : strndup(item, length - (item[length - 1] == '.')));
+        for (char *at = name; *at; at++)
+            *at = (char)tolower((unsigned char)*at);
+        struct in6_addr unused;
+        if (inet_pton(AF_INET6, name, &unused) != 1 &&
+            (bracketed || (inet_pton(AF_INET, name, &unused) != 1 && !is_host_name(name))))
+            return fail(error,
+                        "\"%.80s\" is not a DNS name or an IP address; write it with no scheme, port or "
+                        "wildcard, as in issuer.example,10.0.0.1",
+                        item);
+        if (!strings_contain(out, name))
+            strings_add(out, name);
+    }
+    return true;
+}
+
+bool expect_server_names(const char *text, struct error *error)
+{
+    OWNED_STRINGS names = { 0 };
+    return read_server_names(text, &names, error);
 }
 
 bool expect_scopes(const char *text, struct error *error)

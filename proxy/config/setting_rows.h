@@ -20,6 +20,13 @@ ROW(ALLOW_ANONYMOUS, NULL, .parse = parse_boolean,
 ROW(RATE_LIMIT, "100", .parse = parse_rate,
     "Tokens a second for each caller, with a burst of twice that. 0 turns it off.")
 
+ROW(CA_STORE, NULL, .check = expect_key_store,
+    "Where our own CA is kept, which certifies SECURE_ADDR and guards: secret:NAME, or a file's path.")
+ROW(SECURE_ADDR, NULL, .check = expect_address,
+    "One more address that serves tokens, over TLS with a certificate from that CA.")
+ROW(SECURE_NAMES, NULL, .check = expect_server_names,
+    "The DNS names and IP addresses in that certificate, separated by commas or spaces.")
+
 ROW(SERVICE_METADATA_URL, NULL, .check = expect_url,
     "URL of a service list in NVCF's format, which names the audiences.")
 ROW(SERVICE_METADATA_FILE, NULL, .check = expect_path, "The service list as a file, instead of a URL.")

@@ -3,6 +3,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "config/forward_list.h"
 #include "net/address.h"
 #include "sign/key_signer.h"
@@ -71,6 +72,11 @@ bool settings_one_shot(const struct settings *settings)
 bool settings_listen(const struct settings *settings)
 {
     return !settings_one_shot(settings) && strcasecmp(SETTING_TEXT(settings, LISTEN_ADDR), "none") != 0;
+}
+
+bool settings_listen_securely(const struct settings *settings)
+{
+    return !settings_one_shot(settings) && SETTING_GIVEN(settings, SECURE_ADDR);
 }
 
 bool settings_guard(const struct settings *settings)
@@ -218,6 +224,29 @@ static void check_managed_keys(struct settings *settings)
                         "it, or raise that",
                         SETTING_GIVEN(settings, TOKEN_TTL) ? "" : "its default is 1h, and ", rotation->text);
     }
+}
+
+static bool same_store(const char *one, const char *other)
+{
+    if (key_store_secret(one) || key_store_secret(other))
+        return same_string(key_store_secret(one), key_store_secret(other));
+    return same_string(one, other) || file_would_replace(one, other) || file_would_replace(other, one);
+}
+
+static void check_ca(struct settings *settings)
+{
+    require(settings, SETTING_SECURE_ADDR, SETTING_CA_STORE);
+    require(settings, SETTING_SECURE_ADDR, SETTING_SECURE_NAMES);
+    require(settings, SETTING_SECURE_NAMES, SETTING_SECURE_ADDR);
+    exclude(settings, SETTING_SECURE_ADDR, SETTING_TLS_CLIENT_CA_FILE,
+            "it asks for no client certificate, so it would be a way around that check");
+    if (SETTING_GIVEN(settings, CA_STORE) && SETTING_GIVEN(settings, KEY_STORE) &&
+        same_store(SETTING_TEXT(settings, CA_STORE), SETTING_TEXT(settings, KEY_STORE)))
+        settings_reject(settings, SETTING_CA_STORE, "it is also KEY_STORE; give the CA a store of its own");
+    if (settings_listen_securely(settings) && !SETTING_GIVEN(settings, TRUST_FILE))
+        settings_add_warning(
+            settings, "SECURE_ADDR",
+            "it admits no anonymous caller, so nobody gets a token there without TRUST_FILE");
 }
 
 static void check_oauth_url(struct settings *settings)
@@ -431,6 +460,7 @@ void settings_validate(struct settings *settings)
     check_metadata(settings);
     check_signer(settings);
     check_managed_keys(settings);
+    check_ca(settings);
     check_oauth(settings);
     check_guard(settings);
     check_forwards(settings);

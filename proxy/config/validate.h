@@ -14,8 +14,9 @@ struct backoff settings_backoff(const struct settings *settings);
 struct cluster_options settings_cluster(const struct settings *settings);
 
 bool settings_use_vault(const struct settings *settings);
-bool settings_listen(const struct settings *settings);     /* for requests for tokens */
-bool settings_keep_files(const struct settings *settings); /* or print a token */
+bool settings_listen(const struct settings *settings);          /* for requests for tokens */
+bool settings_listen_securely(const struct settings *settings); /* for those, on SECURE_ADDR */
+bool settings_keep_files(const struct settings *settings);      /* or print a token */
 bool settings_guard(const struct settings *settings);
 bool settings_forward(const struct settings *settings);
 bool settings_hold_tokens(const struct settings *settings); /* for files or forwards */

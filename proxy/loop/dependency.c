@@ -12,8 +12,10 @@ const struct dependency_traits dependency_traits[KIND_COUNT] = {
                       .awaited_unnamed = "an issuer" },
     [KIND_SERVICE] = { "service", "services", .many = true, .awaited = "the service",
                        .awaited_unnamed = "a service" },
+    [KIND_CA] = { "ca", "ca" },
     [KIND_FILE] = { "file", "files", .many = true }, /* which must not block the issuance that fills it */
     [KIND_GUARD] = { "guard", "guard", .many = true },
+    [KIND_CERTIFICATE] = { "certificate", "certificate" },
     [KIND_FORWARD] = { "forward", NULL, .many = true }, /* another team's policy must not stop this pod */
 };
 

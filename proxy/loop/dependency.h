@@ -11,8 +11,10 @@ enum dependency_kind {
     KIND_SIGNER,
     KIND_ISSUER,
     KIND_SERVICE,
+    KIND_CA, /* and the certificate of the listener that it certifies */
     KIND_FILE,
     KIND_GUARD,
+    KIND_CERTIFICATE, /* a guard's */
     KIND_FORWARD,
     KIND_COUNT
 };

@@ -24,7 +24,7 @@ bool health_assess(const struct loop *loop, struct health *health)
         if (dependency_traits[each->kind].many)
             error_set(cause, "%s%s%s: %s", earlier ? earlier : "", earlier ? "; " : "", each->name,
                       dependency_cause(each));
-        else
+        else if (!earlier) /* which the later ones wait for */
             error_set(cause, "%s", dependency_cause(each));
         causes[each->kind] = cause->text;
     }
