@@ -12,7 +12,7 @@
 #include "sign/plugin_signer.h"
 #include "sign/transit_signer.h"
 
-enum { LEAST_LOG_OUT_MS = 500, MOST_LOG_OUT_MS = 2000 };
+enum { LEAST_LOG_OUT_MS = 500, MOST_LOG_OUT_MS = 2000, USUAL_PERIOD_S = 7 * 24 * 3600 };
 
 static struct vault_options vault_options_of(struct app_signer *app)
 {
@@ -51,17 +51,27 @@ static struct signer *new_key_signer(struct app_signer *app, const struct signer
     return key_signer_new(app->issuance->loop, SETTING_TEXT(app->settings, SIGNING_KEY_FILE), common, error);
 }
 
+static struct key_store *open_store(const struct settings *settings, enum store_use use, const char *place,
+                                    struct loop *loop, struct error *error)
+{
+    const char *secret = key_store_secret(place);
+    struct cluster_options cluster = settings_cluster(settings);
+    struct key_store *store =
+        secret ? secret_store_new(loop, use, &cluster, secret, error) : file_store_new(loop, use, place);
+    int64_t period_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000; /* 0 with another signer */
+    if (store)
+        store->period_s = period_s > 0 ? period_s : USUAL_PERIOD_S;
+    return store;
+}
+
 struct key_store *open_key_store(const struct settings *settings, struct loop *loop, struct error *error)
 {
-    const char *secret = key_store_secret(SETTING_TEXT(settings, KEY_STORE));
-    struct cluster_options cluster = settings_cluster(settings);
-    struct key_store *store = secret ? secret_store_new(loop, &cluster, secret, error)
-                                     : file_store_new(loop, SETTING_TEXT(settings, KEY_STORE));
-    if (!store)
-        return NULL;
-    store->period_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000;
-    store->makes_rsa = SETTING_NUMBER(settings, KEY_ALGORITHM) == KEYS_RS256;
-    return store;
+    return open_store(settings, STORE_OF_KEYS, SETTING_TEXT(settings, KEY_STORE), loop, error);
+}
+
+struct key_store *open_ca_store(const struct settings *settings, struct loop *loop, struct error *error)
+{
+    return open_store(settings, STORE_OF_CA, SETTING_TEXT(settings, CA_STORE), loop, error);
 }
 
 static struct signer *new_managed_signer(struct app_signer *app, const struct signer_options *common,
@@ -72,7 +82,8 @@ static struct signer *new_managed_signer(struct app_signer *app, const struct si
     if (import_file && !key_file_read(import_file, &imported, error))
         return NULL;
     struct key_store *store = open_key_store(app->settings, app->issuance->loop, error);
-    return store ? managed_signer_new(app->issuance->loop, store, &imported, common) : NULL;
+    bool makes_rsa = SETTING_NUMBER(app->settings, KEY_ALGORITHM) == KEYS_RS256;
+    return store ? managed_signer_new(app->issuance->loop, store, makes_rsa, &imported, common) : NULL;
 }
 
 static struct signer *new_transit_signer(struct app_signer *app, const struct signer_options *common,

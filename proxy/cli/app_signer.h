@@ -23,3 +23,4 @@ void app_signer_log_out(struct app_signer *app, int64_t deadline); /* once the s
 void app_signer_free(struct app_signer *app);
 
 struct key_store *open_key_store(const struct settings *settings, struct loop *loop, struct error *error);
+struct key_store *open_ca_store(const struct settings *settings, struct loop *loop, struct error *error);

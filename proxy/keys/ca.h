@@ -2,24 +2,16 @@
  * CHANGE_TRUST when it is first read, replaced or given up. */
 #pragma once
 
-#include <openssl/x509.h>
-
 #include "keys/key_store.h"
+#include "keys/stored_ca.h"
 
 struct ca;
-
-/* Borrowed until control returns to the loop. */
-struct ca_keys {
-    X509 *certificate; /* self-signed */
-    EVP_PKEY *key;
-    STACK_OF(X509) * links; /* what follows a leaf in its chain, newest first; NULL if there are none */
-};
 
 /* Takes over the store. */
 struct ca *ca_new(struct loop *loop, struct key_store *store, struct backoff backoff);
 void ca_free(struct ca *ca); /* takes NULL */
 
-/* NULL while its dependency is not usable, and dependency_cause() then says why. */
+/* Borrowed until control returns to the loop. NULL while there is none; dependency_cause() says why. */
 const struct ca_keys *ca_current(const struct ca *ca);
 
 /* To await it is to read the store early, at most once a second. */

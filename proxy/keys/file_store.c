@@ -14,6 +14,7 @@
 enum { LOCK_TRIES = 200, LOCK_PAUSE_US = 10000, STORE_MODE = 0600 };
 enum { REPLACE_FLAGS = REPLACE_DURABLY | REPLACE_KEEPING_OWNER | REPLACE_UNDER_LOCK };
 #define RECORD_SUFFIX ".revoked"
+#define LOCK_SUFFIX ".lock"
 
 struct file_store {
     struct key_store store;
@@ -52,6 +53,13 @@ static bool read_record(const char *store_path, int64_t *revoked_at, struct erro
     return true;
 }
 
+/* The lock shows that the store has been written before. Two sets of keys can be merged, but not two CAs. */
+static enum restore_risk risk_of(const struct key_store *store, const char *store_path)
+{
+    OWNED_STRING path = string_join(store_path, LOCK_SUFFIX);
+    return store->use == STORE_OF_CA && access(path, F_OK) == 0 ? RISK_EMPTIED : RISK_NONE;
+}
+
 static void read_store(struct key_store *store)
 {
     struct file_store *self = (struct file_store *)store;
@@ -61,7 +69,7 @@ static void read_store(struct key_store *store)
     struct error error;
     /* The record is written last, so it is read first. */
     if (read_record(path, &revoked_at, &error) && read_contents(store->name, &self->seen, &error))
-        store_report_read(store, &self->seen, revoked_at, RISK_NONE);
+        store_report_read(store, &self->seen, revoked_at, risk_of(store, path));
     else
         store_report(store, OUTCOME_FIXABLE, error.text);
 }
@@ -88,7 +96,7 @@ static int open_beside(const char *store_path, const char *path, struct error *e
 /* A file of its own, since a lock on the store would go with the file that a rename replaces. */
 static int take_lock(const char *store_path, struct error *error)
 {
-    OWNED_STRING path = string_join(store_path, ".lock");
+    OWNED_STRING path = string_join(store_path, LOCK_SUFFIX);
     int fd = open_beside(store_path, path, error);
     if (fd < 0)
         return -1;
@@ -180,18 +188,19 @@ static void destroy(struct key_store *store)
     memory_free(self);
 }
 
-struct key_store *file_store_new(struct loop *loop, const char *path)
+struct key_store *file_store_new(struct loop *loop, enum store_use use, const char *path)
 {
     struct file_store *self = memory_new(1, sizeof *self);
     self->store = (struct key_store){
-        .name = string_copy(path), .read = read_store, .write = write_store, .destroy = destroy
+        .name = string_copy(path), .use = use, .read = read_store, .write = write_store, .destroy = destroy
     };
     self->loop = loop;
     struct stat status;
+    OWNED_STRING warning =
+        string_join(use == STORE_OF_CA ? "CA_STORE" : "KEY_STORE",
+                    ": every user may read the file, which holds private keys; chmod 600 it");
     if (stat(path, &status) == 0 && status.st_size > 0 && S_ISREG(status.st_mode) && status.st_mode & S_IROTH)
-        LOG(LOG_LEVEL_WARN, "doubtful setting",
-            LOG_STRING("warning",
-                       "KEY_STORE: every user may read the file, which holds private keys; chmod 600 it"));
+        LOG(LOG_LEVEL_WARN, "doubtful setting", LOG_STRING("warning", warning));
     self->worker = (struct worker){ .run = write_under_lock, .done = on_written, .arg = self };
     return &self->store;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "jose/jwks.h"
+#include "keys/key_store.h"
 
 enum { RING_MAX_PREVIOUS = 32, RING_MOST_NEW_KEYS = 2 };
 
@@ -55,15 +56,7 @@ struct key_plan {
     bool redates; /* the store has dates from a clock that disagrees with ours */
     bool writes;  /* the planned ring, once key_ring_advance() has had its new keys, if any */
     size_t new_keys;
-    bool waits; /* because of the risk below */
-};
-
-/* A replica that has just started cannot tell whether the store was emptied or restored a moment ago. So for
- * two reads it leaves room for the others, which would write back what they hold. */
-enum restore_risk {
-    RISK_NONE,
-    RISK_EMPTIED,  /* so it neither fills the store nor takes a step */
-    RISK_RESTORED, /* nor does it use the keys, which may be revoked ones */
+    bool waits; /* because of a risk that the store was emptied or restored */
 };
 
 struct key_plan key_ring_plan(const struct key_ring *held, const struct key_ring *found,

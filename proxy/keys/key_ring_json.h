@@ -3,8 +3,6 @@
 
 #include "keys/key_ring.h"
 
-enum { RING_MAX_SIZE = 256 * 1024 };
-
 /* A blank text is an empty ring. `out` starts zeroed; free it whatever the result. No error quotes the text.
  */
 MUST_CHECK bool key_ring_parse(const struct text *text, struct key_ring *out, struct error *error);

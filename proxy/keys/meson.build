@@ -1,8 +1,16 @@
 proxy_sources += files(
+  'ca.c',
   'certificates.c',
   'file_store.c',
+  'fresh_keys.c',
   'key_ring.c',
   'key_ring_json.c',
   'key_store.c',
+  'revocation.c',
+  'revoke_ca.c',
+  'revoke_keys.c',
   'secret_store.c',
+  'store_cycle.c',
+  'store_json.c',
+  'stored_ca.c',
 )

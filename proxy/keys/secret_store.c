@@ -5,10 +5,11 @@
 #include "keys/key_store.h"
 #include "kube/client.h"
 
-#define DATA_KEY "keys.json"
 #define REVOKED_ANNOTATION "token-issuer-proxy/revoked-at"
 
 enum { NEW_FOR_S = 5 * 60 };
+
+static const char *const entries[] = { [STORE_OF_KEYS] = "keys.json", [STORE_OF_CA] = "ca.json" };
 
 struct secret_store {
     struct key_store store;
@@ -27,8 +28,9 @@ static int64_t time_in(json_object *object, const char *name)
 
 /* The API server notes who last wrote each field, by the name in our User-Agent. A backup tool may restore
  * that note too, which is then older than the Secret. */
-static enum restore_risk risk_of(json_object *metadata)
+static enum restore_risk risk_of(json_object *metadata, const char *entry)
 {
+    OWNED_STRING field = string_join("f:", entry);
     int64_t lately = clock_unix_seconds() - NEW_FOR_S;
     int64_t created_at = time_in(metadata, "creationTimestamp");
     json_object *writers = json_member(metadata, "managedFields");
@@ -36,7 +38,7 @@ static enum restore_risk risk_of(json_object *metadata)
         json_object *writer = json_object_array_get_idx(writers, i);
         int64_t written_at = time_in(writer, "time");
         bool ours = same_string(json_string_member(writer, "manager"), "token-issuer-proxy");
-        if (json_has(json_member(json_member(writer, "fieldsV1"), "f:data"), "f:" DATA_KEY) &&
+        if (json_has(json_member(json_member(writer, "fieldsV1"), "f:data"), field) &&
             (written_at < created_at ? created_at >= lately : !ours && written_at >= lately))
             return RISK_RESTORED;
     }
@@ -62,10 +64,15 @@ static void on_read(const struct kube_reply *reply, void *arg)
         report(reply, self);
         return;
     }
-    json_object *value = json_member(json_member(reply->object, "data"), DATA_KEY);
+    json_object *data = json_member(reply->object, "data");
+    const char *entry = entries[self->store.use];
+    json_object *value = json_member(data, entry);
+    /* A Secret of the other use must not pass for an empty one. The parser says what it holds. */
+    if (!value || same_string(json_string(value), ""))
+        value = json_member(data, entries[self->store.use == STORE_OF_CA ? STORE_OF_KEYS : STORE_OF_CA]);
     OWNED_TEXT contents = { 0 };
     if (value && !(json_string(value) && base64_decode_any(json_string(value), &contents))) {
-        OWNED_STRING error = string_format(DATA_KEY " in %s is not base64", self->store.name);
+        OWNED_STRING error = string_format("%s in %s is not base64", entry, self->store.name);
         store_report(&self->store, OUTCOME_FIXABLE, error);
         return;
     }
@@ -74,7 +81,7 @@ static void on_read(const struct kube_reply *reply, void *arg)
     memory_free(self->resource_version);
     self->resource_version = string_copy(json_string_member(metadata, "resourceVersion"));
     self->revoked_at = time_in(json_member(metadata, "annotations"), REVOKED_ANNOTATION);
-    store_report_read(&self->store, &contents, self->revoked_at, risk_of(metadata));
+    store_report_read(&self->store, &contents, self->revoked_at, risk_of(metadata, entry));
 }
 
 static void read_store(struct key_store *store)
@@ -94,7 +101,7 @@ static void write_store(struct key_store *store, const char *contents, int64_t r
         if (revoked_at > self->revoked_at)
             text_add_format(&patch, ",\"annotations\":{\"" REVOKED_ANNOTATION "\":\"%s\"}",
                             timestamp_format(revoked_at).text);
-        text_add(&patch, "},\"data\":{\"" DATA_KEY "\":\"");
+        text_add_format(&patch, "},\"data\":{\"%s\":\"", entries[store->use]);
         base64_encode(contents, strlen(contents), &patch);
         text_add(&patch, "\"}}");
     }
@@ -110,7 +117,8 @@ static void destroy(struct key_store *store)
     memory_free(self);
 }
 
-struct key_store *secret_store_new(struct loop *loop, const struct cluster_options *cluster, const char *name,
+struct key_store *secret_store_new(struct loop *loop, enum store_use use,
+                                   const struct cluster_options *cluster, const char *name,
                                    struct error *error)
 {
     struct kube_client *client = kube_client_new(loop, cluster, error);
@@ -120,6 +128,7 @@ struct key_store *secret_store_new(struct loop *loop, const struct cluster_optio
     self->client = client;
     self->secret = (struct kube_object){ "Secret", "secrets", name };
     self->store = (struct key_store){ .name = kube_describe(client, &self->secret),
+                                      .use = use,
                                       .read = read_store,
                                       .write = write_store,
                                       .destroy = destroy };
