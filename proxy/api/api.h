@@ -10,7 +10,9 @@
 #define PATH_INTROSPECT "/introspect"
 #define PATH_JWKS "/.well-known/jwks.json"
 
-enum { STATUS_SLOTS = 10, LISTENER_COUNT = 2 };
+enum { STATUS_SLOTS = 10 };
+
+enum listener { LISTENER_MAIN, LISTENER_PROBE, LISTENER_SECURE, LISTENER_COUNT };
 
 extern const int counted_statuses[STATUS_SLOTS];
 
@@ -22,13 +24,13 @@ struct route_counts {
 /* Its owner fills in the first group, and owns them. */
 struct api {
     struct issuance *issuance;
-    struct server *servers[LISTENER_COUNT]; /* the main one, and the probes' or NULL */
-    bool admits_anonymous;
-    bool on_loopback;
+    struct server *servers[LISTENER_COUNT]; /* each may be NULL */
+    bool admits_anonymous;                  /* on the main listener; the others never do */
+    bool on_loopback;                       /* the main listener is */
     void (*write_other_metrics)(const void *other, struct text *out); /* of parts that are not below us */
     const void *other;
 
-    struct request_handler handler; /* for both servers */
+    struct request_handler handler; /* for all servers */
     char *issuer_path;              /* without a final slash, so perhaps empty */
     char *services_path;            /* of the `iss` of service tokens */
     struct evbuffer *jwks;          /* the signer's keys, as the replies under way share them */
@@ -46,14 +48,16 @@ struct call {
     struct api *api;
     struct request *request;
     size_t route; /* its place in the table */
+    const struct server *server;
     bool on_probe_listener;
     bool for_services; /* it asks about the issuer of service tokens */
 };
 
 typedef void route_handler(const struct call *call);
 
-route_handler serve_admin_keys, serve_token_endpoint, serve_gate, serve_view, serve_introspection,
-    serve_discovery, serve_jwks, serve_liveness, serve_readiness, serve_status, serve_metrics;
+route_handler serve_admin_keys, serve_token_endpoint, serve_gate, serve_view, serve_certificate, serve_ca,
+    serve_introspection, serve_discovery, serve_jwks, serve_liveness, serve_readiness, serve_status,
+    serve_metrics;
 
 void gates_write_metrics(struct api *api, struct text *out);
 void gates_free(struct gates *gates);

@@ -5,7 +5,7 @@ const int counted_statuses[STATUS_SLOTS] = { 200, 304, 400, 401, 403, 404, 405, 
 
 bool call_hides_addresses(const struct call *call)
 {
-    return call->api->servers[1] && !call->on_probe_listener;
+    return call->api->servers[LISTENER_PROBE] && !call->on_probe_listener;
 }
 
 /* The name that follows `start` and a slash, if just one more segment follows that, to which `last` is set.

@@ -1,6 +1,7 @@
 proxy_sources += files(
   'admin_keys.c',
   'call.c',
+  'certificates.c',
   'discovery.c',
   'gate.c',
   'health.c',

@@ -40,7 +40,7 @@ static void write_dependencies(const struct issuance *issuance, struct text *out
     }
 }
 
-static bool holds_a_token(const struct issuance *issuance, const struct dependency *dependency)
+static bool holds_a_credential(const struct issuance *issuance, const struct dependency *dependency)
 {
     return dependency->machine.valid_ms > 0 && dependency->kind != KIND_GUARD &&
            !(issuance->signer->type->keys_expire && dependency == issuance->signer->dependency);
@@ -51,17 +51,18 @@ static void write_expiries(const struct issuance *issuance, struct text *out)
     const struct loop *loop = issuance->loop;
     const struct dependency *each;
     int64_t to_unix_ms = clock_unix_ms() - clock_monotonic_ms();
-    struct metric metric = metric_begin(out, "dependency_expiry_timestamp_seconds", "gauge",
-                                        "When a token file, or a token that the signer keeps, expires.");
+    struct metric metric =
+        metric_begin(out, "dependency_expiry_timestamp_seconds", "gauge",
+                     "When a token file, a certificate, or a token that the signer keeps, expires.");
     TAILQ_FOREACH(each, &loop->dependencies, link)
-        if (holds_a_token(issuance, each))
+        if (holds_a_credential(issuance, each))
             metric_sample(&metric, LABELS(DEPENDENCY_LABELS(each)),
                           (uint64_t)(each->machine.valid_until + to_unix_ms + 500) / 1000);
 
     metric = metric_begin(out, "dependency_lifetime_seconds", "gauge",
                           "How long that had to live when it was last renewed.");
     TAILQ_FOREACH(each, &loop->dependencies, link)
-        if (holds_a_token(issuance, each))
+        if (holds_a_credential(issuance, each))
             metric_sample(&metric, LABELS(DEPENDENCY_LABELS(each)),
                           (uint64_t)(each->machine.valid_ms + 500) / 1000);
 }
@@ -102,6 +103,14 @@ static void write_tokens(const struct issuance *issuance, struct text *out)
     metric_histogram(&metric, LABELS("signer", issuance->signer->type->name), &issuance->sign_durations);
 }
 
+static void write_certificates(const struct issuance *issuance, struct text *out)
+{
+    struct metric metric =
+        metric_begin(out, "certificates_issued_total", "counter", "Certificates issued to guards.");
+    metric_sample(&metric, NULL, issuance->certificates_issued);
+    ca_write_metrics(issuance->ca, out);
+}
+
 struct listener_totals {
     uint64_t open;
     uint64_t dropped[DROP_REASON_COUNT];
@@ -126,13 +135,12 @@ static bool add_up(const struct server *first, struct listener_totals *totals)
     return true;
 }
 
-static void write_connections(const struct api *api, struct text *out)
+static void write_connections(const struct connections *connections, struct text *out)
 {
     static const char *const reasons[] = { [DROP_TIMEOUT] = "timeout",
                                            [DROP_CONNECTION_LIMIT] = "connection_limit",
                                            [DROP_MEMORY_LIMIT] = "memory_limit",
                                            [DROP_TLS] = "tls" };
-    const struct connections *connections = api->servers[api->servers[0] ? 0 : 1]->connections;
     const struct server *server;
     struct listener_totals totals;
     struct metric metric = metric_begin(out, "connections", "gauge", "Open connections.");
@@ -175,8 +183,10 @@ void serve_metrics(const struct call *call)
         issuance->signer->type->write_metrics(issuance->signer, &body);
     write_requests(call->api, &body);
     write_tokens(issuance, &body);
+    if (issuance->ca)
+        write_certificates(issuance, &body);
     gates_write_metrics(call->api, &body);
     call->api->write_other_metrics(call->api->other, &body);
-    write_connections(call->api, &body);
+    write_connections(call->server->connections, &body);
     call_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", body.data);
 }

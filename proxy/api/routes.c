@@ -38,6 +38,9 @@ static const struct route {
     { "/metrics", serve_metrics, PRIVATE | REPORT },
     { GATE_PATH, serve_gate, TOKENS | SUBTREE | RATIONED },
     { SERVICES_PATH "/NAMESPACE/NAME/view", serve_view, TOKENS | PER_SERVICE | RATIONED },
+    { SERVICES_PATH "/NAMESPACE/NAME/certificate", serve_certificate,
+      TOKENS | POST | PER_SERVICE | RATIONED },
+    { "/ca.pem", serve_ca, UNDER_ISSUER },
     { PATH_INTROSPECT, serve_introspection, TOKENS | POST | UNDER_ISSUER | RATIONED },
 };
 
@@ -90,7 +93,8 @@ static bool leads_to_with(const struct call *call, const struct route *route, co
 /* It notes in the call whether the way led by the issuer of service tokens. */
 static bool leads_to(struct call *call, const struct route *route)
 {
-    if (call->on_probe_listener ? route->traits & TOKENS : route->traits & PRIVATE && call->api->servers[1])
+    if (call->on_probe_listener ? route->traits & TOKENS
+                                : route->traits & PRIVATE && call->api->servers[LISTENER_PROBE])
         return false;
     if (route->traits & SUBTREE) {
         const char *rest = request_path_after(call->request, route->path);
@@ -112,7 +116,10 @@ static bool leads_to(struct call *call, const struct route *route)
 static void handle(struct request *request, const struct server *server, void *arg)
 {
     struct api *api = arg;
-    struct call call = { .api = api, .request = request, .on_probe_listener = server == api->servers[1] };
+    struct call call = { .api = api,
+                         .request = request,
+                         .server = server,
+                         .on_probe_listener = server == api->servers[LISTENER_PROBE] };
     while (call.route < NO_ROUTE && !leads_to(&call, &routes[call.route]))
         call.route++;
     if (call.route == NO_ROUTE) {

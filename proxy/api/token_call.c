@@ -27,6 +27,7 @@ static const struct http_error usual_errors[REFUSAL_COUNT] = {
     [REFUSAL_UNKNOWN_GATE] = { 404, "not_found", NULL },
     [REFUSAL_UNKNOWN_SERVICE] = { 404, "unknown_service", NULL },
     [REFUSAL_NOT_A_GUARD] = { 403, "not_a_guard", NULL },
+    [REFUSAL_NAME_NOT_ALLOWED] = { 403, "name_not_allowed", "" },
 };
 
 bool read_bearer_token(const struct request *request, struct text *token, struct refusal *refusal)
@@ -111,7 +112,7 @@ static bool read_request(struct requester *requester, struct token_request *requ
 static bool admit_anonymous(struct requester *requester, struct refusal *refusal)
 {
     const struct call *call = &call_of(requester)->call;
-    if (!call->api->admits_anonymous || requester->gate)
+    if (!call->api->admits_anonymous || call->server != call->api->servers[LISTENER_MAIN] || requester->gate)
         return refuse(refusal, REFUSAL_NO_TOKEN, NO_TOKEN_SHOWN);
     return !(call->api->on_loopback && request_header(call->request, "Origin")) ||
            refuse(refusal, REFUSAL_BROWSER,
@@ -185,6 +186,7 @@ void token_call_refuse(const struct token_call *call, const struct refusal *refu
 void token_call_free(struct token_call *call)
 {
     memory_free(call->peer);
+    memory_free(call->service);
     client_identity_free(&call->certificate);
     memory_free(call);
 }
@@ -196,7 +198,9 @@ static void finish(struct requester *requester, const struct text *answer, const
         call->route->end(call, refusal);
         return;
     }
-    if (answer)
+    if (answer && call->route->reply)
+        call->route->reply(call, answer);
+    else if (answer)
         call_reply(&call->call, 200, CONTENT_JSON, text_string(answer));
     else
         token_call_refuse(call, refusal);
@@ -227,4 +231,23 @@ void token_call_start(const struct call *call, const struct token_route *route)
     request_add_reply_header(call->request, "Cache-Control", "no-store");
     request_add_reply_header(call->request, "Pragma", "no-cache"); /* RFC 6749 section 5.1 */
     issuance_start(call->api->issuance, &token_call_new(call, route, sizeof(struct token_call))->requester);
+}
+
+bool read_guard_identity(struct token_call *call, struct token_request *request, struct refusal *refusal)
+{
+    return read_bearer_token(call->call.request, &request->caller_token, refusal) &&
+           (request->caller_token.length > 0 || refuse(refusal, REFUSAL_NO_TOKEN, NO_TOKEN_SHOWN));
+}
+
+void guard_call_start(const struct call *call, const struct token_route *route)
+{
+    request_add_reply_header(call->request, "Cache-Control", "no-store");
+    if (!call->api->issuance->trust) {
+        call_reply_error(call, 404, "not_found",
+                         "this proxy has no trust file, and so no services; check ISSUER_URL");
+        return;
+    }
+    struct token_call *self = token_call_new(call, route, sizeof *self);
+    self->requester.service = self->service = call_service(call);
+    issuance_start(call->api->issuance, &self->requester);
 }

@@ -24,6 +24,8 @@ struct token_route {
     struct http_error (*error_for)(const struct token_call *call, enum refusal_reason reason);
     bool oauth;                         /* its errors keep to the characters of RFC 6749 section 5.2 */
     const struct inquiry_type *inquiry; /* for one that gives no token, and so has no `write_token` */
+    /* For a route whose answer is not the JSON to reply with. May be NULL. */
+    void (*reply)(const struct token_call *call, const struct text *answer);
     /* For a route that replies by itself, and then calls token_call_free(). `refusal` is NULL on success. */
     void (*end)(struct token_call *call, const struct refusal *refusal);
 };
@@ -33,6 +35,7 @@ struct token_call {
     struct call call;
     const struct token_route *route;
     char *peer;
+    char *service; /* in the path of a guard's call */
     struct client_identity certificate;
     size_t kept; /* bytes of the request that its route holds on to */
     /* For the token endpoint. */
@@ -42,6 +45,11 @@ struct token_call {
 };
 
 void token_call_start(const struct call *call, const struct token_route *route);
+
+/* The same for a route of one service, which only its guards may call. */
+void guard_call_start(const struct call *call, const struct token_route *route);
+MUST_CHECK bool read_guard_identity(struct token_call *call, struct token_request *request,
+                                    struct refusal *refusal);
 
 /* Its steps, for a route whose own struct starts with a token_call. That is `size` bytes, and starts zeroed.
  */

@@ -159,7 +159,7 @@ static bool explain_service_token(const struct app *app, const struct asked *ask
     }
     OWNED_TEXT text = { 0 };
     view_write_own(input->service, &text);
-    view_write_shared(input->policy, input->defaults->issuer, &signer->keys, signer->keys_since, &text);
+    view_write_shared(input->policy, input->defaults->issuer, &signer->keys, signer->keys_since, NULL, &text);
     struct error error;
     struct view *view = view_parse(&text, input->service->name, &error);
     OWNED_SERVICE_CALLER caller = { 0 };

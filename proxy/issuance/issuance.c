@@ -38,7 +38,8 @@ struct task {
     struct decision decision;
     struct text jti;
     struct mint mint;
-    struct text answer; /* holds the token until its audit line is written */
+    struct certificate_record certificate;
+    struct text answer; /* holds the token or certificate until its audit line is written */
 };
 
 /* The end: an audit line, and then the answer */
@@ -49,6 +50,7 @@ static void forget_decision(struct task *task)
     string_release(&task->service);
     text_free(&task->jti);
     text_free(&task->answer);
+    strings_free(&task->certificate.names);
     task->mint = (struct mint){ 0 };
 }
 
@@ -109,7 +111,10 @@ static void join_queue(void *arg);
 static void on_audited(bool written, void *arg)
 {
     struct task *task = arg;
-    task->requester->route->issued += written;
+    if (task->requester->inquiry)
+        task->issuance->certificates_issued += written;
+    else
+        task->requester->route->issued += written;
     /* Signing takes time, and nothing judges a gate's answer after us. */
     bool outdated = task->requester->gate && (task->epoch != task->issuance->loop->epoch ||
                                               task->decision.claims.expires_at <= clock_unix_seconds());
@@ -191,6 +196,19 @@ static void sign(struct task *task)
         task->mint = (struct mint){ &decision->claims, &decision->payload, decision->role, on_minted, task };
         task->sign_started_us = clock_monotonic_us();
         signer->type->mint(signer, &task->mint);
+    }
+}
+
+static void audit_certificate(struct task *task)
+{
+    if (!log_queue_works()) {
+        shed(task, LOG_IS_DOWN);
+    } else if (!may_wait(task, WAIT_FOR_TURN)) {
+        shed(task, TOO_BUSY);
+    } else {
+        task->log_waiter = (struct log_waiter){ .wake = on_audited, .arg = task };
+        LOG_AWAITED(&task->log_waiter, CERTIFICATE_ISSUED, AUDIT_FIELDS(task, "issued"),
+                    CERTIFICATE_FIELDS(&task->certificate));
     }
 }
 
@@ -276,9 +294,8 @@ static bool decide_for(struct task *task, struct decision_input input, struct de
 static bool inquire(struct task *task, const struct decision_input *input, struct dependency **may_help,
                     struct refusal *refusal)
 {
-    struct inquiry inquiry = {
-        task->issuance, *input, task->started_us, &task->decision, &task->answer, NULL
-    };
+    struct inquiry inquiry = { task->issuance,     *input, task->started_us, &task->decision, &task->answer,
+                               &task->certificate, NULL };
     bool answered = task->requester->inquiry->judge(&inquiry, refusal);
     *may_help = inquiry.may_help;
     return answered;
@@ -358,8 +375,8 @@ static void on_turn(void *arg)
     struct refusal refusal = { 0 };
     struct dependency *may_help = NULL;
     bool wants_token = !task->requester->inquiry;
-    bool behind =
-        wants_token && log_queue_is_behind(); /* a slow log must not keep a revocation from guards */
+    bool is_audited = wants_token || task->requester->inquiry->certifies;
+    bool behind = is_audited && log_queue_is_behind(); /* a slow log must not keep a revocation from guards */
     if (task->issuance->closed || clock_monotonic_ms() > task->queue_deadline ||
         (behind && !may_wait(task, WAIT_FOR_TURN))) {
         shed(task, TOO_BUSY);
@@ -369,6 +386,8 @@ static void on_turn(void *arg)
     } else if (authorize(task, &may_help, &refusal)) {
         if (wants_token)
             sign(task);
+        else if (is_audited)
+            audit_certificate(task);
         else
             finish(task, NULL);
     } else if (!wait_for(task, may_help)) {

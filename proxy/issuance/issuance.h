@@ -2,6 +2,7 @@
  * of how a request came, or of how its answer travels. */
 #pragma once
 
+#include "issuance/certification.h"
 #include "issuance/rate_limit.h"
 #include "issuance/ration.h"
 #include "metadata/metadata.h"
@@ -24,17 +25,20 @@ struct issuance_route {
     STAILQ_ENTRY(issuance_route) link;
 };
 
-/* Its owner fills in the first six, and owns them. */
+/* Its owner fills in the first eight, and owns them. */
 struct issuance {
     struct loop *loop;
     struct metadata *metadata; /* NULL if the signer needs none */
     struct signer *signer;
-    struct trust *trust;           /* NULL without a trust file */
-    struct rate_limit *rate_limit; /* NULL if off */
+    struct trust *trust;                /* NULL without a trust file */
+    struct rate_limit *rate_limit;      /* NULL if off */
+    struct ca *ca;                      /* NULL without CA_STORE */
+    const struct strings *secure_names; /* which no guard may have; may be NULL */
     struct token_defaults defaults;
     bool closed;                /* the dependencies may be gone, and every request is refused */
     unsigned char random[4096]; /* for token ids: each draw from OpenSSL costs a system call */
     size_t random_left;
+    uint64_t certificates_issued; /* to guards */
     struct histogram sign_durations;
     STAILQ_HEAD(, issuance_route) routes;
 };
@@ -45,19 +49,22 @@ enum wait {
     WAIT_FOR_SIGNER,
 };
 
-/* A request that wants an answer and no token. It waits as the others do, and only its refusal is logged. */
+/* A request that wants an answer and no token. It waits as the others do. Unless the answer is a
+ * certificate, only its refusal is logged. */
 struct inquiry {
     struct issuance *issuance;
     struct decision_input input; /* without a caller */
     int64_t started_us;
     struct decision *decision; /* for the line of a refusal */
     struct text *answer;
+    struct certificate_record *certificate; /* for the line of one that is issued */
     struct dependency *may_help; /* the judge sets it if an attempt of that could change a refusal */
 };
 
 struct inquiry_type {
     const char *refused;      /* the message of that line */
     bool needs_fresh_attempt; /* only one that began after the request can help */
+    bool certifies;           /* the answer is kept back until its audit line has been written */
     bool (*judge)(struct inquiry *inquiry, struct refusal *refusal);
 };
 

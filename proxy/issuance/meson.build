@@ -1,6 +1,7 @@
 proxy_sources += files(
   'admissions.c',
   'callers.c',
+  'certification.c',
   'guards.c',
   'introspection.c',
   'issuance.c',

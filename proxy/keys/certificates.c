@@ -255,6 +255,13 @@ struct certificate_id certificate_fingerprint(const X509 *certificate)
     return in_hex(digest, size);
 }
 
+struct certificate_id certificate_key_id(X509 *certificate)
+{
+    const ASN1_OCTET_STRING *id = X509_get0_subject_key_id(certificate);
+    return id ? in_hex(ASN1_STRING_get0_data(id), (size_t)ASN1_STRING_length(id))
+              : (struct certificate_id){ 0 };
+}
+
 struct certificate_id certificate_serial(const X509 *certificate)
 {
     const ASN1_INTEGER *serial = X509_get0_serialNumber(certificate);

@@ -53,7 +53,8 @@ struct certificate_id {
 };
 
 struct certificate_id certificate_fingerprint(const X509 *certificate); /* SHA-256 of the DER */
-struct certificate_id certificate_serial(const X509 *certificate);      /* of one that we made */
+struct certificate_id certificate_key_id(X509 *certificate);       /* of its subject; empty if it has none */
+struct certificate_id certificate_serial(const X509 *certificate); /* of one that we made */
 
 /* 0 if the time is malformed. */
 int64_t certificate_not_before(const X509 *certificate);

@@ -25,11 +25,13 @@ const char *const refusal_names[REFUSAL_COUNT] = {
     [REFUSAL_UNKNOWN_GATE] = "unknown_gate",
     [REFUSAL_UNKNOWN_SERVICE] = "unknown_service",
     [REFUSAL_NOT_A_GUARD] = "not_a_guard",
+    [REFUSAL_NAME_NOT_ALLOWED] = "name_not_allowed",
 };
 
 void token_request_free(struct token_request *request)
 {
     text_free(&request->caller_token);
+    text_free(&request->certificate_request);
     strings_free(&request->scopes);
     strings_free(&request->audiences);
     *request = (struct token_request){ 0 };

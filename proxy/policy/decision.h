@@ -11,6 +11,7 @@ struct token_request {
     struct text caller_token;
     struct strings scopes;
     struct strings audiences;
+    struct text certificate_request; /* of a guard, in PEM */
     int64_t ttl_s;
     bool is_kept_service_token; /* the settings ask for it, and never a caller; so no limit applies */
 };
@@ -43,6 +44,7 @@ enum refusal_reason {
     REFUSAL_UNKNOWN_GATE,
     REFUSAL_UNKNOWN_SERVICE, /* these two only for a guard */
     REFUSAL_NOT_A_GUARD,
+    REFUSAL_NAME_NOT_ALLOWED,
     REFUSAL_COUNT,
 };
 

@@ -18,6 +18,12 @@ bool is_service_name(const char *name)
     return second > 0 && !name[first + 1 + second];
 }
 
+char *service_host(const char *name)
+{
+    int slash = (int)strcspn(name, "/");
+    return string_format("%s.%.*s.svc", name + slash + 1, slash, name);
+}
+
 char *services_issuer(const char *own_issuer)
 {
     return url_join(own_issuer, SERVICES_PATH);

@@ -10,6 +10,9 @@
 size_t dns_label_length(const char *text); /* of the one that it starts with, or 0 */
 bool is_service_name(const char *name);
 
+/* NAME.NAMESPACE.svc, which a guard's certificate proves. `name` is a service's. */
+char *service_host(const char *name);
+
 /* What is wrong with an item of "serviceAccounts" and how to mend it, or NULL. */
 const char *account_pattern_error(const char *account);
 

@@ -82,7 +82,7 @@ static void write_names(const struct trust_policy *trust, struct text *out)
 }
 
 void view_write_shared(const struct trust_policy *trust, const char *own_issuer, const struct jwks *keys,
-                       int64_t keys_since, struct text *out)
+                       int64_t keys_since, const char *ca, struct text *out)
 {
     OWNED_STRING issuer = services_issuer(own_issuer);
     text_add(out, ",\"issuer\":");
@@ -90,6 +90,7 @@ void view_write_shared(const struct trust_policy *trust, const char *own_issuer,
     json_write_name(out, "jwks");
     jwks_write(keys, out);
     json_write_member(out, "keys_since", keys_since ? timestamp_format(keys_since).text : NULL);
+    json_write_member(out, "ca", ca);
     json_write_name(out, "revoked");
     text_add(out, "[");
     for (size_t i = 0; i < trust->revocation_count; i++)
@@ -202,6 +203,7 @@ static bool read_view(const struct text *text, const char *name, struct view *vi
     OWNED_STRING since = string_member(top, "keys_since");
     if (!since || !timestamp_parse(since, &view->keys_since))
         view->keys_since = 0;
+    view->ca = string_member(top, "ca");
     view->audience = string_join(SERVICE_SCHEME, name);
 
     OWNED_STRINGS errors = { 0 };
@@ -232,6 +234,7 @@ void view_free(struct view *view)
     memory_free(view->service);
     memory_free(view->issuer);
     memory_free(view->audience);
+    memory_free(view->ca);
     jwks_free(&view->keys);
     trust_policy_free(view->trust);
     memory_free(view->problem);

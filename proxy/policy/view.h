@@ -15,7 +15,7 @@ enum { VIEW_MAX_SIZE = 16 * 1024 * 1024 };
  * on every replica. `own_issuer` is TOKEN_ISSUER. */
 void view_write_own(const struct service_policy *service, struct text *out);
 void view_write_shared(const struct trust_policy *trust, const char *own_issuer, const struct jwks *keys,
-                       int64_t keys_since, struct text *out);
+                       int64_t keys_since, const char *ca, struct text *out);
 
 struct view {
     struct service_policy *service;
@@ -23,6 +23,7 @@ struct view {
     char *audience;
     struct jwks keys;
     int64_t keys_since; /* while it stays the same, and is not 0, a key that has gone was not revoked */
+    char *ca;           /* the key identifier of the issuer's CA, in hex; NULL if it has none */
     struct trust_policy *trust; /* only the revocations, and what it takes to match them */
     char *problem;              /* what was not understood, so that it admits nobody; usually NULL */
 };

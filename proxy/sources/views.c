@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "jose/base64url.h"
+#include "keys/certificates.h"
 #include "policy/view.h"
 
 /* The keys and the revocations, with which every view ends. They may take megabytes, so all views, and all
@@ -72,7 +73,7 @@ static int kid_order(const void *a, const void *b)
 }
 
 static struct shared_part *write_shared(const struct trust *trust, const char *own_issuer,
-                                        const struct signer *signer)
+                                        const struct signer *signer, const struct ca *ca)
 {
     const struct jwks *keys = &signer->keys;
     /* A mere change of the keys' order starts no epoch, so it must change no view. */
@@ -81,7 +82,8 @@ static struct shared_part *write_shared(const struct trust *trust, const char *o
     qsort(sorted.keys, sorted.count, sizeof *sorted.keys, kid_order);
     struct shared_part *shared = memory_new(1, sizeof *shared);
     shared->users = 1;
-    view_write_shared(trust->policy, own_issuer, &sorted, signer->keys_since, &shared->text);
+    view_write_shared(trust->policy, own_issuer, &sorted, signer->keys_since,
+                      ca ? certificate_key_id(ca_current(ca)->certificate).text : NULL, &shared->text);
     hash(&shared->text, shared->digest);
     memory_free(sorted.keys);
     return shared;
@@ -107,13 +109,13 @@ static struct written_view write_view(const struct service_policy *service, stru
 
 const struct written_view *views_get(struct views *views, const struct trust *trust,
                                      const struct service_policy *service, const char *own_issuer,
-                                     const struct signer *signer)
+                                     const struct signer *signer, const struct ca *ca)
 {
     uint64_t epoch = trust->issuer_options.loop->epoch;
     if (!views->shared || views->epoch != epoch) {
         forget(views);
         views->epoch = epoch;
-        views->shared = write_shared(trust, own_issuer, signer);
+        views->shared = write_shared(trust, own_issuer, signer, ca);
         views->written = memory_new(trust_service_count(trust), sizeof *views->written);
     }
     if (strings_add_new(&views->names, &views->index, service->name))

@@ -3,6 +3,7 @@
 
 #include <event2/buffer.h>
 
+#include "keys/ca.h"
 #include "sign/signer.h"
 #include "sources/in_force.h"
 
@@ -14,7 +15,7 @@ struct written_view {
 struct views *views_new(void);
 void views_free(struct views *views);
 
-/* Valid until the next call. `own_issuer` is TOKEN_ISSUER. */
+/* Valid until the next call. `own_issuer` is TOKEN_ISSUER. `ca` is NULL, or has been read. */
 const struct written_view *views_get(struct views *views, const struct trust *trust,
                                      const struct service_policy *service, const char *own_issuer,
-                                     const struct signer *signer);
+                                     const struct signer *signer, const struct ca *ca);

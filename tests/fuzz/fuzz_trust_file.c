@@ -84,13 +84,13 @@ static void check_view(const struct trust_policy *policy, const struct service_p
     struct jwk key = *fixed_key();
     OWNED_TEXT written = { 0 };
     view_write_own(service, &written);
-    view_write_shared(policy, "us", &(struct jwks){ &key, 1 }, 0, &written);
+    view_write_shared(policy, "us", &(struct jwks){ &key, 1 }, 0, NULL, &written);
     struct error error;
     struct view *view = view_parse(&written, service->name, &error);
     REQUIRE(view && !view->problem);
     OWNED_TEXT again = { 0 };
     view_write_own(view->service, &again);
-    view_write_shared(view->trust, "us", &(struct jwks){ &key, 1 }, 0, &again);
+    view_write_shared(view->trust, "us", &(struct jwks){ &key, 1 }, 0, NULL, &again);
     REQUIRE(same_text(&written, &again));
     view_free(view);
 }

@@ -12,7 +12,7 @@ static void write_view(const struct view *view, struct text *out)
 {
     struct jwk key = *fixed_key();
     view_write_own(view->service, out);
-    view_write_shared(view->trust, "https://us.test", &(struct jwks){ &key, 1 }, 0, out);
+    view_write_shared(view->trust, "https://us.test", &(struct jwks){ &key, 1 }, 0, NULL, out);
 }
 
 static void check_token(const struct view *view)

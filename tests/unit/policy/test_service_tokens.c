@@ -139,7 +139,7 @@ static void write_view(const char *sections, const struct jwks *keys, struct tex
 {
     OWNED_POLICY policy = policy_with(sections);
     view_write_own(policy->services[0], out);
-    view_write_shared(policy, US, keys, 0, out);
+    view_write_shared(policy, US, keys, 0, NULL, out);
 }
 
 #define REVOKED(entry) SERVICES ",'revoked':[" entry "]"
