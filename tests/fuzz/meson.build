@@ -1,6 +1,7 @@
 support = files('fuzz.c')
 targets = []
 names = [
+  'certificate_request',
   'base64url', 'form', 'http', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'relay', 'services',
   'template', 'token_files', 'trust_file', 'values', 'vault', 'view',
 ]
