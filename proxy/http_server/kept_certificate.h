@@ -9,39 +9,29 @@
 /* What is pointed to must outlast the kept certificate. */
 struct certificate_source {
     enum dependency_kind kind;
-    const char *name;            /* of the dependency */
     const char *peer;            /* as in `struct dependency_options` */
     const struct strings *hosts; /* the names and addresses that a certificate must be for */
     struct backoff backoff;
-    /* Asks for a certificate for `key`. It must lead to one kept_certificate_take(), or to one
-     * dependency_finish() with a failure. */
+    bool may_lack_ca; /* it is a dependency only once kept_certificate_follow() has named one */
+    /* Must lead to one kept_certificate_take() or kept_certificate_fail(). */
     void (*ask)(void *arg, EVP_PKEY *key);
     void *arg;
 };
 
-/* Others may read the first three fields. */
-struct kept_certificate {
-    struct dependency *dependency;
-    STACK_OF(X509) * chain; /* the leaf first; NULL until there is one */
-    unsigned generation;    /* goes up with each new chain */
+struct kept_certificate;
 
-    struct certificate_source source;
-    EVP_PKEY *key;
-    char *authority;            /* the last that kept_certificate_follow() was told */
-    int64_t authority_pause_ms; /* between the renewals that it brings about */
-};
-
-struct kept_certificate *kept_certificate_new(struct loop *loop, const struct certificate_source *source);
+/* Takes over `key`. */
+struct kept_certificate *kept_certificate_new(struct loop *loop, EVP_PKEY *key,
+                                              const struct certificate_source *source);
 void kept_certificate_free(struct kept_certificate *kept); /* after its listeners; takes NULL */
 
-/* Ends the attempt. A chain that does not fit the key, the hosts or the clock is a failure, and replaces
- * nothing. `pem` has the leaf first. */
+/* `pem` has the leaf first. A chain that does not fit the key, the hosts or the clock counts as a failure. */
 void kept_certificate_take(struct kept_certificate *kept, const char *pem);
+void kept_certificate_fail(struct kept_certificate *kept, const struct attempt_result *failure);
 
-/* Says which CA signs at present, by its subject key identifier in hex. A certificate of another is renewed
- * at once, unless its chain shows that the other is the later one. Call it as often as you like. */
-void kept_certificate_follow(struct kept_certificate *kept, const char *authority);
+/* Says which CA signs at present, by its subject key identifier in hex, or NULL if there is none. A
+ * certificate of another CA is renewed at once, unless its chain shows that the other is the later one. */
+void kept_certificate_follow(struct kept_certificate *kept, const char *ca);
 
-/* For listeners. */
-bool kept_certificate_is_valid(const struct kept_certificate *kept);
-MUST_CHECK bool kept_certificate_apply(const struct kept_certificate *kept, SSL_CTX *context);
+/* Gives it to a handshake. False while there is no valid one. */
+MUST_CHECK bool kept_certificate_present(const struct kept_certificate *kept, SSL *tls);

@@ -1,6 +1,7 @@
 proxy_sources += files(
   'exchange.c',
   'flow.c',
+  'kept_certificate.c',
   'relay.c',
   'request.c',
   'server.c',

@@ -105,7 +105,7 @@ struct relay *relay_new(struct loop *loop, const struct relay_options *options)
 {
     struct relay *relay = memory_new(1, sizeof *relay);
     relay->options = *options;
-    relay->destination = destination_new(loop, options->upstream, options->tls_name, options->authorities);
+    relay->destination = destination_new(loop, options->upstream, options->guard_name, options->authorities);
     periodic_start(&loop->ticker, &relay->sweep, TICKS_A_SECOND, sweep, relay);
     return relay;
 }

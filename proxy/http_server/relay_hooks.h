@@ -17,7 +17,7 @@ struct exchange_result {
  */
 struct relay_options {
     const struct url *upstream;      /* "localhost" is either loopback address */
-    const char *tls_name;            /* that an https upstream must prove; NULL for the URL's host */
+    const char *guard_name;          /* that a guard must prove, with no wildcard; NULL for the URL's host */
     struct authorities *authorities; /* for an https upstream; NULL for the system's */
     const char *host;                /* replaces the Host field, unless NULL */
     size_t note_size;                /* see exchange_note() */

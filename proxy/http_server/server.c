@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <openssl/ssl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -231,6 +232,8 @@ static void shake_hands(struct connection *connection)
     connection->is_secured = result == STREAM_DONE;
     if (connection->is_secured)
         stream_await_input(&connection->stream);
+    if (connection->is_secured && connection->server->options.takes_plain_text)
+        connection->deadline = clock_monotonic_ms() + time_allowed_ms(connection);
     connection_set_memory(connection, 0);
 }
 
@@ -254,7 +257,7 @@ bool connection_defer(struct connection *connection)
 
 bool connection_is_still_trusted(struct connection *connection)
 {
-    return !connection->server->tls ||
+    return !connection->stream.tls ||
            tls_client_still_trusted(connection->server->tls, connection->stream.tls,
                                     &connection->tls_generation);
 }
@@ -280,6 +283,21 @@ static void discard_input(struct connection *connection)
         connection_close(connection, STREAM_ENDED);
 }
 
+/* A TLS record of the type handshake starts with a byte that no HTTP request does. False if none has come. */
+static bool tell_tls_from_plain_text(struct connection *connection)
+{
+    unsigned char first = 0;
+    if (recv(connection->stream.fd, &first, 1, MSG_PEEK) < 0 && errno == EAGAIN)
+        return false;
+    connection->is_secured = first != SSL3_RT_HANDSHAKE;
+    if (!connection->is_secured) {
+        stream_start_tls(&connection->stream,
+                         tls_server_accept(connection->server->tls, &connection->tls_generation));
+        connection->deadline = MIN(connection->deadline, clock_monotonic_ms() + REQUEST_TIMEOUT_MS);
+    }
+    return true;
+}
+
 static void on_ready(void *arg)
 {
     struct connection *connection = arg;
@@ -287,6 +305,8 @@ static void on_ready(void *arg)
         return;
     if (connection->state == CONNECTION_CLOSING)
         discard_input(connection);
+    else if (!connection->is_secured && !connection->stream.tls && !tell_tls_from_plain_text(connection))
+        stream_await_input(&connection->stream);
     else if (connection->is_secured)
         take_turn(connection);
     else
@@ -305,7 +325,9 @@ static struct connection *connection_new(struct server *server, int fd, const st
     connection->is_secured = !server->tls;
     connection->deadline = clock_monotonic_ms() + time_allowed_ms(connection);
     address_format_host(peer, connection->peer);
-    SSL *tls = server->tls ? tls_server_accept(server->tls, &connection->tls_generation) : NULL;
+    SSL *tls = server->tls && !server->options.takes_plain_text
+                   ? tls_server_accept(server->tls, &connection->tls_generation)
+                   : NULL;
     stream_open(&connection->stream, server->connections->loop->base, fd, tls, on_ready, connection);
     stream_await_input(&connection->stream);
     TAILQ_INSERT_TAIL(&server->connections->evictable, connection, link);
@@ -342,7 +364,8 @@ struct server *server_new(struct connections *connections, const struct server_o
 {
     struct loop *loop = connections->loop;
     struct tls_server *tls = NULL;
-    if (options->tls.certificate_file && !(tls = tls_server_new(loop->watcher, &options->tls, error)))
+    if ((options->tls.certificate_file || options->certificate) &&
+        !(tls = tls_server_new(loop->watcher, &options->tls, options->certificate, error)))
         return NULL;
     struct address bound = options->address;
     int fd = address_listen(&bound, error);
@@ -363,7 +386,8 @@ struct server *server_new(struct connections *connections, const struct server_o
     update_listener(server);
     LIST_INSERT_HEAD(&connections->servers, server, link);
     LOG(LOG_LEVEL_INFO, "listening", LOG_STRING("listener", options->name),
-        LOG_STRING("address", address_format(&bound).text), LOG_STRING("scheme", tls ? "https" : "http"));
+        LOG_STRING("address", address_format(&bound).text),
+        LOG_STRING("scheme", tls && !options->takes_plain_text ? "https" : "http"));
     return server;
 }
 

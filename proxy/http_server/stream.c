@@ -44,13 +44,18 @@ static void count_late_handshakes(int sent, int version, int type, const void *m
 void stream_open(struct stream *stream, struct event_base *base, int fd, SSL *tls,
                  void (*on_ready)(void *arg), void *arg)
 {
-    *stream = (struct stream){ .fd = fd, .tls = tls, .on_ready = on_ready, .arg = arg };
+    *stream = (struct stream){ .fd = fd, .on_ready = on_ready, .arg = arg };
     stream->output = must_have(evbuffer_new());
     stream->readable = must_have(event_new(base, fd, EV_READ | EV_PERSIST, on_event, stream));
     stream->writable = must_have(event_new(base, fd, EV_WRITE, on_event, stream));
-    if (!tls)
-        return;
-    BIO *socket = must_have(BIO_new_socket(fd, BIO_NOCLOSE));
+    if (tls)
+        stream_start_tls(stream, tls);
+}
+
+void stream_start_tls(struct stream *stream, SSL *tls)
+{
+    stream->tls = tls;
+    BIO *socket = must_have(BIO_new_socket(stream->fd, BIO_NOCLOSE));
     SSL_set_bio(tls, socket, socket);
     SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     SSL_clear_mode(tls, SSL_MODE_AUTO_RETRY); /* one record a call, whatever its type */
@@ -120,6 +125,7 @@ static enum stream_result after_tls_call(struct stream *stream, int result)
     unsigned long failure = ERR_peek_last_error();
     ERR_clear_error();
     stream->tls_failure = ERR_reason_error_string(failure);
+    stream->tls_reason = ERR_GET_REASON(failure);
     if (ERR_GET_LIB(failure) != ERR_LIB_SSL || ERR_GET_REASON(failure) == SSL_R_UNEXPECTED_EOF_WHILE_READING)
         return STREAM_ENDED; /* the peer only hung up */
     if (SSL_in_init(stream->tls))

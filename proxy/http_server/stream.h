@@ -16,7 +16,7 @@ enum stream_result {
     STREAM_BAD_TLS,
 };
 
-/* Others may read the first six fields, and add to `output`. */
+/* Others may read the first seven fields, and add to `output`. */
 struct stream {
     int fd;
     SSL *tls; /* NULL for plain text */
@@ -24,6 +24,7 @@ struct stream {
     bool awaits_input; /* no call of `on_ready` has come since stream_await_input() */
     bool was_cut; /* it ended by a reset, a timeout or without TLS's own notice, so input may be missing */
     const char *tls_failure; /* OpenSSL's words for the last one, or NULL */
+    int tls_reason;          /* its SSL_R_ code */
 
     void (*on_ready)(void *arg);
     void *arg;
@@ -37,6 +38,7 @@ struct stream {
 /* Takes `fd` and `tls`. The stream must not move. */
 void stream_open(struct stream *stream, struct event_base *base, int fd, SSL *tls,
                  void (*on_ready)(void *arg), void *arg);
+void stream_start_tls(struct stream *stream, SSL *tls); /* for one opened without, and not yet read */
 void stream_close(struct stream *stream);
 void stream_reset_on_close(struct stream *stream); /* so that the peer cannot take the end for a proper one */
 

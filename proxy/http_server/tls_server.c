@@ -16,9 +16,16 @@ enum {
 
 struct tls_server {
     struct tls_files *files;
+    const struct kept_certificate *kept;
     SSL_CTX *context;
     unsigned generation;
 };
+
+/* A failure sends the alert internal_error. */
+static int present_kept(SSL *tls, void *server)
+{
+    return kept_certificate_present(((const struct tls_server *)server)->kept, tls);
+}
 
 static SSL_CTX *new_context(struct tls_server *server)
 {
@@ -31,6 +38,10 @@ static SSL_CTX *new_context(struct tls_server *server)
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_max_cert_list(context, MAX_CLIENT_CHAIN_BYTES);
+    if (server->kept) {
+        SSL_CTX_set_cert_cb(context, present_kept, server);
+        SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
+    }
     if (tls_files_authorities(files))
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     /* The client picks the group, and any other would let an unauthenticated caller order several times the
@@ -43,13 +54,14 @@ static SSL_CTX *new_context(struct tls_server *server)
     return context;
 }
 
-struct tls_server *tls_server_new(struct watcher *watcher, const struct tls_paths *paths, struct error *error)
+struct tls_server *tls_server_new(struct watcher *watcher, const struct tls_paths *paths,
+                                  const struct kept_certificate *kept, struct error *error)
 {
     struct tls_files *files = tls_files_new(watcher, paths, error);
     if (!files)
         return NULL;
     struct tls_server *server = memory_new(1, sizeof *server);
-    *server = (struct tls_server){ .files = files, .generation = tls_files_generation(files) };
+    *server = (struct tls_server){ .files = files, .kept = kept, .generation = tls_files_generation(files) };
     server->context = new_context(server);
     return server;
 }

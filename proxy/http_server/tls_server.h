@@ -6,8 +6,9 @@
 
 struct tls_server;
 
+/* `kept` is borrowed, and NULL if `paths` names a certificate. */
 struct tls_server *tls_server_new(struct watcher *watcher, const struct tls_paths *paths,
-                                  struct error *error);
+                                  const struct kept_certificate *kept, struct error *error);
 void tls_server_free(struct tls_server *server);
 
 /* For a new connection. `generation` is set to a count of the reloads of the listener's files. */

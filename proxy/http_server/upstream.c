@@ -22,7 +22,7 @@ struct destination {
     const char *addresses; /* as the resolver gives them; NULL if it must be asked */
     struct resolver *resolver;
     SSL_CTX *tls; /* NULL for plain text */
-    const char *tls_name;
+    const char *guard_name;
     struct authorities *authorities;
 };
 
@@ -36,6 +36,7 @@ struct attempt {
     bool has_stream;
     bool is_connected;
     const char *cause; /* of the last failure */
+    char *advice;      /* replaces it, once a server has shown that it is not the guard */
 };
 
 static SSL_CTX *new_context(void)
@@ -49,7 +50,7 @@ static SSL_CTX *new_context(void)
     return context;
 }
 
-struct destination *destination_new(struct loop *loop, const struct url *url, const char *tls_name,
+struct destination *destination_new(struct loop *loop, const struct url *url, const char *guard_name,
                                     struct authorities *authorities)
 {
     struct destination *destination = memory_new(1, sizeof *destination);
@@ -66,7 +67,7 @@ struct destination *destination_new(struct loop *loop, const struct url *url, co
         .resolver =
             resolver_new(loop->base, url->https), /* only TLS shows that an old address is still right */
         .tls = url->https ? new_context() : NULL,
-        .tls_name = tls_name ? tls_name : url->host,
+        .guard_name = guard_name,
         .authorities = authorities,
     };
     return destination;
@@ -85,8 +86,9 @@ const char *destination_host(const struct destination *destination)
     return destination->host;
 }
 
-static bool expect_name(SSL *tls, const char *name)
+static bool expect_name(SSL *tls, const struct destination *destination)
 {
+    const char *name = destination->guard_name ? destination->guard_name : destination->url->host;
     X509_VERIFY_PARAM *expected = SSL_get0_param(tls);
     struct in6_addr address;
     if (host_address(name, &address)) {
@@ -95,7 +97,9 @@ static bool expect_name(SSL *tls, const char *name)
     }
     size_t length = strlen(name);
     OWNED_STRING bare = must_have(strndup(name, length - (length > 1 && name[length - 1] == '.')));
-    SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+    unsigned wildcards =
+        destination->guard_name ? X509_CHECK_FLAG_NO_WILDCARDS : X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS;
+    SSL_set_hostflags(tls, wildcards | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     /* To OpenSSL an empty name is any, and a leading dot any under it. */
     return *bare && *bare != '.' && SSL_set1_host(tls, bare) == 1 && SSL_set_tlsext_host_name(tls, bare) == 1;
 }
@@ -107,7 +111,7 @@ static SSL *new_tls(const struct destination *destination)
     SSL_set_connect_state(tls);
     X509_STORE *store =
         destination->authorities ? authorities_store(destination->authorities) : system_roots();
-    if (SSL_set1_verify_cert_store(tls, store) == 1 && expect_name(tls, destination->tls_name))
+    if (SSL_set1_verify_cert_store(tls, store) == 1 && expect_name(tls, destination))
         return tls;
     SSL_free(tls);
     return NULL;
@@ -126,6 +130,7 @@ static void end_attempt(struct upstream *upstream)
     question_cancel(&attempt->question);
     event_free(attempt->timer);
     memory_free(attempt->addresses);
+    memory_free(attempt->advice);
     memory_free(attempt);
     upstream->attempt = NULL;
 }
@@ -171,10 +176,40 @@ static void try_next_address(struct upstream *upstream)
         }
     }
     upstream->failure = string_format("cannot connect to %s: %s", attempt->destination->host,
-                                      attempt->cause ? attempt->cause : "DNS did not answer in time");
+                                      attempt->advice  ? attempt->advice
+                                      : attempt->cause ? attempt->cause
+                                                       : "DNS did not answer in time");
     upstream->state = UPSTREAM_FAILED;
     end_attempt(upstream);
     upstream->on_ready(upstream->arg);
+}
+
+/* For a handshake with what should be a guard, which has failed or timed out. */
+static void advise(struct attempt *attempt, const struct stream *stream)
+{
+    const char *name = attempt->destination->guard_name;
+    if (!name)
+        return;
+    long verdict = SSL_get_verify_result(stream->tls);
+    memory_free(attempt->advice);
+    if (verdict == X509_V_ERR_HOSTNAME_MISMATCH)
+        attempt->advice = string_format("its certificate is not for %s, so it is not that service's guard; "
+                                        "correct url or service in FORWARDS",
+                                        name);
+    else if (verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID)
+        attempt->advice = string_format("%s; compare this machine's clock with the issuer's", attempt->cause);
+    else if (verdict != X509_V_OK)
+        attempt->advice = string_format("its certificate is from no CA in OAUTH_CA_FILE (%s); correct url in "
+                                        "FORWARDS, or give that file the issuer's present /ca.pem",
+                                        attempt->cause);
+    else if (stream->tls_reason == SSL_R_TLSV1_ALERT_INTERNAL_ERROR)
+        attempt->advice = string_copy("the guard has no certificate yet, or it has expired; see the guard's "
+                                      "/readyz?verbose, and that the issuer has a CA_STORE");
+    else if (SSL_get_state(stream->tls) == TLS_ST_CW_CLNT_HELLO && stream->tls_reason < SSL_AD_REASON_OFFSET)
+        attempt->advice =
+            string_format("it did not answer in TLS (%s); if it is a plain HTTP server, start a guard "
+                          "in front of it, or correct url in FORWARDS",
+                          attempt->cause);
 }
 
 static void on_timer(evutil_socket_t fd, short events, void *arg)
@@ -184,6 +219,8 @@ static void on_timer(evutil_socket_t fd, short events, void *arg)
     if (upstream->attempt->has_stream)
         upstream->attempt->cause =
             upstream->attempt->is_connected ? "the TLS handshake timed out" : "timed out";
+    if (upstream->attempt->is_connected)
+        advise(upstream->attempt, &upstream->stream);
     try_next_address(upstream);
 }
 
@@ -206,6 +243,7 @@ static enum stream_result go_on_connecting(struct stream *stream, struct attempt
                          : result == STREAM_BAD_TLS && stream->tls_failure
                              ? stream->tls_failure
                              : "it closed the connection in the TLS handshake";
+        advise(attempt, stream);
     }
     return result;
 }

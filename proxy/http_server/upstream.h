@@ -8,8 +8,8 @@
 
 struct destination;
 
-/* It borrows all. `tls_name` may be NULL for the URL's host, and `authorities` for the system's. */
-struct destination *destination_new(struct loop *loop, const struct url *url, const char *tls_name,
+/* It borrows all. `guard_name` and `authorities` are as in `struct relay_options`. */
+struct destination *destination_new(struct loop *loop, const struct url *url, const char *guard_name,
                                     struct authorities *authorities);
 void destination_free(struct destination *destination); /* after its upstreams */
 

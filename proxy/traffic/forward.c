@@ -7,6 +7,7 @@
 #include "http_server/relay.h"
 #include "issuance/kept_token.h"
 #include "issuance/ration.h"
+#include "policy/services.h"
 
 enum { TOKEN_WAIT_MS = 2000, RENEWAL_PAUSE_MS = 5000 };
 
@@ -31,7 +32,7 @@ struct forward {
     struct forward_options options;
     struct address_text name; /* its address, as configured */
     char *host;               /* for the Host field */
-    char *tls_name;           /* NULL for the URL's host */
+    char *guard_name;         /* NULL without a service */
     struct authorities *authorities;
     struct kept_token *kept;
     struct relay *relay;
@@ -257,7 +258,7 @@ static void forward_free(struct forward *forward)
     authorities_close(forward->authorities);
     forward_options_free(&forward->options);
     memory_free(forward->host);
-    memory_free(forward->tls_name);
+    memory_free(forward->guard_name);
     memory_free(forward->credentials);
     memory_free(forward);
 }
@@ -266,9 +267,8 @@ static void forward_free(struct forward *forward)
 static void aim_at_service(struct forward *forward)
 {
     const char *service = forward->options.service;
-    int slash = (int)strcspn(service, "/");
     strings_take(&forward->options.request.audiences, string_join(SERVICE_SCHEME, service));
-    forward->tls_name = string_format("%s.%.*s.svc", service + slash + 1, slash, service);
+    forward->guard_name = service_host(service);
 }
 
 static bool open_relay(const struct forwards *forwards, struct forward *forward, struct error *error)
@@ -276,12 +276,15 @@ static bool open_relay(const struct forwards *forwards, struct forward *forward,
     struct loop *loop = forwards->issuance->loop;
     const struct url *url = &forward->options.url;
     const char *ca_file = forward->options.service ? forwards->service_ca_file : forward->options.ca_file;
+    if (forward->options.service && url->https && !ca_file) /* no public CA may vouch for a guard */
+        return fail(error, "a guard is verified by the issuer's CA alone; set OAUTH_CA_FILE to a file with "
+                           "the issuer's /ca.pem");
     if (ca_file && !(forward->authorities = authorities_open(loop->watcher, CA_FILE, ca_file, error)))
         return false;
     bool usual_port = same_string(url->port, url->https ? "443" : "80");
     forward->host = usual_port ? string_copy(url->host) : string_format("%s:%s", url->host, url->port);
     forward->relay = relay_new(loop, &(struct relay_options){ .upstream = url,
-                                                              .tls_name = forward->tls_name,
+                                                              .guard_name = forward->guard_name,
                                                               .authorities = forward->authorities,
                                                               .host = forward->host,
                                                               .note_size = sizeof(struct note),

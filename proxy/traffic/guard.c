@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "traffic/guard_certificate.h"
 #include "traffic/guard_report.h"
 #include "traffic/view_keeper.h"
 
@@ -11,6 +12,7 @@ enum { KEY_WAIT_MS = 2000 }; /* an early ask may have to wait a second for its t
 struct guard {
     struct loop *loop;
     struct view_keeper *keeper;
+    struct guard_certificate certificate;
     struct admissions *tokens;
     uint64_t tokens_generation; /* of the view that they were verified by */
     struct subscriber subscriber;
@@ -59,10 +61,13 @@ static struct shown_token find_token(struct guard *guard, const struct exchange 
 
 static struct judgement without_view(const struct guard *guard)
 {
-    return (struct judgement){ .outcome = GUARD_UNAVAILABLE,
-                               .reason = guard->keeper->view
-                                             ? "the guard's policy has not been confirmed for an hour"
-                                             : "the guard has no policy for this service" };
+    const char *reason =
+        "the guard has not got its policy from the issuer yet; see the guard's /readyz?verbose";
+    if (guard->keeper->view)
+        reason = "the guard's policy has not been confirmed for an hour";
+    else if (guard->keeper->is_withdrawn)
+        reason = "the guard has no policy for this service";
+    return (struct judgement){ .outcome = GUARD_UNAVAILABLE, .reason = reason };
 }
 
 static struct judgement refusal_of(const struct view *view, enum guard_outcome outcome, const char *reason,
@@ -266,6 +271,12 @@ static void on_change(void *arg)
     guard->had_view = has_view;
 }
 
+static void on_view(void *arg)
+{
+    struct guard *guard = arg;
+    kept_certificate_follow(guard->certificate.kept, guard->keeper->view->ca);
+}
+
 /* Setting up */
 
 static bool listens_at(const struct address *listener, const char *host, unsigned long port)
@@ -312,6 +323,8 @@ static bool listen_on(struct guard *guard, struct connections *connections, cons
     struct server_options options = { .name = "guard",
                                       .address = *address,
                                       .max_connections = max_connections,
+                                      .certificate = guard->certificate.kept,
+                                      .takes_plain_text = true,
                                       .protocol = &relay_protocol,
                                       .arg = guard->relay };
     struct server *server = server_new(connections, &options, error);
@@ -338,9 +351,12 @@ struct guard *guard_new(struct loop *loop, struct connections *connections,
                                  .issuer_url = options->issuer_url,
                                  .identity_file = options->identity_file,
                                  .ca_file = options->ca_file,
-                                 .backoff = options->backoff };
+                                 .backoff = options->backoff,
+                                 .on_view = on_view,
+                                 .arg = guard };
     bool ok = url_parse(options->upstream, &guard->upstream, error) &&
-              (guard->keeper = view_keeper_new(loop, &view, error));
+              (guard->keeper = view_keeper_new(loop, &view, error)) &&
+              guard_certificate_init(&guard->certificate, loop, guard->keeper, &view, error);
     if (ok) {
         guard->relay = relay_new(loop, &(struct relay_options){ .upstream = &guard->upstream,
                                                                 .host = options->host,
@@ -369,6 +385,7 @@ void guard_free(struct guard *guard)
         server_free(guard->servers[i]);
     memory_free(guard->servers);
     relay_free(guard->relay);
+    guard_certificate_free(&guard->certificate);
     view_keeper_free(guard->keeper);
     admissions_free(guard->tokens);
     guard_report_free(&guard->report);

@@ -13,7 +13,7 @@ struct guard_options {
     const char *ca_file;       /* the issuer's; NULL for the system's roots */
     struct backoff backoff;
 
-    const struct address *addresses; /* none for `check`, which only fetches the view */
+    const struct address *addresses; /* none for `check`, which only asks the issuer */
     size_t address_count;
     unsigned max_connections; /* of each listener */
     const char *upstream;     /* an http:// URL with no path */

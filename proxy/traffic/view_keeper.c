@@ -56,11 +56,14 @@ static void confirm(struct view_keeper *keeper, int64_t issuers_age_ms)
             .error = "the issuer has not confirmed the policy for an hour; see the issuer's /readyz?verbose",
             .invalidates = true
         };
+    keeper->is_withdrawn = false;
     dependency_finish(keeper->dependency, &result);
+    keeper->on_view(keeper->arg);
 }
 
 /* Only the issuer's own word withdraws a view. Anything else may be an outage, or a gateway's page. */
-static void note_failure(struct view_keeper *keeper, struct fetch_result *reply)
+struct attempt_result view_keeper_failure(struct view_keeper *keeper, struct fetch_result *reply,
+                                          const struct text *identity)
 {
     OWNED_JSON body =
         reply->status >= 400 ? json_parse_object(&reply->body, NULL, &(struct error){ "" }) : NULL;
@@ -70,20 +73,25 @@ static void note_failure(struct view_keeper *keeper, struct fetch_result *reply)
         reply->status < 500 && (same_string(code, "unknown_service") || same_string(code, "not_a_guard"));
     if (code) {
         OWNED_STRING words = string_format("%s: %s", code, description ? description : "no reason given");
-        OWNED_STRING quote = string_redact(words, MAX_QUOTE, &keeper->identity.data, 1);
-        error_set(&reply->error, "%s answered HTTP %ld, %s", keeper->url.shown, reply->status, quote);
+        OWNED_STRING quote = string_redact(words, MAX_QUOTE, &identity->data, 1);
+        error_set(&reply->error, "%s answered HTTP %ld, %s", reply->url->shown, reply->status, quote);
     }
-    if (withdrawn && keeper->view)
-        replace_view(keeper, NULL, "");
     if (reply->status >= 500) /* a new connection may reach another replica */
         fetcher_doubt_connections(keeper->fetcher);
-    dependency_finish(keeper->dependency,
-                      &(struct attempt_result){ .outcome = reply->outcome == OUTCOME_TRANSIENT
-                                                               ? OUTCOME_TRANSIENT
-                                                               : OUTCOME_FIXABLE,
-                                                .error = reply->error.text,
-                                                .retry_after_ms = reply->retry_after_ms,
-                                                .invalidates = withdrawn });
+    return (struct attempt_result){ .outcome = reply->outcome == OUTCOME_TRANSIENT ? OUTCOME_TRANSIENT
+                                                                                   : OUTCOME_FIXABLE,
+                                    .error = reply->error.text,
+                                    .retry_after_ms = reply->retry_after_ms,
+                                    .invalidates = withdrawn };
+}
+
+static void note_failure(struct view_keeper *keeper, struct fetch_result *reply)
+{
+    struct attempt_result failure = view_keeper_failure(keeper, reply, &keeper->identity);
+    keeper->is_withdrawn |= failure.invalidates;
+    if (failure.invalidates && keeper->view)
+        replace_view(keeper, NULL, "");
+    dependency_finish(keeper->dependency, &failure);
 }
 
 static void on_reply(struct fetch_result *reply, void *arg)
@@ -103,18 +111,25 @@ static void on_reply(struct fetch_result *reply, void *arg)
     text_free(&keeper->identity);
 }
 
+char *view_keeper_authorization(const struct view_keeper *keeper, struct text *identity, struct error *error)
+{
+    if (file_read_token(keeper->identity_file, identity, error))
+        return string_join("Authorization: Bearer ", identity->data);
+    text_free(identity);
+    error_set(error, "OAUTH_IDENTITY_FILE: %s", error->text);
+    return NULL;
+}
+
 static void ask(void *arg)
 {
     struct view_keeper *keeper = arg;
     struct error error;
-    if (!file_read_token(keeper->identity_file, &keeper->identity, &error)) {
-        text_free(&keeper->identity);
-        error_set(&error, "OAUTH_IDENTITY_FILE: %s", error.text);
+    OWNED_STRING authorization = view_keeper_authorization(keeper, &keeper->identity, &error);
+    if (!authorization) {
         dependency_finish(keeper->dependency,
                           &(struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error.text });
         return;
     }
-    OWNED_STRING authorization = string_join("Authorization: Bearer ", keeper->identity.data);
     struct fetch_request request = { .url = &keeper->url,
                                      .headers = { authorization, "Accept: application/json",
                                                   keeper->condition },
@@ -141,6 +156,8 @@ struct view_keeper *view_keeper_new(struct loop *loop, const struct view_options
     struct view_keeper *keeper = memory_new(1, sizeof *keeper);
     keeper->service = options->service;
     keeper->identity_file = options->identity_file;
+    keeper->on_view = options->on_view;
+    keeper->arg = options->arg;
     OWNED_STRING path = string_format("/services/%s/view", options->service);
     OWNED_STRING url = url_join(options->issuer_url, path);
     struct fetcher_options connection = { .tls.ca_file = options->ca_file,

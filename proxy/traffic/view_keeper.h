@@ -11,18 +11,23 @@ struct view_options {
     const char *identity_file;
     const char *ca_file;
     struct backoff backoff;
+    void (*on_view)(void *arg); /* after each reply that gave or confirmed a view, before subscribers hear */
+    void *arg;
 };
 
-/* Others may read the first three fields. The loop's subscribers hear when they change. */
+/* Others may read the first five fields. The loop's subscribers hear when they change. */
 struct view_keeper {
     struct view *view;   /* NULL until the first, and after the issuer has withdrawn it */
     uint64_t generation; /* goes up whenever `view` changes */
     struct dependency *dependency;
+    bool is_withdrawn; /* the issuer's last word was that this guard has no policy */
+    struct fetcher *fetcher;
 
     const char *service;
     const char *identity_file;
+    void (*on_view)(void *arg);
+    void *arg;
     struct url url;
-    struct fetcher *fetcher;
     struct fetch *fetch;
     struct text identity;     /* as shown by that fetch */
     char *condition;          /* the If-None-Match line for `view`, or NULL */
@@ -38,3 +43,10 @@ int64_t view_keeper_age_ms(const struct view_keeper *keeper, struct instant now)
 
 /* The view to judge by. NULL if there is none, or if it is an hour old and does not merely audit. */
 const struct view *view_keeper_current(const struct view_keeper *keeper, struct instant now);
+
+/* For any request of the guard to the issuer: its header line, or NULL. `identity` is filled in. */
+char *view_keeper_authorization(const struct view_keeper *keeper, struct text *identity, struct error *error);
+
+/* What such a request's failure means. It borrows from `reply`, and invalidates if the view is withdrawn. */
+struct attempt_result view_keeper_failure(struct view_keeper *keeper, struct fetch_result *reply,
+                                          const struct text *identity);
