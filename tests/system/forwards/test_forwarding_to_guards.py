@@ -29,15 +29,30 @@ def test_a_caller_gets_403_until_the_policy_names_it(platform, application):
     front.process.wait_until(lambda: front.get().status == 200, "the grant")
 
 
-@pytest.mark.parametrize("name, same_ca, status", [
-    ("reports.finance.svc", True, 200), ("127.0.0.1", True, 502), ("other.finance.svc", True, 502),
-    ("reports.finance.svc", False, 502)])
-def test_https_expects_the_services_certificate(platform, own, authority, tmp_path, name, same_ca, status):
+@pytest.mark.parametrize("name, same_ca, advice", [
+    ("reports.finance.svc", True, None), ("reports.finance.svc", False, "from no CA in OAUTH_CA_FILE"),
+    *[(name, True, "is not for reports.finance.svc") for name in ("127.0.0.1", "other.finance.svc", "*.finance.svc")]])
+def test_https_expects_the_services_certificate(platform, own, authority, tmp_path, name, same_ca, advice):
+    """The system trusts the upstream's CA, which must not count."""
     upstream = own(Application(authority.server_context(hosts=[name]))).up()
     trusted = authority if same_ca else Authority(tmp_path)
-    front = platform.start(service(allow(CALLER))).forward(upstream.url, OAUTH_CA_FILE=trusted.file)
-    assert front.get().status == status
-    assert len(upstream.calls) == (status == 200)
+    platform.start(service(allow(CALLER)))
+    reply = platform.forward(upstream.url, OAUTH_CA_FILE=trusted.file, SSL_CERT_FILE=authority.file).get()
+    assert (reply.status, len(upstream.calls)) == ((502, 0) if advice else (200, 1))
+    assert not advice or advice in reply.text
+
+
+def test_https_never_falls_back_to_a_plain_server(platform, authority):
+    platform.start(service(allow(CALLER)))
+    reply = platform.forward(platform.url.replace("http:", "https:"), OAUTH_CA_FILE=authority.file).get()
+    assert reply.status == 502 and "if it is a plain HTTP server" in reply.text
+
+
+def test_https_to_a_service_needs_the_issuers_ca(platform):
+    entry = {"listen": platform.endpoint().address, "service": SERVICE, "url": "https://127.0.0.1:1"}
+    sidecar = platform.sidecar(FORWARDS=json.dumps([entry]))
+    sidecar.exits(2)
+    assert "OAUTH_CA_FILE" in sidecar.stderr
 
 
 def test_a_pure_guard_fetches_no_token(platform, application):

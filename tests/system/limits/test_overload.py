@@ -15,6 +15,7 @@ from harness.client import encode_request
 from harness.crypto import new_key, pem
 from harness.limits import Crowd, client_hello, cpu_seconds, metric
 from harness.proxy import KEYS_ROUTE, MINT
+from harness.services import allow, service
 from harness.support import PATIENCE, replace_file
 from harness.trust import Realms, resolved
 
@@ -33,8 +34,8 @@ def rsa_4096():
 @pytest.fixture
 def flood(own):
     """flood(proxy, count, data, is_over) sends the data on all connections at once, and keeps probing."""
-    def run(proxy, count, data, is_over):
-        crowd = own(Crowd(proxy, count)).send(b"")
+    def run(proxy, count, data, is_over, url=None):
+        crowd = own(Crowd(proxy, count, url=url)).send(b"")
         with contextlib.closing(CpuLimit(proxy, 100)):
             proxy.send_signal(signal.SIGSTOP)
             for sock in crowd.sockets:
@@ -84,6 +85,12 @@ def test_flood_of_handshakes(key_proxy, flood, authority, rsa_4096, monkeypatch)
     proxy.tls = authority.client_context()
     flood(proxy, 1000, client_hello(), all_answered)
     assert proxy.mint().token
+
+
+def test_flood_of_handshakes_at_a_guard(platform, application, flood):
+    guard = platform.start_secure(service(allow("shop/web"))).guard(application.url, SHUTDOWN_TIMEOUT="0s")
+    flood(guard.process, 1000, client_hello(), all_answered, guard.url)
+    assert guard.get(token=platform.token()).status == 200
 
 
 def test_flood_of_header_lines(key_proxy, flood):
