@@ -3,7 +3,8 @@ serviceUrl: http://reports:8080/
 
 tokenIssuer:
   issuer:
-    url: http://token-issuer.auth.svc:8080
+    url: https://token-issuer-secure.auth.svc:8443
+    # Add the issuer's CA, with --set-file tokenIssuer.issuer.ca=ca.pem. The issuer's notes say how to get that file.
   tokenFiles:
     - {name: header, format: header}
 

@@ -119,6 +119,7 @@ callers:
   # A note for readers of the trust file.
   description: ""
 
+# With managed keys and neither of these, the Service NAME-secure serves https on port 8443, by a CA in the Secret NAME-ca.
 tls:
   # Serve https from a Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it.
   secretName: ""
@@ -208,7 +209,7 @@ podDisruptionBudget:
 networkPolicy:
   # Admit only the peers below and the pod of `helm test`. Outgoing traffic, as to the API server, is left alone.
   enabled: false
-  # NetworkPolicy peers that may ask for tokens and keys (port 8080). Include a gateway that asks a gate.
+  # NetworkPolicy peers that may ask for tokens and keys (ports 8080 and 8443). Include a gateway that asks a gate.
   from: []
   # Peers that may read /metrics and /statusz (port 8081), and the keys there with tls.clientCASecretName.
   monitoringFrom: []

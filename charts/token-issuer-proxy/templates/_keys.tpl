@@ -34,7 +34,7 @@ Is not empty if no signer is named. Version 0.1.0 refused that, so a default tha
   {{- if eq (include "token-issuer-proxy.serviceAccount" .) "default" }}
     {{- fail "Every pod that runs as the account \"default\" could read the keys: set serviceAccount.name to another." }}
   {{- end }}
-  {{- if eq (toString ($keys.import).secretName) (include "token-issuer-proxy.keyStore" .) }}
+  {{- if has (toString ($keys.import).secretName) (list (include "token-issuer-proxy.keyStore" .) (include "token-issuer-proxy.caStore" .)) }}
     {{- fail "The chart keeps its own keys in the Secret of that name: copy yours, and set managedKeys.import.secretName to the copy." }}
   {{- end }}
   {{- /* An upgrade that forgot --reuse-values must not replace a signer, and so fail every token in use. */}}

@@ -16,6 +16,12 @@ TLS_KEY_FILE: /run/token-issuer-tls/tls.key
 {{- if .Values.tls.clientCASecretName }}
 TLS_CLIENT_CA_FILE: /run/token-issuer-client-ca/ca.crt
 {{- end }}
+{{- if include "token-issuer-proxy.secure" . }}
+{{- $host := include "token-issuer-proxy.secureHost" . }}
+CA_STORE: secret:{{ include "token-issuer-proxy.caStore" . }}
+SECURE_ADDR: ":8443"
+SECURE_NAMES: {{ printf "%s,%s.cluster.local" $host $host | quote }}
+{{- end }}
 {{- if not (or .Values.token.issuer .Values.signer.plugin.signPath) }}
 TOKEN_ISSUER: {{ include "token-issuer-proxy.url" . }}
 {{- end }}

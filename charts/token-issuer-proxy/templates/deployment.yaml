@@ -45,6 +45,9 @@ spec:
           ports:
             - {name: http, containerPort: 8080, protocol: TCP}
             - {name: probes, containerPort: 8081, protocol: TCP}
+            {{- if include "token-issuer-proxy.secure" . }}
+            - {name: secure, containerPort: 8443, protocol: TCP}
+            {{- end }}
       volumes: {{- include "token-issuer.volumes" $proxy | nindent 8 }}
       topologySpreadConstraints:
         {{- range .Values.spreadOver }}

@@ -11,7 +11,7 @@ spec:
   {{- /* Not Egress: the pods must reach the API server, whose address a chart cannot know. */}}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8080, protocol: TCP}]
+    - ports: [{port: 8080, protocol: TCP}{{ if include "token-issuer-proxy.secure" . }}, {port: 8443, protocol: TCP}{{ end }}]
       from:
         {{- range .Values.networkPolicy.from }}
         - {{ include "token-issuer.json" . }}

@@ -75,4 +75,18 @@ spec:
           annotations:
             summary: {{`"{{ $labels.pod }} still signs with a key that was due for rotation over 15 minutes ago."`}}
         {{- end }}
+        {{- if include "token-issuer-proxy.secure" . }}
+        - alert: TokenIssuerCAStoreUnread
+          expr: time() - token_issuer_ca_store_read_timestamp_seconds{ {{- $ours -}} } > 600
+          labels: {severity: warning}
+          annotations:
+            summary: {{`"{{ $labels.pod }} has not read its CA for 10 minutes, and would miss a replacement."`}}
+        # A certificate lasts 24 hours, and its renewal is due with 12 left.
+        - alert: TokenIssuerCertificateExpiring
+          expr: token_issuer_dependency_expiry_timestamp_seconds{ {{- $ours }}, kind="ca", name="listener"} - time() < 8 * 3600
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: {{`"{{ $labels.pod }} has not renewed its certificate."`}}
+        {{- end }}
 {{- end }}

@@ -1,14 +1,39 @@
 {{/* The values under `issuer` and `tokenFiles`. Both may be absent, as _container.tpl explains. */}}
 
-{{/* The token endpoint, or nothing if the sidecar signs by itself. */}}
-{{- define "token-issuer-sidecar.tokenUrl" -}}
-{{- with (.Values.issuer).url }}{{ trimSuffix "/" . }}/token/exchange{{ else }}{{ (.Values.issuer).tokenUrl | default "" }}{{ end }}
+{{/* With the issuer's own CA, a Service's name without a port means the other chart's secure port. */}}
+{{- define "token-issuer-sidecar.issuerUrl" -}}
+{{- $url := (.Values.issuer).url | default "" }}
+{{- if and (.Values.issuer).ca (regexMatch `^https://[a-z0-9-]+\.[a-z0-9-]+\.svc(\.cluster\.local\.?)?/?$` (lower $url)) }}
+  {{- $url = print (trimSuffix "/" $url) ":8443" }}
+{{- end }}
+{{- $url }}
 {{- end }}
 
-{{/* The name of the Service that the endpoint is at, if any. Anyone can own a name such as a.b.svc.example. */}}
-{{- define "token-issuer-sidecar.service" -}}
-{{- $host := (include "token-issuer-sidecar.tokenUrl" . | urlParse).host | lower }}
-{{- if regexMatch `^[a-z0-9-]+\.[a-z0-9-]+\.svc(\.cluster\.local\.?)?(:[0-9]+)?$` $host }}{{ splitList "." $host | first }}{{ end }}
+{{/* The token endpoint, or nothing if the sidecar signs by itself. */}}
+{{- define "token-issuer-sidecar.tokenUrl" -}}
+{{- with include "token-issuer-sidecar.issuerUrl" . }}{{ trimSuffix "/" . }}/token/exchange{{ else }}{{ (.Values.issuer).tokenUrl | default "" }}{{ end }}
+{{- end }}
+
+{{/* Is not empty if its argument is a plain http URL that leaves the pod. */}}
+{{- define "token-issuer-sidecar.inTheClear" -}}
+{{- if and (hasPrefix "http://" .) (not (regexMatch `^http://(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?([/?]|$)` (lower .))) }}true{{ end }}
+{{- end }}
+
+{{/* The certificates in issuer.ca, written afresh, whatever pasting did to their lines. */}}
+{{- define "token-issuer-sidecar.ca" -}}
+{{- $text := .Values.issuer.ca }}
+{{- if contains "PRIVATE KEY" $text }}
+  {{- fail "issuer.ca has a private key, and is shown to all who can read the pod: give it only the certificate." }}
+{{- end }}
+{{- $blocks := regexFindAll `-----BEGIN CERTIFICATE-----\s*[A-Za-z0-9+/][A-Za-z0-9+/=\s]*-----END CERTIFICATE-----` $text -1 }}
+{{- if or (not $blocks) (ne (len $blocks) (regexFindAll "-----BEGIN" $text -1 | len)) }}
+  {{- fail "issuer.ca must be whole PEM certificates, not a path or base64: pass the issuer's /ca.pem with --set-file." }}
+{{- end }}
+{{- range $blocks -}}
+-----BEGIN CERTIFICATE-----
+{{ regexFindAll ".{1,64}" (regexReplaceAll `-----[A-Z ]+-----|\s` . "") -1 | join "\n" }}
+-----END CERTIFICATE-----
+{{ end }}
 {{- end }}
 
 {{/* Is not empty if the pod's token is shown. A server takes a client secret or a client assertion, never both. */}}
@@ -47,12 +72,19 @@
   {{- if and .metadata.select (not .metadata.url) (not (include "token-issuer.inExtraEnv" (list . "SERVICE_METADATA_FILE"))) }}
     {{- fail "There is no list of services to select from: clear metadata.select, or set metadata.url." }}
   {{- end }}
+  {{- if and .issuer.ca .issuer.caSecretName }}
+    {{- fail "The CA comes from one place: clear issuer.ca or issuer.caSecretName." }}
+  {{- end }}
+  {{- if .issuer.ca }}{{ $_ := include "token-issuer-sidecar.ca" $ }}{{ end }}
   {{- if hasPrefix "https://" $url }}
+    {{- if and (regexMatch `^https://[a-z0-9-]+-secure\.[a-z0-9-]+\.svc(\.cluster\.local\.?)?:8443/` $url) (not (or .issuer.ca .issuer.caSecretName (include "token-issuer.inExtraEnv" (list . "OAUTH_CA_FILE")))) }}
+      {{- fail "No public CA vouches for that port: set issuer.ca to the issuer's /ca.pem, as its notes show." }}
+    {{- end }}
     {{- if .issuer.allowHttp }}{{ fail "The issuer's URL is https: clear issuer.allowHttp." }}{{ end }}
-  {{- else if .issuer.caSecretName }}
-    {{- fail "Plain http has no certificate to verify: use an https URL, or clear issuer.caSecretName." }}
-  {{- else if not (or .issuer.allowHttp (include "token-issuer-sidecar.service" $)) }}
-    {{- fail "Plain http shows the pod's identity to the network: use https or a name such as NAME.NAMESPACE.svc, or set issuer.allowHttp=true." }}
+  {{- else if or .issuer.ca .issuer.caSecretName }}
+    {{- fail "Plain http has no certificate to verify: use an https URL, or clear issuer.caSecretName and issuer.ca." }}
+  {{- else if and (include "token-issuer-sidecar.inTheClear" $url) (not .issuer.allowHttp) }}
+    {{- fail "Plain http shows the pod's identity to the network: use https://NAME-secure.NAMESPACE.svc:8443 with issuer.ca, as the issuer's notes show, or set issuer.allowHttp=true." }}
   {{- end }}
   {{- if and .issuer.clientSecretName (not .issuer.clientId) }}
     {{- fail "A client secret needs its client: set issuer.clientId." }}
@@ -93,7 +125,7 @@
 {{- $own := include "token-issuer-sidecar.url" . }}
 LISTEN_ADDR: {{ trimPrefix "http://" $own | default "none" | quote }}
 {{- with $url := include "token-issuer-sidecar.tokenUrl" . }}
-ISSUER_URL: {{ $.Values.issuer.url | default "" | quote }}
+ISSUER_URL: {{ include "token-issuer-sidecar.issuerUrl" $ | quote }}
 OAUTH_TOKEN_URL: {{ $.Values.issuer.tokenUrl | default "" | quote }}
 {{- if hasPrefix "http://" $url }}
 OAUTH_ALLOW_HTTP: "true"
@@ -108,7 +140,7 @@ OAUTH_CLIENT_ID: {{ .clientId | default "" | quote }}
 OAUTH_CLIENT_SECRET_FILE: /run/token-issuer-client/client-secret
 OAUTH_CLIENT_AUTH: {{ .clientAuth | default "" | quote }}
 {{- end }}
-{{- if .caSecretName }}
+{{- if or .ca .caSecretName }}
 OAUTH_CA_FILE: /run/token-issuer-ca/ca.crt
 {{- end }}
 {{- $pairs := list }}
@@ -148,6 +180,11 @@ TOKEN_FILES: {{ toJson . | quote }}
 {{- end }}
 {{- include "token-issuer.secretVolume" (list "token-issuer-client" (.Values.issuer).clientSecretName "client-secret") }}
 {{- include "token-issuer.secretVolume" (list "token-issuer-ca" (.Values.issuer).caSecretName "ca.crt") }}
+{{- if (.Values.issuer).ca }}
+- name: token-issuer-ca
+  downwardAPI:
+    items: [{path: ca.crt, fieldRef: {apiVersion: v1, fieldPath: "metadata.annotations['token-issuer-sidecar/ca']"}}]
+{{- end }}
 {{- if .Values.tokenFiles }}
 - name: token-issuer
   emptyDir: {medium: Memory, sizeLimit: 4Mi}

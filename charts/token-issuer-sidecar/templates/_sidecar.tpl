@@ -79,9 +79,13 @@ http://127.0.0.1:{{ .Values.port }}
 {{- end }}
 {{- end }}
 
-{{/* Entries for the pod's annotations; there are none without a Vault Agent. */}}
+{{/* Entries for the pod's annotations; there are none without issuer.ca or a Vault Agent, which exclude each other. */}}
 {{- define "token-issuer-sidecar.annotations" -}}
 {{- if include "token-issuer-sidecar.enabled" . }}
+{{- /* A library makes no ConfigMap. The kubelet turns this into a file, and a new CA rolls the pods. */}}
+{{- if (.Values.issuer).ca -}}
+token-issuer-sidecar/ca: {{ include "token-issuer-sidecar.ca" . | toJson }}
+{{- end }}
 {{- with include "token-issuer.agentAnnotations" . -}}
 {{ . }}
 # The proxy needs the agent's token before it starts, and an agent placed last would wait behind it.

@@ -45,9 +45,11 @@
   {{- end }}
   {{- if hasPrefix "http://" .url }}
     {{- if .caFile }}{{ fail (printf "Plain http has no certificate to verify: use an https URL, or clear %s.caFile." $name) }}{{ end }}
-    {{- if not (or .allowHttp (regexMatch `^http://(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?/?$` .url)) }}
+    {{- if and (include "token-issuer-sidecar.inTheClear" .url) (not .allowHttp) }}
       {{- fail (printf "Plain http shows the token to the network: use https, or set %s.allowHttp=true." $name) }}
     {{- end }}
+  {{- else if and .service (not (or $.Values.issuer.ca $.Values.issuer.caSecretName (include "token-issuer.inExtraEnv" (list $.Values "OAUTH_CA_FILE")))) }}
+    {{- fail (printf "%s knows its guard by the issuer's CA: set issuer.ca to the issuer's /ca.pem." $name) }}
   {{- end }}
 {{- end }}
 {{- range $listeners }}

@@ -4,14 +4,17 @@
 
 # Where a sidecar with no key gets its tokens, by showing the pod's service-account token.
 issuer:
-  # The other chart's Service, such as http://token-issuer.auth.svc:8080.
+  # The other chart's Service, such as https://token-issuer-secure.auth.svc:8443. With `ca`, a Service's port defaults to that.
   url: ""
   # The audience of the pod's token, which must be the issuer's callers.kubernetes.audience.
   # Empty means token-issuer, which is the default there too.
   audience: ""
-  # A Secret whose ca.crt verifies the issuer's certificate. Empty means the public CAs.
+  # The issuer's /ca.pem, as text. It verifies the issuer and the guards behind forwards. It travels in an annotation,
+  # so the pod must include token-issuer-sidecar.annotations.
+  ca: ""
+  # Or a Secret with that text in ca.crt. With neither, the public CAs verify the issuer.
   caSecretName: ""
-  # Allow plain http to a host that is not NAME.NAMESPACE.svc or NAME.NAMESPACE.svc.cluster.local.
+  # Allow plain http to an issuer outside the pod. Whoever can read that traffic can use the tokens.
   allowHttp: false
   # Instead of url: the token endpoint of any OAuth server. Its audience has no default.
   tokenUrl: ""
@@ -42,7 +45,7 @@ guard:
   log: ""
 
 # Ports on 127.0.0.1 that add a token to each request, such as
-# [{port: 9001, service: finance/reports, url: "http://reports.finance.svc:8080", allowHttp: true}].
+# [{port: 9001, service: finance/reports, url: "https://reports.finance.svc:8080"}]. Plain http needs allowHttp: true in the entry.
 # For any other API, an entry has scopes, audiences or caFile in place of service. It may also have allowBrowsers.
 forwards: []
 

@@ -13,8 +13,9 @@ A PodMonitor and a PrometheusRule for a sidecar that has an issuer or token file
 {{- $namespace := .sidecar.Release.Namespace }}
 {{- $metadata := dict "name" (required "token-issuer-sidecar.monitoring needs a name." .name) "namespace" $namespace "labels" (.labels | default dict) }}
 {{- /* The operator names a PodMonitor's job so. */}}
-{{- $ours := printf "{job=%q}" (print $namespace "/" .name) }}
-{{- $expiry := print "token_issuer_dependency_expiry_timestamp_seconds" $ours }}
+{{- $job := printf "job=%q" (print $namespace "/" .name) }}
+{{- $ours := printf "{%s}" $job }}
+{{- $expiry := printf `token_issuer_dependency_expiry_timestamp_seconds{%s, kind!="certificate"}` $job }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata: {{ include "token-issuer.json" $metadata }}
@@ -41,6 +42,15 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: {{`"{{ $labels.pod }} has not renewed the token of {{ $labels.name }}."`}}
+        {{- if (.sidecar.Values.guard).service }}
+        # A certificate lasts 24 hours, and its renewal is due with 12 left.
+        - alert: TokenIssuerCertificateExpiring
+          expr: token_issuer_dependency_expiry_timestamp_seconds{ {{- $job }}, kind="certificate"} - time() < 8 * 3600
+          for: 1m
+          labels: {severity: critical}
+          annotations:
+            summary: {{`"{{ $labels.pod }} has not renewed its certificate."`}}
+        {{- end }}
         - alert: TokenIssuerDependencyUnready
           expr: token_issuer_dependency_ready{{ $ours }} == 0
           for: 5m
