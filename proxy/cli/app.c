@@ -6,6 +6,7 @@
 #include "config/forward_list.h"
 #include "config/token_file_list.h"
 #include "config/validate.h"
+#include "keys/ca.h"
 #include "sources/file_source.h"
 
 /* Each once. `list` may be NULL. */
@@ -94,7 +95,9 @@ void app_add_trust(struct app *app)
     app->issuance.trust = trust_new(&app->loop, settings_backoff(settings), slow);
     struct trust_file_options options = { .roles = settings_signer(settings)->takes_role,
                                           .own_issuer = SETTING_TEXT(settings, TOKEN_ISSUER),
-                                          .longest_ttl_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000 };
+                                          .longest_ttl_s = SETTING_GIVEN(settings, KEY_STORE)
+                                                               ? SETTING_NUMBER(settings, KEY_ROTATION) / 1000
+                                                               : 0 };
     struct cluster_options cluster = settings_cluster(settings);
     OWNED_TRUST_REPORT report = { 0 };
     file_source_start(app->issuance.trust, SETTING_TEXT(settings, TRUST_FILE), &options, &cluster, &report);
@@ -139,6 +142,27 @@ static void check_listener_tls(struct app *app)
         settings_add_error(app->settings, "TLS_CERT_FILE, TLS_KEY_FILE or TLS_CLIENT_CA_FILE", "%s",
                            error.text);
     tls_files_free(files);
+}
+
+static void add_ca(struct app *app)
+{
+    struct settings *settings = app->settings;
+    if (!SETTING_GIVEN(settings, CA_STORE) || settings_one_shot(settings) ||
+        !settings_are_sound(settings, SETTING_CA_STORE, SETTING_SECURE_NAMES))
+        return;
+    struct error error;
+    struct key_store *store = open_ca_store(settings, &app->loop, &error);
+    if (!store) {
+        settings_reject(settings, SETTING_CA_STORE, "%s", error.text);
+        return;
+    }
+    app->issuance.ca = ca_new(&app->loop, store, settings_backoff(settings));
+    if (!settings_listen_securely(settings) ||
+        !read_server_names(SETTING_TEXT(settings, SECURE_NAMES), &app->secure_names, &error))
+        return;
+    app->issuance.secure_names = &app->secure_names;
+    app->certificate = listener_certificate_new(&app->loop, app->issuance.ca, &app->secure_names,
+                                                settings_backoff(settings));
 }
 
 static bool is_issuer_file(const struct trust *trust, const char *path)
@@ -247,6 +271,7 @@ void app_add_all(struct app *app)
     app_add_trust(app);
     fill_in_audience(app);
     app_signer_build(&app->signer);
+    add_ca(app);
     if (SETTING_GIVEN(settings, WAIT_FOR) && !settings->values[SETTING_WAIT_FOR].rejected)
         app->wait_for =
             wait_for_new(&app->loop, SETTING_TEXT(settings, WAIT_FOR), settings_backoff(settings));
@@ -297,6 +322,8 @@ void app_close(struct app *app)
     app->wait_for = NULL;
     signer_free(issuance->signer);
     issuance->signer = NULL;
+    if (issuance->ca) /* it is freed last, since the secure listener needs it */
+        dependency_stop(ca_dependency(issuance->ca));
     trust_free(issuance->trust);
     issuance->trust = NULL;
     metadata_free(issuance->metadata);
@@ -318,6 +345,11 @@ void app_end(struct app *app)
     app->files = NULL;
     forwards_free(app->traffic.forwards);
     app->traffic.forwards = NULL;
+    listener_certificate_free(app->certificate);
+    app->certificate = NULL;
+    ca_free(app->issuance.ca);
+    app->issuance.ca = NULL;
+    strings_free(&app->secure_names);
     app_signer_free(&app->signer);
     grant_free(&app->issuance.defaults.anonymous_grant);
     strings_free(&app->audiences);

@@ -5,6 +5,7 @@
 #include "cli/app_traffic.h"
 #include "files/token_files.h"
 #include "http_client/wait_for.h"
+#include "traffic/listener_certificate.h"
 
 /* It starts zeroed, and must not move. Each part that cannot be built adds an error and stays NULL. */
 struct app {
@@ -16,7 +17,9 @@ struct app {
     struct token_file_options *printed; /* set by the token command, instead of the files */
     struct app_signer signer;
     struct app_traffic traffic;
-    struct strings audiences; /* the service's, if the settings give them */
+    struct strings secure_names;
+    struct listener_certificate *certificate; /* of SECURE_ADDR */
+    struct strings audiences;                 /* the service's, if the settings give them */
 };
 
 void app_begin(struct app *app, struct settings *settings);
@@ -38,6 +41,6 @@ void app_close(struct app *app);
 /* Closes them, and revokes the token of our own login, if any. Runs the loop for 2 s at most, and not past
  * `deadline` unless that leaves under half a second. */
 void app_log_out(struct app *app, int64_t deadline);
-void app_end(struct app *app);
+void app_end(struct app *app); /* once the listeners are gone */
 
 struct tls_paths app_listener_tls(const struct settings *settings);

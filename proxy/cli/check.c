@@ -6,12 +6,13 @@ static bool print_dependency(const struct dependency *dependency)
 {
     bool ok = dependency->machine.resolved;
     const struct dependency_traits *traits = &dependency_traits[dependency->kind];
+    bool named = dependency_needs_naming(dependency);
     OWNED_TEXT found = { 0 };
     OWNED_STRINGS notes = { 0 };
     dependency->describe(dependency->arg, &found, &notes);
     struct error line;
-    error_set(&line, "[%c]%s%s%s %s: %s", ok ? '+' : '-', traits->many ? traits->name : "",
-              traits->many ? " " : "", dependency->name, ok ? "ok" : "failed",
+    error_set(&line, "[%c]%s%s%s %s: %s", ok ? '+' : '-', named ? traits->name : "", named ? " " : "",
+              dependency->name, ok ? "ok" : "failed",
               ok ? text_string(&found) : dependency_cause(dependency));
     puts(line.text);
     for (size_t i = 0; i < notes.count; i++)

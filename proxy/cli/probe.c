@@ -39,6 +39,8 @@ static const char *read_arguments(struct settings *settings, const struct string
 static char *own_url(struct settings *settings, const char *path)
 {
     enum setting_id id = SETTING_GIVEN(settings, PROBE_ADDR) ? SETTING_PROBE_ADDR : SETTING_LISTEN_ADDR;
+    if (id == SETTING_LISTEN_ADDR && !settings_listen(settings) && settings_listen_securely(settings))
+        id = SETTING_SECURE_ADDR;
     struct address address;
     struct error error;
     if (id == SETTING_LISTEN_ADDR && !settings_listen(settings)) {
@@ -51,7 +53,8 @@ static char *own_url(struct settings *settings, const char *path)
         return NULL;
     }
     address = address_for_local_client(&address);
-    bool tls = id == SETTING_LISTEN_ADDR && SETTING_GIVEN(settings, TLS_CERT_FILE);
+    bool tls =
+        id == SETTING_SECURE_ADDR || (id == SETTING_LISTEN_ADDR && SETTING_GIVEN(settings, TLS_CERT_FILE));
     return string_format("%s://%s%s", tls ? "https" : "http", address_format(&address).text, path);
 }
 
@@ -81,7 +84,8 @@ const struct command probe_command = {
     .name = "probe",
     .arguments = "[--wait] [--timeout DURATION] [PATH or URL]",
     .summary = "Ask a running proxy whether it is ready, where there is no curl.",
-    .help = "It asks for PATH, or else /readyz, on PROBE_ADDR or else LISTEN_ADDR, and prints the reply.\n"
+    .help = "It asks for PATH, or else /readyz, on the first of PROBE_ADDR, LISTEN_ADDR and SECURE_ADDR\n"
+            "that is in use, and prints the reply.\n"
             "\n"
             "  --wait               Keep asking until the answer is 200.\n"
             "  --timeout DURATION   Give up after this long. The default is 3s, or never with --wait.\n"
@@ -90,6 +94,7 @@ const struct command probe_command = {
             "\n"
             "Example:\n"
             "  token-issuer-proxy probe '/readyz?verbose'",
-    .settings = (const enum setting_id[]){ SETTING_PROBE_ADDR, SETTING_LISTEN_ADDR, SETTING_COUNT },
+    .settings = (const enum setting_id[]){ SETTING_PROBE_ADDR, SETTING_LISTEN_ADDR, SETTING_SECURE_ADDR,
+                                           SETTING_COUNT },
     .run = run,
 };

@@ -21,7 +21,7 @@ static unsigned affordable_connections(const struct app *app)
     rlim_t spare = descriptors / 2 < SPARE_DESCRIPTORS ? descriptors / 2 : SPARE_DESCRIPTORS;
     /* A relayed connection has a second one, to its upstream. */
     rlim_t shares = 2 * app_traffic_count_listeners(&app->traffic) + settings_listen(settings) +
-                    SETTING_GIVEN(settings, PROBE_ADDR);
+                    settings_listen_securely(settings) + SETTING_GIVEN(settings, PROBE_ADDR);
     rlim_t each = MAX((descriptors - spare) / MAX(shares, 1), 1);
     if (each >= wanted)
         return (unsigned)wanted;
@@ -48,27 +48,35 @@ static void open_listeners(struct app *app, struct connections *connections, str
     const struct settings *settings = app->settings;
     unsigned limit = affordable_connections(app);
     if (settings_listen(settings))
-        api->servers[0] = listen_on(app, connections, SETTING_LISTEN_ADDR,
-                                    (struct server_options){ .name = "main",
-                                                             .max_connections = limit,
-                                                             .tls = app_listener_tls(settings),
-                                                             .protocol = &request_protocol,
-                                                             .arg = &api->handler });
+        api->servers[LISTENER_MAIN] = listen_on(app, connections, SETTING_LISTEN_ADDR,
+                                                (struct server_options){ .name = "main",
+                                                                         .max_connections = limit,
+                                                                         .tls = app_listener_tls(settings),
+                                                                         .protocol = &request_protocol,
+                                                                         .arg = &api->handler });
+    if (settings_listen_securely(settings))
+        api->servers[LISTENER_SECURE] =
+            listen_on(app, connections, SETTING_SECURE_ADDR,
+                      (struct server_options){ .name = "secure",
+                                               .max_connections = limit,
+                                               .certificate = listener_certificate_kept(app->certificate),
+                                               .protocol = &request_protocol,
+                                               .arg = &api->handler });
     if (SETTING_GIVEN(settings, PROBE_ADDR) && !settings->once)
-        api->servers[1] = listen_on(app, connections, SETTING_PROBE_ADDR,
-                                    (struct server_options){ .name = "probe",
-                                                             .max_connections = limit,
-                                                             .protocol = &request_protocol,
-                                                             .arg = &api->handler });
+        api->servers[LISTENER_PROBE] = listen_on(app, connections, SETTING_PROBE_ADDR,
+                                                 (struct server_options){ .name = "probe",
+                                                                          .max_connections = limit,
+                                                                          .protocol = &request_protocol,
+                                                                          .arg = &api->handler });
     app_traffic_listen(&app->traffic, connections, limit);
 }
 
 /* Only --dev, and signers that write their own claims, may leave TOKEN_ISSUER unset. */
-static char *local_issuer(const struct settings *settings, const struct server *server)
+static char *local_issuer(const struct server *server)
 {
     struct address local = address_for_local_client(&server->options.address);
-    return string_format("%s://%s", SETTING_GIVEN(settings, TLS_CERT_FILE) ? "https" : "http",
-                         address_format(&local).text);
+    bool tls = server->options.tls.certificate_file || server->options.certificate;
+    return string_format("%s://%s", tls ? "https" : "http", address_format(&local).text);
 }
 
 static void warn_of_openness(const struct settings *settings)
@@ -87,9 +95,8 @@ static void warn_of_openness(const struct settings *settings)
 static void serve(struct app *app, struct api *api, struct lifecycle *lifecycle)
 {
     const struct settings *settings = app->settings;
-    OWNED_STRING issuer = api->servers[0] && !SETTING_GIVEN(settings, TOKEN_ISSUER)
-                              ? local_issuer(settings, api->servers[0])
-                              : NULL;
+    const struct server *first = api->servers[settings_listen(settings) ? LISTENER_MAIN : LISTENER_SECURE];
+    OWNED_STRING issuer = first && !SETTING_GIVEN(settings, TOKEN_ISSUER) ? local_issuer(first) : NULL;
     if (issuer)
         app->issuance.defaults.issuer = issuer;
     if (SETTING_NUMBER(settings, RATE_LIMIT) > 0)
@@ -98,7 +105,7 @@ static void serve(struct app *app, struct api *api, struct lifecycle *lifecycle)
     api->on_loopback = settings_listen_on_loopback(settings);
     api_open(api);
     warn_of_openness(settings);
-    lifecycle->probes = api->servers[1];
+    lifecycle->probes = api->servers[LISTENER_PROBE];
     lifecycle_run(lifecycle);
 
     struct server *server;
@@ -156,7 +163,8 @@ const struct command serve_command = {
             "  token-issuer-proxy serve --listen-addr 127.0.0.1:8080 --key-store keys.json \\\n"
             "    --token-issuer http://127.0.0.1:8080 --token-audience api",
     .settings = (const enum setting_id[]){ SETTING_LISTEN_ADDR, SETTING_TRUST_FILE, SETTING_TOKEN_ISSUER,
-                                           SETTING_TOKEN_AUDIENCE, SETTING_KEY_STORE, SETTING_ISSUER_URL,
+                                           SETTING_TOKEN_AUDIENCE, SETTING_KEY_STORE, SETTING_CA_STORE,
+                                           SETTING_SECURE_ADDR, SETTING_SECURE_NAMES, SETTING_ISSUER_URL,
                                            SETTING_OAUTH_TOKEN_URL, SETTING_OAUTH_IDENTITY_FILE,
                                            SETTING_TOKEN_FILE, SETTING_GUARD_SERVICE, SETTING_GUARD_ADDR,
                                            SETTING_GUARD_UPSTREAM, SETTING_FORWARDS, SETTING_COUNT },

@@ -216,7 +216,7 @@ static void check_managed_keys(struct settings *settings)
     const struct setting_value *rotation = &settings->values[SETTING_KEY_ROTATION];
     if (!SETTING_GIVEN(settings, KEY_STORE)) {
         for (enum setting_id id = SETTING_KEY_ROTATION; id <= SETTING_KEY_IMPORT_FILE; id++)
-            if (given(settings, id))
+            if (given(settings, id) && !(id == SETTING_KEY_ROTATION && SETTING_GIVEN(settings, CA_STORE)))
                 settings_add_warning(settings, setting_table[id].name, "it is ignored without KEY_STORE");
     } else if (!rotation->invalid && SETTING_NUMBER(settings, TOKEN_TTL) / 1000 > rotation->number / 1000) {
         settings_reject(settings, SETTING_TOKEN_TTL,
@@ -243,7 +243,8 @@ static void check_ca(struct settings *settings)
     if (SETTING_GIVEN(settings, CA_STORE) && SETTING_GIVEN(settings, KEY_STORE) &&
         same_store(SETTING_TEXT(settings, CA_STORE), SETTING_TEXT(settings, KEY_STORE)))
         settings_reject(settings, SETTING_CA_STORE, "it is also KEY_STORE; give the CA a store of its own");
-    if (settings_listen_securely(settings) && !SETTING_GIVEN(settings, TRUST_FILE))
+    if (settings_listen_securely(settings) && !settings_listen(settings) &&
+        !SETTING_GIVEN(settings, TRUST_FILE))
         settings_add_warning(
             settings, "SECURE_ADDR",
             "it admits no anonymous caller, so nobody gets a token there without TRUST_FILE");

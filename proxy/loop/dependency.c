@@ -12,7 +12,7 @@ const struct dependency_traits dependency_traits[KIND_COUNT] = {
                       .awaited_unnamed = "an issuer" },
     [KIND_SERVICE] = { "service", "services", .many = true, .awaited = "the service",
                        .awaited_unnamed = "a service" },
-    [KIND_CA] = { "ca", "ca" },
+    [KIND_CA] = { "ca", "ca", .many = true },
     [KIND_FILE] = { "file", "files", .many = true }, /* which must not block the issuance that fills it */
     [KIND_GUARD] = { "guard", "guard", .many = true },
     [KIND_CERTIFICATE] = { "certificate", "certificate" },
@@ -179,6 +179,12 @@ void dependency_stop(struct dependency *dependency)
 bool dependency_usable(const struct dependency *dependency)
 {
     return machine_usable(&dependency->machine, clock_monotonic_ms());
+}
+
+bool dependency_needs_naming(const struct dependency *dependency)
+{
+    const struct dependency_traits *traits = &dependency_traits[dependency->kind];
+    return traits->many && !same_string(dependency->name, traits->name);
 }
 
 const char *dependency_cause(const struct dependency *dependency)

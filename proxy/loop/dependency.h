@@ -78,6 +78,9 @@ void dependencies_follow_clock(struct loop *loop);
 /* `delay_ms` less up to a fifth, so that those who start together drift apart. */
 int64_t with_jitter(int64_t delay_ms);
 
+/* Whether a report that gives its kind must also say which one it is. */
+bool dependency_needs_naming(const struct dependency *dependency);
+
 /* Why it is not usable. */
 const char *dependency_cause(const struct dependency *dependency);
 

@@ -21,10 +21,10 @@ bool health_assess(const struct loop *loop, struct health *health)
             continue;
         struct error *cause = &health->causes[each->kind];
         const char *earlier = causes[each->kind];
-        if (dependency_traits[each->kind].many)
+        if (dependency_needs_naming(each))
             error_set(cause, "%s%s%s: %s", earlier ? earlier : "", earlier ? "; " : "", each->name,
                       dependency_cause(each));
-        else if (!earlier) /* which the later ones wait for */
+        else
             error_set(cause, "%s", dependency_cause(each));
         causes[each->kind] = cause->text;
     }
