@@ -14,11 +14,12 @@ from harness.support import ROOT, require_program
 
 # Takes the example back to the library's defaults.
 BARE = ["metadata.url=", "signer.key.secretName=", "holdApplication=null"]
-URL = "issuer.url=http://sts.auth.svc:8080"
+URL = "issuer.url=https://sts.test"
+PLAIN = "issuer.url=http://sts.auth.svc:8080", "issuer.allowHttp=true"
 FILE = "tokenFiles[0].name=token"
 SERVER = "issuer.tokenUrl=https://login.test/oauth2/token"
 SECRET = "issuer.grant=client-credentials", "issuer.clientId=shop", "issuer.clientSecretName=client"
-KEYLESS = [f"--values={EXAMPLE}/keyless-values.yaml"]
+KEYLESS = [f"--values={EXAMPLE}/keyless-values.yaml", "--set=tokenIssuer.issuer.caSecretName=ca"]
 
 
 def volumes_of(manifests):
@@ -30,7 +31,7 @@ def identity_of(manifests):
 
 
 def test_the_url_is_enough():
-    manifests = sidecar(*BARE, URL)
+    manifests = sidecar(*BARE, *PLAIN)
     assert settings_of(manifests).items() >= {
         "ISSUER_URL": "http://sts.auth.svc:8080", "OAUTH_ALLOW_HTTP": "true",
         "OAUTH_IDENTITY_FILE": "/run/token-issuer-identity/token", "LISTEN_ADDR": "127.0.0.1:8180",
@@ -41,7 +42,7 @@ def test_the_url_is_enough():
 
 
 @pytest.mark.parametrize("assignments, audience", [
-    (["issuer.url=http://STS.auth.svc.cluster.local.:8080/"], "token-issuer"),
+    (["issuer.url=http://STS.auth.svc.cluster.local.:8080/", "issuer.allowHttp=true"], "token-issuer"),
     (["issuer.url=https://sts.example"], "token-issuer"), ([URL, "issuer.audience=other"], "other"),
     (["issuer.url=http://sts:8080", "issuer.allowHttp=true"], "token-issuer"),
 ])
@@ -130,7 +131,7 @@ def test_a_release_can_go_keyless_with_reused_values(tmp_path):
     ([URL, "token.ttl=5m"], "clear token.ttl"),
     ([URL, "token.issuer=https://a.test"], "clear token.issuer"),
     ([URL, "metadata.select=a"], "clear metadata.select"),
-    ([URL, "issuer.caSecretName=ca"], "use an https URL"),
+    ([*PLAIN, "issuer.caSecretName=ca"], "use an https URL"),
     (["issuer.url=https://a.test", "issuer.allowHttp=true"], "clear issuer.allowHttp"),
     (["issuer.url=http://sts.auth.svc.example"], "set issuer.allowHttp=true"),
     (["issuer.url=http://a.test/sts.auth.svc"], "set issuer.allowHttp=true"),

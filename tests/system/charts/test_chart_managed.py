@@ -45,7 +45,8 @@ def test_no_values():
     assert secret.keys() == {"apiVersion", "kind", "metadata", "type"}
     assert secret["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
     assert manifests["Role"]["rules"] == [{"apiGroups": [""], "resources": ["secrets"],
-                                           "resourceNames": [f"{NAME}-keys"], "verbs": ["get", "patch"]}]
+                                           "resourceNames": [f"{NAME}-ca", f"{NAME}-keys"],
+                                           "verbs": ["get", "patch"]}]
     assert [each["name"] for each in manifests["RoleBinding"]["subjects"]] == [NAME]
     assert "WARNING" not in notes([])
 
@@ -116,7 +117,8 @@ def test_a_move_from_a_key_file_admits_nobody_new(callers, reuse_values, tmp_pat
     stored = [METADATA, callers, "signer.key.secretKey=mine.pem"]
     before, after = render(*stored, KEY, chart=chart), render(*stored, IMPORT, chart=chart)
     assert after.keys() - before.keys() == {"Secret", "Role", "RoleBinding"}
-    assert settings_of(after).items() ^ settings_of(before).items() == {
+    changes = settings_of(after).items() ^ settings_of(before).items()
+    assert {each for each in changes if not each[0].startswith(("CA_", "SECURE_"))} == {
         ("SIGNING_KEY_FILE", "/run/token-issuer-keys/keys.pem"), ("KEY_STORE", f"secret:{NAME}-keys"),
         ("KEY_IMPORT_FILE", "/run/token-issuer-import/keys.pem"),
         ("KUBERNETES_CREDENTIALS_DIR", "/run/token-issuer-api-server")}

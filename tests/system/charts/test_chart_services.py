@@ -14,7 +14,7 @@ SERVICE = {"name": "finance/reports", "allow": [allow("shop/web", "GET /reports/
 SERVICES = [f"--set-json=callers.services={json.dumps([SERVICE])}"]
 
 # The example's own application needs a file to call with.
-KEYLESS = ["metadata.url=", "signer.key.secretName=", "issuer.url=http://sts.auth.svc:8080",
+KEYLESS = ["metadata.url=", "signer.key.secretName=", "issuer.url=https://sts.test", "issuer.caSecretName=ca",
            "tokenFiles[0].name=header,tokenIssuer.tokenFiles[0].format=header"]
 GUARD = ["guard.service=finance/reports", "guard.port=8080"]
 FORWARD = ["forwards[0].port=9001", "forwards[0].url=https://api.test"]
@@ -77,7 +77,8 @@ def test_the_proxy_accepts_what_the_kubelet_makes_of_the_settings(helm, addresse
                                 "GUARD_HOST": "localhost", "GUARD_LOG": "all"}.items()
     assert json.loads(settings["FORWARDS"])[1] == {
         "listen": "127.0.0.1:9002", "url": "http://m.ops.svc:80", "service": "ops/m", "allow_http": True}
-    result = subprocess.run([BINARY, "check"], env={**settings, "ISSUER_URL": platform.url},
+    result = subprocess.run([BINARY, "check"],
+                            env={**settings, "ISSUER_URL": platform.url, "OAUTH_CA_FILE": ""},
                             capture_output=True, text=True)
     assert "[+]settings ok" in result.stdout, result.stderr
 

@@ -176,6 +176,17 @@ def test_managed_keys_live_in_the_state_directory(systemd, start):
 
 
 @pytest.mark.private_network
+def test_the_ca_lives_in_the_state_directory(systemd, start):
+    store = "/var/lib/token-issuer-proxy/ca.json"
+    start(CA_STORE=store, SECURE_ADDR="127.0.0.1:8443", SECURE_NAMES="localhost")
+    systemd.wait("ActiveState", "^active")
+    first = systemd.run("sha256sum", store)
+    systemd.systemctl("restart", UNIT)
+    assert systemd.run("sha256sum", store) == first
+    assert systemd.run("stat", "--format=%U %a", store) == "token-issuer-proxy 600"
+
+
+@pytest.mark.private_network
 def test_a_token_file_is_shared_with_one_group_as_the_page_says(systemd, start, tmp_path):
     directory = "/var/lib/app-tokens"
     systemd.run("install", "-d", "-m", "2750", "-o", "token-issuer-proxy", "-g", "daemon", directory)
