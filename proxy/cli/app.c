@@ -95,9 +95,7 @@ void app_add_trust(struct app *app)
     app->issuance.trust = trust_new(&app->loop, settings_backoff(settings), slow);
     struct trust_file_options options = { .roles = settings_signer(settings)->takes_role,
                                           .own_issuer = SETTING_TEXT(settings, TOKEN_ISSUER),
-                                          .longest_ttl_s = SETTING_GIVEN(settings, KEY_STORE)
-                                                               ? SETTING_NUMBER(settings, KEY_ROTATION) / 1000
-                                                               : 0 };
+                                          .longest_ttl_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000 };
     struct cluster_options cluster = settings_cluster(settings);
     OWNED_TRUST_REPORT report = { 0 };
     file_source_start(app->issuance.trust, SETTING_TEXT(settings, TRUST_FILE), &options, &cluster, &report);

@@ -166,8 +166,7 @@ void settings_read(struct settings *settings, char *const *arguments, struct str
         if (!value->given)
             value->text = string_copy(default_of(settings, id));
         bool about_keys = id >= SETTING_KEY_ROTATION && id <= SETTING_KEY_IMPORT_FILE;
-        bool paces_ca = id == SETTING_KEY_ROTATION && SETTING_GIVEN(settings, CA_STORE);
-        if (!setting_table[id].only_if_used || (about_keys && SETTING_GIVEN(settings, KEY_STORE)) || paces_ca)
+        if (!setting_table[id].only_if_used || (about_keys && SETTING_GIVEN(settings, KEY_STORE)))
             settings_parse(settings, id);
     }
 }

@@ -216,7 +216,7 @@ static void check_managed_keys(struct settings *settings)
     const struct setting_value *rotation = &settings->values[SETTING_KEY_ROTATION];
     if (!SETTING_GIVEN(settings, KEY_STORE)) {
         for (enum setting_id id = SETTING_KEY_ROTATION; id <= SETTING_KEY_IMPORT_FILE; id++)
-            if (given(settings, id) && !(id == SETTING_KEY_ROTATION && SETTING_GIVEN(settings, CA_STORE)))
+            if (given(settings, id))
                 settings_add_warning(settings, setting_table[id].name, "it is ignored without KEY_STORE");
     } else if (!rotation->invalid && SETTING_NUMBER(settings, TOKEN_TTL) / 1000 > rotation->number / 1000) {
         settings_reject(settings, SETTING_TOKEN_TTL,

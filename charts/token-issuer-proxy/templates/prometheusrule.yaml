@@ -83,7 +83,7 @@ spec:
             summary: {{`"{{ $labels.pod }} has not read its CA for 10 minutes, and would miss a replacement."`}}
         # A certificate lasts 24 hours, and its renewal is due with 12 left.
         - alert: TokenIssuerCertificateExpiring
-          expr: token_issuer_dependency_expiry_timestamp_seconds{ {{- $ours }}, kind="ca", name="listener"} - time() < 8 * 3600
+          expr: token_issuer_dependency_expiry_timestamp_seconds{ {{- $ours }}, kind="ca", name="certificate"} - time() < 8 * 3600
           for: 1m
           labels: {severity: critical}
           annotations:

@@ -67,7 +67,7 @@ def test_the_binary_serves_the_rendered_names_and_the_alerts_metrics(platform, l
     assert platform.issuer.probe("/ca.pem").body == platform.ca_file.read_bytes()
     metrics = platform.issuer.probe("/metrics").text
     assert "\ntoken_issuer_ca_store_read_timestamp_seconds " in metrics
-    assert '\ntoken_issuer_dependency_expiry_timestamp_seconds{kind="ca",name="listener"} ' in metrics
+    assert '\ntoken_issuer_dependency_expiry_timestamp_seconds{kind="ca",name="certificate"} ' in metrics
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +137,7 @@ def test_each_mistake_says_what_to_set(library, pem):
 
 
 EXPIRY = "dependency_expiry_timestamp_seconds"
-LISTENER, OF_GUARD = 'kind="ca",name="listener"', 'kind="certificate",name="certificate"'
+LISTENER, OF_GUARD = 'kind="ca",name="certificate"', 'kind="certificate",name="certificate"'
 SOON = 8 * 3600 + 600
 
 

@@ -77,7 +77,7 @@ def test_the_secure_listener_is_enough(platform, run, application):
     result = run("probe", "/readyz?verbose", LISTEN_ADDR="none", SECURE_ADDR=platform.secure.address)
     assert result.returncode == 0 and result.stdout.count("[+]ca ok") == 1, result
     assert 'token_issuer_connections{listener="secure"}' in platform.issuer.probe("/metrics").text
-    assert '"listener"' in platform.issuer.probe("/statusz").text
+    assert '"certificate"' in platform.issuer.probe("/statusz").text
 
 
 def test_a_stop_lets_a_secure_request_finish(platform):
