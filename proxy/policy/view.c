@@ -90,7 +90,8 @@ void view_write_shared(const struct trust_policy *trust, const char *own_issuer,
     json_write_name(out, "jwks");
     jwks_write(keys, out);
     json_write_member(out, "keys_since", keys_since ? timestamp_format(keys_since).text : NULL);
-    json_write_member(out, "ca", ca);
+    if (ca)
+        json_write_member(out, "ca", ca);
     json_write_name(out, "revoked");
     text_add(out, "[");
     for (size_t i = 0; i < trust->revocation_count; i++)

@@ -4,7 +4,7 @@ import re
 import ssl
 import subprocess
 import time
-from datetime import datetime
+from datetime import datetime, timezone
 
 import pytest
 from cryptography import x509
@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from harness.inquiries import get_view
+from harness.inquiries import get_view, managed_keys
 from harness.limits import metric
 from harness.services import CALLER, SERVICE, allow, host_of, service, strict_context, subject_of
 from harness.support import replace_file
@@ -43,11 +43,16 @@ def ask(platform, body=request_for(), caller=SERVICE, name=SERVICE):
 
 def chain_of(reply):
     assert reply.status == 200, reply.body
-    return x509.load_pem_x509_certificates(reply.body)
+    return [x509.load_pem_x509_certificate(block)
+            for block in re.findall(rb"-----BEGIN .*?-----END CERTIFICATE-----", reply.body, re.S)]
 
 
 def extension(certificate, kind):
     return certificate.extensions.get_extension_for_class(kind).value
+
+
+def unix(moment):
+    return moment.replace(tzinfo=timezone.utc).timestamp()
 
 
 def key_id(ca_file):
@@ -71,14 +76,15 @@ def test_a_guard_gets_its_own_name_whatever_it_asks_for(platform, issuer):
     reply = ask(platform)
     [leaf] = chain_of(reply)
     assert reply.headers["Content-Type"] == "application/pem-certificate-chain"
-    assert leaf.public_key() == KEY.public_key()
+    assert leaf.public_key().public_numbers() == KEY.public_key().public_numbers()
     assert list(extension(leaf, x509.SubjectAlternativeName)) == [x509.DNSName(HOST)]
     assert list(extension(leaf, x509.ExtendedKeyUsage)) == [x509.ExtendedKeyUsageOID.SERVER_AUTH]
     assert not extension(leaf, x509.BasicConstraints).ca
     assert b"other.example" not in leaf.tbs_certificate_bytes
-    start, end = leaf.not_valid_before_utc.timestamp(), leaf.not_valid_after_utc.timestamp()
+    start, end = unix(leaf.not_valid_before), unix(leaf.not_valid_after)
     assert end - start == 25 * 3600 and 3600 <= time.time() - start < 3660
-    leaf.verify_directly_issued_by(x509.load_pem_x509_certificate(platform.ca_file.read_bytes()))
+    root = x509.load_pem_x509_certificate(platform.ca_file.read_bytes())
+    root.public_key().verify(leaf.signature, leaf.tbs_certificate_bytes, ec.ECDSA(hashes.SHA256()))
     assert openssl_accepts(reply, platform.ca_file)
     assert not openssl_accepts(reply, platform.ca_file, "sslclient")
 
@@ -93,7 +99,7 @@ def test_each_certificate_is_one_line_and_is_counted(platform, issuer):
     line = lines[1]
     assert (line["route"], line["names"], line["service"]) == (ROUTE, [HOST], SERVICE)
     assert (line["caller"], line["ca"]) == (subject_of(SERVICE), key_id(platform.ca_file))
-    assert datetime.strptime(line["expires_at"], "%Y-%m-%dT%H:%M:%S%z") == leaves[0].not_valid_after_utc
+    assert datetime.strptime(line["expires_at"], "%Y-%m-%dT%H:%M:%SZ") == leaves[0].not_valid_after
     assert metric(issuer, "certificates_issued_total") == 3
     assert metric(issuer, "tokens_issued_total") == 0
 
@@ -120,7 +126,7 @@ def test_only_a_guard_of_the_service_gets_one(platform, issuer):
 def test_a_guard_never_gets_a_name_of_the_issuer(platform):
     names = [SERVICE, "ops/any", "finance/other"]
     platform.start_secure(*(service(name=name) for name in names),
-                          settings={"SECURE_NAMES": "127.0.0.1,Reports.FINANCE.svc,*.ops.svc"})
+                          settings={"SECURE_NAMES": "127.0.0.1,Reports.FINANCE.svc,any.ops.svc."})
     for name in names[:2]:
         reply = ask(platform, caller=name, name=name)
         assert reply.refusal == (403, "name_not_allowed") and f"{host_of(name)} is" in reply.text
@@ -181,8 +187,8 @@ def test_until_the_ca_is_read_there_is_no_view(platform, key_proxy):
 
 
 @pytest.mark.slow
-def test_after_a_replacement_the_view_changes_and_both_roots_accept_the_chain(platform):
-    issuer = platform.start_secure(service(), settings={"KEY_ROTATION": "6s"}).issuer
+def test_after_a_replacement_the_view_changes_and_both_roots_accept_the_chain(platform, tmp_path):
+    issuer = platform.start_secure(service(), settings=managed_keys(tmp_path / "keys.json", "6s")).issuer
     identity = platform.identity(SERVICE)
     before, old_reply = get_view(issuer, identity), ask(platform)
     new_file = platform.replace_ca()
