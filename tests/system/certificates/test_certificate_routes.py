@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from harness.inquiries import get_view, managed_keys
 from harness.limits import metric
+from harness.log_relay import LogRelay
 from harness.services import CALLER, SERVICE, allow, host_of, service, strict_context, subject_of
 from harness.support import replace_file
 from harness.syscalls import traced
@@ -111,6 +112,22 @@ def test_the_line_is_written_before_the_certificate_is_sent(platform, tmp_path):
     assert re.findall("certificate issued|200 OK", "".join(calls)) == ["certificate issued", "200 OK"] * 3
 
 
+@pytest.mark.slow
+def test_a_stalled_log_stops_certificates_and_not_views(platform):
+    relay = LogRelay("pipe")
+    issuer = platform.start(service(), settings={"CA_STORE": platform.ca_store, "relay": relay}).issuer
+    assert chain_of(ask(platform))
+    relay.stall()
+    sent = 1
+    while (reply := ask(platform)).status == 200 and sent < 100:
+        sent += 1
+    assert reply.status == 503 and "audit log" in reply.text
+    assert get_view(issuer, platform.identity(SERVICE)).status == 200
+    assert metric(issuer, "certificates_issued_total") == sent
+    relay.resume()
+    issuer.wait_until(lambda: len(issuer.logs(msg="certificate issued")) >= sent, "a line for each")
+
+
 def test_only_a_guard_of_the_service_gets_one(platform, issuer):
     assert ask(platform, caller=None).refusal == (401, "invalid_token")
     assert ask(platform, caller=CALLER).refusal == (403, "not_a_guard")
@@ -133,6 +150,7 @@ def test_a_guard_never_gets_a_name_of_the_issuer(platform):
     assert chain_of(ask(platform, name=names[2]))
 
 
+@pytest.mark.slow
 def test_a_request_that_cannot_be_used_is_told_why(platform, issuer, tmp_path):
     good = request_for()
     der = x509.load_pem_x509_csr(good).public_bytes(Encoding.DER)
