@@ -12,7 +12,7 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from gate_cases import gate, gate_million, gate_unseen
-from guard_cases import guard
+from guard_cases import encrypted, guard
 from issuer_cases import client_credentials, scale_out
 from rig import CLUSTER, MINT, Call, Rig, Round, Run, Server, form, free_port
 from sidecar_case import sidecar
@@ -146,8 +146,8 @@ def million(rig: Rig) -> Round:
     return lambda: figures
 
 
-CASES = (guard, gate, client_credentials, sidecar, key, plugin, transit, scale_out, exchange, probes,
-         gate_unseen, million, gate_million)
+CASES = (guard, encrypted, gate, client_credentials, sidecar, key, plugin, transit, scale_out, exchange,
+         probes, gate_unseen, million, gate_million)
 
 
 def main() -> None:

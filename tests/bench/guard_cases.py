@@ -41,7 +41,7 @@ backend application
 class Field:
     """The application, the issuer, and the proxies that are compared."""
 
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: Rig, **issuer_settings: object) -> None:
         self.rig = rig
         (rig.folder / "large").write_bytes(os.urandom(LARGE_BYTES))
         # `return` would answer before the body had arrived, so an upload is answered by a second hop.
@@ -60,7 +60,7 @@ class Field:
                      {"subjects": [account], "requests": ["GET /reports/*", "POST /reports/upload"]}]}]}
         port = free_port()
         self.issuer = rig.key_proxy(port=port, TOKEN_ISSUER=f"http://127.0.0.1:{port}", TOKEN_TTL="12h",
-                                    TRUST_FILE=rig.file("trust.json", json.dumps(trust)))
+                                    TRUST_FILE=rig.file("trust.json", json.dumps(trust)), **issuer_settings)
         self.identity_file = rig.file("identity", identity)
         ask = form("/token", grant_type="urn:ietf:params:oauth:grant-type:token-exchange",
                    subject_token_type="urn:ietf:params:oauth:token-type:jwt", subject_token=identity,
@@ -79,22 +79,23 @@ class Field:
                 return server
         raise SystemExit(f"{server.process.args} did not refuse a wrong signature")
 
-    def guard(self) -> Server:
+    def guard(self, **settings: str) -> Server:
         port = free_port()
         return self.judging(self.rig.start(port, [BINARY], {
             "ISSUER_URL": self.issuer.url, "OAUTH_IDENTITY_FILE": str(self.identity_file),
             "GUARD_SERVICE": SERVICE, "GUARD_ADDR": f"127.0.0.1:{port}",
-            "GUARD_UPSTREAM": self.application.url}))
+            "GUARD_UPSTREAM": self.application.url, **settings}))
 
-    def nginx(self) -> Server:
+    def nginx(self, upstream: Server | None = None, scheme: str = "http", more: str = "",
+              options: str = "") -> Server:
         """It streams as the guard does, with buffers of 64 KiB: its default of 4 KiB would flatter us."""
         return self.rig.nginx(
-            "client_max_body_size 0; client_body_buffer_size 64k; "
-            "location / { proxy_pass http://application; proxy_http_version 1.1; "
+            f"client_max_body_size 0; client_body_buffer_size 64k; {more} "
+            f"location / {{ proxy_pass {scheme}://application; proxy_http_version 1.1; "
             "proxy_set_header Connection ''; proxy_buffering off; proxy_request_buffering off; "
             "proxy_buffer_size 64k; proxy_buffers 4 64k; }",
-            f"upstream application {{ server 127.0.0.1:{self.application.port}; keepalive 64; "
-            "keepalive_requests 100000000; }").wait(SMALL)
+            f"upstream application {{ server 127.0.0.1:{(upstream or self.application).port}; keepalive 64; "
+            "keepalive_requests 100000000; }", options)
 
     def haproxy(self) -> Server:
         port, key = free_port(), self.rig.folder / "public.pem"
@@ -118,7 +119,7 @@ class Field:
 def guard(rig: Rig) -> Round:
     """Small and 8 MiB bodies through a guard, nginx with no check, HAProxy's jwt_verify and oauth2-proxy."""
     field = Field(rig)
-    proxies = {"guard": field.guard(), "nginx": field.nginx(), "HAProxy": field.haproxy(),
+    proxies = {"guard": field.guard(), "nginx": field.nginx().wait(SMALL), "HAProxy": field.haproxy(),
                "oauth2-proxy": field.oauth2_proxy()}
     idle = {f"{name}: anonymous memory when idle, MiB": server.mebibytes("RssAnon")
             for name, server in proxies.items()}
@@ -138,4 +139,41 @@ def guard(rig: Rig) -> Round:
             figures[f"RATIO our {way} a CPU-second to nginx's"] = rates["guard"] / rates["nginx"]
         return figures | idle | {f"{name}: anonymous memory after load, MiB": server.mebibytes("RssAnon")
                                  for name, server in proxies.items()}
+    return measure
+
+
+def nginx_pair(field: Field) -> tuple[Server, Server]:
+    """With what we use: TLS 1.3, a P-256 certificate that is verified, and kept connections."""
+    key, certificate = field.rig.folder / "key-ES256.pem", field.rig.folder / "nginx.pem"
+    subprocess.run(["openssl", "req", "-x509", "-key", key, "-subj", "/CN=application", "-out", certificate],
+                   check=True)
+    back = field.nginx(options=" ssl", more=(
+        f"ssl_protocols TLSv1.3; ssl_certificate {certificate}; ssl_certificate_key {key};"))
+    front = field.nginx(back, "https", (
+        f"proxy_ssl_protocols TLSv1.3; proxy_ssl_verify on; proxy_ssl_trusted_certificate {certificate};"))
+    return front.wait(SMALL), back
+
+
+def encrypted(rig: Rig) -> Round:
+    """A forward and a guard with TLS between them, beside two nginx with TLS between them and no check."""
+    secure, local = free_port(), free_port()
+    field = Field(rig, CA_STORE=rig.folder / "ca.json", SECURE_ADDR=f"127.0.0.1:{secure}",
+                  SECURE_NAMES="127.0.0.1")
+    root = Call("/ca.pem", method="GET")
+    sidecar = {"ISSUER_URL": f"https://127.0.0.1:{secure}", "OAUTH_IDENTITY_FILE": str(field.identity_file),
+               "OAUTH_CA_FILE": str(rig.file("ca.pem", field.issuer.wait(root).send(root).decode()))}
+    back = field.guard(**sidecar)
+    forwards = [{"listen": f"127.0.0.1:{local}", "service": SERVICE, "url": f"https://127.0.0.1:{back.port}"}]
+    front = rig.start(local, [BINARY], {**sidecar, "FORWARDS": json.dumps(forwards)}).wait(SMALL)
+    pairs = {"forward and guard": (front, back), "two nginx": nginx_pair(field)}
+    calls = {"small request": (SMALL, 32), "8 MiB download": (Call("/reports/large", method="GET"), 2)}
+
+    def measure() -> dict[str, float]:
+        figures = {}
+        for kind, (call, callers) in calls.items():
+            costs = [rig.load(first, call, callers, behind=second).cpu_us for first, second in pairs.values()]
+            figures |= {f"{name}: CPU per {kind}, us": cost for name, cost in zip(pairs, costs)}
+            figures[f"RATIO our CPU per {kind} to nginx's"] = costs[0] / costs[1]
+        return figures | {"forward: anonymous memory after load, MiB": front.mebibytes("RssAnon"),
+                          "guard: anonymous memory after load, MiB": back.mebibytes("RssAnon")}
     return measure

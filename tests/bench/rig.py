@@ -61,7 +61,7 @@ http {{
   client_body_temp_path {folder}; proxy_temp_path {folder};
   fastcgi_temp_path {folder}; uwsgi_temp_path {folder}; scgi_temp_path {folder};
   {upstream}
-  server {{ listen 127.0.0.1:{port}; default_type application/json; {locations} }}
+  server {{ listen 127.0.0.1:{port}{options}; default_type application/json; {locations} }}
 }}
 """
 
@@ -231,21 +231,25 @@ class Rig(contextlib.ExitStack):
                            check=True, capture_output=True)
         return self.proxy(SIGNING_KEY_FILE=key, **settings)
 
-    def nginx(self, locations: str, upstream: str = "") -> Server:
+    def nginx(self, locations: str, upstream: str = "", options: str = "") -> Server:
         port = free_port()
-        config = NGINX_CONFIG.format(folder=self.folder, port=port, locations=locations, upstream=upstream)
+        config = NGINX_CONFIG.format(folder=self.folder, port=port, locations=locations, upstream=upstream,
+                                     options=options)
         return self.start(port, ["nginx", "-e", "stderr", "-c", self.file(f"{port}.conf", config)])
 
-    def load(self, server: Server, call: Call, callers: int = 32, pool: Pool | None = None) -> Run:
+    def load(self, server: Server, call: Call, callers: int = 32, pool: Pool | None = None,
+             behind: Server | None = None) -> Run:
+        """The CPU is that of `server`, and of the one `behind` it."""
+        counted = [server, behind] if behind else [server]
         tokens = WRK_POOL_SCRIPT.format(file=pool.file, start=pool.shown % pool.size) if pool else ""
         script = self.file(f"{server.port}-{call.method}.lua", WRK_SCRIPT.format(
             method=call.method, body=f"[==[{call.body}]==]" if call.body else "nil",
             content_type=call.content_type) + tokens)
         os.truncate(server.log, 0)
-        before = server.cpu_seconds()
+        before = sum(each.cpu_seconds() for each in counted)
         output = subprocess.check_output(
             ["wrk", "-t1", f"-c{callers}", f"-d{self.seconds}s", "-s", script, server.url + call.path])
-        cpu = server.cpu_seconds() - before
+        cpu = sum(each.cpu_seconds() for each in counted) - before
         requests, failures, microseconds, p50, p99 = json.loads(output.splitlines()[-1])
         if failures or not requests:
             raise SystemExit(f"{failures} of {requests} requests to {call.path} failed")

@@ -60,9 +60,10 @@ class Recipe:
         network.ip("address", "add", f"{HOST}/32", "dev", "lo")
         network.address = HOST
         self._platform, self._heading = platform, heading
-        self._places = {"https://issuer.example": platform.url, **(places or {})}
-        self.policy = json.loads(self.block("json"))
-        platform.start(self.policy)
+        self.policy = json.loads(printed("recipes.md", heading, "json")[0])
+        platform.start_secure(self.policy)
+        self._places = {"https://issuer.example:8443": platform.secure.secure_url,
+                        "/etc/token-issuer/ca.pem": platform.ca_file, **(places or {})}
 
     def block(self, language, index=0):
         text = printed("recipes.md", self._heading, language)[index]

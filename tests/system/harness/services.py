@@ -4,6 +4,7 @@ import http.client
 import json
 import socket
 import ssl
+import uuid
 from urllib.parse import urlsplit
 
 from .api_server import ApiServer
@@ -160,7 +161,7 @@ class Platform:
         """A new file with the CA that the issuer has at present."""
         reply = self.issuer.get("/ca.pem")
         assert reply.status == 200, reply.body
-        return replace_file(self._directory / f"ca-{len(list(self._directory.glob('ca-*.pem')))}.pem", reply.body)
+        return replace_file(self._directory / f"ca-{uuid.uuid4().hex[:8]}.pem", reply.body)
 
     def replace_ca(self):
         """Runs `rotate --revoke`, waits until the issuer has the new CA, and returns a new file with it.

@@ -161,9 +161,9 @@ def test_mcp_events_arrive_as_they_are_sent(platform, network, programs, tmp_pat
 def test_a_websocket_needs_a_pattern_with_no_method(platform, programs, port, tmp_path):
     upstream = f"http://{port.address}"
     programs.serve(upstream, *node_command(programs.directory, WS_SERVER, "ws"), PORT=str(port.number))
-    platform.start(service(allow("shop/web", "/chat"), allow("shop/reader", "GET /chat")))
+    platform.start_secure(service(allow("shop/web", "/chat"), allow("shop/reader", "GET /chat")))
     guard = platform.guard(upstream)
-    urls = {name: f"ws://{platform.forward(guard.url, account).address}/chat"
+    urls = {name: f"ws://{platform.forward(guard.secure_url, account).address}/chat"
             for name, account in (("CALLER", "shop/web"), ("READER", "shop/reader"))}
     assert run_node(tmp_path, WS_CLIENT, "ws", **urls) == {
         "refusal": "Unexpected server response: 403", "greeting": subject_of("shop/web"), "echoed": True,
