@@ -166,6 +166,9 @@ class Namespace:
         reply = json.loads(self.curl("--fail-with-body", "-X", "POST", self.url + KEYS_ROUTE))
         return verify(reply["value"], keys_of(self.curl(self.url + JWKS_ROUTE)), self.url)
 
+    def ca(self, name=RELEASE):
+        return self.kubectl("exec", f"deployment/{name}", "--", "token-issuer-proxy", "probe", "/ca.pem")
+
     def wait_for_log(self, text, count=2):
         def replicas():
             return sum(text in self.kubectl("logs", pod) for pod in names(self.pods()))

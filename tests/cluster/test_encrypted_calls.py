@@ -18,9 +18,10 @@ def start_with_sidecar(namespace, name, command, **sidecar):
     values = {"image": TOOLS, "tokenIssuer": {**KEYLESS, **sidecar}}
     deployment = yaml.safe_load(
         namespace.helm("template", name, EXAMPLE, "--values=-", stdin=json.dumps(values)))
-    spec = {**deployment["spec"]["template"]["spec"], "terminationGracePeriodSeconds": 1}
-    spec["containers"][0]["command"] = command
-    namespace.apply("Pod", name, {"app": name}, spec=spec)
+    pod = deployment["spec"]["template"]
+    pod["spec"]["containers"][0]["command"] = command
+    pod["spec"]["terminationGracePeriodSeconds"] = 1
+    namespace.apply("Pod", name, metadata={**pod["metadata"], "name": name}, spec=pod["spec"])
     eventually(lambda: ready_since(namespace.pods(f"app={name}")[0]), f"the pod {name}")
 
 
@@ -29,10 +30,6 @@ def test_calls_work_and_the_ca_lasts_through_a_rollback_and_a_reinstall(namespac
     service = f"{namespace.name}/reports"
     entry = {"serviceAccounts": [f"{namespace.name}/default"], "requests": ["GET /"]}
     values = {"image": IMAGE, "callers": {"services": [{"name": service, "allow": [entry]}]}}
-
-    def ca():
-        return namespace.kubectl(
-            "get", "--raw", f"/api/v1/namespaces/{namespace.name}/services/{RELEASE}:8080/proxy/ca.pem")
 
     def start_guard():
         server = ["python3", "-m", "http.server", "--bind=127.0.0.1", "8080"]
@@ -49,7 +46,7 @@ def test_calls_work_and_the_ca_lasts_through_a_rollback_and_a_reinstall(namespac
         assert status("http://reports:8080/") == "401"
 
     namespace.release("install", values, "--wait")
-    issuer = {"url": f"https://{RELEASE}-secure.{namespace.name}.svc:8443", "ca": ca()}
+    issuer = {"url": f"https://{RELEASE}-secure.{namespace.name}.svc:8443", "ca": namespace.ca()}
     namespace.expose("reports")
     start_guard()
     forward = {"port": 9001, "service": service, "url": f"https://reports.{namespace.name}.svc:8080"}
@@ -61,14 +58,14 @@ def test_calls_work_and_the_ca_lasts_through_a_rollback_and_a_reinstall(namespac
         namespace.release("upgrade", {**values, "logLevel": "info"}, "--wait")
     with replacing_the_pods(namespace):
         namespace.helm("rollback", RELEASE, "1", "--wait")
-    assert ca() == issuer["ca"]
+    assert namespace.ca() == issuer["ca"]
     assert_calls_work()
 
     with replacing_the_pods(namespace):
         namespace.helm("uninstall", RELEASE)
     assert_calls_work()
     namespace.release("install", values, "--wait")
-    assert ca() == issuer["ca"]
+    assert namespace.ca() == issuer["ca"]
 
     # A new guard needs a new certificate, which the old caller must accept.
     namespace.kubectl("delete", "pod/reports")

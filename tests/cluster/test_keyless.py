@@ -9,7 +9,8 @@ import yaml
 
 from harness.manual import printed
 from harness.support import ROOT
-from kube import IMAGE, PROXIES, TOOLS, containers, eventually
+from kube import IMAGE, PROXIES, RELEASE, TOOLS, containers, eventually
+from steady import replacing_the_pods
 
 # Long enough for the issuer to start again on a busy machine.
 LIFETIME = 40
@@ -28,11 +29,12 @@ def pod_of_the_manual(namespace):
 
 
 def job_like(deployment):
-    spec = deployment["spec"]["template"]["spec"]
+    metadata, spec = (deployment["spec"]["template"][part] for part in ("metadata", "spec"))
     spec["containers"][0]["command"] = ["curl", "-fsS", "-H", "@$(HEADER_FILE)", "http://reports:8080/job"]
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}, "spec": {
         "backoffLimit": 0,
-        "template": {"metadata": {"labels": {"app": "job"}}, "spec": {**spec, "restartPolicy": "Never"}},
+        "template": {"metadata": {**metadata, "labels": {"app": "job"}},
+                     "spec": {**spec, "restartPolicy": "Never"}},
     }}
 
 
@@ -41,7 +43,7 @@ def sleep_until(moment):
 
 
 @pytest.mark.long
-def test_curl_never_fails_though_the_issuer_is_late_and_then_killed(namespace, signing_key):
+def test_curl_never_fails_though_the_issuer_is_late_and_then_killed(namespace):
     issuer = f"http://token-issuer.{namespace.name}.svc:8080"
     applications = "app in (example, shop, job)"
 
@@ -49,10 +51,22 @@ def test_curl_never_fails_though_the_issuer_is_late_and_then_killed(namespace, s
         entries = map(json.loads, namespace.kubectl("logs", "reports").splitlines())
         return [entry for entry in entries if path in (None, entry["path"])]
 
+    # The applications need the CA, so the issuer has been installed once before.
+    rule = {"claims": {"sub": f"system:serviceaccount:{namespace.name}:*"}, "scopes": ["read"],
+            "ttl": f"{LIFETIME}s"}
+    values = {"image": IMAGE, "fullnameOverride": "token-issuer", "replicaCount": 1,
+              "shutdownDelaySeconds": 0, "token": {"audiences": ["reports"]}, "callers": {"rules": [rule]}}
+    namespace.release("install", values, "--wait")
+    secure = {"url": f"https://token-issuer-secure.{namespace.name}.svc:8443",
+              "ca": namespace.ca("token-issuer")}
+    namespace.apply("ConfigMap", "token-issuer-ca", data={"ca.crt": secure["ca"]})
+    with replacing_the_pods(namespace):
+        namespace.helm("uninstall", RELEASE)
+
     namespace.release("install", {
         "image": TOOLS, "serviceUrl": "http://reports:8080/example",
         # null leaves the hold to the library's default.
-        "tokenIssuer": {"image": IMAGE, "issuer": {"url": issuer}, "holdApplication": None,
+        "tokenIssuer": {"image": IMAGE, "issuer": secure, "holdApplication": None,
                         "extraEnv": [QUICK_RETRY]},
     }, f"--values={EXAMPLE}/keyless-values.yaml", name="example", chart=EXAMPLE)
     job = job_like(yaml.safe_load(namespace.helm("get", "manifest", "example")))
@@ -67,13 +81,7 @@ def test_curl_never_fails_though_the_issuer_is_late_and_then_killed(namespace, s
     eventually(lambda: len(holds()) == 3, "the three applications to be held")
     assert requests() == []
 
-    rule = {"claims": {"sub": f"system:serviceaccount:{namespace.name}:*"}, "scopes": ["read"],
-            "ttl": f"{LIFETIME}s"}
-    namespace.release("install", {
-        "image": IMAGE, "fullnameOverride": "token-issuer", "replicaCount": 1, "shutdownDelaySeconds": 0,
-        "signer": {"key": {"secretName": "signing-keys"}}, "token": {"audiences": ["reports"]},
-        "callers": {"kubernetes": {"enabled": True}, "rules": [rule]},
-    })
+    namespace.release("install", values)
     start = eventually(lambda: requests("/example"), "the first request")[0]["iat"]
 
     # The outage covers the moment at which the second token is due for renewal.
