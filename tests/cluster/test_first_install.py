@@ -36,7 +36,7 @@ def test_the_notes_get_a_token_and_helm_test_can_fail(namespace, tmp_path):
     assert "got a token" in namespace.helm("test", NAME, "--logs")
     assert namespace.follow_notes(notes, tmp_path)["owner_id"].endswith(f":{SERVICE}-test")
     sidecar = yaml.safe_load(notes.split("gets its tokens here:")[1])
-    assert sidecar == {"issuer": {"url": f"http://{SERVICE}.{namespace.name}.svc:8080"}}
+    assert sidecar == {"issuer": {"url": f"https://{SERVICE}-secure.{namespace.name}.svc:8443", "ca": ""}}
     assert namespace.restarts() == [0, 0]
 
     namespace.kubectl("delete", "service", SERVICE)

@@ -81,9 +81,11 @@ def clients(tmp_path):
     return {client.__name__: client for client in (curl, python, node, go)}
 
 
-def test_each_root_is_good_until_the_fifth_replacement_after_it(clients, platform, application):
-    platform.start_secure(service({"anonymous": True, "requests": ["*"]}),
-                          settings={"KEY_ROTATION": "6s"})  # so that the store is read every second
+def test_each_root_is_good_until_the_fifth_replacement_after_it(clients, platform, application, tmp_path):
+    # With such short periods, the stores are read every second.
+    platform.start_secure(service({"anonymous": True, "requests": ["*"]}), settings={
+        "SIGNING_KEY_FILE": None, "KEY_STORE": tmp_path / "keys.json", "KEY_ROTATION": "6s",
+        "TOKEN_TTL": "6s"})
     guard = platform.guard(application.url)
     servers = {"issuer": platform.secure, "guard": guard}
     roots = [platform.ca_file]
