@@ -2,14 +2,16 @@
 
 import pytest
 
-from harness.services import CALLER, SERVICE, Application, allow, host_of, service
+from harness.services import CALLER, SERVICE, Application, allow, host_of, service, subject_of
 
 OTHER = "finance/ledger"
 
 
 @pytest.fixture
 def issuer(platform):
-    return platform.start_secure(service(allow(CALLER)), service(allow(CALLER), name=OTHER, mode="audit"))
+    rule = {"issuer": "in-cluster", "claims": {"sub": subject_of(CALLER)}, "scopes": ["read"]}
+    return platform.start_secure(service(allow(CALLER)), service(allow(CALLER), name=OTHER, mode="audit"),
+                                 rules=[rule])
 
 
 def test_not_to_the_guard_of_another_service(issuer, application):
@@ -24,7 +26,7 @@ def test_not_to_the_guard_of_another_service(issuer, application):
 def test_not_to_a_server_that_a_public_ca_has_certified_for_the_name(issuer, own, authority):
     server = own(Application(authority.server_context(hosts=(host_of(SERVICE), "127.0.0.1")))).up()
     to_service, to_any_api = issuer.forwards(
-        [{"url": server.url, "service": SERVICE}, {"url": server.url, "audiences": [f"svc://{OTHER}"]}],
+        [{"url": server.url, "service": SERVICE}, {"url": server.url, "scopes": ["read"]}],
         SSL_CERT_FILE=authority.file)
     assert to_service.get("/service").status == 502
     assert server.connections == 1
