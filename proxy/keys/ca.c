@@ -122,6 +122,8 @@ static void describe(void *arg, struct text *found, struct strings *notes)
     (void)notes;
     const struct ca *self = arg;
     const struct stored_ca *ca = &self->held;
+    if (!ca->keys.certificate)
+        return;
     if (self->is_new) {
         text_add_format(found, "%s %s, and the proxy will make a CA", self->cycle.store->name,
                         ca->keys.links ? "holds a revoked CA" : "is empty");

@@ -104,12 +104,13 @@ static void go_on_watching(struct revocation *self)
         return;
     }
     OWNED_TEXT text = { 0 };
+    int64_t revoked_at = 0;
     if (self->type->conclude)
-        self->type->conclude(self, &text);
+        self->type->conclude(self, &text, &revoked_at);
     if (text.length == 0)
         finish(self, OUTCOME_OK, NULL);
     else if (may_write(self))
-        key_store_write(self->store, text.data, 0, finish_write);
+        key_store_write(self->store, text.data, revoked_at, finish_write);
 }
 
 /* Nor can the replicas read it, so this time does not count. */

@@ -23,7 +23,7 @@ struct revocation_type {
                  struct error *error);
     void (*written)(struct revocation *self);
     /* What to write once the new keys have lasted, if anything. May be NULL. */
-    void (*conclude)(struct revocation *self, struct text *out);
+    void (*conclude)(struct revocation *self, struct text *out, int64_t *revoked_at);
 };
 
 /* The first member of each type's own struct. Its user zeroes it and fills in the first two. */

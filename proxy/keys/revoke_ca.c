@@ -64,13 +64,14 @@ static void written(struct revocation *revocation)
     stored_ca_copy(&self->planned, &self->written);
 }
 
-static void conclude(struct revocation *revocation, struct text *out)
+static void conclude(struct revocation *revocation, struct text *out, int64_t *revoked_at)
 {
     struct ca_revocation *self = (struct ca_revocation *)revocation;
     if (!self->written.pending)
         return;
     self->written.pending = false;
     stored_ca_write(&self->written, out);
+    *revoked_at = self->written.revoked_at;
 }
 
 const struct revocation_type ca_revocation_type = { "The new CA is stored.", judge, plan, written, conclude };

@@ -2,7 +2,7 @@ support = files('fuzz.c')
 targets = []
 names = [
   'certificate_request',
-  'base64url', 'form', 'http', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'relay', 'services',
+  'base64url', 'ca_store', 'form', 'http', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'relay', 'services',
   'template', 'token_files', 'trust_file', 'values', 'vault', 'view',
 ]
 foreach name : names

@@ -1,6 +1,7 @@
 """A stand-in for the Kubernetes API server, for faults that the real one will not make on request.
 
-It has one Secret and the cluster's key set. tests/cluster runs the same paths against a real one.
+It is the Secret `keys`, and has the Secret `ca` and the cluster's key set. tests/cluster runs the same paths
+against a real one.
 """
 
 import base64
@@ -12,12 +13,54 @@ from .support import replace_file
 from .trust import Provider
 
 CLUSTER_ISSUER = "https://oidc.cluster.test/id/1"
-SECRET_PATH = "/api/v1/namespaces/auth/secrets/keys"
+SECRETS_PATH = "/api/v1/namespaces/auth/secrets/"
 
 
-class ApiServer(Provider):
+class Secret:
+    """With one entry, whose contents are `text`."""
+
+    def __init__(self, entry):
+        self.entry = entry
+        self.created = "2020-01-01T00:00:00Z"
+        self.version, self.text = 1, None
+        self.writers, self.annotations = [], {}
+        self._secret_lock = threading.Lock()
+
+    @property
+    def store(self):
+        return json.loads(self.text) if self.text else {}
+
+    def overwrite(self, text):
+        with self._secret_lock:
+            self._write(text, "kubectl-replace")
+
+    def _write(self, text, manager):
+        self.version, self.text = self.version + 1, text
+        self.writers = [{"manager": manager, "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+                         "fieldsV1": {"f:data": {f"f:{self.entry}": {}}}}] if text else []
+
+    def answer_to(self, call):
+        with self._secret_lock:
+            if call.method == "PATCH" and not call.target.endswith("?dryRun=All"):
+                if call.headers["Content-Type"] != "application/merge-patch+json":
+                    return 415, {}
+                patch = json.loads(call.body)
+                if patch["metadata"]["resourceVersion"] != str(self.version):
+                    return 409, {}
+                self.annotations.update(patch["metadata"].get("annotations", {}))
+                self._write(base64.b64decode(patch["data"][self.entry], validate=True).decode(),
+                            call.headers["User-Agent"].partition("/")[0])
+            data = {"data": {self.entry: base64.b64encode(self.text.encode()).decode()}} if self.text else {}
+            metadata = {"resourceVersion": str(self.version), "creationTimestamp": self.created,
+                        "managedFields": self.writers, "annotations": self.annotations}
+            return 200, {"kind": "Secret", "metadata": metadata, **data}
+
+
+class ApiServer(Provider, Secret):
     def __init__(self, authority, directory):
-        super().__init__(authority.server_context())
+        Provider.__init__(self, authority.server_context())
+        Secret.__init__(self, "keys.json")
+        self.ca = Secret("ca.json")
         self.issuer = CLUSTER_ISSUER
         self.credentials = directory / "serviceaccount"
         self.credentials.mkdir()
@@ -26,32 +69,15 @@ class ApiServer(Provider):
         self.renew_pod_token()
         self.settings = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": self.port.number,
                          "KUBERNETES_CREDENTIALS_DIR": self.credentials}
-        self.created = "2020-01-01T00:00:00Z"
         self.faults = {}  # by method
-        self.version, self.text = 1, None
-        self.writers, self.annotations = [], {}
-        self._lock = threading.Lock()
 
     def renew_pod_token(self):
         self.pod_token = self.token(aud="api-server", version=len(self.calls))
         replace_file(self.credentials / "token", self.pod_token)
 
     @property
-    def store(self):
-        return json.loads(self.text) if self.text else {}
-
-    @property
     def patches(self):
         return [call for call in self.calls if call.method == "PATCH" and "dryRun" not in call.target]
-
-    def overwrite(self, text):
-        with self._lock:
-            self._write(text, "kubectl-replace")
-
-    def _write(self, text, manager):
-        self.version, self.text = self.version + 1, text
-        self.writers = [{"manager": manager, "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-                         "fieldsV1": {"f:data": {"f:keys.json": {}}}}] if text else []
 
     def route(self, call):
         if call.headers["Authorization"] != f"Bearer {self.pod_token}":
@@ -65,19 +91,6 @@ class ApiServer(Provider):
         call.reply(*self.apply(call))
 
     def apply(self, call):
-        with self._lock:
-            if call.target.partition("?")[0] != SECRET_PATH:
-                return 404, {}
-            if call.method == "PATCH" and not call.target.endswith("?dryRun=All"):
-                if call.headers["Content-Type"] != "application/merge-patch+json":
-                    return 415, {}
-                patch = json.loads(call.body)
-                if patch["metadata"]["resourceVersion"] != str(self.version):
-                    return 409, {}
-                self.annotations.update(patch["metadata"].get("annotations", {}))
-                self._write(base64.b64decode(patch["data"]["keys.json"], validate=True).decode(),
-                            call.headers["User-Agent"].partition("/")[0])
-            data = {"data": {"keys.json": base64.b64encode(self.text.encode()).decode()}} if self.text else {}
-            metadata = {"resourceVersion": str(self.version), "creationTimestamp": self.created,
-                        "managedFields": self.writers, "annotations": self.annotations}
-            return 200, {"kind": "Secret", "metadata": metadata, **data}
+        secrets = {SECRETS_PATH + "keys": self, SECRETS_PATH + "ca": self.ca}
+        secret = secrets.get(call.target.partition("?")[0])
+        return secret.answer_to(call) if secret else (404, {})
