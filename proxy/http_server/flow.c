@@ -106,10 +106,18 @@ static enum flow_result pass_input(struct flow *flow, struct http_bytes *input)
     return event == HTTP_END ? FLOW_DONE : event == HTTP_ERROR ? FLOW_MALFORMED : FLOW_WAITS;
 }
 
+static size_t read_size(const struct flow *flow)
+{
+    if (!flow->is_frugal)
+        return sizeof shared;
+    /* What a TLS sink does not take is kept twice: as it is, and encrypted. */
+    return flow->sink->tls && !flow->source->tls ? STREAM_READ_SIZE / 2 : STREAM_READ_SIZE;
+}
+
 static enum flow_result pass_new_input(struct flow *flow)
 {
     enum flow_result result = FLOW_WAITS;
-    size_t size = flow->is_frugal ? STREAM_READ_SIZE : sizeof shared, length = 0;
+    size_t size = read_size(flow), length = 0;
     for (int i = 0; i < READS_PER_TURN && result == FLOW_WAITS && flow_send(flow) && !flow->sink_has_failed;
          i++) {
         length = read_shared(flow, size);

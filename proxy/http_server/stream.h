@@ -50,7 +50,7 @@ void stream_await_turn(struct stream *stream);
 void stream_call_soon(struct stream *stream); /* the same, at the end of this turn */
 
 enum stream_result stream_shake_hands(struct stream *stream);
-/* `size` is at least STREAM_READ_SIZE. */
+/* Under TLS, `size` is at least STREAM_READ_SIZE. */
 enum stream_result stream_read(struct stream *stream, char *buffer, size_t size, size_t *length);
 enum stream_result stream_flush(struct stream *stream); /* done once `output` is empty */
 

@@ -62,7 +62,7 @@ def test_one_port_takes_tls_and_plain_http(platform, application):
     guard = platform.start_secure(service(allow(CALLER))).guard(application.url)
     assert (guard.get(token=platform.token()).status, guard.get().status, plain_status(guard)) == (200, 401, 401)
     assert "[+]certificate" in verbose(guard)
-    expiry = metric(guard.process, "dependency_expiry_timestamp_seconds", dependency="certificate")
+    expiry = metric(guard.process, "dependency_expiry_timestamp_seconds", name="certificate")
     assert expiry == pytest.approx(time.time() + 24 * HOUR, abs=120)
 
 

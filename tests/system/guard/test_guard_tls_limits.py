@@ -26,7 +26,9 @@ def guarded(own, platform):
 
 
 def exchange(own, ends, reply):
-    client = own(End(ends.front.connect())).send(head())
+    client = own(End(ends.front.connect()))
+    client.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    client.send(head())
     app = ends.accept()
     app.head()
     app.send(reply)
