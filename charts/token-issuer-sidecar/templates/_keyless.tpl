@@ -19,6 +19,11 @@
 {{- if and (hasPrefix "http://" .) (not (regexMatch `^http://(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?([/?]|$)` (lower .))) }}true{{ end }}
 {{- end }}
 
+{{/* Is not empty if the values name a CA for the issuer. */}}
+{{- define "token-issuer-sidecar.hasCa" -}}
+{{ if or (.Values.issuer).ca (.Values.issuer).caSecretName (include "token-issuer.inExtraEnv" (list .Values "OAUTH_CA_FILE")) }}true{{ end }}
+{{- end }}
+
 {{/* The certificates in issuer.ca, written afresh, whatever pasting did to their lines. */}}
 {{- define "token-issuer-sidecar.ca" -}}
 {{- $text := .Values.issuer.ca }}
@@ -77,9 +82,6 @@
   {{- end }}
   {{- if .issuer.ca }}{{ $_ := include "token-issuer-sidecar.ca" $ }}{{ end }}
   {{- if hasPrefix "https://" $url }}
-    {{- if and (regexMatch `^https://[a-z0-9-]+-secure\.[a-z0-9-]+\.svc(\.cluster\.local\.?)?:8443/` $url) (not (or .issuer.ca .issuer.caSecretName (include "token-issuer.inExtraEnv" (list . "OAUTH_CA_FILE")))) }}
-      {{- fail "No public CA vouches for that port: set issuer.ca to the issuer's /ca.pem, as its notes show." }}
-    {{- end }}
     {{- if .issuer.allowHttp }}{{ fail "The issuer's URL is https: clear issuer.allowHttp." }}{{ end }}
   {{- else if or .issuer.ca .issuer.caSecretName }}
     {{- fail "Plain http has no certificate to verify: use an https URL, or clear issuer.caSecretName and issuer.ca." }}

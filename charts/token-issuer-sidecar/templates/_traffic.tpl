@@ -48,7 +48,7 @@
     {{- if and (include "token-issuer-sidecar.inTheClear" .url) (not .allowHttp) }}
       {{- fail (printf "Plain http shows the token to the network: use https, or set %s.allowHttp=true." $name) }}
     {{- end }}
-  {{- else if and .service (not (or $.Values.issuer.ca $.Values.issuer.caSecretName (include "token-issuer.inExtraEnv" (list $.Values "OAUTH_CA_FILE")))) }}
+  {{- else if and .service (not (include "token-issuer-sidecar.hasCa" $)) }}
     {{- fail (printf "%s knows its guard by the issuer's CA: set issuer.ca to the issuer's /ca.pem." $name) }}
   {{- end }}
 {{- end }}

@@ -19,7 +19,7 @@ PLAIN = "issuer.url=http://sts.auth.svc:8080", "issuer.allowHttp=true"
 FILE = "tokenFiles[0].name=token"
 SERVER = "issuer.tokenUrl=https://login.test/oauth2/token"
 SECRET = "issuer.grant=client-credentials", "issuer.clientId=shop", "issuer.clientSecretName=client"
-KEYLESS = [f"--values={EXAMPLE}/keyless-values.yaml", "--set=tokenIssuer.issuer.caSecretName=ca"]
+KEYLESS = [f"--values={EXAMPLE}/keyless-values.yaml"]
 
 
 def volumes_of(manifests):

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
-from harness.charts import (CHART, EXAMPLE, HELMS, LEAST, extra_env, helm_template, notes, pod_of, proxy_of,
-                            render, render_all, settings_of, with_released_defaults)
+from harness.charts import (ANONYMOUS, CHART, EXAMPLE, HELMS, LEAST, extra_env, helm_template, notes, pod_of,
+                            proxy_of, render, render_all, settings_of, with_released_defaults)
 from harness.crypto import Authority
 from harness.services import allow, service
 from harness.support import ROOT, replace_file, require_program
@@ -28,7 +28,7 @@ def by_name(manifests, kind):
 @pytest.mark.parametrize("reuse_values", [False, True])
 def test_the_ca_is_kept_as_the_keys_are(helm, reuse_values, tmp_path):
     chart = with_released_defaults(CHART, tmp_path) if reuse_values else CHART
-    secrets = by_name(render_all(chart=chart, helm=helm), "Secret")
+    secrets = by_name(render_all(ANONYMOUS, chart=chart, helm=helm), "Secret")
     assert list(secrets) == [f"{NAME}-ca", f"{NAME}-keys"]
     for secret in secrets.values():
         del secret["metadata"]["name"]
@@ -57,10 +57,11 @@ def test_a_signer_or_tls_of_ones_own_leaves_it_all_out(assignments):
     assert "ca.pem" not in notes(assignments)
 
 
-def test_the_binary_serves_the_rendered_names_and_the_alerts_metrics(platform, launch):
+def test_the_binary_serves_the_rendered_names_and_the_alerts_metrics(platform):
     manifests = render("prometheusRule.enabled=true", f"fullnameOverride={'a' * 63}")
     names = settings_of(manifests)["SECURE_NAMES"]
-    platform.start_secure(service(allow("a/b")), settings={"SECURE_NAMES": names, "PROBE_ADDR": "127.0.0.1:0"})
+    platform.start_secure(service(allow("a/b")),
+                          settings={"SECURE_NAMES": names, "PROBE_ADDR": "127.0.0.1:0"})
     for suffix in "", ".cluster.local":
         platform.secure.host = f"{'a' * 56}-secure.api-keys.svc{suffix}"
         assert platform.secure.get("/.well-known/jwks.json").status == 200
@@ -120,10 +121,14 @@ def test_loopback_needs_no_leave(library, url):
     assert settings_of(render(**library(issuer={"url": url})))["ISSUER_URL"] == url
 
 
+def test_a_missing_ca_is_warned_of(library, pem):
+    assert "WARNING: no public CA" in helm_template([], **library()).stdout
+    assert "WARNING" not in helm_template([], **library(issuer={"ca": pem})).stdout
+
+
 def test_each_mistake_says_what_to_set(library, pem):
     key = pem.replace("CERTIFICATE", "EC PRIVATE KEY")
     for values, fix in [
-        ({}, "set issuer.ca"),
         *(({"issuer": {"ca": text}}, "whole PEM certificates") for text in
           ["ca.pem", base64.b64encode(pem.encode()).decode(), pem + pem[:100]]),
         ({"issuer": {"ca": pem + key}}, "has a private key"),

@@ -33,8 +33,8 @@ def run(tmp_path):
     ({"KEY_STORE": "secret:a", "CA_STORE": "Secret: a"}, "CA_STORE: it is also KEY_STORE"),
     ({"TOKEN_FILE": "./ca.json"}, "is also CA_STORE, which would be overwritten"),
     *(({"SECURE_NAMES": f"ok.test,{name}"}, "is not a DNS name or an IP address") for name in
-      ["*.a.test", "https://a.test", "a.test:8443", "10.0.0.256", "a..test", "-a.test", "a_b", "[a.test]", ".",
-       "[", "bücher.test", "a" * 64, "a." * 127 + "a", "DNS:a.test"]),
+      ["*.a.test", "https://a.test", "a.test:8443", "10.0.0.256", "a..test", "-a.test", "a_b", "[a.test]",
+       ".", "[", "bücher.test", "a" * 64, "a." * 127 + "a", "DNS:a.test"]),
     ({"SECURE_NAMES": ","}, "from 1 to 32 names"),
     ({"SECURE_NAMES": ",".join(f"a{n}" for n in range(33))}, "from 1 to 32 names"),
 ], ids=lambda each: each if isinstance(each, str) else "")

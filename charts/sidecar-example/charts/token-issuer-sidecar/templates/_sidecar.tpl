@@ -102,6 +102,9 @@ vault.hashicorp.com/agent-run-as-user: {{ int . | quote }}
 {{- define "token-issuer-sidecar.notes" -}}
 {{- if include "token-issuer-sidecar.enabled" . }}
 {{- include "token-issuer.warnings" . }}
+{{- if and (regexMatch `^https://[^/]+\.svc(\.cluster\.local\.?)?[:/]` (include "token-issuer-sidecar.tokenUrl" .)) (not (include "token-issuer-sidecar.hasCa" .)) }}
+WARNING: no public CA vouches for a Service: set issuer.ca to the issuer's /ca.pem, as its notes show.
+{{- end }}
 {{- if not (include "token-issuer-sidecar.url" .) }}
   {{- include "token-issuer.unused" (list . "with serveTokens=false" (dict "port" 8180)) }}
 {{- end }}
