@@ -67,7 +67,7 @@ UNFINISHED = {
     "long targets": b"POST /" + b"x" * 31 * KIB + b" HTTP/1.1\r\n",
     "many headers": POST + b"a:\n" * 15_000,
     "bodies": POST + b"Content-Length: 65536\r\n\r\n" + b" " * 63 * KIB,
-    "chunk lines": CHUNKED + b"0" * 100 * KIB,
+    "chunk lines": CHUNKED + b"8000\r\n" + b" " * 32 * KIB + b"\r\n" + b"0" * 7 * KIB,
     "small chunks": CHUNKED + b"1\r\n \r\n" * 20_000,
 }
 
