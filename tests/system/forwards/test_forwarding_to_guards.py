@@ -31,7 +31,8 @@ def test_a_caller_gets_403_until_the_policy_names_it(platform, application):
 
 @pytest.mark.parametrize("name, same_ca, advice", [
     ("reports.finance.svc", True, None), ("reports.finance.svc", False, "from no CA in OAUTH_CA_FILE"),
-    *[(name, True, "is not for reports.finance.svc") for name in ("127.0.0.1", "other.finance.svc", "*.finance.svc")]])
+    *[(name, True, "is not for reports.finance.svc")
+      for name in ("127.0.0.1", "other.finance.svc", "*.finance.svc")]])
 def test_https_expects_the_services_certificate(platform, own, authority, tmp_path, name, same_ca, advice):
     """The system trusts the upstream's CA, which must not count."""
     upstream = own(Application(authority.server_context(hosts=[name]))).up()

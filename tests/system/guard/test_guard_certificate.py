@@ -60,7 +60,8 @@ def plain_status(guard):
 
 def test_one_port_takes_tls_and_plain_http(platform, application):
     guard = platform.start_secure(service(allow(CALLER))).guard(application.url)
-    assert (guard.get(token=platform.token()).status, guard.get().status, plain_status(guard)) == (200, 401, 401)
+    assert guard.get(token=platform.token()).status == 200
+    assert guard.get().status == plain_status(guard) == 401
     assert "[+]certificate" in verbose(guard)
     expiry = metric(guard.process, "dependency_expiry_timestamp_seconds", name="certificate")
     assert expiry == pytest.approx(time.time() + 24 * HOUR, abs=120)
@@ -78,7 +79,7 @@ def test_a_guard_that_cannot_reach_the_issuer_does_not_blame_the_policy(platform
     guard = platform.guard(application.url, wait=False).listening()
     assert "has not got its policy from the issuer yet" in guard.get().text
     platform.start(service(name="finance/other"))
-    guard.process.wait_until(lambda: "has no policy for this service" in guard.get().text, "the issuer's word")
+    guard.process.wait_until(lambda: "has no policy for this service" in guard.get().text, "the refusal")
 
 
 def test_check_asks_for_the_certificate(platform, application):
@@ -129,7 +130,7 @@ def test_it_renews_by_half_its_life_and_serves_through_failures_until_it_expires
     assert "[+]certificate" in verbose(guard) and guard.get().status == 200
     clock.jump(2 * HOUR)
     guard.process.wait_until(lambda: "[-]certificate" in verbose(guard), "the expiry")
-    guard.process.wait_until(lambda: len(guard.process.logs(msg="the clock jumped forwards")) == 4, "the jump")
+    guard.process.wait_until(lambda: guard.process.logs(msg="the clock jumped forwards")[3:], "the last jump")
     with pytest.raises(ssl.SSLError, match="internal error"):
         guard.connect()
 
