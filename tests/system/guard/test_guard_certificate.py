@@ -14,7 +14,6 @@ from harness.standin import answer
 from harness.wall_clock import HOUR, WallClock
 
 OPEN = {"anonymous": True, "requests": ["*"]}
-QUICK_CA = {"KEY_ROTATION": "6s"}
 
 
 class CertifyingFront(Front):
@@ -44,6 +43,12 @@ class CertifyingFront(Front):
 def front(platform, own):
     platform.start_secure(service(OPEN, allow(CALLER)), service(name="finance/other"))
     return own(CertifyingFront(platform)).up()
+
+
+@pytest.fixture
+def quick_ca(tmp_path):
+    """The CA's store is read as often as that of managed keys."""
+    return {"SIGNING_KEY_FILE": None, "KEY_STORE": tmp_path / "keys", "KEY_ROTATION": "6s", "TOKEN_TTL": "5s"}
 
 
 def verbose(guard):
@@ -141,8 +146,8 @@ def test_it_renews_by_half_its_life_and_serves_through_failures_until_it_expires
 
 
 @pytest.mark.slow
-def test_a_new_ca_is_followed_and_the_old_root_still_verifies(platform, application):
-    platform.start_secure(service(OPEN, allow(CALLER)), settings=QUICK_CA)
+def test_a_new_ca_is_followed_and_the_old_root_still_verifies(platform, application, quick_ca):
+    platform.start_secure(service(OPEN, allow(CALLER)), settings=quick_ca)
     guard = platform.guard(application.url)
     before = x509.load_der_x509_certificate(guard.certificate()).issuer
     new_root = platform.replace_ca()
@@ -161,3 +166,16 @@ def test_while_replicas_disagree_about_the_ca_renewals_slow_down(platform, appli
     guard.process.wait_until(lambda: len(front.asked()) == 4, "three renewals")
     assert time.monotonic() - began > 3  # they are 1 s and 2 s apart
     assert guard.get().status == 200
+
+
+@pytest.mark.slow
+def test_a_view_from_a_replica_with_the_earlier_ca_renews_nothing(platform, application, own, quick_ca):
+    platform.start_secure(service(OPEN, allow(CALLER)), settings=quick_ca)
+    front = own(CertifyingFront(platform)).up()
+    root = x509.load_pem_x509_certificate(platform.ca_file.read_bytes())
+    front.ca = root.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value.digest.hex()
+    platform.replace_ca()
+    guard = platform.guard(application.url, ISSUER_URL=front.url)
+    for _ in range(3):  # they are a second apart, which is longer than the first pause
+        refresh(guard, platform.token())
+    assert len(front.asked()) == 1
