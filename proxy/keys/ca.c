@@ -104,6 +104,11 @@ static void end_attempt(void *arg, enum store_end end, struct attempt_result res
             self->is_new ? "CA store written" : "CA store repaired, as it was emptied or restored",
             LOG_STRING("store", self->cycle.store->name));
         adopt(self, &self->planned);
+    } else if (end == STORE_UNWRITTEN && stored_ca_same(&self->found, &self->held)) {
+        /* The store has the CA, and lacks only its record, as a read-only copy does. */
+        LOG(LOG_LEVEL_WARN, "the CA's revocation is not on record, so a restore could undo it",
+            LOG_STRING("error", result.error));
+        result = (struct attempt_result){ .outcome = OUTCOME_OK };
     }
     stored_ca_free(&self->found);
     stored_ca_free(&self->planned);

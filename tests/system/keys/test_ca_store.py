@@ -132,6 +132,17 @@ def test_a_store_of_version_1_opens_with_any_signer_and_is_left_as_it_is(key_pro
     assert before <= int(line.split()[1]) <= time.time()
 
 
+@in_secret
+def test_a_new_replica_uses_a_ca_whose_lost_record_it_cannot_write(key_proxy, kept, api):
+    kept.overwrite(SAMPLE)
+    kept.secret.created = "2020-01-01T00:00:00Z"
+    kept.secret.writers.clear()
+    api.faults["PATCH"] = answer(403)
+    proxy = key_proxy(**kept.settings)
+    assert served(proxy.ready()) == member(SAMPLE)
+    proxy.wait_log("may not patch", msg="the CA's revocation is not on record, so a restore could undo it")
+
+
 def test_check_describes_the_ca_and_writes_nothing(start, kept):
     secure = {"SECURE_ADDR": "127.0.0.1:0", "SECURE_NAMES": "issuer.test"}
     assert "is empty, and the proxy will make a CA" in start("check", **secure).exits(0).stdout
