@@ -1,8 +1,12 @@
 """The guard beside other proxies, all in front of one nginx and all shown the same ES256 service token."""
 
+import contextlib
 import json
 import os
+import resource
 import secrets
+import socket
+import ssl
 import subprocess
 import urllib.error
 
@@ -49,6 +53,7 @@ class Field:
         self.application = rig.nginx(
             "client_max_body_size 0; location / { return 200 '{\"report\":\"daily\"}'; } "
             f"location /reports/large {{ alias {rig.folder}/large; sendfile on; }} "
+            f"location /reports/stream {{ alias {rig.folder}/large; limit_rate 1k; }} "
             f"location /reports/upload {{ client_body_buffer_size {2 * LARGE_BYTES}; proxy_pass {sink.url}; "
             "proxy_pass_request_body off; proxy_set_header Content-Length ''; }").wait(SMALL)
 
@@ -154,17 +159,40 @@ def nginx_pair(field: Field) -> tuple[Server, Server]:
     return front.wait(SMALL), back
 
 
+def memory_with_streams(guard: Server, token: str, ca_file: str) -> float:
+    tls = ssl.create_default_context(cafile=ca_file)
+    request = f"GET /reports/stream HTTP/1.1\r\nHost: reports\r\nAuthorization: Bearer {token}\r\n\r\n"
+    with contextlib.ExitStack() as stack:
+        for _ in range(1000):
+            plain = socket.create_connection(("127.0.0.1", guard.port), 10)
+            stream = stack.enter_context(tls.wrap_socket(plain, server_hostname="reports.finance.svc"))
+            stream.sendall(request.encode())
+            if not stream.recv(4096).startswith(b"HTTP/1.1 200"):
+                raise SystemExit("a stream was refused")
+        return guard.mebibytes("VmRSS")
+
+
+def probe_in_flood(rig: Rig, guard: Server, probe_port: int) -> float:
+    """256 callers with no token make a new TLS connection for each request."""
+    with subprocess.Popen(["wrk", "-t1", "-c256", f"-d{rig.seconds}s", "-HConnection: close",
+                           f"https://127.0.0.1:{guard.port}/"], stdout=subprocess.DEVNULL):
+        return rig.load(Server(guard.process, probe_port, guard.log), Call("/livez", method="GET"), 1).p99_ms
+
+
 def encrypted(rig: Rig) -> Round:
     """A forward and a guard with TLS between them, beside two nginx with TLS between them and no check."""
-    secure, local = free_port(), free_port()
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    secure, local, probes = free_port(), free_port(), free_port()
     field = Field(rig, CA_STORE=rig.folder / "ca.json", SECURE_ADDR=f"127.0.0.1:{secure}",
                   SECURE_NAMES="127.0.0.1")
     root = Call("/ca.pem", method="GET")
     sidecar = {"ISSUER_URL": f"https://127.0.0.1:{secure}", "OAUTH_IDENTITY_FILE": str(field.identity_file),
                "OAUTH_CA_FILE": str(rig.file("ca.pem", field.issuer.wait(root).send(root).decode()))}
-    back = field.guard(**sidecar)
+    back, crowded = field.guard(**sidecar), field.guard(**sidecar, PROBE_ADDR=f"127.0.0.1:{probes}")
     forwards = [{"listen": f"127.0.0.1:{local}", "service": SERVICE, "url": f"https://127.0.0.1:{back.port}"}]
     front = rig.start(local, [BINARY], {**sidecar, "FORWARDS": json.dumps(forwards)}).wait(SMALL)
+    streams = memory_with_streams(crowded, field.token, sidecar["OAUTH_CA_FILE"])
     pairs = {"forward and guard": (front, back), "two nginx": nginx_pair(field)}
     calls = {"small request": (SMALL, 32), "8 MiB download": (Call("/reports/large", method="GET"), 2)}
 
@@ -175,5 +203,8 @@ def encrypted(rig: Rig) -> Round:
             figures |= {f"{name}: CPU per {kind}, us": cost for name, cost in zip(pairs, costs)}
             figures[f"RATIO our CPU per {kind} to nginx's"] = costs[0] / costs[1]
         return figures | {"forward: anonymous memory after load, MiB": front.mebibytes("RssAnon"),
-                          "guard: anonymous memory after load, MiB": back.mebibytes("RssAnon")}
+                          "guard: anonymous memory after load, MiB": back.mebibytes("RssAnon"),
+                          "guard: resident memory with 1,000 TLS streams, MiB": streams,
+                          "guard: /livez p99 in a flood of handshakes, ms":
+                              probe_in_flood(rig, crowded, probes)}
     return measure

@@ -55,7 +55,7 @@ KEY_OPTIONS = {"ES256": ["EC", "-pkeyopt", "ec_paramgen_curve:P-256"],
 
 NGINX_CONFIG = """
 daemon off; master_process off; pid {folder}/{port}.pid; error_log stderr warn;
-events {{ worker_connections 1024; }}
+events {{ worker_connections 2048; }}
 http {{
   access_log off; keepalive_requests 100000000;
   client_body_temp_path {folder}; proxy_temp_path {folder};
