@@ -80,8 +80,7 @@ static enum store_step plan(void *arg, const struct store_reading *reading, stru
         return STORE_WAIT;
     /* Dated so that it yields to the CA that the revocation made, if a replica still has that. */
     int64_t now = clock_unix_seconds();
-    stored_ca_make(&self->revoked, MAX(now, reading->revoked_at + 1), reading->revoked_at, now,
-                   &self->planned);
+    stored_ca_make(&self->revoked, MAX(now, reading->revoked_at + 1), reading->revoked_at, &self->planned);
     self->is_new = true;
     if (self->cycle.only_checking) /* so that what depends on a CA can be checked too */
         adopt(self, &self->planned);

@@ -8,6 +8,7 @@
 #include <openssl/x509v3.h>
 #include <strings.h>
 
+#define ANY_START "20000101000000Z" /* a CA outlasts a wrong clock at its making */
 #define NO_EXPIRY "99991231235959Z" /* RFC 5280 section 4.1.2.5 */
 #define ORGANIZATION "token-issuer-proxy"
 
@@ -46,7 +47,7 @@ bool certificate_key_is_p256(const EVP_PKEY *key)
            has_parameter(key, OSSL_PKEY_PARAM_EC_ENCODING, OSSL_PKEY_EC_ENCODING_GROUP);
 }
 
-static X509 *start_certificate(EVP_PKEY *key, int64_t now)
+static X509 *start_certificate(EVP_PKEY *key)
 {
     unsigned char serial[SERIAL_SIZE];
     must(RAND_bytes(serial, sizeof serial));
@@ -55,7 +56,6 @@ static X509 *start_certificate(EVP_PKEY *key, int64_t now)
     must(X509_set_version(certificate, X509_VERSION_3));
     must(ASN1_STRING_set(X509_get_serialNumber(certificate), serial, sizeof serial));
     must(X509_set_pubkey(certificate, key));
-    must_have(ASN1_TIME_set(X509_getm_notBefore(certificate), now - CERTIFICATE_BACKDATE_S));
     return certificate;
 }
 
@@ -87,27 +87,28 @@ static X509 *sign(X509 *certificate, struct certificate_authority ca)
 }
 
 /* There is no limit on the path's length, since each replacement puts one more link below this CA. */
-static X509 *start_authority(EVP_PKEY *key, int64_t now)
+static X509 *start_authority(EVP_PKEY *key)
 {
-    X509 *certificate = start_certificate(key, now);
+    X509 *certificate = start_certificate(key);
+    must(ASN1_TIME_set_string_X509(X509_getm_notBefore(certificate), ANY_START));
     must(ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), NO_EXPIRY));
     add_extension(certificate, NULL, NID_basic_constraints, "critical,CA:TRUE");
     add_extension(certificate, NULL, NID_key_usage, "critical,keyCertSign,cRLSign");
     return certificate;
 }
 
-X509 *certificate_make_root(EVP_PKEY *key, int64_t now)
+X509 *certificate_make_root(EVP_PKEY *key)
 {
-    X509 *root = start_authority(key, now);
+    X509 *root = start_authority(key);
     OWNED_STRING name = string_join("token-issuer CA ", certificate_serial(root).text);
     add_to_subject(root, "O", ORGANIZATION);
     add_to_subject(root, "CN", name);
     return sign(root, (struct certificate_authority){ root, key });
 }
 
-X509 *certificate_make_link(struct certificate_authority old, const X509 *root, int64_t now)
+X509 *certificate_make_link(struct certificate_authority old, const X509 *root)
 {
-    X509 *link = start_authority(X509_get0_pubkey(root), now);
+    X509 *link = start_authority(X509_get0_pubkey(root));
     must(X509_set_subject_name(link, X509_get_subject_name(root)));
     return sign(link, old);
 }
@@ -129,7 +130,8 @@ static GENERAL_NAME *alternative_name(const char *name)
 X509 *certificate_make_leaf(struct certificate_authority ca, EVP_PKEY *key, const struct strings *names,
                             int64_t now)
 {
-    X509 *leaf = start_certificate(key, now);
+    X509 *leaf = start_certificate(key);
+    must_have(ASN1_TIME_set(X509_getm_notBefore(leaf), now - CERTIFICATE_BACKDATE_S));
     must_have(ASN1_TIME_set(X509_getm_notAfter(leaf), now + CERTIFICATE_LIFE_S));
     add_to_subject(leaf, "O", ORGANIZATION);
     add_extension(leaf, NULL, NID_basic_constraints, "critical,CA:FALSE");

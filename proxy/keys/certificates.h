@@ -25,11 +25,11 @@ struct certificate_authority {
 EVP_PKEY *certificate_key_new(void); /* P-256 */
 bool certificate_key_is_p256(const EVP_PKEY *key);
 
-/* Self-signed, with no expiry and a subject that no other key has. */
-X509 *certificate_make_root(EVP_PKEY *key, int64_t now);
+/* Self-signed, valid by any clock, and with a subject that no other key has. */
+X509 *certificate_make_root(EVP_PKEY *key);
 
 /* The subject and key of `root` signed by `old`, so that whoever trusts `old` accepts what `root` signs. */
-X509 *certificate_make_link(struct certificate_authority old, const X509 *root, int64_t now);
+X509 *certificate_make_link(struct certificate_authority old, const X509 *root);
 
 /* For server authentication only. Each name is an IP address without brackets, or else a DNS name. */
 X509 *certificate_make_leaf(struct certificate_authority ca, EVP_PKEY *key, const struct strings *names,

@@ -49,7 +49,7 @@ static bool plan(struct revocation *revocation, int64_t on_record, struct text *
     } else {
         int64_t now = clock_unix_seconds();
         int64_t time = MAX(now, MAX(best->revoked_at, on_record) + 1); /* even by a slow clock */
-        stored_ca_make(best, time, time, now, &self->planned);
+        stored_ca_make(best, time, time, &self->planned);
         self->planned.pending = true;
         self->resumed = false;
     }

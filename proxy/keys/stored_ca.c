@@ -27,12 +27,12 @@ void stored_ca_copy(const struct stored_ca *ca, struct stored_ca *out)
     out->keys.links = ca->keys.links ? must_have(X509_chain_up_ref(ca->keys.links)) : NULL;
 }
 
-void stored_ca_make(const struct stored_ca *old, int64_t created_at, int64_t revoked_at, int64_t now,
+void stored_ca_make(const struct stored_ca *old, int64_t created_at, int64_t revoked_at,
                     struct stored_ca *out)
 {
     stored_ca_free(out);
     EVP_PKEY *key = certificate_key_new();
-    X509 *root = certificate_make_root(key, now);
+    X509 *root = certificate_make_root(key);
     *out =
         (struct stored_ca){ .keys = { root, key, NULL }, .created_at = created_at, .revoked_at = revoked_at };
     if (!old->keys.certificate)
@@ -42,8 +42,7 @@ void stored_ca_make(const struct stored_ca *old, int64_t created_at, int64_t rev
         must_have(old->keys.links ? X509_chain_up_ref(old->keys.links) : sk_X509_new_null());
     if (sk_X509_num(links) == CA_MAX_LINKS)
         X509_free(sk_X509_pop(links));
-    out->keys.links =
-        must_have(sk_X509_unshift(links, certificate_make_link(signer, root, now)) ? links : NULL);
+    out->keys.links = must_have(sk_X509_unshift(links, certificate_make_link(signer, root)) ? links : NULL);
 }
 
 bool stored_ca_same(const struct stored_ca *a, const struct stored_ca *b)

@@ -29,7 +29,7 @@ void stored_ca_free(struct stored_ca *ca);
 void stored_ca_copy(const struct stored_ca *ca, struct stored_ca *out); /* `out` is freed first */
 
 /* A new CA, which `old` signs unless that is empty. `out` is freed first. */
-void stored_ca_make(const struct stored_ca *old, int64_t created_at, int64_t revoked_at, int64_t now,
+void stored_ca_make(const struct stored_ca *old, int64_t created_at, int64_t revoked_at,
                     struct stored_ca *out);
 
 bool stored_ca_same(const struct stored_ca *a, const struct stored_ca *b); /* by their certificates */

@@ -24,7 +24,7 @@ void fuzz(const struct text *input)
 
     OWNED_TEXT replaced = { 0 };
     OWNED_STORED_CA next = { 0 };
-    stored_ca_make(&ca, 1, 1, 1800000000, &again);
+    stored_ca_make(&ca, 1, 1, &again);
     stored_ca_write(&again, &replaced);
     REQUIRE(stored_ca_parse(&replaced, &next, &error) && stored_ca_follows(&next, &ca));
 }

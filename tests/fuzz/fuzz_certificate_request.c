@@ -13,7 +13,7 @@ static void check_request(const char *pem, size_t length)
         return;
     }
     EVP_PKEY *ca_key = certificate_key_new();
-    X509 *root = certificate_make_root(ca_key, 0);
+    X509 *root = certificate_make_root(ca_key);
     OWNED_STRINGS names = { 0 };
     strings_add(&names, "a.b.svc");
     X509 *leaf = certificate_make_leaf((struct certificate_authority){ root, ca_key }, key, &names, 0);

@@ -10,7 +10,7 @@
 static struct certificate_authority new_authority(void)
 {
     EVP_PKEY *key = certificate_key_new();
-    return (struct certificate_authority){ certificate_make_root(key, NOW), key };
+    return (struct certificate_authority){ certificate_make_root(key), key };
 }
 
 static void free_authority(struct certificate_authority ca)
@@ -80,7 +80,7 @@ START_TEST(links_lead_from_each_earlier_root_and_never_back)
     for (size_t i = 0; i < COUNT_OF(cas); i++) {
         cas[i] = new_authority();
         if (i > 0)
-            sk_X509_unshift(links, certificate_make_link(cas[i - 1], cas[i].certificate, NOW));
+            sk_X509_unshift(links, certificate_make_link(cas[i - 1], cas[i].certificate));
     }
     X509 *leaf = new_leaf(cas[4], NOW);
     X509 *old_leaf = new_leaf(cas[3], NOW);
