@@ -24,9 +24,10 @@ struct route_counts {
 /* Its owner fills in the first group, and owns them. */
 struct api {
     struct issuance *issuance;
-    struct server *servers[LISTENER_COUNT]; /* each may be NULL */
-    bool admits_anonymous;                  /* on the main listener; the others never do */
-    bool on_loopback;                       /* the main listener is */
+    struct server *servers[LISTENER_COUNT];       /* each may be NULL */
+    bool admits_anonymous;                        /* on the main listener; the others never do */
+    bool on_loopback;                             /* the main listener is */
+    const char *inject_image, *inject_issuer_url; /* NULL unless it injects sidecars */
     void (*write_other_metrics)(const void *other, struct text *out); /* of parts that are not below us */
     const void *other;
 
