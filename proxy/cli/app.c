@@ -193,9 +193,9 @@ static bool check_path(const struct app *app, const struct token_file_list *list
     const struct settings *settings = app->settings;
     const char *path = list->items[index].path;
     for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
-        bool is_path = setting_table[id].check == expect_path ||
-                       setting_table[id].check == expect_readable_file ||
-                       setting_table[id].check == expect_key_store;
+        bool is_path =
+            setting_table[id].check == expect_path || setting_table[id].check == expect_readable_file ||
+            setting_table[id].check == expect_key_store || setting_table[id].check == expect_trust_file;
         if (is_path && id != SETTING_TOKEN_FILE && file_would_replace(path, settings->values[id].text))
             return fail(error, "%s is also %s, which would be overwritten; choose another path", path,
                         setting_table[id].name);

@@ -56,10 +56,35 @@ bool expect_readable_file(const char *text, struct error *error)
            (file_is_pipe(text) || file_read(text, FILE_MAX_SIZE, &contents, error));
 }
 
+static const char *name_after(const char *kind, const char *text)
+{
+    size_t length = strlen(kind);
+    return strncasecmp(text, kind, length) == 0 ? text + length + strspn(text + length, " ") : NULL;
+}
+
 const char *key_store_secret(const char *text)
 {
-    size_t length = strlen("secret:");
-    return strncasecmp(text, "secret:", length) == 0 ? text + length + strspn(text + length, " ") : NULL;
+    return name_after("secret:", text);
+}
+
+const char *trust_file_config_map(const char *text)
+{
+    return name_after("configmap:", text);
+}
+
+bool expect_trust_file(const char *text, struct error *error)
+{
+    const char *name = trust_file_config_map(text);
+    if (!name)
+        return expect_readable_file(text, error);
+    return is_kubernetes_name(name) ||
+           fail(error, "write configmap:NAME, in lower case and with no namespace; the pod's own is used");
+}
+
+bool expect_kubernetes_name(const char *text, struct error *error)
+{
+    return is_kubernetes_name(text) ||
+           fail(error, "\"%.80s\" is not an object's name; use lower-case letters, digits, - and .", text);
 }
 
 bool expect_key_store(const char *text, struct error *error)

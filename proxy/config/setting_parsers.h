@@ -13,7 +13,8 @@ setting_check expect_text, expect_word, expect_pem, expect_path, expect_readable
     expect_audiences, expect_vault_path, expect_vault_name, expect_address, expect_listen_address,
     expect_parameters, expect_url, expect_base_url, expect_vault_address, expect_vault_token, expect_headers,
     expect_http_proxy, expect_statuses, expect_key_store, expect_service_name, expect_addresses,
-    expect_origin, expect_host, expect_issuer_url, expect_server_names;
+    expect_origin, expect_host, expect_issuer_url, expect_server_names, expect_trust_file,
+    expect_kubernetes_name;
 
 /* Checks `text`, and gives its meaning as a number. */
 typedef bool setting_parser(const char *text, int64_t *number, struct error *error);
@@ -33,6 +34,9 @@ enum key_algorithm { KEYS_ES256, KEYS_RS256 };
 
 /* The NAME in a KEY_STORE or CA_STORE of secret:NAME; NULL for a path. */
 const char *key_store_secret(const char *text);
+
+/* The NAME in a TRUST_FILE of configmap:NAME; NULL for a path. */
+const char *trust_file_config_map(const char *text);
 
 /* For a certificate: each once, names in lower case, and addresses without brackets. */
 MUST_CHECK bool read_server_names(const char *text, struct strings *out, struct error *error);

@@ -13,8 +13,11 @@ ROW(TLS_CLIENT_CA_FILE, NULL, .check = expect_readable_file,
     "Require a client certificate signed by one of these CAs.")
 ROW(MAX_CONNECTIONS, "1024", .parse = parse_connection_limit,
     "The most connections that each listener keeps open.")
-ROW(TRUST_FILE, NULL, .check = expect_readable_file,
-    "JSON file of the issuers that are trusted, and the rules that say who gets what.")
+ROW(TRUST_FILE, NULL, .check = expect_trust_file,
+    "JSON file of the issuers that are trusted, and the rules that say who gets what: a path, or "
+    "configmap:NAME.")
+ROW(ACCESS_POLICIES, "false", .parse = parse_boolean,
+    "Watch the AccessPolicies of all namespaces. It needs the issuer in-cluster.")
 ROW(ALLOW_ANONYMOUS, NULL, .parse = parse_boolean,
     "Whether callers who present no token get one: true or false.")
 ROW(RATE_LIMIT, "100", .parse = parse_rate,
@@ -26,6 +29,12 @@ ROW(SECURE_ADDR, NULL, .check = expect_address,
     "One more address that serves tokens, over TLS with a certificate from that CA.")
 ROW(SECURE_NAMES, NULL, .check = expect_server_names,
     "The DNS names and IP addresses in that certificate, separated by commas or spaces.")
+
+ROW(INJECT_WEBHOOK, NULL, .check = expect_kubernetes_name,
+    "Inject sidecars, on SECURE_ADDR, and keep the caBundle of this MutatingWebhookConfiguration.")
+ROW(INJECT_IMAGE, NULL, .check = expect_word, "The image of injected sidecars.")
+ROW(INJECT_ISSUER_URL, NULL, .check = expect_issuer_url,
+    "The https URL at which injected sidecars reach SECURE_ADDR.")
 
 ROW(SERVICE_METADATA_URL, NULL, .check = expect_url,
     "URL of a service list in NVCF's format, which names the audiences.")
@@ -84,6 +93,8 @@ ROW(GUARD_ADDR, NULL, .check = expect_addresses,
 ROW(GUARD_UPSTREAM, NULL, .check = expect_origin, "The application, as an http URL with no path.")
 ROW(GUARD_HOST, NULL, .check = expect_host,
     "Replaces the Host header, for an application that accepts only localhost.")
+ROW(GUARD_LINK_LOCAL, "false", .parse = parse_boolean,
+    "Also listen on the link-local IPv6 addresses, so that the application cannot be reached there.")
 ROW(GUARD_LOG, "first", .either = guard_logs,
     "first logs each token's first admission, and all logs every request.")
 ROW(FORWARDS, NULL, .check = expect_forwards,

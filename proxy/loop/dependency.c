@@ -12,7 +12,9 @@ const struct dependency_traits dependency_traits[KIND_COUNT] = {
                       .awaited_unnamed = "an issuer" },
     [KIND_SERVICE] = { "service", "services", .many = true, .awaited = "the service",
                        .awaited_unnamed = "a service" },
+    [KIND_POLICIES] = { "policies", "policies", .many = true },
     [KIND_CA] = { "ca", "ca", .many = true },
+    [KIND_WEBHOOK] = { "webhook", "webhook" },
     [KIND_FILE] = { "file", "files", .many = true }, /* which must not block the issuance that fills it */
     [KIND_GUARD] = { "guard", "guard", .many = true },
     [KIND_CERTIFICATE] = { "certificate", "certificate" },

@@ -11,7 +11,9 @@ enum dependency_kind {
     KIND_SIGNER,
     KIND_ISSUER,
     KIND_SERVICE,
-    KIND_CA, /* and the certificate of the listener that it certifies */
+    KIND_POLICIES, /* the AccessPolicies, or the trust file's ConfigMap */
+    KIND_CA,       /* and the certificate of the listener that it certifies */
+    KIND_WEBHOOK,
     KIND_FILE,
     KIND_GUARD,
     KIND_CERTIFICATE, /* a guard's */
