@@ -119,7 +119,14 @@ callers:
   # A note for readers of the trust file.
   description: ""
 
-# With managed keys and neither of these, the Service NAME-secure serves https on port 8443, by a CA in the Secret NAME-ca.
+# Let each team protect its services with an AccessPolicy and a pod annotation. This installs that resource, a webhook
+# that injects sidecars, and cluster-wide roles, so only one release in a cluster can have it. It needs Kubernetes 1.29.
+# It is off unless `enabled` is true. To turn it off again, write false: an upgrade that only leaves it out is refused.
+accessPolicies: {}
+  # enabled: true
+
+# With accessPolicies, or with managed keys and neither of these, the Service NAME-secure serves https on port 8443,
+# by a CA in the Secret NAME-ca.
 tls:
   # Serve https from a Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it.
   secretName: ""
@@ -210,6 +217,7 @@ networkPolicy:
   # Admit only the peers below and the pod of `helm test`. Outgoing traffic, as to the API server, is left alone.
   enabled: false
   # NetworkPolicy peers that may ask for tokens and keys (ports 8080 and 8443). Include a gateway that asks a gate.
+  # With accessPolicies, port 8443 is open to all, and this may be empty.
   from: []
   # Peers that may read /metrics and /statusz (port 8081), and the keys there with tls.clientCASecretName.
   monitoringFrom: []

@@ -1,9 +1,9 @@
 {{/* The issuer's own CA, and the port that it certifies. */}}
 
-{{/* Is not empty if the pods have them. The port would be a way around the operator's own TLS. */}}
+{{/* Is not empty if the pods have them. Unless asked for, the port must be no way around the operator's own TLS. */}}
 {{- define "token-issuer-proxy.secure" -}}
 {{- $ownTls := or .Values.tls.secretName (include "token-issuer.inExtraEnv" (list .Values "TLS_CERT_FILE")) }}
-{{- if and (include "token-issuer-proxy.managed" .) (not $ownTls) }}true{{ end }}
+{{- if or (include "token-issuer-proxy.accessPolicies" .) (and (include "token-issuer-proxy.managed" .) (not $ownTls)) }}true{{ end }}
 {{- end }}
 
 {{- define "token-issuer-proxy.caStore" -}}

@@ -3,6 +3,11 @@
 {{- if or .Values.callers.rules .Values.callers.gates .Values.callers.services (include "token-issuer-proxy.clusterIssuer" .) }}true{{ end }}
 {{- end }}
 
+{{/* Is not empty if the pods have a Role, and so read it from the API server: a mounted file changes a minute late. */}}
+{{- define "token-issuer-proxy.watchesTrust" -}}
+{{- if and (include "token-issuer-proxy.hasTrust" .) (include "token-issuer-proxy.hasRole" .) }}true{{ end }}
+{{- end }}
+
 {{/* The trust file, or nothing. */}}
 {{- define "token-issuer-proxy.trust" -}}
 {{- $issuers := .Values.callers.issuers | default list }}
@@ -70,6 +75,7 @@
 {{- with .Values }}
 {{- $cluster := include "token-issuer-proxy.clusterIssuer" $ }}
 {{- $hasIssuer := or $cluster .callers.issuers }}
+{{- $admits := or .callers.rules .callers.services (include "token-issuer-proxy.accessPolicies" $) }}
 {{- $hasTrust := include "token-issuer-proxy.hasTrust" $ }}
 {{- if and .signer.plugin.signPath (or .callers.gates .callers.revoked) }}
   {{- include "token-issuer-proxy.refuse" (list $ "With the plugin signer only Vault knows the keys and the claims: clear callers.gates and callers.revoked, or use another signer.") }}
@@ -79,7 +85,7 @@
   {{- include "token-issuer-proxy.refuse" (list $ "Nobody could get a token: set callers.kubernetes.enabled=true and callers.rules, or callers.allowAnonymous=true to admit all who can reach the Service.") }}
 {{- end }}
 {{- /* With managed keys the first rule may come in a later upgrade. */}}
-{{- if and (not (or .callers.rules .callers.services)) (or .callers.issuers (and $cluster (not (include "token-issuer-proxy.managed" $)))) }}
+{{- if and (not $admits) (or .callers.issuers (and $cluster (not (include "token-issuer-proxy.managed" $)))) }}
   {{- include "token-issuer-proxy.refuse" (list $ "No rule admits a caller: set callers.rules.") }}
 {{- end }}
 {{- $listed := list }}
@@ -117,7 +123,7 @@ The proxy refuses the file if one of these names is not the cluster's.
     {{- include "token-issuer-proxy.refuse" (list $ "A rule must say what it grants: set its scopes, and no role.") }}
   {{- end }}
 {{- end }}
-{{- if and (or .callers.deny .callers.tests) (not (or .callers.rules .callers.services)) }}
+{{- if and (or .callers.deny .callers.tests) (not $admits) }}
   {{- include "token-issuer-proxy.refuse" (list $ "callers.deny and callers.tests are about callers that rules admit: clear them, or set callers.rules.") }}
 {{- end }}
 {{- if and (or .callers.revoked .callers.description) (not $hasTrust) }}

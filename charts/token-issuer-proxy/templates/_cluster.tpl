@@ -2,13 +2,20 @@
 
 {{/* The cluster's `url` in the trust file, or nothing if it is no issuer. */}}
 {{- define "token-issuer-proxy.clusterIssuer" -}}
+{{- if or (include "token-issuer-proxy.clusterForCallers" .) (include "token-issuer-proxy.accessPolicies" .) }}
+{{- .Values.callers.kubernetes.issuer | default "in-cluster" }}
+{{- end }}
+{{- end }}
+
+{{/* Is not empty if the values under callers make it one, whatever accessPolicies says. */}}
+{{- define "token-issuer-proxy.clusterForCallers" -}}
 {{- $managed := include "token-issuer-proxy.managed" . }}
 {{- with .Values.callers }}
 {{- $enabled := .kubernetes.enabled }}
 {{- if kindIs "invalid" $enabled }}
   {{- $enabled = and $managed (not .issuers) (or .rules .services (not (or .allowAnonymous $.Values.tls.clientCASecretName))) }}
 {{- end }}
-{{- if $enabled }}{{ .kubernetes.issuer | default "in-cluster" }}{{ end }}
+{{- if $enabled }}true{{ end }}
 {{- end }}
 {{- end }}
 
@@ -34,7 +41,7 @@ attempts: 0
 {{- with .Values.callers.kubernetes.subjectPrefix }}
 subject_prefix: {{ quote . }}
 {{- end }}
-{{- if or .Values.callers.services .Values.callers.kubernetes.forServices }}
+{{- if or .Values.callers.services .Values.callers.kubernetes.forServices (include "token-issuer-proxy.accessPolicies" .) }}
 for_services: {{ .Values.callers.kubernetes.forServices | default (dict "sub" "system:serviceaccount:*") | include "token-issuer.json" }}
 {{- end }}
 {{- end }}
@@ -47,7 +54,7 @@ for_services: {{ .Values.callers.kubernetes.forServices | default (dict "sub" "s
 
 {{/* The account that the chart makes and admits for `helm test`, or nothing. */}}
 {{- define "token-issuer-proxy.ownTestAccount" -}}
-{{- if and (include "token-issuer-proxy.managed" .) (include "token-issuer-proxy.clusterIssuer" .) (include "token-issuer-proxy.isOn" .Values.tests.enabled) }}
+{{- if and (include "token-issuer-proxy.managed" .) (include "token-issuer-proxy.clusterForCallers" .) (include "token-issuer-proxy.isOn" .Values.tests.enabled) }}
 {{- if not (or .Values.tests.serviceAccountName .Values.callers.allowAnonymous) }}{{ include "token-issuer-proxy.fullname" . }}-test{{ end }}
 {{- end }}
 {{- end }}

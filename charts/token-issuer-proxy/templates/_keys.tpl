@@ -7,6 +7,11 @@ Is not empty if no signer is named. Version 0.1.0 refused that, so a default tha
 {{- with .Values.signer }}{{ if not (or .key.secretName .transit.key .plugin.signPath) }}true{{ end }}{{ end }}
 {{- end }}
 
+{{/* Is not empty if the pods keep keys or a CA in a Secret. */}}
+{{- define "token-issuer-proxy.hasRole" -}}
+{{ or (include "token-issuer-proxy.managed" .) (include "token-issuer-proxy.secure" .) }}
+{{- end }}
+
 {{- define "token-issuer-proxy.keyStore" -}}
 {{ include "token-issuer-proxy.fullname" . }}-keys
 {{- end }}
@@ -25,6 +30,9 @@ Is not empty if no signer is named. Version 0.1.0 refused that, so a default tha
 {{- $keys := .Values.managedKeys | default dict }}
 {{- if and ($keys.import).secretKey (not $keys.import.secretName) }}
   {{- fail "managedKeys.import.secretKey names an entry of a Secret: clear it, or set managedKeys.import.secretName." }}
+{{- end }}
+{{- if and (include "token-issuer-proxy.secure" .) (has (include "token-issuer-proxy.caStore" .) (list .Values.signer.key.secretName .Values.tls.secretName .Values.vault.caSecretName)) }}
+  {{- fail (printf "The chart keeps its CA in the Secret %s: copy yours to another name, and use the copy." (include "token-issuer-proxy.caStore" .)) }}
 {{- end }}
 {{- if not (include "token-issuer-proxy.managed" .) }}
   {{- if or $keys.rotation $keys.algorithm ($keys.import).secretName }}

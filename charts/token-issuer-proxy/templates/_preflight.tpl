@@ -1,6 +1,11 @@
 {{/* The pod of preflight.yaml. It reads the trust file as a replica would, and is given no keys. */}}
 {{- define "token-issuer-proxy.preflightPod" -}}
 {{- $proxy := set (include "token-issuer-proxy.proxy" . | fromYaml) "root" . }}
+{{- /* Always a mounted copy: the replicas' ConfigMap still holds the old file, and at an install there is no Role yet. */}}
+{{- if include "token-issuer-proxy.watchesTrust" . }}
+  {{- $_ := set $proxy.settings "TRUST_FILE" "/run/token-issuer-trust/trust.json" }}
+  {{- $_ := set $proxy "volumes" (prepend $proxy.volumes (dict "name" "token-issuer-trust")) }}
+{{- end }}
 {{- $container := include "token-issuer.container" $proxy | fromYaml }}
 
 {{- /* Only the volumes that hold the trust file and the files that it names: another may be late, or in use. */}}

@@ -6,7 +6,9 @@ SHUTDOWN_DELAY: {{ .Values.shutdownDelaySeconds }}s
 {{- if not (include "token-issuer-proxy.admitsCertificates" .) }}
 ALLOW_ANONYMOUS: {{ .Values.callers.allowAnonymous | default false | quote }}
 {{- end }}
-{{- if include "token-issuer-proxy.hasTrust" . }}
+{{- if include "token-issuer-proxy.watchesTrust" . }}
+TRUST_FILE: configmap:{{ include "token-issuer-proxy.fullname" . }}
+{{- else if include "token-issuer-proxy.hasTrust" . }}
 TRUST_FILE: /run/token-issuer-trust/trust.json
 {{- end }}
 {{- if .Values.tls.secretName }}
@@ -21,6 +23,12 @@ TLS_CLIENT_CA_FILE: /run/token-issuer-client-ca/ca.crt
 CA_STORE: secret:{{ include "token-issuer-proxy.caStore" . }}
 SECURE_ADDR: ":8443"
 SECURE_NAMES: {{ printf "%s,%s.cluster.local" $host $host | quote }}
+{{- end }}
+{{- if include "token-issuer-proxy.accessPolicies" . }}
+ACCESS_POLICIES: "true"
+INJECT_WEBHOOK: {{ include "token-issuer-proxy.webhook" . }}
+INJECT_IMAGE: {{ include "token-issuer.imageName" . | quote }}
+INJECT_ISSUER_URL: https://{{ include "token-issuer-proxy.secureHost" . }}:8443
 {{- end }}
 {{- if not (or .Values.token.issuer .Values.signer.plugin.signPath) }}
 TOKEN_ISSUER: {{ include "token-issuer-proxy.url" . }}
@@ -43,7 +51,7 @@ TOKEN_AUDIENCE: {{ quote .Release.Name }}
 
 {{/* The volumes beyond those of _container.tpl. */}}
 {{- define "token-issuer-proxy.volumes" -}}
-{{- if include "token-issuer-proxy.hasTrust" . }}
+{{- if and (include "token-issuer-proxy.hasTrust" .) (not (include "token-issuer-proxy.watchesTrust" .)) }}
 - name: token-issuer-trust
   configMap: {name: {{ include "token-issuer-proxy.fullname" . | quote }}}
 {{- end }}

@@ -2,6 +2,7 @@
 {{- $proxy := set (include "token-issuer-proxy.proxy" . | fromYaml) "root" . }}
 {{- $container := include "token-issuer.container" $proxy }}
 {{- include "token-issuer-proxy.checkKeys" . }}
+{{- include "token-issuer-proxy.checkPolicies" . }}
 {{- include "token-issuer-proxy.checkCallers" . }}
 {{- include "token-issuer-proxy.checkAnonymous" . }}
 {{- $annotations := include "token-issuer.agentAnnotations" . | fromYaml }}

@@ -1,6 +1,6 @@
-{{- if include "token-issuer-proxy.managed" . }}
+{{- if include "token-issuer-proxy.hasRole" . }}
 {{- $name := include "token-issuer-proxy.keyStore" . }}
-{{- $stores := list $name }}
+{{- $stores := include "token-issuer-proxy.managed" . | empty | ternary list (list $name) }}
 {{- if include "token-issuer-proxy.secure" . }}{{ $stores = prepend $stores (include "token-issuer-proxy.caStore" .) }}{{ end }}
 {{- /* The keys exist nowhere else, so neither Helm, Argo CD nor Flux may delete them. */}}
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" "kustomize.toolkit.fluxcd.io/prune" "disabled" }}
@@ -20,6 +20,12 @@ rules:
     resources: [secrets]
     resourceNames: {{ toJson $stores }}
     verbs: [get, patch]
+  {{- if include "token-issuer-proxy.watchesTrust" . }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "token-issuer-proxy.fullname" . | quote }}]
+    verbs: [get, list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,5 +1,7 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- if not .Values.networkPolicy.from }}
+{{- $open := include "token-issuer-proxy.accessPolicies" . }}
+{{- $tests := include "token-issuer-proxy.isOn" .Values.tests.enabled }}
+{{- if not (or .Values.networkPolicy.from $open) }}
   {{- fail "The network policy would admit no caller: list their peers in networkPolicy.from." }}
 {{- end }}
 apiVersion: networking.k8s.io/v1
@@ -11,15 +13,22 @@ spec:
   {{- /* Not Egress: the pods must reach the API server, whose address a chart cannot know. */}}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8080, protocol: TCP}{{ if include "token-issuer-proxy.secure" . }}, {port: 8443, protocol: TCP}{{ end }}]
+    {{- if $open }}
+    # For the API server, which no peer can name, and for injected pods in any namespace. It admits no anonymous caller.
+    - ports: [{port: 8443, protocol: TCP}]
+    {{- end }}
+    {{- /* A rule with no peers would admit all. */}}
+    {{- if or .Values.networkPolicy.from $tests }}
+    - ports: [{port: 8080, protocol: TCP}{{ if and (include "token-issuer-proxy.secure" .) (not $open) }}, {port: 8443, protocol: TCP}{{ end }}]
       from:
         {{- range .Values.networkPolicy.from }}
         - {{ include "token-issuer.json" . }}
         {{- end }}
-        {{- if include "token-issuer-proxy.isOn" .Values.tests.enabled }}
+        {{- if $tests }}
         - podSelector:
             matchLabels: {{- include "token-issuer-proxy.testSelector" . | nindent 14 }}
         {{- end }}
+    {{- end }}
     {{- with .Values.networkPolicy.monitoringFrom }}
     - ports: [{port: 8081, protocol: TCP}]
       from: {{ include "token-issuer.json" . }}
