@@ -6,6 +6,7 @@
 #include "net/oauth_names.h"
 
 #define PATH_ADMIN_KEYS "/v1/admin/keys"
+#define PATH_APP_PROBES "/app-probes"
 #define PATH_EXCHANGE "/token/exchange"
 #define PATH_INTROSPECT "/introspect"
 #define PATH_JWKS "/.well-known/jwks.json"
@@ -30,6 +31,7 @@ struct api {
     const char *inject_image, *inject_issuer_url; /* NULL unless it injects sidecars */
     void (*write_other_metrics)(const void *other, struct text *out); /* of parts that are not below us */
     const void *other;
+    struct app_probes *app_probes; /* may be NULL; gone once the issuance is closed */
 
     struct request_handler handler; /* for all servers */
     char *issuer_path;              /* without a final slash, so perhaps empty */
@@ -59,6 +61,8 @@ typedef void route_handler(const struct call *call);
 route_handler serve_admin_keys, serve_token_endpoint, serve_gate, serve_view, serve_certificate, serve_ca,
     serve_introspection, serve_discovery, serve_jwks, serve_liveness, serve_readiness, serve_status,
     serve_metrics;
+
+route_handler serve_app_probe, serve_drain; /* for the kubelet, beside a guard */
 
 void gates_write_metrics(struct api *api, struct text *out);
 void gates_free(struct gates *gates);

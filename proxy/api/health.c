@@ -4,10 +4,30 @@
 #include "api/api.h"
 #include "base/clock.h"
 #include "base/json_write.h"
+#include "base/log.h"
 #include "net/form.h"
 
 void serve_liveness(const struct call *call)
 {
+    call_reply(call, 200, CONTENT_TEXT, "OK");
+}
+
+/* A pod's sidecar is signalled only once the application has exited. Its preStop hook comes here at the
+ * start, so that callers leave their kept connections while the application still answers. */
+void serve_drain(const struct call *call)
+{
+    const char *peer = request_peer(call->request);
+    if (!starts_with(peer, "127.") && !same_string(peer, "::1")) {
+        call_reply_error(call, 403, "access_denied", "only loopback may ask; run the command probe /drain");
+        return;
+    }
+    struct server *server;
+    LIST_FOREACH(server, &call->server->connections->servers, link) {
+        if (!same_string(server->options.name, "guard") || server->ends_keep_alive)
+            continue;
+        server->ends_keep_alive = true;
+        LOG(LOG_LEVEL_INFO, "draining", LOG_STRING("address", address_format(&server->options.address).text));
+    }
     call_reply(call, 200, CONTENT_TEXT, "OK");
 }
 

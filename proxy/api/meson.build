@@ -1,5 +1,6 @@
 proxy_sources += files(
   'admin_keys.c',
+  'app_probes.c',
   'call.c',
   'certificates.c',
   'discovery.c',

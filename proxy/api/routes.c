@@ -36,6 +36,8 @@ static const struct route {
     { "/readyz", serve_readiness, 0 },
     { "/statusz", serve_status, PRIVATE | REPORT },
     { "/metrics", serve_metrics, PRIVATE | REPORT },
+    { PATH_APP_PROBES, serve_app_probe, PRIVATE | SUBTREE },
+    { "/drain", serve_drain, PRIVATE },
     { GATE_PATH, serve_gate, TOKENS | SUBTREE | RATIONED },
     { SERVICES_PATH "/NAMESPACE/NAME/view", serve_view, TOKENS | PER_SERVICE | RATIONED },
     { SERVICES_PATH "/NAMESPACE/NAME/certificate", serve_certificate,

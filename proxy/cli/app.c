@@ -316,6 +316,8 @@ void app_close(struct app *app)
     forwards_stop(app->traffic.forwards);
     guard_free(app->traffic.guard);
     app->traffic.guard = NULL;
+    app_probes_free(app->traffic.app_probes);
+    app->traffic.app_probes = NULL;
     wait_for_free(app->wait_for);
     app->wait_for = NULL;
     signer_free(issuance->signer);

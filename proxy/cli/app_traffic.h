@@ -1,6 +1,7 @@
 /* Builds the guard and the forwards that the settings ask for. */
 #pragma once
 
+#include "api/app_probes.h"
 #include "config/settings.h"
 #include "traffic/forward.h"
 #include "traffic/guard.h"
@@ -10,7 +11,9 @@ struct app_traffic {
     struct settings *settings;
     struct issuance *issuance;
     struct guard *guard;
-    struct address_list guard_addresses;
+    struct address guard_addresses[4 * MAX_ADDRESSES]; /* with the link-local ones */
+    size_t guard_address_count;
+    struct app_probes *app_probes;
     struct forwards *forwards;
     size_t forward_count;
 };
@@ -20,6 +23,9 @@ void app_traffic_add_forwards(struct app_traffic *app, const struct strings *kno
 
 /* For `check`: a guard that only fetches its view. */
 void app_traffic_add_idle_guard(struct app_traffic *app);
+
+/* Finds the guard's addresses, and builds the application's probes. It comes before the next two. */
+void app_traffic_prepare(struct app_traffic *app);
 
 size_t app_traffic_count_listeners(const struct app_traffic *app);
 

@@ -103,6 +103,9 @@ static void serve(struct app *app, struct api *api, struct lifecycle *lifecycle)
         app->issuance.rate_limit = rate_limit_new(SETTING_NUMBER(settings, RATE_LIMIT));
     api->admits_anonymous = settings_admit_anonymous(settings);
     api->on_loopback = settings_listen_on_loopback(settings);
+    api->app_probes = app->traffic.app_probes;
+    api->inject_image = SETTING_TEXT(settings, INJECT_IMAGE);
+    api->inject_issuer_url = SETTING_TEXT(settings, INJECT_ISSUER_URL);
     api_open(api);
     warn_of_openness(settings);
     lifecycle->probes = api->servers[LISTENER_PROBE];
@@ -133,6 +136,8 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
         app_add_all(&app);
     app_log_warnings(&app);
     connections_init(&connections, &app.loop);
+    if (settings->errors.count == 0)
+        app_traffic_prepare(&app.traffic);
     if (settings->errors.count == 0)
         open_listeners(&app, &connections, &api);
     if (settings->errors.count == 0)

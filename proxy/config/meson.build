@@ -1,4 +1,5 @@
 proxy_sources += files(
+  'app_probe_list.c',
   'environment.c',
   'forward_list.c',
   'setting_parsers.c',

@@ -97,6 +97,8 @@ ROW(GUARD_LINK_LOCAL, "false", .parse = parse_boolean,
     "Also listen on the link-local IPv6 addresses, so that the application cannot be reached there.")
 ROW(GUARD_LOG, "first", .either = guard_logs,
     "first logs each token's first admission, and all logs every request.")
+ROW(APP_PROBES, NULL, .check = expect_app_probes,
+    "The application's probes, to repeat against loopback at /app-probes/N on PROBE_ADDR: a JSON list.")
 ROW(FORWARDS, NULL, .check = expect_forwards,
     "Loopback ports that add a token: a JSON list of objects with listen, url, and usually service.")
 

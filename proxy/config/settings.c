@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "config/app_probe_list.h"
 #include "config/forward_list.h"
 #include "config/token_file_list.h"
 #include "http_client/wait_for.h"
@@ -105,6 +106,25 @@ static void take(struct setting_value *value, const char *typed, bool from_flag)
         return;
     memory_free(value->text);
     *value = (struct setting_value){ .text = string_copy(text.data), .given = true, .from_flag = from_flag };
+}
+
+bool setting_check_variable(const char *name, const char *value, struct error *error)
+{
+    static const char *const of_libraries[] = { "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY" };
+    for (size_t i = 0; i < COUNT_OF(of_libraries); i++)
+        if (same_string(name, of_libraries[i]))
+            return true;
+    for (const struct setting *setting = setting_table; setting < setting_table + SETTING_COUNT; setting++) {
+        if (!same_string(name, setting->name))
+            continue;
+        struct setting_value taken = { 0 };
+        take(&taken, value, false);
+        OWNED_STRING text = taken.text;
+        return !text || setting->check ||
+               (setting->parse ? setting->parse(text, &taken.number, error)
+                               : parse_either(text, setting->either, &taken.number, error));
+    }
+    return fail(error, "there is no such setting; `token-issuer-proxy --help` lists them, in upper case");
 }
 
 static void read_environment(struct settings *settings)

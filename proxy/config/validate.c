@@ -250,6 +250,32 @@ static void check_ca(struct settings *settings)
             "it admits no anonymous caller, so nobody gets a token there without TRUST_FILE");
 }
 
+static void check_injection(struct settings *settings)
+{
+    static const enum setting_id needed[] = { SETTING_INJECT_WEBHOOK, SETTING_INJECT_IMAGE,
+                                              SETTING_INJECT_ISSUER_URL, SETTING_SECURE_ADDR,
+                                              SETTING_TRUST_FILE };
+    for (enum setting_id id = SETTING_INJECT_WEBHOOK; id <= SETTING_INJECT_ISSUER_URL; id++)
+        for (size_t i = 0; i < COUNT_OF(needed); i++)
+            if (!settings->values[needed[i]].rejected)
+                require(settings, id, needed[i]);
+    OWNED_URL url = { 0 };
+    OWNED_STRINGS names = { 0 };
+    struct error reported;
+    if (!SETTING_GIVEN(settings, INJECT_ISSUER_URL) || settings->values[SETTING_INJECT_ISSUER_URL].invalid ||
+        !url_parse(SETTING_TEXT(settings, INJECT_ISSUER_URL), &url, &reported))
+        return;
+    OWNED_STRINGS host = { 0 };
+    if (!url.https)
+        settings_reject(settings, SETTING_INJECT_ISSUER_URL,
+                        "sidecars show their identity there, so it must be the https URL of SECURE_ADDR");
+    else if (SETTING_GIVEN(settings, SECURE_NAMES) &&
+             read_server_names(SETTING_TEXT(settings, SECURE_NAMES), &names, &reported) &&
+             read_server_names(url.host, &host, &reported) && !strings_contain(&names, host.items[0]))
+        settings_reject(settings, SETTING_INJECT_ISSUER_URL,
+                        "no sidecar could verify %s; add it to SECURE_NAMES", host.items[0]);
+}
+
 static void check_oauth_url(struct settings *settings)
 {
     enum setting_id url_id = settings_oauth_url(settings);
@@ -344,6 +370,7 @@ static void check_guard(struct settings *settings)
     for (enum setting_id id = SETTING_GUARD_ADDR; id <= SETTING_GUARD_LOG; id++)
         if (!settings->values[SETTING_GUARD_SERVICE].rejected)
             require(settings, id, SETTING_GUARD_SERVICE);
+    require(settings, SETTING_APP_PROBES, SETTING_PROBE_ADDR);
     if (!settings_guard(settings))
         return;
     static const enum setting_id needed[] = { SETTING_GUARD_ADDR, SETTING_GUARD_UPSTREAM, SETTING_ISSUER_URL,
@@ -462,6 +489,10 @@ void settings_validate(struct settings *settings)
     check_signer(settings);
     check_managed_keys(settings);
     check_ca(settings);
+    if (SETTING_NUMBER(settings, ACCESS_POLICIES) && !SETTING_GIVEN(settings, TRUST_FILE))
+        settings_reject(settings, SETTING_TRUST_FILE,
+                        "it is missing, and ACCESS_POLICIES needs one that lists the issuer in-cluster");
+    check_injection(settings);
     check_oauth(settings);
     check_guard(settings);
     check_forwards(settings);

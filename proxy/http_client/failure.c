@@ -88,6 +88,9 @@ const char *fix_for_transfer(CURLcode code, const struct tls_trace *tls, bool pr
     if (outcome_of_transfer(code, tls) == OUTCOME_TRANSIENT)
         return proxied ? "; check that the proxy and the host behind it are up and reachable"
                        : FIX_FOR_OUTAGE;
+    if (tls->verify_error == X509_V_ERR_CERT_NOT_YET_VALID ||
+        tls->verify_error == X509_V_ERR_CERT_HAS_EXPIRED)
+        return "; compare this machine's clock with the certificate's dates, and with those of any CA in ";
     if (code == CURLE_PEER_FAILED_VERIFICATION)
         return "; check the host name and the certificate's dates, and name the CA that signed it in ";
     if (code == CURLE_SSL_CACERT_BADFILE)

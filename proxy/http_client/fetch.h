@@ -15,7 +15,7 @@ struct fetch_request {
     const struct strings *more_headers;     /* the same; may be NULL */
     int64_t timeout_ms;
     enum fetch_extent extent;
-    size_t max_body; /* whole MiB; 0 for FETCH_MAX_BODY */
+    size_t max_body; /* errors give it in whole MiB; 0 for FETCH_MAX_BODY */
     bool urgent;     /* it waits behind no others for one of the kept connections */
 };
 

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <ifaddrs.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,14 +54,18 @@ void address_format_host(const struct address *address, char out[INET6_ADDRSTRLE
         inet_ntop(AF_INET6, v6, out, INET6_ADDRSTRLEN);
 }
 
+static in_port_t port_of(const struct address *address)
+{
+    return address->any.sa_family == AF_INET6 ? address->v6.sin6_port : address->v4.sin_port;
+}
+
 struct address_text address_format(const struct address *address)
 {
     char host[INET6_ADDRSTRLEN];
     address_format_host(address, host);
-    bool v6 = address->any.sa_family == AF_INET6;
     struct address_text out;
     (void)snprintf(out.text, sizeof out.text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host,
-                   ntohs(v6 ? address->v6.sin6_port : address->v4.sin_port));
+                   ntohs(port_of(address)));
     return out;
 }
 
@@ -85,6 +90,44 @@ struct address address_for_local_client(const struct address *address)
     return *address;
 }
 
+static bool is_link_local(const struct address *address)
+{
+    return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr);
+}
+
+static bool is_covered(const struct address *wanted, const struct address *list, size_t count)
+{
+    for (const struct address *each = list; each < list + count; each++)
+        if (port_of(each) == port_of(wanted) &&
+            (is_dual_stack(each) ||
+             (is_link_local(each) && each->v6.sin6_scope_id == wanted->v6.sin6_scope_id &&
+              IN6_ARE_ADDR_EQUAL(&each->v6.sin6_addr, &wanted->v6.sin6_addr))))
+            return true;
+    return false;
+}
+
+bool address_add_link_local(struct address *list, size_t *count, size_t room, struct error *error)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) != 0)
+        return fail(error, "cannot list the network's addresses: %s; allow netlink sockets", strerror(errno));
+    size_t given = *count;
+    bool fits = true;
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+        if (!each->ifa_addr || each->ifa_addr->sa_family != AF_INET6)
+            continue;
+        struct address found;
+        memcpy(&found.v6, each->ifa_addr, sizeof found.v6);
+        for (size_t i = 0; i < given && is_link_local(&found); i++) {
+            found.v6.sin6_port = port_of(&list[i]);
+            if (!is_covered(&found, list, *count) && (fits = *count < room))
+                list[(*count)++] = found;
+        }
+    }
+    freeifaddrs(all);
+    return fits || fail(error, "that would make over %zu addresses; turn it off", room);
+}
+
 static bool set_option(int fd, int level, int name, int value)
 {
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
@@ -100,6 +143,8 @@ int address_listen(struct address *address, struct error *error)
     }
     bool v6 = address->any.sa_family == AF_INET6;
     socklen_t size = v6 ? sizeof address->v6 : sizeof address->v4;
+    if (fd >= 0 && is_link_local(address)) /* in a new pod it is still tentative (RFC 4862 section 5.4) */
+        set_option(fd, IPPROTO_IP, IP_FREEBIND, 1);
     /* Connections inherit TCP_NODELAY; without it a reply in two segments waits 40 ms. */
     if (fd >= 0 && set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) &&
         set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) &&

@@ -28,6 +28,9 @@ bool address_is_loopback(const struct address *address);
 /* Where a client on this machine reaches a listener on `address`. */
 struct address address_for_local_client(const struct address *address);
 
+/* Adds this machine's link-local IPv6 addresses to the `*count` in `list`, with each port that it has. */
+MUST_CHECK bool address_add_link_local(struct address *list, size_t *count, size_t room, struct error *error);
+
 /* Returns a listening socket and sets `address` to what it is bound to, or -1 with `errno` set. */
 int address_listen(struct address *address, struct error *error);
 
