@@ -9,6 +9,7 @@ struct kube_client {
 
     /* Of the request under way. */
     const struct kube_object *object;
+    bool of_status;
     struct url url;
     char *body;
     struct fetch *fetch;
@@ -16,9 +17,18 @@ struct kube_client {
     void *arg;
 };
 
+static const char *namespace_of(const struct kube_client *client, const struct kube_object *object)
+{
+    return object->namespace ? object->namespace : client->namespace;
+}
+
 char *kube_describe(const struct kube_client *client, const struct kube_object *object)
 {
-    return string_format("the %s %s/%s", object->kind, client->namespace, object->name);
+    if (!object->name)
+        return string_join("the ", object->resource);
+    if (object->cluster_wide)
+        return string_format("the %s %s", object->kind, object->name);
+    return string_format("the %s %s/%s", object->kind, namespace_of(client, object), object->name);
 }
 
 /* Admission may refuse with any status, so only the API server's own words tell it from RBAC. */
@@ -37,26 +47,30 @@ static const char *admission_in(const struct text *status)
     return NULL;
 }
 
-/* Puts the cause and its fix in the result's error. Returns the status, unless admission chose it. */
-static long read_refusal(const struct kube_client *client, struct fetch_result *result)
+struct attempt_result kube_explain(const struct kube_client *client, const struct kube_object *object,
+                                   const char *verb, const char *verbs, struct fetch_result *result)
 {
-    OWNED_STRING name = kube_describe(client, client->object);
+    OWNED_STRING name = kube_describe(client, object);
     const char *admission = admission_in(&result->body);
     if (admission)
         error_set(&result->error,
                   "the change to %s is blocked by %s; have the cluster's operator exempt that %s", name,
-                  admission, client->object->kind);
+                  admission, object->kind);
     else if (result->status == 401)
         error_set(&result->error,
                   "the API server refuses the token in %s; it must be for the API server's audience",
                   client->cluster.token_file);
     else if (result->status == 403)
-        error_set(&result->error,
-                  "we may not %s %s; bind a Role with get and patch on it to our service account",
-                  client->body ? "patch" : "get", name);
+        error_set(&result->error, "we may not %s %s; bind a %sRole with %s on %s to our service account",
+                  verb, name, object->cluster_wide || object->namespace ? "Cluster" : "", verbs,
+                  object->name ? "it" : "them");
     else if (result->status == 422)
         error_set(&result->error, "the API server refuses the change to %s; it must not be immutable", name);
-    return admission ? 0 : result->status;
+    /* Only a bad address or a TLS error is for good. Somebody can still fix whatever the server answers. */
+    bool fixable = result->outcome == OUTCOME_PERMANENT && (result->status != 0 || result->too_large);
+    return (struct attempt_result){ .outcome = fixable ? OUTCOME_FIXABLE : result->outcome,
+                                    .error = result->error.text,
+                                    .retry_after_ms = result->retry_after_ms };
 }
 
 /* Without a version, a patch that follows would be unconditional. */
@@ -77,45 +91,78 @@ static json_object *read_object(const char *kind, struct fetch_result *result)
 static void on_reply(struct fetch_result *result, void *arg)
 {
     struct kube_client *client = arg;
-    long status = result->outcome == OUTCOME_OK ? 0 : read_refusal(client, result);
-    OWNED_JSON object = result->outcome == OUTCOME_OK ? read_object(client->object->kind, result) : NULL;
-    /* Only a bad address or a TLS error is for good. Somebody can still fix whatever the server answers. */
-    if (result->outcome == OUTCOME_PERMANENT && (result->status != 0 || result->too_large))
-        result->outcome = OUTCOME_FIXABLE;
-    struct attempt_result attempt = { .outcome = result->outcome,
-                                      .error = result->error.text,
-                                      .retry_after_ms = result->retry_after_ms };
+    struct kube_reply reply = { .attempt.outcome = OUTCOME_OK };
+    OWNED_JSON object = NULL;
+    if (result->outcome != OUTCOME_OK) {
+        reply.status = admission_in(&result->body) ? 0 : result->status;
+        reply.attempt = kube_explain(client, client->object,
+                                     client->of_status ? "patch the status of"
+                                     : client->body    ? "patch"
+                                                       : "get",
+                                     client->of_status ? "patch of the status" : "get and patch", result);
+    } else if (!client->of_status) {
+        reply.object = object = read_object(client->object->kind, result);
+        reply.attempt = (struct attempt_result){ .outcome = result->outcome, .error = result->error.text };
+    }
     client->fetch = NULL;
     string_release(&client->body);
-    client->done(&(struct kube_reply){ object, attempt, status }, client->arg);
+    client->done(&reply, client->arg);
 }
 
-static void send_request(struct kube_client *client, const struct kube_object *object, const char *query,
+/* `rest` follows the collection's path. */
+static struct fetch *start(struct kube_client *client, const struct kube_object *object, const char *rest,
+                           struct url *url, struct fetch_request request, fetch_done *done, void *arg,
+                           struct error *error)
+{
+    OWNED_TEXT address = { 0 };
+    text_add_format(&address, "%s/%s/%s", client->cluster.url, object->group ? "apis" : "api",
+                    object->group ? object->group : "v1");
+    if (!object->cluster_wide)
+        text_add_format(&address, "/namespaces/%s", namespace_of(client, object));
+    text_add_format(&address, "/%s%s", object->resource, rest);
+    OWNED_TEXT token = { 0 };
+    url_free(url);
+    if (!url_parse(address.data, url, error) || !cluster_token(&client->cluster, &token, error))
+        return NULL;
+    OWNED_STRING authorization = string_join("Authorization: Bearer ", token.data);
+    request.url = url;
+    request.headers[0] = authorization;
+    request.headers[1] = "Accept: application/json";
+    request.headers[2] = request.body ? "Content-Type: application/merge-patch+json" : NULL;
+    request.headers[3] = "Expect:";
+    return fetch_start(client->fetcher, &request, done, arg);
+}
+
+struct fetch *kube_fetch_collection(struct kube_client *client, const struct kube_object *objects,
+                                    const char *query, struct url *url, struct fetch_request request,
+                                    fetch_done *done, void *arg, struct error *error)
+{
+    /* A Role that names its objects allows a list or watch only with this selector. */
+    OWNED_STRING rest = objects->name
+                            ? string_format("?fieldSelector=metadata.name%%3D%s&%s", objects->name, query)
+                            : string_join("?", query);
+    return start(client, objects, rest, url, request, done, arg, error);
+}
+
+static void send_request(struct kube_client *client, const struct kube_object *object, const char *suffix,
                          const char *body, kube_done *done, void *arg)
 {
-    OWNED_STRING url = string_format("%s/api/v1/namespaces/%s/%s/%s%s", client->cluster.url,
-                                     client->namespace, object->resource, object->name, query);
-    OWNED_TEXT token = { 0 };
-    struct error error;
-    url_free(&client->url);
-    if (!url_parse(url, &client->url, &error) || !cluster_token(&client->cluster, &token, &error)) {
-        done(&(struct kube_reply){ .attempt = { .outcome = OUTCOME_FIXABLE, .error = error.text } }, arg);
-        return;
-    }
     client->object = object;
+    client->of_status = same_string(suffix, "/status");
     client->body = string_copy(body);
     client->done = done;
     client->arg = arg;
-    OWNED_STRING authorization = string_join("Authorization: Bearer ", token.data);
-    struct fetch_request request = {
-        .url = &client->url,
-        .body = client->body,
-        .method = body ? "PATCH" : NULL,
-        .headers = { authorization, "Accept: application/json",
-                     body ? "Content-Type: application/merge-patch+json" : NULL, "Expect:" },
-        .timeout_ms = TIMEOUT_MS,
-    };
-    client->fetch = fetch_start(client->fetcher, &request, on_reply, client);
+    struct fetch_request request = { .body = client->body,
+                                     .method = body ? "PATCH" : NULL,
+                                     .timeout_ms = TIMEOUT_MS,
+                                     .extent = client->of_status ? FETCH_HEAD_ONLY : FETCH_WHOLE_REPLY };
+    OWNED_STRING rest = string_format("/%s%s", object->name, suffix);
+    struct error error;
+    client->fetch = start(client, object, rest, &client->url, request, on_reply, client, &error);
+    if (client->fetch)
+        return;
+    string_release(&client->body);
+    done(&(struct kube_reply){ .attempt = { .outcome = OUTCOME_FIXABLE, .error = error.text } }, arg);
 }
 
 void kube_get(struct kube_client *client, const struct kube_object *object, kube_done *done, void *arg)
@@ -127,6 +174,17 @@ void kube_patch(struct kube_client *client, const struct kube_object *object, co
                 kube_done *done, void *arg)
 {
     send_request(client, object, patch ? "" : "?dryRun=All", patch ? patch : "{}", done, arg);
+}
+
+void kube_patch_status(struct kube_client *client, const struct kube_object *object, const char *patch,
+                       kube_done *done, void *arg)
+{
+    send_request(client, object, "/status", patch, done, arg);
+}
+
+struct loop *kube_loop(const struct kube_client *client)
+{
+    return client->fetcher->pool->loop;
 }
 
 void kube_client_free(struct kube_client *client)

@@ -5,16 +5,19 @@
 #include "http_client/fetch.h"
 #include "kube/cluster.h"
 
-/* One object in the pod's namespace. */
+/* The names must have passed is_kubernetes_name(). */
 struct kube_object {
     const char *kind;     /* such as Secret */
     const char *resource; /* such as secrets */
     const char *name;
+    const char *group;     /* with its version, such as apps/v1; NULL for the core group */
+    const char *namespace; /* NULL for the pod's */
+    bool cluster_wide;     /* it has no namespace, or a watch is of them all */
 };
 
 /* Borrowed for the length of the callback. */
 struct kube_reply {
-    json_object *object; /* NULL on failure; else it has a resourceVersion */
+    json_object *object; /* NULL on failure and for a status; else it has a resourceVersion */
     struct attempt_result attempt;
     long status; /* of the API server's own refusal; 0 if it was admission's, or there was none */
 };
@@ -38,3 +41,19 @@ void kube_get(struct kube_client *client, const struct kube_object *object, kube
 /* A JSON merge patch (RFC 7396). Without one, it only tries whether it may patch. */
 void kube_patch(struct kube_client *client, const struct kube_object *object, const char *patch,
                 kube_done *done, void *arg);
+
+/* The same, of its status subresource. The reply is not read, so the object may be of any size. */
+void kube_patch_status(struct kube_client *client, const struct kube_object *object, const char *patch,
+                       kube_done *done, void *arg);
+
+struct loop *kube_loop(const struct kube_client *client);
+
+/* For kube/watch.c. Starts `request` as a GET of the collection, with `url` to hold its address. It is not
+ * the client's one request. Returns NULL if the token cannot be read. */
+struct fetch *kube_fetch_collection(struct kube_client *client, const struct kube_object *objects,
+                                    const char *query, struct url *url, struct fetch_request request,
+                                    fetch_done *done, void *arg, struct error *error);
+
+/* Judges a failure, and puts its cause and fix in the error. `verbs` are all that the Role must allow. */
+struct attempt_result kube_explain(const struct kube_client *client, const struct kube_object *object,
+                                   const char *verb, const char *verbs, struct fetch_result *result);
