@@ -17,6 +17,7 @@ struct fetch {
     int64_t timeout_ms;
     int64_t ends_at;
     CURLcode early_failure; /* for the timer to report, so that `done` is called from the loop */
+    fetch_stream *stream;
     fetch_done *done;
     void *arg;
 
@@ -28,14 +29,35 @@ struct fetch {
     bool unresolved; /* only a kept connection can serve it: the last addresses may be another's by now */
 };
 
+/* It runs in the turn in which libcurl read the bytes, so they are few, and their cost counts in its slice.
+ */
+static bool pass_on(struct fetch *fetch)
+{
+    struct text *body = &fetch->reply.result.body;
+    if (body->length == 0 || !fetch_reply_streams(&fetch->reply))
+        return true;
+    bool wanted = fetch->stream(body, fetch->arg);
+    text_truncate(body, 0);
+    return wanted;
+}
+
 static void finish(CURLcode code, void *arg)
 {
     struct fetch *fetch = arg;
+    if (!pass_on(fetch))
+        code = CURLE_ABORTED_BY_CALLBACK;
     question_cancel(&fetch->question);
     fetch_reply_end(&fetch->reply, code);
     transfer_stop(&fetch->transfer);
     fetch->done(&fetch->reply.result, fetch->arg);
     fetch_cancel(fetch);
+}
+
+static void on_arrival(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    if (!pass_on(arg))
+        finish(CURLE_ABORTED_BY_CALLBACK, arg);
 }
 
 /* For the lookup, and again for the connection. */
@@ -151,6 +173,9 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *r
     fetch->deadline = must_have(evtimer_new(fetcher->pool->loop->base, on_deadline, fetch));
     fetch->timeout_ms = request->timeout_ms > 0 ? request->timeout_ms : 1;
     fetch->ends_at = clock_monotonic_ms() + fetch->timeout_ms;
+    fetch->stream = request->stream;
+    if (request->stream)
+        fetch->reply.arrival = must_have(event_new(fetcher->pool->loop->base, -1, 0, on_arrival, fetch));
     fetch->done = done;
     fetch->arg = arg;
     fetch->body = request->body;
@@ -201,5 +226,7 @@ void fetch_cancel(struct fetch *fetch)
     curl_slist_free_all(fetch->headers);
     curl_slist_free_all(fetch->connect_to);
     event_free(fetch->deadline);
+    if (fetch->reply.arrival)
+        event_free(fetch->reply.arrival);
     memory_free(fetch);
 }

@@ -7,6 +7,9 @@
 enum { FETCH_MAX_HEADERS = 4 };
 enum { ATTEMPT_TIMEOUT_MS = 30000 }; /* for a fetch that goes on when its callers have stopped waiting */
 
+/* Takes the next bytes of a body, from the loop. It must not cancel its own fetch; false makes that fail. */
+typedef bool fetch_stream(const struct text *bytes, void *arg);
+
 struct fetch_request {
     const struct url *url; /* this, the body and the method must outlive the fetch */
     const char *body;
@@ -17,6 +20,8 @@ struct fetch_request {
     enum fetch_extent extent;
     size_t max_body; /* errors give it in whole MiB; 0 for FETCH_MAX_BODY */
     bool urgent;     /* it waits behind no others for one of the kept connections */
+
+    fetch_stream *stream; /* if not NULL, the body of a 200 goes here, whatever its length */
 };
 
 /* Called once, from the loop. The result is borrowed, and the fetch is over. */

@@ -20,12 +20,23 @@ static bool hold(struct fetch_reply *reply, size_t count)
     return true;
 }
 
+bool fetch_reply_streams(const struct fetch_reply *reply)
+{
+    long status = 0;
+    if (reply->arrival && reply->handle)
+        curl_easy_getinfo(reply->handle, CURLINFO_RESPONSE_CODE, &status);
+    return status == 200;
+}
+
 static size_t on_body(char *data, size_t size, size_t count, void *arg)
 {
     struct fetch_reply *reply = arg;
     reply->result.too_large = size * count > reply->max_body - reply->result.body.length;
-    if (reply->result.too_large || !hold(reply, size * count))
+    bool streams = fetch_reply_streams(reply);
+    if (reply->result.too_large || (!streams && !hold(reply, size * count)))
         return 0;
+    if (streams) /* not from inside libcurl, where no transfer may be stopped */
+        event_active(reply->arrival, EV_READ, 0);
     text_add_bytes(&reply->result.body, data, size * count);
     return size * count;
 }

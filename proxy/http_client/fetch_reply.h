@@ -37,13 +37,14 @@ struct fetch_result {
 /* Parses the body. If it is not a JSON object, returns NULL and makes the result a failure. */
 json_object *fetch_result_json(struct fetch_result *result);
 
-/* Its fetch fills in the first four, and the result's URL. */
+/* Its fetch fills in the first five, and the result's URL. */
 struct fetch_reply {
     struct fetcher *fetcher;
     enum fetch_extent extent;
     size_t max_body;
     const struct http_proxy *proxy; /* NULL if it goes direct */
-    CURL *handle;                   /* NULL until fetch_reply_attach() */
+    struct event *arrival; /* for a stream: made active when the result's body has bytes to take away */
+    CURL *handle;          /* NULL until fetch_reply_attach() */
     struct tls_trace tls;
     size_t stored; /* bytes, here and in libcurl */
     size_t header_bytes;
@@ -54,5 +55,6 @@ struct fetch_reply {
 };
 
 void fetch_reply_attach(struct fetch_reply *reply, CURL *handle);
+bool fetch_reply_streams(const struct fetch_reply *reply);
 void fetch_reply_end(struct fetch_reply *reply, CURLcode code); /* completes the result */
 void fetch_reply_free(struct fetch_reply *reply);

@@ -126,7 +126,7 @@ struct key_store *secret_store_new(struct loop *loop, enum store_use use,
         return NULL;
     struct secret_store *self = memory_new(1, sizeof *self);
     self->client = client;
-    self->secret = (struct kube_object){ "Secret", "secrets", name };
+    self->secret = (struct kube_object){ .kind = "Secret", .resource = "secrets", .name = name };
     self->store = (struct key_store){ .name = kube_describe(client, &self->secret),
                                       .use = use,
                                       .read = read_store,

@@ -11,7 +11,7 @@ struct kube_item {
     const char *uid;
     const char *version;
     int64_t generation;  /* 0 if it has none */
-    json_object *object; /* without managedFields; NULL if it is too large or cannot be parsed */
+    json_object *object; /* its managedFields are empty; NULL if it is too large or cannot be parsed */
     const char *problem; /* why `object` is NULL, such as "it is over 64 KiB" */
 };
 
@@ -34,6 +34,9 @@ void event_reader_free(struct event_reader *reader); /* takes NULL */
 
 /* False if the bytes are no list or watch, after which it takes no more. */
 MUST_CHECK bool event_reader_feed(struct event_reader *reader, const char *bytes, size_t count);
+
+/* Whether the reply may end here. */
+bool event_reader_is_whole(const struct event_reader *reader);
 
 /* After KUBE_PAGE_END: the token for the next page, or "" after the last. */
 const char *event_reader_continue(const struct event_reader *reader);

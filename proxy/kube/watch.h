@@ -15,6 +15,7 @@ struct kube_watch_options {
     const char *name; /* of the dependency */
     struct backoff backoff;
     bool gates_readiness; /* until the first whole list, and after an hour without a confirmation */
+    bool never_expires;   /* not after that hour, then */
 
     /* A list is on_list_begin(), an on_listed() for each object, and on_list_end(). Only then may it replace
      * the set: one that breaks off never ends, and the next begins afresh. No change comes in between. */
@@ -22,7 +23,8 @@ struct kube_watch_options {
     void (*on_listed)(const struct kube_item *item, void *arg);
     void (*on_list_end)(void *arg);
     void (*on_change)(const struct kube_item *item, bool deleted, void *arg);
-    /* May be NULL. False, with the cause, while the set is of no use: the dependency fails until it is. */
+    /* May be NULL. False, with the cause, while the set is of no use: the dependency fails until it is,
+     * though it stays usable if it has been. It is asked after changes and at the end of each attempt. */
     bool (*is_usable)(void *arg, struct error *error);
     void (*describe)(void *arg, struct text *found, struct strings *notes); /* as a dependency's */
     void *arg;
@@ -33,6 +35,9 @@ struct kube_watch;
 /* `client` must outlast it, and stays free for other requests. With `loop->single_attempt` it only lists. */
 struct kube_watch *kube_watch_new(struct kube_client *client, const struct kube_watch_options *options);
 void kube_watch_free(struct kube_watch *watch); /* takes NULL */
+
+/* What `is_usable` says has changed, though the set has not. */
+void kube_watch_recheck(struct kube_watch *watch);
 
 struct dependency *kube_watch_dependency(const struct kube_watch *watch);
 

@@ -1,19 +1,25 @@
 """A stand-in for the Kubernetes API server, for faults that the real one will not make on request.
 
-It is the Secret `keys`, and has the Secret `ca` and the cluster's key set. tests/cluster runs the same paths
-against a real one.
+It is the Secret `keys`, and has the Secret `ca`, the cluster's key set and the collections in KINDS.
+tests/cluster runs the same paths against a real one.
 """
 
 import base64
 import json
+import re
 import threading
 import time
 
+from .kube_collection import Collection
 from .support import replace_file
 from .trust import Provider
 
 CLUSTER_ISSUER = "https://oidc.cluster.test/id/1"
 SECRETS_PATH = "/api/v1/namespaces/auth/secrets/"
+KINDS = {"accesspolicies": ("token-issuer.internal/v1", "AccessPolicy"), "configmaps": ("v1", "ConfigMap"),
+         "mutatingwebhookconfigurations": ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")}
+PATH = re.compile(r"/(?:api/(v1)|apis/([^/]+/[^/]+))(?:/namespaces/([^/]+))?"
+                  r"/(\w+)(?:/([^/]+))?(?:/(status))?")
 
 
 class Secret:
@@ -69,7 +75,11 @@ class ApiServer(Provider, Secret):
         self.renew_pod_token()
         self.settings = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": self.port.number,
                          "KUBERNETES_CREDENTIALS_DIR": self.credentials}
-        self.faults = {}  # by method
+        self.faults = {}  # by method, for the Secrets
+        self._collections = {resource: Collection(*kind) for resource, kind in KINDS.items()}
+
+    def collection(self, resource):
+        return self._collections[resource]
 
     def renew_pod_token(self):
         self.pod_token = self.token(aud="api-server", version=len(self.calls))
@@ -84,6 +94,9 @@ class ApiServer(Provider, Secret):
             call.reply(401)
         elif call.target == "/openid/v1/jwks":
             self.list_keys(call)
+        elif (path := PATH.fullmatch(call.target.partition("?")[0])) and path[4] in KINDS and \
+                KINDS[path[4]][0] == (path[1] or path[2]):
+            self.collection(path[4]).serve(call, path[3] or "", path[5], path[6])
         else:
             self.faults.get(call.method, self.serve_secret)(call)
 
