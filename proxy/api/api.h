@@ -2,12 +2,14 @@
 #pragma once
 
 #include "http_server/request.h"
+#include "inject/review.h"
 #include "issuance/issuance.h"
 #include "net/oauth_names.h"
 
 #define PATH_ADMIN_KEYS "/v1/admin/keys"
 #define PATH_APP_PROBES "/app-probes"
 #define PATH_EXCHANGE "/token/exchange"
+#define PATH_INJECT "/inject"
 #define PATH_INTROSPECT "/introspect"
 #define PATH_JWKS "/.well-known/jwks.json"
 
@@ -29,6 +31,7 @@ struct api {
     bool admits_anonymous;                        /* on the main listener; the others never do */
     bool on_loopback;                             /* the main listener is */
     const char *inject_image, *inject_issuer_url; /* NULL unless it injects sidecars */
+    variable_check *inject_check_setting;
     void (*write_other_metrics)(const void *other, struct text *out); /* of parts that are not below us */
     const void *other;
     struct app_probes *app_probes; /* may be NULL; gone once the issuance is closed */
@@ -41,6 +44,8 @@ struct api {
     size_t route_count;
     struct gates *gates; /* NULL until one is first asked */
     struct views *views; /* the same */
+    uint64_t reviews[REVIEW_OUTCOME_COUNT];
+    struct log_ration refused_pods;
 };
 
 void api_open(struct api *api); /* once the issuer's URL is known, and before the loop runs */
@@ -59,11 +64,12 @@ struct call {
 typedef void route_handler(const struct call *call);
 
 route_handler serve_admin_keys, serve_token_endpoint, serve_gate, serve_view, serve_certificate, serve_ca,
-    serve_introspection, serve_discovery, serve_jwks, serve_liveness, serve_readiness, serve_status,
-    serve_metrics;
+    serve_injection, serve_introspection, serve_discovery, serve_jwks, serve_liveness, serve_readiness,
+    serve_status, serve_metrics;
 
 route_handler serve_app_probe, serve_drain; /* for the kubelet, beside a guard */
 
+void injection_write_metrics(const struct api *api, struct text *out);
 void gates_write_metrics(struct api *api, struct text *out);
 void gates_free(struct gates *gates);
 

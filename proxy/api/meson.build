@@ -6,6 +6,7 @@ proxy_sources += files(
   'discovery.c',
   'gate.c',
   'health.c',
+  'inject.c',
   'introspect.c',
   'metrics.c',
   'routes.c',

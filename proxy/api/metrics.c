@@ -185,6 +185,7 @@ void serve_metrics(const struct call *call)
     write_tokens(issuance, &body);
     if (issuance->ca)
         write_certificates(issuance, &body);
+    injection_write_metrics(call->api, &body);
     gates_write_metrics(call->api, &body);
     call->api->write_other_metrics(call->api->other, &body);
     write_connections(call->server->connections, &body);

@@ -17,6 +17,7 @@ enum trait {
     RATIONED = 1 << 7,      /* strangers reach it in numbers, so only so many refusals are logged */
     SERVICES_TOO = 1 << 8,  /* the issuer of service tokens has it as well */
     PER_SERVICE = 1 << 9,   /* its path has a service's name in place of NAMESPACE/NAME */
+    WEBHOOK = 1 << 10,      /* only on the secure listener, and only if we inject */
 };
 
 static const struct route {
@@ -43,6 +44,7 @@ static const struct route {
     { SERVICES_PATH "/NAMESPACE/NAME/certificate", serve_certificate,
       TOKENS | POST | PER_SERVICE | RATIONED },
     { "/ca.pem", serve_ca, UNDER_ISSUER },
+    { PATH_INJECT, serve_injection, POST | WEBHOOK },
     { PATH_INTROSPECT, serve_introspection, TOKENS | POST | UNDER_ISSUER | RATIONED },
 };
 
@@ -92,11 +94,25 @@ static bool leads_to_with(const struct call *call, const struct route *route, co
            (route->traits & BEFORE_ISSUER && request_path_is(call->request, route->path, issuer_path));
 }
 
+static bool serves_webhook(const struct api *api, const struct server *server)
+{
+    return api->inject_image && server == api->servers[LISTENER_SECURE];
+}
+
+static size_t large_body_limit(const struct request *request, const struct server *server, void *arg)
+{
+    bool is_review =
+        serves_webhook(arg, server) && request_is_post(request) && request_path_is(request, "", PATH_INJECT);
+    return is_review ? MAX_REVIEW_BYTES : 0;
+}
+
 /* It notes in the call whether the way led by the issuer of service tokens. */
 static bool leads_to(struct call *call, const struct route *route)
 {
     if (call->on_probe_listener ? route->traits & TOKENS
                                 : route->traits & PRIVATE && call->api->servers[LISTENER_PROBE])
+        return false;
+    if (route->traits & WEBHOOK && !serves_webhook(call->api, call->server))
         return false;
     if (route->traits & SUBTREE) {
         const char *rest = request_path_after(call->request, route->path);
@@ -145,7 +161,7 @@ static void handle(struct request *request, const struct server *server, void *a
 
 void api_open(struct api *api)
 {
-    api->handler = (struct request_handler){ handle, api };
+    api->handler = (struct request_handler){ handle, api, large_body_limit };
     api->issuer_path = url_path(api->issuance->defaults.issuer);
     api->services_path = string_join(api->issuer_path, SERVICES_PATH);
     api->route_count = NO_ROUTE + 1;

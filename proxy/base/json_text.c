@@ -1,6 +1,7 @@
 #include "base/json_text.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "base/string_list.h"
@@ -56,6 +57,41 @@ size_t json_text_count(const char *container)
     for (const char *item = json_text_first(container); item; item = json_text_next(item))
         count++;
     return count;
+}
+
+bool json_text_equals(const char *value, const char *word)
+{
+    return json_text_is(value, '"') && starts_with(value + 1, word) && value[1 + strlen(word)] == '"';
+}
+
+const char *json_text_member(const char *object, const char *name)
+{
+    JSON_TEXT_MEMBERS(key, object) {
+        if (!json_text_equals(key, name))
+            continue;
+        const char *value = json_text_next(key);
+        return json_text_is(value, 'n') ? NULL : value;
+    }
+    return NULL;
+}
+
+char *json_text_string(const char *value)
+{
+    return json_text_is(value, '"') ? json_text_copy(value) : NULL;
+}
+
+int json_text_natural(const char *value)
+{
+    if (!value || !isdigit((unsigned char)*value))
+        return -1;
+    char *end = NULL;
+    long long number = strtoll(value, &end, 10);
+    return end == json_text_end(value) && number <= INT_MAX ? (int)number : -1;
+}
+
+void json_text_write(const char *value, struct text *out)
+{
+    text_add_bytes(out, value, (size_t)(json_text_end(value) - value));
 }
 
 /* 0 unless a whole \u escape is there. */

@@ -24,6 +24,26 @@ const char *json_text_first(const char *container);
 const char *json_text_next(const char *item);
 size_t json_text_count(const char *container);
 
+/* These take NULL and values of any type. Names and words are compared as written, without decoding. */
+const char *json_text_member(const char *object, const char *name); /* the first; NULL if absent or null */
+bool json_text_equals(const char *value, const char *word);
+char *json_text_string(const char *value); /* a new string, or NULL */
+int json_text_natural(const char *value);  /* a whole number from 0 to INT_MAX, or else -1 */
+
+#define JSON_TEXT_ELEMENTS(element, array) \
+    for (const char *element = json_text_first_of(array, '['); element; element = json_text_next(element))
+
+/* A key's value is json_text_next(key). */
+#define JSON_TEXT_MEMBERS(key, object) \
+    for (const char *key = json_text_first_of(object, '{'); key; key = json_text_next(json_text_next(key)))
+
+static inline const char *json_text_first_of(const char *value, char bracket)
+{
+    return json_text_is(value, bracket) ? json_text_first(value) : NULL;
+}
+
+void json_text_write(const char *value, struct text *out); /* as it is written */
+
 /* The bytes that json_text_decode() needs, at most. */
 size_t json_text_room(const char *string);
 

@@ -106,6 +106,7 @@ static void serve(struct app *app, struct api *api, struct lifecycle *lifecycle)
     api->app_probes = app->traffic.app_probes;
     api->inject_image = SETTING_TEXT(settings, INJECT_IMAGE);
     api->inject_issuer_url = SETTING_TEXT(settings, INJECT_ISSUER_URL);
+    api->inject_check_setting = setting_check_variable;
     api_open(api);
     warn_of_openness(settings);
     lifecycle->probes = api->servers[LISTENER_PROBE];

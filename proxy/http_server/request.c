@@ -8,7 +8,10 @@
 #include "http/writer.h"
 #include "net/url.h"
 
-enum { MAX_BODY = 64 * 1024, MAX_SENT = 256 * 1024 }; /* the second with the head and the framing of chunks */
+enum {
+    MAX_BODY = 64 * 1024,
+    MAX_FRAMING = 192 * 1024
+}; /* the second is for the head and the sizes of chunks */
 
 enum { QUICK_INPUT = 2048 }; /* more may be thousands of lines, and waits its turn for the CPU */
 
@@ -19,6 +22,7 @@ struct request {
 
     struct http_reader reader;
     struct text body;
+    size_t large_body_limit; /* or 0 */
     size_t sent;
     bool is_whole;
     bool keeps_alive;
@@ -31,6 +35,7 @@ struct request {
 
 static void count_memory(struct request *request)
 {
+    request->connection.has_large_body = request->large_body_limit && request->body.length > MAX_BODY;
     connection_set_memory(&request->connection, request->unparsed.capacity +
                                                     http_reader_memory(&request->reader) +
                                                     request->body.capacity + request->other_memory);
@@ -40,6 +45,7 @@ static void forget_input(struct request *request)
 {
     http_reader_reset(&request->reader);
     text_free(&request->body);
+    request->large_body_limit = 0;
 }
 
 /* Replying */
@@ -132,7 +138,16 @@ struct rejection {
     const char *cause;
 };
 
-static const struct rejection too_large = { 413, "the body is larger than 64 KiB" };
+static size_t body_limit(const struct request *request)
+{
+    return request->large_body_limit ? request->large_body_limit : MAX_BODY;
+}
+
+static struct rejection too_large(const struct request *request)
+{
+    return (struct rejection){ 413, request->large_body_limit ? "the body is larger than this route takes"
+                                                              : "the body is larger than 64 KiB" };
+}
 
 static struct rejection begin_request(struct request *request, bool body_has_begun)
 {
@@ -143,8 +158,10 @@ static struct rejection begin_request(struct request *request, bool body_has_beg
     const char *fault = http_request_fault(head);
     if (fault)
         return (struct rejection){ 400, fault };
-    if (head->length > MAX_BODY)
-        return too_large;
+    const struct request_handler *handler = request->connection.server->options.arg;
+    request->large_body_limit = handler->large_body_limit(request, request->connection.server, handler->arg);
+    if (head->length > body_limit(request))
+        return too_large(request);
     const char *expectation =
         head->is_1_0 ? NULL : http_field_value(head, "Expect"); /* RFC 9110 section 10.1.1 */
     if (expectation && http_has_body(head) && strcasecmp(expectation, "100-continue") != 0)
@@ -167,8 +184,8 @@ static struct rejection take_input(struct request *request, struct http_bytes in
     while (!rejection.status) {
         size_t before = input.length;
         enum http_event event = http_read(reader, &input);
-        if ((request->sent += before - input.length) > MAX_SENT)
-            return too_large;
+        if ((request->sent += before - input.length) > body_limit(request) + MAX_FRAMING)
+            return too_large(request);
         switch (event) {
         case HTTP_NEEDS_INPUT:
             return rejection;
@@ -176,8 +193,8 @@ static struct rejection take_input(struct request *request, struct http_bytes in
             rejection = begin_request(request, input.length > 0);
             break;
         case HTTP_BODY:
-            if (request->body.length + reader->body.length > MAX_BODY)
-                return too_large;
+            if (request->body.length + reader->body.length > body_limit(request))
+                return too_large(request);
             text_add_bytes(&request->body, reader->body.data, reader->body.length);
             break;
         case HTTP_END:
@@ -300,6 +317,11 @@ void request_body(const struct request *request, struct text *out)
 {
     if (request->body.length > 0)
         text_add_bytes(out, request->body.data, request->body.length);
+}
+
+const struct text *request_body_in_place(const struct request *request)
+{
+    return &request->body;
 }
 
 const char *request_peer(const struct request *request)

@@ -16,6 +16,9 @@ extern const struct protocol request_protocol;
 struct request_handler {
     void (*handle)(struct request *request, const struct server *server, void *arg);
     void *arg;
+    /* Asked once the head is read: how large a body it takes, or 0 for the usual 64 KiB. It must answer such
+     * a request before it returns. */
+    size_t (*large_body_limit)(const struct request *request, const struct server *server, void *arg);
 };
 
 bool request_is_get(const struct request *request); /* or HEAD */
@@ -30,6 +33,7 @@ const char *request_query(const struct request *request); /* "" if there is none
 /* Without the white space around it; NULL if absent. */
 const char *request_header(const struct request *request, const char *name);
 void request_body(const struct request *request, struct text *out);
+const struct text *request_body_in_place(const struct request *request); /* until the reply */
 
 /* The peer's IP address. */
 const char *request_peer(const struct request *request);

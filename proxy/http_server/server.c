@@ -20,8 +20,9 @@ enum {
     MAX_DISCARDED = 256 * 1024,
     MAX_MEMORY = 16 * 1024 * 1024,
     MAX_HELD_MEMORY = 12 * 1024 * 1024, /* what is held cannot be evicted, and must leave room for probes */
-    SMALL_MEMORY = 8 * 1024,            /* such connections are the last to go for memory */
-    KERNEL_SEND_BYTES = 32 * 1024,      /* else the kernel keeps megabytes for a peer that does not read */
+    MAX_LARGE_BODY_MEMORY = 6 * 1024 * 1024, /* their share, so that they crowd out no other request */
+    SMALL_MEMORY = 8 * 1024,                 /* such connections are the last to go for memory */
+    KERNEL_SEND_BYTES = 32 * 1024, /* else the kernel keeps megabytes for a peer that does not read */
 };
 
 /* Time and memory */
@@ -117,6 +118,23 @@ static void drop_for_memory(const struct connection *spared, size_t more_than)
     }
 }
 
+/* The oldest go first here too, so those who send slowly cannot keep out one who sends at once. */
+static void drop_large_bodies(const struct connection *spared)
+{
+    struct connections *connections = spared->server->connections;
+    size_t total = spared->memory;
+    struct connection *each, *next;
+    TAILQ_FOREACH(each, &connections->evictable, link)
+        total += each != spared && each->has_large_body ? each->memory : 0;
+    for (each = TAILQ_FIRST(&connections->evictable); each && total > MAX_LARGE_BODY_MEMORY; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each == spared || !each->has_large_body)
+            continue;
+        total -= each->memory;
+        drop(each, DROP_MEMORY_LIMIT);
+    }
+}
+
 void connection_set_memory(struct connection *connection, size_t bytes)
 {
     struct connections *connections = connection->server->connections;
@@ -125,6 +143,8 @@ void connection_set_memory(struct connection *connection, size_t bytes)
     if (connection->state == CONNECTION_HELD)
         connections->held_memory = connections->held_memory - connection->memory + bytes;
     connection->memory = bytes;
+    if (connection->has_large_body)
+        drop_large_bodies(connection);
     drop_for_memory(connection, SMALL_MEMORY);
     drop_for_memory(connection, 0);
 }

@@ -28,6 +28,8 @@ struct connection {
     struct stream stream;
     char peer[INET6_ADDRSTRLEN];
 
+    bool has_large_body; /* the protocol sets this before it counts memory */
+
     struct job turn; /* for a step of its handshake, or for parsing */
     bool is_secured; /* its handshake is over, or it needs none */
     unsigned tls_generation;

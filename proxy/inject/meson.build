@@ -1,0 +1,6 @@
+proxy_sources += files(
+  'annotations.c',
+  'inject.c',
+  'review.c',
+  'sidecar.c',
+)
