@@ -75,6 +75,22 @@ spec:
           annotations:
             summary: {{`"{{ $labels.pod }} still signs with a key that was due for rotation over 15 minutes ago."`}}
         {{- end }}
+        {{- if include "token-issuer-proxy.watchesTrust" . }}
+        - alert: TokenIssuerPoliciesUnconfirmed
+          expr: token_issuer_dependency_stale{ {{- $ours }}, kind="policies"} == 1
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: {{`"{{ $labels.pod }} misses changes to {{ $labels.name }}, and is unready after an hour."`}}
+        {{- end }}
+        {{- if include "token-issuer-proxy.accessPolicies" . }}
+        - alert: TokenIssuerWebhookNotKept
+          expr: token_issuer_dependency_stale{ {{- $ours }}, kind="webhook"} == 1
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: {{`"{{ $labels.pod }} cannot keep the webhook right, so annotated pods may be refused or get no sidecar."`}}
+        {{- end }}
         {{- if include "token-issuer-proxy.secure" . }}
         - alert: TokenIssuerCAStoreUnread
           expr: time() - token_issuer_ca_store_read_timestamp_seconds{ {{- $ours -}} } > 600

@@ -44,9 +44,10 @@ def test_no_values():
     secret = manifests["Secret"]
     assert secret.keys() == {"apiVersion", "kind", "metadata", "type"}
     assert secret["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
-    assert manifests["Role"]["rules"] == [{"apiGroups": [""], "resources": ["secrets"],
-                                           "resourceNames": [f"{NAME}-ca", f"{NAME}-keys"],
-                                           "verbs": ["get", "patch"]}]
+    secrets, _ = manifests["Role"]["rules"]
+    assert secrets == {"apiGroups": [""], "resources": ["secrets"],
+                       "resourceNames": [f"{NAME}-ca", f"{NAME}-keys"],
+                       "verbs": ["get", "patch"]}
     assert [each["name"] for each in manifests["RoleBinding"]["subjects"]] == [NAME]
     assert "WARNING" not in notes([])
 

@@ -13,6 +13,7 @@ from harness.proxy import BINARY
 
 CLUSTER_URL = "https://cluster.test"
 USUAL = "https://kubernetes.default.svc.cluster.local"
+POLICIES = "accessPolicies.enabled=true"
 TEST = "callers.tests[0].claims.sub=a,callers.tests[0].expect.scopes="
 GATE_TEST = ("callers.gates[0].name=g,callers.gates[0].scopes={read},callers.tests[0].claims.sub=a,"
              "callers.tests[0].request.gate=g,callers.tests[0].expect.subject=a")
@@ -54,7 +55,9 @@ def run_hook(tmp_path):
      "callers.rules[0].claims.sub=a,callers.rules[0].role=r"],
     [RULE, TEST + "{read}", "callers.deny[0].claims.sub=a"],
     [RULE, TEST + "{read}", "callers.revoked[0].claims.sub=a"],
-], ids=["defaults", "test", "gate", "no keys", "plugin", "denied", "revoked"])
+    [POLICIES], [POLICIES, METADATA, KEY], [POLICIES, f"callers.kubernetes.issuer={CLUSTER_URL}"],
+], ids=["defaults", "test", "gate", "no keys", "plugin", "denied", "revoked", "policies", "policies and key",
+        "policies and URL"])
 def test_what_a_new_pod_accepts_passes(run_hook, assignments):
     result = run_hook(*assignments)
     assert result.returncode == 0, result
