@@ -1,7 +1,7 @@
 support = files('fuzz.c')
 targets = []
 names = [
-  'certificate_request',
+  'admission', 'certificate_request',
   'base64url', 'ca_store', 'form', 'http', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'relay', 'services',
   'template', 'token_files', 'trust_file', 'values', 'vault', 'view',
 ]
