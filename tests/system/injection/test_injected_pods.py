@@ -100,7 +100,9 @@ def local_settings(injected, platform, directory):
 def test_check_accepts_the_injected_settings(injector, platform, launch, tmp_path):
     platform.change(rules=[{"name": "all", "issuer": "in-cluster", "claims": {"sub": subject_of("*")},
                             "scopes": ["read"]}])
-    probed = [container(readinessProbe=http(8080), livenessProbe={"tcpSocket": {"port": 8080}})]
+    untidy = http(8080, path="health z/é?a=b c", scheme="HTTPS", httpHeaders=[{"name": "Host", "value": ""}])
+    probed = [container(startupProbe=untidy, readinessProbe=http(8080, path=""),
+                        livenessProbe={"tcpSocket": {"port": 8080}})]
     for ours in ({"guard": GUARD}, {"calls": "9001:finance/reports:80"}, {"calls": "finance/reports"},
                  {"token": "true"}, {**EVERYTHING, "calls": "9001:finance/reports:80, finance/reports"}):
         injected = injector.inject(pod(containers=probed, **ours))
@@ -112,7 +114,7 @@ def test_the_injected_sidecar_guards_probes_and_holds_the_start(injector, platfo
     port = application.port.number
     injected = injector.inject(pod(containers=[container(readinessProbe=http(port))],
                                    guard=f"reports:{port}", calls="finance/reports, ops/unknown"))
-    paths = {kind: probe["httpGet"]["path"] for kind, probe in sidecar_of(injected).items() if "Probe" in kind}
+    paths = {kind: each["httpGet"]["path"] for kind, each in sidecar_of(injected).items() if "Probe" in kind}
     platform.issuer.stop()
     sidecar = launch(**{**local_settings(injected, platform, tmp_path), "PROBE_ADDR": "127.0.0.1:0",
                         "GUARD_LINK_LOCAL": None, "RETRY_INITIAL": "20ms", "RETRY_MAX": "100ms"})
