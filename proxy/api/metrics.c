@@ -33,7 +33,8 @@ static void write_dependencies(const struct issuance *issuance, struct text *out
         metric_histogram(&metric, LABELS(DEPENDENCY_LABELS(dependency)), &dependency->durations);
 
     metric = metric_begin(out, "issuer_keys", "gauge", "Usable keys in hand for a trusted issuer.");
-    for (size_t i = 0; issuance->trust && i < issuance->trust->policy->issuer_count; i++) {
+    for (size_t i = 0;
+         issuance->trust && issuance->trust->policy && i < issuance->trust->policy->issuer_count; i++) {
         const struct trusted_issuer *entry = &issuance->trust->policy->issuers[i];
         const struct jwks *keys = issuer_keys(trust_running_issuer(issuance->trust, entry));
         metric_sample(&metric, LABELS("issuer", entry->source.url), keys ? keys->count : 0);

@@ -125,8 +125,9 @@ static bool leads_to(struct call *call, const struct route *route)
         leads_to_with(call, route, call->api->issuer_path) ||
         leads_to_with(call, route, url_path_as_written(call->api->issuance->defaults.issuer)))
         return true;
+    const struct trust *trust = call->api->issuance->trust;
     call->for_services =
-        route->traits & SERVICES_TOO && trust_has_services(call->api->issuance->trust) &&
+        route->traits & SERVICES_TOO && (trust_has_services(trust) || trust_is_awaited(trust)) &&
         (leads_to_with(call, route, SERVICES_PATH) || leads_to_with(call, route, call->api->services_path));
     return call->for_services;
 }
@@ -149,6 +150,9 @@ static void handle(struct request *request, const struct server *server, void *a
     bool post = route->traits & POST;
     if (api->issuance->closed) {
         refuse_for_now(&call);
+    } else if (trust_is_awaited(api->issuance->trust) && (route->traits & TOKENS || call.for_services)) {
+        request_add_reply_header(request, "Retry-After", "1");
+        call_reply_error(&call, 503, "not_ready", TRUST_IS_AWAITED);
     } else if (route->traits & SUBTREE) {
         route->serve(&call);
     } else if (post ? request_is_post(request) : request_is_get(request)) {

@@ -6,7 +6,7 @@
 #include "config/forward_list.h"
 #include "config/token_file_list.h"
 #include "config/validate.h"
-#include "keys/ca.h"
+#include "keys/ca_bundle.h"
 #include "sources/file_source.h"
 
 /* Each once. `list` may be NULL. */
@@ -98,7 +98,8 @@ void app_add_trust(struct app *app)
                                           .longest_ttl_s = SETTING_NUMBER(settings, KEY_ROTATION) / 1000 };
     struct cluster_options cluster = settings_cluster(settings);
     OWNED_TRUST_REPORT report = { 0 };
-    file_source_start(app->issuance.trust, SETTING_TEXT(settings, TRUST_FILE), &options, &cluster, &report);
+    const char *path = SETTING_TEXT(settings, TRUST_FILE);
+    file_source_start(app->issuance.trust, path, trust_file_config_map(path), &options, &cluster, &report);
     for (size_t i = 0; i < report.errors.count; i++)
         settings_add_error(settings, "TRUST_FILE", "%s", report.errors.items[i]);
     for (size_t i = 0; i < report.warnings.count; i++)
@@ -113,11 +114,12 @@ static void fill_in_audience(struct app *app)
     const struct trust_policy *policy = app->issuance.trust ? app->issuance.trust->policy : NULL;
     if (!SETTING_GIVEN(settings, TRUST_FILE) || !settings_lack_audience(settings))
         return;
-    if (!policy || !policy->has_services) {
+    bool read_later = !policy && app->issuance.trust && app->issuance.trust->configmap;
+    if (!read_later && (!policy || !policy->has_services)) {
         settings_reject(settings, SETTING_TOKEN_AUDIENCE, AUDIENCE_IS_MISSING);
         return;
     }
-    if (policy->rule_count > 0)
+    if (policy && policy->rule_count > 0)
         settings_add_warning(settings, "TOKEN_AUDIENCE",
                              "it is unset, so a rule that names no audience gives TOKEN_ISSUER as one");
     strings_add(&app->audiences, app->issuance.defaults.issuer);
@@ -161,6 +163,20 @@ static void add_ca(struct app *app)
     app->issuance.secure_names = &app->secure_names;
     app->certificate = listener_certificate_new(&app->loop, app->issuance.ca, &app->secure_names,
                                                 settings_backoff(settings));
+}
+
+static void add_ca_bundle(struct app *app)
+{
+    struct settings *settings = app->settings;
+    if (!app->issuance.ca || !SETTING_GIVEN(settings, INJECT_WEBHOOK) ||
+        !settings_are_sound(settings, SETTING_INJECT_WEBHOOK, SETTING_INJECT_WEBHOOK))
+        return;
+    struct cluster_options cluster = settings_cluster(settings);
+    struct error error;
+    app->ca_bundle = ca_bundle_new(&app->loop, &cluster, SETTING_TEXT(settings, INJECT_WEBHOOK),
+                                   app->issuance.ca, settings_backoff(settings), &error);
+    if (!app->ca_bundle)
+        settings_reject(settings, SETTING_INJECT_WEBHOOK, "%s", error.text);
 }
 
 static bool is_issuer_file(const struct trust *trust, const char *path)
@@ -270,6 +286,7 @@ void app_add_all(struct app *app)
     fill_in_audience(app);
     app_signer_build(&app->signer);
     add_ca(app);
+    add_ca_bundle(app);
     if (SETTING_GIVEN(settings, WAIT_FOR) && !settings->values[SETTING_WAIT_FOR].rejected)
         app->wait_for =
             wait_for_new(&app->loop, SETTING_TEXT(settings, WAIT_FOR), settings_backoff(settings));
@@ -322,6 +339,8 @@ void app_close(struct app *app)
     app->wait_for = NULL;
     signer_free(issuance->signer);
     issuance->signer = NULL;
+    ca_bundle_free(app->ca_bundle);
+    app->ca_bundle = NULL;
     if (issuance->ca) /* it is freed last, since the secure listener needs it */
         dependency_stop(ca_dependency(issuance->ca));
     trust_free(issuance->trust);

@@ -19,6 +19,7 @@ struct app {
     struct app_traffic traffic;
     struct strings secure_names;
     struct listener_certificate *certificate; /* of SECURE_ADDR */
+    struct ca_bundle *ca_bundle;              /* of INJECT_WEBHOOK */
     struct strings audiences;                 /* the service's, if the settings give them */
 };
 

@@ -57,6 +57,7 @@ static enum exit_code test_as_server(struct settings *settings, const struct str
         settings_add_error(settings, "TRUST_FILE", "it is missing, and --as-server needs it");
     CLEANUP(app_end) struct app app = { 0 };
     app_begin(&app, settings);
+    app.loop.single_attempt = true;
     if (settings->errors.count == 0)
         app_add_trust(&app);
     for (size_t i = 0; i < settings->warnings.count; i++)

@@ -310,6 +310,8 @@ static bool authorize(struct task *task, struct dependency **may_help, struct re
     task->showed_token = request.caller_token.length > 0;
     if (!well_formed)
         return false;
+    if (trust_is_awaited(issuance->trust))
+        return refuse(refusal, REFUSAL_NOT_READY, TRUST_IS_AWAITED);
     const struct service *service = metadata_service(issuance->metadata);
     struct strings audiences = service ? service_audiences(service) : (struct strings){ 0 };
     struct decision_input input = { .defaults = &issuance->defaults,

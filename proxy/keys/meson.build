@@ -1,5 +1,6 @@
 proxy_sources += files(
   'ca.c',
+  'ca_bundle.c',
   'certificates.c',
   'file_store.c',
   'fresh_keys.c',

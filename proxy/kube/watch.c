@@ -35,10 +35,8 @@ struct kube_watch {
     struct url url;
     struct fetch *fetch;
     struct event_reader *reader;
-    bool reading; /* so the fetch must not be cancelled */
     bool heard;
     bool unreadable;
-    bool cut_off;         /* by us, since the owner cannot use the set */
     long error_code;      /* of an ERROR event; 0 if there was none */
     int64_t error_wait_s; /* its retryAfterSeconds */
 };
@@ -58,7 +56,7 @@ static struct attempt_result verdict(struct kube_watch *watch, struct error *err
 {
     const struct kube_watch_options *options = &watch->options;
     if (options->is_usable && !options->is_usable(options->arg, error))
-        return (struct attempt_result){ .outcome = OUTCOME_FIXABLE, .error = error->text };
+        return (struct attempt_result){ .outcome = OUTCOME_TRANSIENT, .error = error->text };
     return (struct attempt_result){
         .outcome = OUTCOME_OK,
         .refresh_ms = kube_loop(watch->client)->single_attempt ? 0 : 1,
@@ -81,28 +79,13 @@ static void give_up(struct kube_watch *watch, struct attempt_result result)
     finish(watch, &result);
 }
 
-/* Tells the dependency what the owner thinks. True if a long watch should end, for a retry. */
-static bool consult_owner(struct kube_watch *watch, struct attempt_result *result, struct error *error)
-{
-    if (!watch->version || watch->broken)
-        return false;
-    *result = verdict(watch, error);
-    if (result->outcome != OUTCOME_OK && watch->proven && watch->fetch) {
-        watch->proven = false;
-        return true;
-    }
-    dependency_observe(watch->dependency, result);
-    return false;
-}
-
 void kube_watch_recheck(struct kube_watch *watch)
 {
-    struct attempt_result result;
-    struct error error;
-    if (watch->reading || !consult_owner(watch, &result, &error))
+    if (!watch->version || watch->broken)
         return;
-    fetch_cancel(watch->fetch);
-    finish(watch, &result);
+    struct error error;
+    struct attempt_result result = verdict(watch, &error);
+    dependency_observe(watch->dependency, &result);
 }
 
 static void note_error(struct kube_watch *watch, json_object *status)
@@ -142,14 +125,12 @@ static void on_event(enum kube_event event, const struct kube_item *item, void *
 static bool on_bytes(const struct text *bytes, void *arg)
 {
     struct kube_watch *watch = arg;
-    struct attempt_result result;
-    struct error error;
-    watch->reading = true;
     watch->unreadable = !event_reader_feed(watch->reader, bytes->data, bytes->length);
-    bool sound = !watch->unreadable && !watch->error_code;
-    watch->cut_off = sound && watch->heard && consult_owner(watch, &result, &error);
-    watch->reading = false;
-    return sound && !watch->cut_off;
+    if (watch->unreadable || watch->error_code)
+        return false;
+    if (watch->heard)
+        kube_watch_recheck(watch);
+    return true;
 }
 
 static void start_request(struct kube_watch *watch, const char *query, int64_t timeout_ms, fetch_done *done)
@@ -253,7 +234,7 @@ static void on_watch_end(struct fetch_result *result, void *arg)
     watch->fetch = NULL;
     bool lasted = clock_monotonic_ms() - watch->started.monotonic_ms >= SHORTEST_WATCH_MS;
     bool clean = result->outcome == OUTCOME_OK && !watch->error_code && event_reader_is_whole(watch->reader);
-    if (!watch->cut_off && !(clean && (lasted || watch->heard))) {
+    if (!clean || !(lasted || watch->heard)) {
         struct attempt_result failure = failure_of(watch, "watch", result);
         if (needs_list(watch, result->status)) {
             string_release(&watch->version);
@@ -270,7 +251,7 @@ static void on_watch_end(struct fetch_result *result, void *arg)
     watch->fruitless_lists = 0;
     struct error error;
     struct attempt_result end = verdict(watch, &error);
-    watch->proven = end.outcome == OUTCOME_OK;
+    watch->proven = true;
     if (!lasted)
         end.refresh_ms = PAUSE_MS;
     finish(watch, &end);
@@ -280,7 +261,7 @@ static void attempt(void *arg)
 {
     struct kube_watch *watch = arg;
     watch->started = instant_now();
-    watch->heard = watch->unreadable = watch->cut_off = false;
+    watch->heard = watch->unreadable = false;
     watch->error_code = watch->error_wait_s = 0;
     if (!watch->version) {
         watch->pages = 0;

@@ -16,6 +16,8 @@ struct watch {
     bool is_news;        /* the reload that waits is no mere retry */
     unsigned rejections; /* in a row */
     int64_t retry_at;    /* if there are any */
+    bool is_told;        /* of changes, as it has no file */
+    bool is_empty;       /* nothing has been loaded yet */
     struct job job;
     watch_reload *reload;
     void *arg;
@@ -36,6 +38,8 @@ static bool same_time(struct timespec a, struct timespec b)
 
 static bool has_changed(struct watch *watch)
 {
+    if (watch->is_told)
+        return false;
     struct stat before = watch->seen;
     struct stat *now = &watch->seen;
     if (stat(watch->path, now) != 0)
@@ -54,11 +58,14 @@ static void reload_file(void *arg)
     bool loaded = watch->reload(watch->arg, &error);
     watch->rejections = loaded ? 0 : watch->is_news ? 1 : watch->rejections + 1;
     if (loaded)
-        LOG(LOG_LEVEL_INFO, "file reloaded", LOG_STRING("file", watch->path));
+        LOG(LOG_LEVEL_INFO, watch->is_empty ? "file loaded" : "file reloaded",
+            LOG_STRING("file", watch->path));
     else if (watch->is_news || watch->retry_at == NEVER) /* the last try may have found another cause */
-        LOG(LOG_LEVEL_ERROR, "file not reloaded; its last good contents stay in use",
+        LOG(LOG_LEVEL_ERROR,
+            watch->is_empty ? "file not loaded" : "file not reloaded; its last good contents stay in use",
             LOG_STRING("file", watch->path), LOG_STRING("error", error.text));
     watch->is_news = false;
+    watch->is_empty &= !loaded;
     /* What was wrong may lie in another file, such as a certificate's key: so keep trying, quietly. */
     if (watch->retry_at != NEVER)
         watch->retry_at = clock_monotonic_ms() + backoff_delay(&backoff, watch->rejections, 0);
@@ -68,6 +75,8 @@ static void reload_due_files(struct watcher *watcher, bool all)
 {
     struct watch *watch;
     TAILQ_FOREACH(watch, &watcher->watches, link) {
+        if (watch->is_empty && watch->rejections == 0) /* it has no text yet */
+            continue;
         watch->is_news |= has_changed(watch) || all;
         bool retries = watch->rejections > 0 && clock_monotonic_ms() >= watch->retry_at;
         if ((watch->is_news || retries) && !watch->job.queue)
@@ -121,6 +130,20 @@ struct watch *watch_new(struct watcher *watcher, const char *path, watch_reload 
     has_changed(watch);
     TAILQ_INSERT_TAIL(&watcher->watches, watch, link);
     return watch;
+}
+
+struct watch *watch_new_told(struct watcher *watcher, const char *name, watch_reload *reload, void *arg)
+{
+    struct watch *watch = watch_new(watcher, name, reload, arg);
+    watch->is_told = watch->is_empty = true;
+    return watch;
+}
+
+void watch_tell(struct watch *watch)
+{
+    job_cancel(&watch->job);
+    watch->is_news = true;
+    reload_file(watch);
 }
 
 void watch_await_change(struct watch *watch)

@@ -25,6 +25,11 @@ unsigned watcher_count_rejected(const struct watcher *watcher);
 /* Create the watch before the first read, so that no change falls between. */
 struct watch *watch_new(struct watcher *watcher, const char *path, watch_reload *reload, void *arg);
 
+/* The same for text that is in no file, such as a ConfigMap's. Nothing is loaded until watch_tell(), which
+ * says that there is new text, and reloads it before it returns. */
+struct watch *watch_new_told(struct watcher *watcher, const char *name, watch_reload *reload, void *arg);
+void watch_tell(struct watch *watch);
+
 /* For a reload that is about to fail through the file's own text: trying again is useless until it changes.
  */
 void watch_await_change(struct watch *watch);

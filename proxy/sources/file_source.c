@@ -60,11 +60,17 @@ static void poll_cluster(void *arg)
         follow_cluster(trust);
 }
 
+static bool read_text(const struct trust *trust, size_t limit, struct text *text, struct error *error)
+{
+    return trust->configmap ? configmap_source_read(trust->configmap, text, error)
+                            : file_read(trust->path, limit, text, error);
+}
+
 /* If it succeeds, it takes what it has read into `text`. */
 static bool load(struct trust *trust, struct text *text, struct trust_report *report)
 {
     struct error error;
-    if (file_read(trust->path, FILE_MAX_SIZE, text, &error)) {
+    if (read_text(trust, FILE_MAX_SIZE, text, &error)) {
         follow_cluster(trust);
         struct trust_policy *policy = trust_file_parse(text, &trust->options, report);
         strings_add_all(&report->warnings, &report->overruled); /* a test never blocks an emergency */
@@ -87,7 +93,7 @@ static bool load(struct trust *trust, struct text *text, struct trust_report *re
 static void apply_restrictions(struct trust *trust, struct text *text, struct text *notice)
 {
     struct error unused;
-    if (!text->data && !file_read(trust->path, REJECTED_MAX_SIZE, text, &unused))
+    if (!text->data && !read_text(trust, REJECTED_MAX_SIZE, text, &unused))
         return;
     OWNED_STRINGS urls = { 0 };
     if (trust_file_list_issuers(text, &trust->options, &urls))
@@ -113,6 +119,7 @@ static bool reload(void *arg, struct error *error)
             apply_restrictions(trust, &text, &message);
         text_add(&message, message.length > 0 ? " | " : "");
         strings_join(&report.errors, " | ", &message);
+        error_set(&trust->first_error, "%s", message.data);
         return fail(error, "%s", message.data);
     }
     for (size_t i = 0; i < report.warnings.count; i++) {
@@ -122,8 +129,27 @@ static bool reload(void *arg, struct error *error)
     return true;
 }
 
-void file_source_start(struct trust *trust, const char *path, const struct trust_file_options *options,
-                       const struct cluster_options *cluster, struct trust_report *report)
+static bool has_policy(void *arg, struct error *error)
+{
+    const struct trust *trust = arg;
+    return trust->policy || fail(error, "%s", trust->first_error.text);
+}
+
+static bool open_configmap(struct trust *trust, const char *name, const struct cluster_options *cluster,
+                           struct trust_report *report)
+{
+    struct configmap_options options = { name, trust->issuer_options.required_backoff, trust->watch,
+                                         has_policy, trust };
+    struct error error;
+    trust->configmap = configmap_source_new(trust->issuer_options.loop, cluster, &options, &error);
+    if (!trust->configmap)
+        strings_add(&report->errors, error.text);
+    return trust->configmap != NULL;
+}
+
+void file_source_start(struct trust *trust, const char *path, const char *configmap,
+                       const struct trust_file_options *options, const struct cluster_options *cluster,
+                       struct trust_report *report)
 {
     struct loop *loop = trust->issuer_options.loop;
     trust->path = path;
@@ -133,9 +159,11 @@ void file_source_start(struct trust *trust, const char *path, const struct trust
                                                        .ca_file = trust->cluster.ca_file,
                                                        .token_file = trust->cluster.token_file };
     if (!loop->single_attempt) { /* else its user keeps pointers into the policy */
-        trust->watch = watch_new(loop->watcher, path, reload, trust);
+        trust->watch = (configmap ? watch_new_told : watch_new)(loop->watcher, path, reload, trust);
         periodic_start(&loop->ticker, &trust->cluster_poll, TICKS_A_SECOND, poll_cluster, trust);
     }
+    if (configmap && (!open_configmap(trust, configmap, cluster, report) || trust->watch))
+        return;
     OWNED_TEXT text = { 0 };
     (void)load(trust, &text, report);
 }

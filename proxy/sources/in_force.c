@@ -20,6 +20,7 @@ void trust_free(struct trust *trust)
     fetcher_free(trust->issuer_options.public_fetcher);
     trust_policy_free(trust->policy);
     strings_free(&trust->roles);
+    configmap_source_free(trust->configmap);
     watch_free(trust->watch);
     periodic_stop(&trust->cluster_poll);
     strings_free(&trust->options.cluster.names);

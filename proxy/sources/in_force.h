@@ -3,6 +3,7 @@
 
 #include "issuers/issuer_set.h"
 #include "kube/cluster.h"
+#include "sources/configmap_source.h"
 #include "sources/salvage.h"
 
 enum { MAX_CLUSTER_NAMES = 16 };
@@ -17,6 +18,8 @@ struct trust {
 
     /* Where it comes from. sources/file_source.c fills these in. */
     const char *path;
+    struct configmap_source *configmap; /* NULL for a file; else `policy` is NULL until a good one is read */
+    struct error first_error;           /* why it is, once a bad one has been */
     struct watch *watch;
     struct trust_file_options options;
     struct trust_record record;
@@ -41,6 +44,14 @@ MUST_CHECK bool trust_apply(struct trust *trust, struct trust_policy *policy, en
 /* For a file that cannot be used, though its issuers are sound. If these `urls` only leave out some that are
  * in force, those admit nobody from now on. A URL that is new may be a typo, and then nothing changes. */
 void trust_cut_off_others(struct trust *trust, const struct strings *urls);
+
+/* Whether nothing can be decided yet. `trust` may be NULL. */
+static inline bool trust_is_awaited(const struct trust *trust)
+{
+    return trust && !trust->policy;
+}
+
+#define TRUST_IS_AWAITED "the trust policy has not been loaded yet; try again, or see /readyz?verbose"
 
 /* For an entry of the policy in force. */
 bool trust_is_cut_off(const struct trust *trust, const struct trusted_issuer *entry);

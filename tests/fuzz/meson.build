@@ -3,7 +3,7 @@ targets = []
 names = [
   'admission', 'certificate_request',
   'base64url', 'ca_store', 'form', 'http', 'json', 'jwk', 'jwt', 'key_store', 'oauth', 'relay', 'services',
-  'template', 'token_files', 'trust_file', 'values', 'vault', 'view',
+  'template', 'token_files', 'trust_file', 'values', 'vault', 'view', 'watch_events',
 ]
 foreach name : names
   source = files('fuzz_' + name + '.c')
