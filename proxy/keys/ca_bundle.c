@@ -133,7 +133,7 @@ static void on_loop_change(void *arg)
 {
     struct ca_bundle *self = arg;
     const struct ca_keys *ours = ca_current(self->ca);
-    if (!ours || self->object.length == 0)
+    if (!ours || self->object.length == 0 || self->only_checking)
         return;
     if (!same_string(self->judged_by.text, certificate_key_id(ours->certificate).text)) {
         judge(self);
@@ -228,8 +228,7 @@ struct ca_bundle *ca_bundle_new(struct loop *loop, const struct cluster_options 
                                 .ca = ca,
                                 .subscriber = { .on_change = on_loop_change, .arg = self },
                                 .only_checking = loop->single_attempt };
-    if (!self->only_checking)
-        loop_subscribe(loop, &self->subscriber);
+    loop_subscribe(loop, &self->subscriber);
     return self;
 }
 

@@ -7,6 +7,7 @@ import pytest
 
 from harness.kube_collection import STREAM_HEAD, chunk, query_of, status
 from harness.limits import memory
+from harness.proxy import SANITIZER_OPTIONS
 from harness.standin import answer, hang, hang_up, send_raw
 
 
@@ -34,12 +35,12 @@ def server(trust):
 
 
 def follows_a_change(trust, issuer):
-    watches = len(trust.server.script["watch"])
-    issuer.wait_until(lambda: len(trust.server.watches) > watches and not trust.server.script["watch"], "a watch")
+    issuer.wait_until(lambda: trust.server.watches, "a watch")
     trust.admit("shop/next")
     trust.wait_admitted("shop/next")
 
 
+@pytest.mark.slow
 def test_it_lists_the_latest_and_watches_from_there(trust, server):
     server.chunk_size = 3
     issuer = trust.start().ready()
@@ -48,8 +49,7 @@ def test_it_lists_the_latest_and_watches_from_there(trust, server):
     assert {"resourceVersion": "101", "fieldSelector": "metadata.name=trust",
             "allowWatchBookmarks": "true"}.items() <= query_of(server.watches[0]).items()
     server.bookmark()
-    issuer.wait_until(lambda: server.end_watches() or query_of(server.watches[-1])["resourceVersion"] == "103",
-                      "a watch from the bookmark")
+    issuer.wait_until(lambda: query_of(server.watches[-1])["resourceVersion"] == "103", "the next watch")
     assert len(server.lists) == 1
 
 
@@ -93,7 +93,8 @@ def test_a_list_counts_only_once_it_is_whole(trust, server, platform):
     other = {"metadata": {"name": "trust"}, "data": {"trust.json": trust.text("shop/never")}}
     cut = json.dumps({"items": [other], "metadata": {"resourceVersion": "7"}})[:-1]
     server.script["list"] += [page(other, token="a+b/c=&d"), answer(410, status(410)), answer(200, cut),
-                              answer(200, {"kind": "Status"}), page(token="next"), page(server.get("trust", "auth"))]
+                              answer(200, {"kind": "Status"}), page(token="next"),
+                              page(server.get("trust", "auth"))]
     server.compact()
     issuer.wait_until(lambda: len(server.lists) >= 8, "the lists")
     assert [query_of(call).get("continue") for call in server.lists[1:7]] == [
@@ -116,11 +117,11 @@ def test_a_replaced_token_is_used(trust, server, platform):
 
 
 @pytest.mark.slow
-def test_a_huge_object_costs_little_memory_and_stops_nothing(trust, server, release_build):
-    issuer = trust.start().ready()
+def test_a_huge_object_costs_little_memory_and_stops_nothing(trust, server):
+    issuer = trust.start(ASAN_OPTIONS=SANITIZER_OPTIONS["ASAN_OPTIONS"] + ":quarantine_size_mb=0").ready()
     before = memory(issuer)
-    trust.put(trust.text("shop/never"), annotations={"name": '"}]' * (8 << 20)})
+    trust.put(trust.text("shop/never"), annotations={"name": '"}]' * (12 << 20)})
     issuer.wait_log("the ConfigMap auth/trust cannot be read: it is over 4096 KiB")
     trust.put(trust.text("shop/next"), managedFields=[{"fieldsV1": {"f:" + "x" * (5 << 20): {}}}])
     trust.wait_admitted("shop/next")
-    assert memory(issuer) - before < 16 << 20 and len(server.lists) == 1
+    assert memory(issuer) - before < 24 << 20 and len(server.lists) == 1

@@ -22,7 +22,7 @@ def test_nothing_is_decided_until_it_is_read(trust, platform, tmp_path):
     gate.wait_held()
     issuer.send_signal(signal.SIGHUP)
     for method, path in [("POST", "/v1/admin/keys"), ("POST", "/token"), ("POST", "/token/exchange"),
-                         ("POST", "/introspect"), ("GET", "/gate/any"), ("GET", f"/services/{SERVICE}/view"),
+                         ("POST", "/introspect"), ("GET", "/auth/any"), ("GET", f"/services/{SERVICE}/view"),
                          ("POST", f"/services/{SERVICE}/certificate"),
                          ("GET", "/services/.well-known/jwks.json")]:
         reply = issuer.request(method, path)

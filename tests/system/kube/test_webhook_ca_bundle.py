@@ -8,37 +8,41 @@ import time
 
 import pytest
 
-from harness.services import allow, service
 from harness.standin import answer
-from harness.support import wait_for
 
 NAME = "token-issuer"
 SETTINGS = {"INJECT_WEBHOOK": NAME, "INJECT_IMAGE": "proxy.test/image:1", "RETRY_INITIAL": "20ms",
-            "INJECT_ISSUER_URL": "https://issuer.auth.svc:8443", "RETRY_MAX": "100ms"}
+            "INJECT_ISSUER_URL": "https://127.0.0.1:8443", "RETRY_MAX": "100ms"}
+
+
+def quick_reads(platform):
+    """The CA's store is read as often as that of the keys: with these, each second."""
+    return {"SIGNING_KEY_FILE": None, "KEY_STORE": platform.ca_store.with_name("keys.json"),
+            "KEY_ROTATION": "6s", "TOKEN_TTL": "5s"}
 
 
 class Webhook:
     def __init__(self, platform, key_proxy):
         self._platform, self._key_proxy = platform, key_proxy
         self.server = platform.cluster.collection("mutatingwebhookconfigurations")
-        platform.write(services=[service(allow("shop/web"))])
+        platform.write()
 
     def install(self, bundle=None):
         config = {"service": {"name": "issuer", "port": 8443}}
         if bundle:
             config["caBundle"] = base64.b64encode(bundle).decode()
-        self.server.put({"metadata": {"name": NAME},
-                         "webhooks": [{"name": "inject.test", "failurePolicy": "Fail", "clientConfig": config}]})
+        webhooks = [{"name": "inject.test", "failurePolicy": "Fail", "clientConfig": config}]
+        self.server.put({"metadata": {"name": NAME}, "webhooks": webhooks})
 
     @property
     def bundle(self):
         return base64.b64decode(self.server.get(NAME)["webhooks"][0]["clientConfig"].get("caBundle", ""))
 
-    def replica(self):
+    def replica(self, **settings):
         secure = self._platform.endpoint()
         secure.process = self._key_proxy(**{
             **self._platform.settings, **SETTINGS, "LISTEN_ADDR": "127.0.0.1:0", "SECURE_NAMES": "127.0.0.1",
-            "SECURE_ADDR": secure.address, "CA_STORE": self._platform.ca_store})
+            "SECURE_ADDR": secure.address, "CA_STORE": self._platform.ca_store, **settings})
         return secure
 
     def assert_admits(self, replica):
@@ -97,12 +101,12 @@ def test_it_is_repaired_within_ten_seconds(webhook, authority):
 @pytest.mark.slow
 def test_a_revoked_ca_leaves_the_bundle_and_admission_never_breaks(webhook, platform, launch):
     webhook.install()
-    replicas = [webhook.replica()]
+    replicas = [webhook.replica(**quick_reads(platform))]
     first = replicas[0].process.ready()
     old = webhook.bundle
     rotation = launch("rotate", "--revoke", **first.settings)
     first.wait_until(lambda: json.loads(platform.ca_store.read_text())["links"], "the new CA")
-    replicas.append(webhook.replica())
+    replicas.append(webhook.replica(**quick_reads(platform)))
     new = replicas[1].process.ready().get("/ca.pem").body
     assert new != old == webhook.bundle
 
@@ -110,19 +114,19 @@ def test_a_revoked_ca_leaves_the_bundle_and_admission_never_breaks(webhook, plat
         for replica in replicas:
             webhook.assert_admits(replica)
         return webhook.bundle == new
-    wait_for(is_replaced, "the new CA in the bundle", 60)
+    first.wait_until(is_replaced, "the new CA in the bundle")
     assert is_replaced() and len(webhook.server.patches) <= 3
     rotation.exits(0)
 
 
 @pytest.mark.slow
-def test_a_replica_that_lags_catches_up_and_undoes_nothing(webhook, launch):
+def test_a_replica_that_lags_catches_up_and_undoes_nothing(webhook, platform, launch):
     webhook.install()
-    lagging = webhook.replica()
-    issuer = lagging.process.ready()
+    webhook.replica(**quick_reads(platform)).process.ready().stop()  # it fills the key store
+    issuer = webhook.replica().process.ready()
     issuer.send_signal(signal.SIGSTOP)
     try:
-        launch("rotate", "--revoke", **issuer.settings).exits(0)
+        launch("rotate", "--revoke", **{**issuer.settings, **quick_reads(platform)}).exits(0)
         webhook.install()
         new = webhook.replica().process.ready().get("/ca.pem").body
         patches = len(webhook.server.patches)
