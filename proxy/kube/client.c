@@ -101,7 +101,8 @@ static void on_reply(struct fetch_result *result, void *arg)
                                                        : "get",
                                      client->of_status ? "patch of the status" : "get and patch", result);
     } else if (!client->of_status) {
-        reply.object = object = read_object(client->object->kind, result);
+        object = read_object(client->object->kind, result);
+        reply.object = object;
         reply.attempt = (struct attempt_result){ .outcome = result->outcome, .error = result->error.text };
     }
     client->fetch = NULL;

@@ -20,9 +20,10 @@ struct kube_watch {
     struct kube_client *client;
     struct kube_watch_options options;
     struct dependency *dependency;
-    char *version;            /* to watch from; NULL while a list is needed */
-    bool listed;              /* ever */
-    bool broken;              /* the last request failed, and nothing has come since */
+    char *version; /* to watch from; NULL while a list is needed */
+    bool listed;   /* ever */
+    bool broken;   /* the last request failed, and nothing has come since */
+    bool wants_list;
     bool proven;              /* the last attempt was a watch that went well */
     unsigned fruitless_lists; /* since a watch last went well */
     unsigned page_size;
@@ -77,6 +78,11 @@ static void give_up(struct kube_watch *watch, struct attempt_result result)
     watch->broken = true;
     watch->proven = false;
     finish(watch, &result);
+}
+
+void kube_watch_relist(struct kube_watch *watch)
+{
+    watch->wants_list = true;
 }
 
 void kube_watch_recheck(struct kube_watch *watch)
@@ -263,7 +269,9 @@ static void attempt(void *arg)
     watch->started = instant_now();
     watch->heard = watch->unreadable = false;
     watch->error_code = watch->error_wait_s = 0;
-    if (!watch->version) {
+    if (!watch->version || watch->wants_list) {
+        watch->wants_list = false;
+        string_release(&watch->version);
         watch->pages = 0;
         string_release(&watch->list_version);
         watch->options.on_list_begin(watch->options.arg);

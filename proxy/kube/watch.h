@@ -36,6 +36,9 @@ struct kube_watch;
 struct kube_watch *kube_watch_new(struct kube_client *client, const struct kube_watch_options *options);
 void kube_watch_free(struct kube_watch *watch); /* takes NULL */
 
+/* Makes the next attempt a list, which is within about half a minute. */
+void kube_watch_relist(struct kube_watch *watch);
+
 /* What `is_usable` says has changed, though the set has not. */
 void kube_watch_recheck(struct kube_watch *watch);
 
