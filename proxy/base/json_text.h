@@ -30,12 +30,14 @@ bool json_text_equals(const char *value, const char *word);
 char *json_text_string(const char *value); /* a new string, or NULL */
 int json_text_natural(const char *value);  /* a whole number from 0 to INT_MAX, or else -1 */
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare
 #define JSON_TEXT_ELEMENTS(element, array) \
     for (const char *element = json_text_first_of(array, '['); element; element = json_text_next(element))
 
 /* A key's value is json_text_next(key). */
 #define JSON_TEXT_MEMBERS(key, object) \
     for (const char *key = json_text_first_of(object, '{'); key; key = json_text_next(json_text_next(key)))
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline const char *json_text_first_of(const char *value, char bracket)
 {

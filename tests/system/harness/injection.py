@@ -3,10 +3,12 @@
 import base64
 import json
 import re
+import socket
 import uuid
 
 import jsonpatch
 
+from .client import Connection
 from .services import allow, service
 
 IMAGE = "registry.test/token-issuer-proxy:1"
@@ -62,9 +64,9 @@ class Injector:
         self.process = platform.issuer
 
     def post(self, body):
-        body = body if isinstance(body, bytes) else json.dumps(body)
-        headers = {"Content-Type": "application/json"}
-        return self.endpoint.request("POST", "/inject?timeout=10s", body=body, headers=headers)
+        with Connection(self.endpoint.url, self.endpoint.tls) as connection:
+            connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return connection.request("POST", "/inject?timeout=10s", body)
 
     def answer(self, subject, **changes):
         asked = review(subject, **changes)

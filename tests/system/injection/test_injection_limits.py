@@ -73,5 +73,4 @@ def test_a_flood_of_reviews_leaves_memory_probes_tokens_and_small_pods(release_b
             assert injector.process.probe("/readyz").status == 200
             assert platform.token("finance/app")
             assert sidecar_of(injector.inject(pod(token="true")))
-    print("peak MiB:", memory(injector.process) / MIB)
     assert memory(injector.process) < 48 * MIB

@@ -4,6 +4,8 @@ import copy
 import json
 import random
 
+import pytest
+
 from harness.injection import CA, SETTING, container, environment_of, pod
 
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
@@ -75,6 +77,7 @@ def actions(subject):
             for action in ("httpGet", "tcpSocket") if action in each.get(kind, {})]
 
 
+@pytest.mark.slow
 def test_injection_is_idempotent_and_changes_nothing_else(injector):
     for seed in range(150):
         subject = random_pod(random.Random(seed))
