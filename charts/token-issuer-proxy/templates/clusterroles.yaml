@@ -7,7 +7,7 @@ metadata: {{- include "token-issuer-proxy.clusterMetadata" (dict "root" $ "name"
 rules:
   - apiGroups: [token-issuer.internal]
     resources: [accesspolicies]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [token-issuer.internal]
     resources: [accesspolicies/status]
     verbs: [patch]

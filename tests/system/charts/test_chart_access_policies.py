@@ -72,7 +72,7 @@ def test_each_signer_gets_the_ca_and_only_the_rights_that_it_needs(signer):
     assert rights_of_the_pods(manifests) == {
         **{("secrets", name): {"get", "patch"} for name in stores},
         ("configmaps", NAME): {"get", "list", "watch"},
-        ("accesspolicies", "*"): {"list", "watch"},
+        ("accesspolicies", "*"): {"get", "list", "watch"},
         ("accesspolicies/status", "*"): {"patch"},
         ("mutatingwebhookconfigurations", "token-issuer"): {"get", "list", "watch", "patch"},
     }
