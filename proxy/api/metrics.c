@@ -186,6 +186,8 @@ void serve_metrics(const struct call *call)
     write_tokens(issuance, &body);
     if (issuance->ca)
         write_certificates(issuance, &body);
+    if (issuance->trust && issuance->trust->access_policies)
+        access_policies_write_metrics(issuance->trust->access_policies, &body);
     injection_write_metrics(call->api, &body);
     gates_write_metrics(call->api, &body);
     call->api->write_other_metrics(call->api->other, &body);

@@ -22,8 +22,8 @@ static void reply_with_view(const struct token_call *self, const struct text *an
         views_get(api->views, issuance->trust, trust_find_service(issuance->trust, self->service),
                   issuance->defaults.issuer, issuance->signer, issuance->ca);
     request_add_reply_header(call->request, "ETag", view->etag);
-    request_add_reply_header(call->request, "Age",
-                             "0"); /* since the policy was confirmed; a file always is */
+    OWNED_STRING age = string_format("%lld", (long long)(trust_age_ms(issuance->trust) / 1000));
+    request_add_reply_header(call->request, "Age", age);
     if (is_unchanged(call->request, view->etag))
         call_reply(call, 304, NULL, "");
     else

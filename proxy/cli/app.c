@@ -104,6 +104,25 @@ void app_add_trust(struct app *app)
         settings_add_error(settings, "TRUST_FILE", "%s", report.errors.items[i]);
     for (size_t i = 0; i < report.warnings.count; i++)
         settings_add_warning(settings, "TRUST_FILE", "%s", report.warnings.items[i]);
+    /* Without the cluster's names, an issuer that is listed by its URL may be the one. */
+    const struct trust_policy *policy = app->issuance.trust->policy;
+    if (SETTING_NUMBER(settings, ACCESS_POLICIES) && policy && policy->cluster_names.count > 0 &&
+        !policy->cluster)
+        settings_add_error(settings, "TRUST_FILE", NEEDS_IN_CLUSTER);
+}
+
+void app_add_access_policies(struct app *app, const char *only)
+{
+    struct settings *settings = app->settings;
+    struct trust *trust = app->issuance.trust;
+    if (!trust || !SETTING_NUMBER(settings, ACCESS_POLICIES))
+        return;
+    struct access_policies_options options = { settings_cluster(settings), settings_backoff(settings),
+                                               &trust->policy, only };
+    struct error error;
+    trust->access_policies = access_policies_new(&app->loop, &options, &error);
+    if (!trust->access_policies)
+        settings_add_error(settings, "ACCESS_POLICIES", "%s", error.text);
 }
 
 /* A service's token has its own audience, so an issuer of nothing else needs none. A rule that a reload adds
@@ -115,7 +134,7 @@ static void fill_in_audience(struct app *app)
     if (!SETTING_GIVEN(settings, TRUST_FILE) || !settings_lack_audience(settings))
         return;
     bool read_later = !policy && app->issuance.trust && app->issuance.trust->configmap;
-    if (!read_later && (!policy || !policy->has_services)) {
+    if (!read_later && !trust_has_services(app->issuance.trust)) {
         settings_reject(settings, SETTING_TOKEN_AUDIENCE, AUDIENCE_IS_MISSING);
         return;
     }
@@ -283,6 +302,7 @@ void app_add_all(struct app *app)
         check_listener_tls(app);
     app_add_metadata(app);
     app_add_trust(app);
+    app_add_access_policies(app, NULL);
     fill_in_audience(app);
     app_signer_build(&app->signer);
     add_ca(app);

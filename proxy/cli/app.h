@@ -27,6 +27,10 @@ void app_begin(struct app *app, struct settings *settings);
 void app_add_trust(struct app *app);    /* if there is a trust file */
 void app_add_metadata(struct app *app); /* if there is a source, and its settings are sound */
 
+/* After the trust file, if ACCESS_POLICIES is on. `only` is NULL, or the one service that will be asked
+ * about. */
+void app_add_access_policies(struct app *app, const char *only);
+
 /* Validates the settings, then builds every part that they ask for but the guard, which comes with its
  * listeners. */
 void app_add_all(struct app *app);

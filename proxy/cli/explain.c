@@ -287,18 +287,22 @@ static void read_service_flags(struct app *app, struct asked *asked)
                            "it says what is asked for; leave out --scope, --audience and --gate");
     else if (!is_service_name(asked->services.items[0]))
         settings_add_error(settings, "--service", "write " SERVICE_NAME_FORM);
-    else if (!trust_has_services(app->issuance.trust))
-        settings_add_error(settings, "--service", "the trust file has no \"services\"");
+    else if (!trust_has_services(app->issuance.trust) && !SETTING_NUMBER(settings, ACCESS_POLICIES))
+        settings_add_error(settings, "--service",
+                           "the trust file has no \"services\", and ACCESS_POLICIES is off");
     strings_take(&asked->request.audiences, string_join(SERVICE_SCHEME, asked->services.items[0]));
 }
 
-/* Tries once each dependency that this token needs. False if the settings do not allow that. */
+/* Tries once each dependency that the answer needs. `issuer` is the token's, or NULL without one. False if
+ * the settings do not allow that. */
 static bool fetch_needs(struct app *app, const char *issuer, const struct gate *gate, bool own)
 {
-    bool needs_any = own || trust_policy_find_issuer(app->issuance.trust->policy, issuer);
+    struct dependency *policies = trust_services_awaited(app->issuance.trust);
+    bool needs_any =
+        own || policies || (issuer && trust_policy_find_issuer(app->issuance.trust->policy, issuer));
     struct dependency *dependency;
     TAILQ_FOREACH(dependency, &app->loop.dependencies, link)
-        if (own || !same_string(dependency->name, issuer))
+        if (dependency != policies && (own || !same_string(dependency->name, issuer)))
             dependency_stop(dependency);
     if (own) {
         settings_validate(app->settings);
@@ -346,6 +350,24 @@ static struct decision_input input_of(const struct app *app, const struct asked 
                                     .jti = SAMPLE_JTI };
 }
 
+/* Says how the service's AccessPolicy stands. False if that is not known. */
+static bool say_source(const struct trust *trust, const char *name)
+{
+    if (!trust->access_policies)
+        return true;
+    const struct dependency *awaited = trust_services_awaited(trust);
+    OWNED_STRING standing = access_policies_explain(trust->access_policies, name);
+    if (awaited)
+        say("cannot tell without the cluster's AccessPolicies: %s", dependency_cause(awaited));
+    else if (standing)
+        say("the AccessPolicy %s: %s", name, standing);
+    else if (trust_find_service(trust, name))
+        say("the policy of %s is in the trust file", name);
+    else
+        say("there is no AccessPolicy %.130s; see kubectl get accesspolicies -A", name);
+    return !awaited;
+}
+
 static enum exit_code answer(struct app *app, const struct asked *asked, const struct gate *gate)
 {
     OWNED_TEXT text = { 0 };
@@ -359,8 +381,12 @@ static enum exit_code answer(struct app *app, const struct asked *asked, const s
     bool for_service =
         own_issuer && same_string(jwt.issuer, of_services) && json_has(jwt.claims, CALLER_CLAIM);
     bool own = own_issuer && same_string(jwt.issuer, own_issuer);
-    if (token && !fetch_needs(app, jwt.issuer, gate, own || for_service))
+    if (!fetch_needs(app, jwt.issuer, gate, own || for_service))
         return EXIT_BAD_SETTINGS;
+    if (!say_source(app->issuance.trust, token_request_service(&asked->request))) {
+        app_log_out(app, DEPENDENCY_NEVER);
+        return EXIT_BAD_SETTINGS;
+    }
 
     struct strings audiences;
     struct decision_input input = input_of(app, asked, gate, &audiences);
@@ -391,6 +417,8 @@ static enum exit_code run(struct settings *settings, const struct strings *argum
     app_add_trust(&app);
     const struct gate *gate = chosen_gate(&app, &asked.gates, &asked.request);
     read_service_flags(&app, &asked);
+    if (token_request_service(&asked.request))
+        app_add_access_policies(&app, token_request_service(&asked.request));
     return settings_print_errors(settings) ? EXIT_BAD_SETTINGS : answer(&app, &asked, gate);
 }
 
@@ -406,6 +434,7 @@ const struct command explain_command = {
             "  --audience AUDIENCE   Ask for this audience only. It may be repeated.\n"
             "  --gate NAME           Say what this gate would answer instead.\n"
             "  --service NAME        Ask for a token for this service, which is NAMESPACE/NAME.\n"
+            "                        With ACCESS_POLICIES, it reads the cluster's AccessPolicies.\n"
             "  --request REQUEST     Also say what its guard would answer, as to \"POST /search\".\n"
             "  --caller NS/ACCOUNT   Ask as this service account of the cluster, and read no token.\n"
             "\n"

@@ -333,6 +333,11 @@ static bool authorize(struct task *task, struct dependency **may_help, struct re
     struct dependency *awaited = issuance_awaited(issuance);
     if (awaited)
         return refuse_until_ready(awaited, may_help, refusal);
+    if (named && !input.gate && (*may_help = trust_services_awaited(issuance->trust))) {
+        refusal->retry_after_s = dependency_retry_after(*may_help);
+        return refuse(refusal, REFUSAL_NOT_READY,
+                      "waiting for the cluster's AccessPolicies; try again, and see /readyz?verbose for why");
+    }
     return requester->inquiry ? inquire(task, &input, may_help, refusal)
                               : decide_for(task, input, may_help, refusal);
 }

@@ -130,7 +130,8 @@ struct service_policy {
     struct strings guards;
     bool namespace_guards; /* the service accounts of its namespace may guard it, as for an AccessPolicy */
     bool audits;
-    size_t size; /* of the strings of its entries, as the limits count it */
+    uint64_t serial; /* tells the versions of an AccessPolicy apart; else 0 */
+    size_t size;     /* of the strings of its entries, as the limits count it */
     size_t entry_count;
     struct allow_entry entries[];
 };

@@ -148,6 +148,12 @@ struct service_policy *service_policy_parse(const char *name, const char *spec, 
     return found.count == 0 ? pack(&draft) : NULL;
 }
 
+struct service_policy *service_policy_closed(const char *name)
+{
+    OWNED_STRING copy = string_copy(name);
+    return pack(&(struct draft){ .name = copy, .namespace_guards = true });
+}
+
 void service_policy_write(const struct service_policy *service, struct text *out)
 {
     text_add_format(out, "{\"mode\":\"%s\",\"allow\":[", service->audits ? "audit" : "enforce");

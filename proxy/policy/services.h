@@ -22,7 +22,10 @@ char *services_issuer(const char *own_issuer);
 /* Reads an AccessPolicy's spec, from JSON text that json_scan() has passed. NULL if it adds to `errors`. */
 struct service_policy *service_policy_parse(const char *name, const char *spec, struct strings *errors);
 
-/* Appends what that reads. */
+/* That of an AccessPolicy which admits nobody. The name is not checked. */
+struct service_policy *service_policy_closed(const char *name);
+
+/* Appends what service_policy_parse() reads. */
 void service_policy_write(const struct service_policy *service, struct text *out);
 
 /* Who calls, as far as a policy can tell. A service token carries all of it. It starts zeroed. */

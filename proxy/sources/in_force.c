@@ -1,5 +1,7 @@
 #include "sources/in_force.h"
 
+#include <sys/param.h>
+
 #include "base/log.h"
 
 struct trust *trust_new(struct loop *loop, struct backoff required, struct backoff optional)
@@ -17,6 +19,7 @@ void trust_free(struct trust *trust)
     if (!trust)
         return;
     issuer_set_stop(&trust->running, &(struct issuer_set){ 0 }); /* its owner refuses what this wakes */
+    access_policies_free(trust->access_policies);
     fetcher_free(trust->issuer_options.public_fetcher);
     trust_policy_free(trust->policy);
     strings_free(&trust->roles);
@@ -88,17 +91,30 @@ struct issuer *trust_running_issuer(const struct trust *trust, const struct trus
 
 bool trust_has_services(const struct trust *trust)
 {
-    return trust && trust->policy && trust->policy->has_services;
-}
-
-size_t trust_service_count(const struct trust *trust)
-{
-    return trust_has_services(trust) ? trust->policy->service_count : 0;
+    return trust && (trust->access_policies || (trust->policy && trust->policy->has_services));
 }
 
 const struct service_policy *trust_find_service(const struct trust *trust, const char *name)
 {
-    return trust ? trust_policy_find_service(trust->policy, name) : NULL;
+    if (!trust || !name)
+        return NULL;
+    const struct service_policy *listed = trust_policy_find_service(trust->policy, name);
+    return listed || !trust->access_policies ? listed : access_policies_find(trust->access_policies, name);
+}
+
+struct dependency *trust_services_awaited(const struct trust *trust)
+{
+    if (!trust || !trust->access_policies)
+        return NULL;
+    struct dependency *dependency = kube_watch_dependency(access_policies_watch(trust->access_policies));
+    return dependency_usable(dependency) ? NULL : dependency;
+}
+
+int64_t trust_age_ms(const struct trust *trust)
+{
+    int64_t age_ms =
+        trust->access_policies ? kube_watch_age_ms(access_policies_watch(trust->access_policies)) : 0;
+    return MAX(age_ms, configmap_source_age_ms(trust->configmap));
 }
 
 static const struct trusted_issuer *issuer_of(const struct trust *trust, const char *iss, int64_t now)

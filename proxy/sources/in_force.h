@@ -3,6 +3,7 @@
 
 #include "issuers/issuer_set.h"
 #include "kube/cluster.h"
+#include "sources/access_policies.h"
 #include "sources/configmap_source.h"
 #include "sources/salvage.h"
 
@@ -11,7 +12,8 @@ enum { MAX_CLUSTER_NAMES = 16 };
 /* Others may read the fields. Nothing in `policy` may be kept once control returns to the loop. */
 struct trust {
     struct trust_policy *policy;
-    struct strings roles; /* those that the rules name */
+    struct strings roles;                    /* those that the rules name */
+    struct access_policies *access_policies; /* NULL if they are off; freed with it */
     struct issuer_options issuer_options;
     struct issuer_set running;
     bool cut_off[MAX_ISSUERS]; /* for each of the policy's issuers; see trust_cut_off_others() */
@@ -57,10 +59,16 @@ static inline bool trust_is_awaited(const struct trust *trust)
 bool trust_is_cut_off(const struct trust *trust, const struct trusted_issuer *entry);
 struct issuer *trust_running_issuer(const struct trust *trust, const struct trusted_issuer *entry);
 
-/* The services in force. They change only with the loop's epoch. `trust` and `name` may be NULL. */
+/* The services in force: the trust file's, which change only with the loop's epoch, and then the
+ * AccessPolicies. `trust` and `name` may be NULL. */
 bool trust_has_services(const struct trust *trust); /* perhaps none yet, but svc:// names one */
-size_t trust_service_count(const struct trust *trust);
 const struct service_policy *trust_find_service(const struct trust *trust, const char *name);
+
+/* The dependency without which any answer about a service would be a guess, or NULL. */
+struct dependency *trust_services_awaited(const struct trust *trust);
+
+/* How long ago all its sources were last known to be current. A file always is. */
+int64_t trust_age_ms(const struct trust *trust);
 
 enum verification {
     TOKEN_INVALID,

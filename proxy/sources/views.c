@@ -7,6 +7,7 @@
 #include "jose/base64url.h"
 #include "keys/certificates.h"
 #include "policy/view.h"
+#include "sources/policy_set.h"
 
 /* The keys and the revocations, with which every view ends. They may take megabytes, so all views, and all
  * replies under way, share one copy. */
@@ -16,12 +17,20 @@ struct shared_part {
     unsigned char digest[SHA256_DIGEST_LENGTH];
 };
 
+/* Keeping every view would double the policies' memory, and a small one is written in microseconds. So only
+ * a few are kept, which spares the work for a large one that many guards ask for. */
+enum { KEPT_VIEWS = 32 };
+
+struct kept_view {
+    char *name; /* NULL if there is none */
+    uint64_t serial;
+    struct written_view written;
+};
+
 struct views {
     uint64_t epoch; /* of the loop, when the rest was written */
     struct shared_part *shared;
-    struct strings names;
-    struct string_index index;
-    struct written_view *written; /* for each name */
+    struct kept_view kept[KEPT_VIEWS];
 };
 
 struct views *views_new(void)
@@ -40,15 +49,19 @@ static void release_shared(const void *data, size_t length, void *arg)
     memory_free(shared);
 }
 
+static void drop(struct kept_view *kept)
+{
+    if (!kept->name)
+        return;
+    string_release(&kept->name);
+    memory_free(kept->written.etag);
+    evbuffer_free(kept->written.body);
+}
+
 static void forget(struct views *views)
 {
-    for (size_t i = 0; i < views->names.count; i++) {
-        memory_free(views->written[i].etag);
-        evbuffer_free(views->written[i].body);
-    }
-    memory_free(views->written);
-    strings_free(&views->names);
-    string_index_free(&views->index);
+    for (size_t i = 0; i < KEPT_VIEWS; i++)
+        drop(&views->kept[i]);
     if (views->shared)
         release_shared(NULL, 0, views->shared);
     *views = (struct views){ 0 };
@@ -116,9 +129,12 @@ const struct written_view *views_get(struct views *views, const struct trust *tr
         forget(views);
         views->epoch = epoch;
         views->shared = write_shared(trust, own_issuer, signer, ca);
-        views->written = memory_new(trust_service_count(trust), sizeof *views->written);
     }
-    if (strings_add_new(&views->names, &views->index, service->name))
-        views->written[views->names.count - 1] = write_view(service, views->shared);
-    return &views->written[string_index_find(&views->index, views->names.items, service->name)];
+    struct kept_view *kept = &views->kept[quick_digest(service->name) % KEPT_VIEWS];
+    if (!same_string(kept->name, service->name) || kept->serial != service->serial) {
+        drop(kept);
+        *kept = (struct kept_view){ string_copy(service->name), service->serial,
+                                    write_view(service, views->shared) };
+    }
+    return &kept->written;
 }

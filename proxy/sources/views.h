@@ -1,4 +1,4 @@
-/* The views that guards have asked for, each written once for each change of the policy or the keys. */
+/* The views that guards ask for. The keys and the revocations are written once for each change of them. */
 #pragma once
 
 #include <event2/buffer.h>
