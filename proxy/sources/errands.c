@@ -9,7 +9,8 @@ enum { FAILURE_PAUSE_MS = 1000, LONGEST_PAUSE_MS = 60 * 1000 };
 static void run_after(struct errands *errands, int64_t pause_ms)
 {
     errands->is_busy = true;
-    evtimer_add(errands->timer, &(struct timeval){ pause_ms / 1000, pause_ms % 1000 * 1000 });
+    struct timeval pause = { pause_ms / 1000, pause_ms % 1000 * 1000 };
+    evtimer_add(errands->timer, &pause);
 }
 
 static void send_next(evutil_socket_t unused, short events, void *arg)
