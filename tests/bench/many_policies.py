@@ -36,7 +36,8 @@ def measure(directory: Path, count: int) -> dict[str, float]:
         started = time.monotonic()
         with running(directory, TRUST_FILE=trust, ACCESS_POLICIES="true", **cluster.settings) as proxy:
             proxy.ready()
-            figures = {"start until ready, s": time.monotonic() - started, "of which CPU, s": cpu_ms(proxy) / 1000}
+            figures = {"start until ready, s": time.monotonic() - started,
+                       "of which CPU, s": cpu_ms(proxy) / 1000}
             before = cpu_ms(proxy)
             for i in range(CHANGES):
                 server.put(typical(i * 37 % count, 600 + i % 5 * 40))

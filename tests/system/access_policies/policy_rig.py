@@ -46,7 +46,8 @@ class Policies:
         return self.status(name)["conditions"][0]
 
     def wait_answer(self, status, name=SERVICE, caller=CALLER):
-        self.issuer.wait_until(lambda: self.platform.ask(caller, name).status == status, f"{status} for {name}")
+        self.issuer.wait_until(lambda: self.platform.ask(caller, name).status == status,
+                               f"{status} for {name}")
 
     def count(self, state):
         return metric(self.issuer, "access_policies", state=state)

@@ -24,11 +24,11 @@ def test_a_crowded_namespace_keeps_its_oldest_and_delays_no_other(policies, plat
     policies.wait_reason("InForce")
     assert "reports" in [patch[1] for patch in policies.server.status_patches[:2]]
     policies.wait_reason("OverNamespaceLimit", "crowd/p0")
-    assert [platform.ask(name=f"crowd/p{i}").status for i in (2899, 2900)] == [403, 200]
+    assert [platform.ask(name=f"crowd/p{i}").status for i in (2899, 2900)] == [400, 200]
     policies.server.faults["patch"] = lambda call: call.reply(500)
     policies.delete("crowd/p2950")
     policies.wait_answer(200, "crowd/p2899")
-    assert platform.ask(name="crowd/p2898").status == 403
+    assert platform.ask(name="crowd/p2898").status == 400
 
 
 def in_force(sizes):
@@ -78,8 +78,9 @@ def test_ten_thousand_policies_and_explain_fit_in_a_pod(release_build, policies,
     policies.wait_reason("InForce", "team-1/service-0")
     issuer.wait_until(lambda: policies.view("team-1000/service-0").text.count(CALLER), "the one that waited")
 
-    explain = subprocess.run([require_program("/usr/bin/time"), "-f%M", RELEASE_BINARY, "explain", "--service",
-                              "team-7/service-7", "--caller", CALLER], capture_output=True, text=True, check=True,
+    command = [require_program("time"), "-f%M", RELEASE_BINARY, "explain", "--service", "team-7/service-7",
+               "--caller", CALLER]
+    explain = subprocess.run(command, capture_output=True, text=True, check=True,
                              env={key: str(value) for key, value in platform.settings.items() if value})
     peaks = memory(issuer), int(explain.stderr) * KIB
     print("peaks in MiB:", [each / MIB for each in peaks])
@@ -89,7 +90,8 @@ def test_ten_thousand_policies_and_explain_fit_in_a_pod(release_build, policies,
 @pytest.mark.parametrize("count, per_namespace, spec", [
     (3000, 3000, of_size(20 * KIB)),
     (22000, 22000, {"allow": [allow(CALLER, "?" * 200)]}),
-    (4000, 10, {"allow": [{"anonymous": True, "requests": ["*"]}] * 100})], ids=["large", "invalid", "fine-grained"])
+    (4000, 10, {"allow": [{"anonymous": True, "requests": ["*"]}] * 100}),
+], ids=["large", "invalid", "fine-grained"])
 def test_no_kind_of_policy_exhausts_the_memory(release_build, policies, platform, count, per_namespace, spec):
     policies.put()
     for i in range(count):

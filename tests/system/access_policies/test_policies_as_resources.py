@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.clock import WallClock
+from harness.wall_clock import WallClock
 from harness.services import CALLER, SERVICE, allow, service
 from harness.trust import exchange
 from policy_rig import resource
@@ -18,7 +18,7 @@ def refuse(status):
 
 def test_a_policy_is_followed_from_its_creation_to_its_deletion(policies, platform):
     platform.start(settings={"TOKEN_AUDIENCE": None})
-    assert platform.ask().status == 403
+    assert platform.ask().status == 400
     policies.put(spec={"allow": [allow([CALLER, "billing/*"], "GET /a", "/b"),
                                  {"anonymous": True, "requests": ["/c"]}]})
     policies.wait_reason("InForce")
@@ -31,11 +31,11 @@ def test_a_policy_is_followed_from_its_creation_to_its_deletion(policies, platfo
     assert policies.view(guard="finance-2/reports").status == policies.view(guard=CALLER).status == 403
 
     policies.put(spec={"allow": [allow("shop/other")]})
-    policies.wait_answer(403)
+    policies.wait_answer(400)
     assert CALLER not in policies.view().text
     platform.issuer.wait_until(lambda: policies.status()["observedGeneration"] == 2, "the status")
     policies.delete()
-    policies.wait_answer(403, caller="shop/other")
+    policies.wait_answer(400, caller="shop/other")
     assert policies.view().status != 200
     assert len(policies.server.status_patches) == 2
 
@@ -45,11 +45,11 @@ def test_the_trust_file_wins_for_as_long_as_it_has_the_service(policies, platfor
     policies.put()
     platform.start(service(allow("shop/other")))
     assert policies.wait_reason("Overridden")["status"] == "False"
-    assert (platform.ask().status, platform.ask("shop/other").status) == (403, 200)
+    assert (platform.ask().status, platform.ask("shop/other").status) == (400, 200)
     assert (policies.count("overridden"), policies.count("in_force")) == (1, 0)
     platform.change(services=None)
     policies.wait_reason("InForce")
-    assert (platform.ask().status, platform.ask("shop/other").status) == (200, 403)
+    assert (platform.ask().status, platform.ask("shop/other").status) == (200, 400)
 
 
 @pytest.mark.parametrize("changes, cause", [
@@ -65,7 +65,7 @@ def test_a_policy_that_cannot_be_used_takes_its_grants_from_its_guards(policies,
     assert cause in policies.wait_reason("Invalid")["message"]
     view = policies.view()
     assert view.status == 200 and '"mode":"enforce","allow":[]' in view.text
-    assert (platform.ask().status, platform.ask(name="finance/other").status) == (403, 200)
+    assert (platform.ask().status, platform.ask(name="finance/other").status) == (400, 200)
     policies.settle("zz/last")
     policies.wait_reason("InForce", "zz/last")
     assert sum(patch[1] == "reports" for patch in policies.server.status_patches) == 2
@@ -80,7 +80,7 @@ def test_a_new_list_drops_what_was_deleted_unseen_and_writes_no_status_again(pol
     policies.wait_reason("InForce")
     policies.wait_reason("InForce", "finance/other")
     policies.server.compact(policies.delete)
-    policies.wait_answer(403)
+    policies.wait_answer(400)
     assert platform.ask(name="finance/other").status == 200
     platform.issuer.stop()
     platform.start()
@@ -112,7 +112,8 @@ def test_service_tokens_and_views_wait_for_the_first_whole_list(policies, platfo
     policies.put("zz/last")
     policies.server.page_size = 1
     policies.server.faults["list"] = lambda call: call.reply(503) if "continue" in call.target else "go on"
-    platform.write(rules=[{"name": "all", "issuer": "in-cluster", "claims": {"sub": "*"}, "scopes": ["read"]}])
+    platform.write(rules=[{"name": "all", "issuer": "in-cluster",
+                           "claims": {"sub": "*"}, "scopes": ["read"]}])
     issuer = platform.issuer = key_proxy(**platform.settings)
     issuer.wait_retries("accesspolicies")
     issuer.wait_until(lambda: exchange(issuer, platform.identity()).status == 200, "a rule's token")

@@ -1,4 +1,4 @@
-"""The resource's schema refuses all that the parser would. tests/cluster tries its CEL on a real API server."""
+"""The schema refuses all that the parser would. tests/cluster tries its CEL on a real API server."""
 
 import random
 import re
