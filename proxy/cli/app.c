@@ -133,7 +133,8 @@ static void fill_in_audience(struct app *app)
     const struct trust_policy *policy = app->issuance.trust ? app->issuance.trust->policy : NULL;
     if (!SETTING_GIVEN(settings, TRUST_FILE) || !settings_lack_audience(settings))
         return;
-    bool read_later = !policy && app->issuance.trust && app->issuance.trust->configmap;
+    /* A server cannot know yet whether a ConfigMap has services, and `check` must judge as it does. */
+    bool read_later = trust_file_config_map(SETTING_TEXT(settings, TRUST_FILE)) != NULL;
     if (!read_later && !trust_has_services(app->issuance.trust)) {
         settings_reject(settings, SETTING_TOKEN_AUDIENCE, AUDIENCE_IS_MISSING);
         return;

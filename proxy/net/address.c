@@ -116,7 +116,7 @@ bool address_add_link_local(struct address *list, size_t *count, size_t room, st
     for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
         if (!each->ifa_addr || each->ifa_addr->sa_family != AF_INET6)
             continue;
-        struct address found;
+        struct address found = { .v6 = { .sin6_family = AF_INET6 } };
         memcpy(&found.v6, each->ifa_addr, sizeof found.v6);
         for (size_t i = 0; i < given && is_link_local(&found); i++) {
             found.v6.sin6_port = port_of(&list[i]);
