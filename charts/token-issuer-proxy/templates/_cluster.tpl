@@ -2,8 +2,12 @@
 
 {{/* The cluster's `url` in the trust file, or nothing if it is no issuer. */}}
 {{- define "token-issuer-proxy.clusterIssuer" -}}
-{{- if or (include "token-issuer-proxy.clusterForCallers" .) (include "token-issuer-proxy.accessPolicies" .) }}
-{{- .Values.callers.kubernetes.issuer | default "in-cluster" }}
+{{- $url := .Values.callers.kubernetes.issuer | default "in-cluster" }}
+{{- if include "token-issuer-proxy.clusterForCallers" . }}
+  {{- $url }}
+{{- else if include "token-issuer-proxy.accessPolicies" . }}
+  {{- /* Reused values may hold the usual URL as a default that nobody chose, and no rule depends on it. */}}
+  {{- eq $url (include "token-issuer-proxy.usualUrl" .) | ternary "in-cluster" $url }}
 {{- end }}
 {{- end }}
 

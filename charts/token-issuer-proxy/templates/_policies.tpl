@@ -37,8 +37,10 @@ labels: {{ include "token-issuer-proxy.labels" . }}
   {{- if or .tls.clientCASecretName (include "token-issuer.inExtraEnv" (list . "TLS_CLIENT_CA_FILE")) }}
     {{- fail "Port 8443 would be a way around the client certificates, since injected pods have none: set accessPolicies.enabled=false, or clear tls.clientCASecretName and any TLS_CLIENT_CA_FILE in extraEnv." }}
   {{- end }}
-  {{- if eq (toString .callers.kubernetes.enabled) "false" }}
-    {{- fail "AccessPolicies are about this cluster's service accounts: set callers.kubernetes.enabled=true, which admits nobody without a rule or a policy." }}
+  {{- range .callers.rules }}
+    {{- if not (or .issuer (include "token-issuer-proxy.clusterForCallers" $)) }}
+      {{- include "token-issuer-proxy.refuse" (list $ "accessPolicies trusts this cluster for services alone: to have rules admit its callers too, set callers.kubernetes.enabled=true. Otherwise remove the rules that name no issuer.") }}
+    {{- end }}
   {{- end }}
   {{- range .callers.issuers }}
     {{- if eq .url "in-cluster" }}

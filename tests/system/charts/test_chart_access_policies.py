@@ -16,6 +16,7 @@ from harness.support import ROOT, require_program
 
 ON = "accessPolicies.enabled=true"
 NAME = "test-token-issuer-proxy"
+STORED = [*LEAST, "token.scopes={read}"]
 SIGNERS = {
     "managed": [],
     "key": [METADATA, KEY],
@@ -51,9 +52,10 @@ def trust_of(manifests):
 @pytest.mark.parametrize("helm", HELMS)
 def test_it_is_off_unless_asked_for_and_one_value_turns_it_on(helm, tmp_path):
     for chart in CHART, with_released_defaults(CHART, tmp_path):
-        off = render(chart=chart, helm=helm)
+        off = render(*STORED, chart=chart, helm=helm)
         assert not off.keys() & CLUSTER_WIDE and "ACCESS_POLICIES" not in settings_of(off)
-        on = render(ON, chart=chart, helm=helm)
+        on = render(ON, *STORED, chart=chart, helm=helm)
+        assert [each["url"] for each in trust_of(on)["issuers"]] == ["in-cluster"]
         assert on.keys() >= CLUSTER_WIDE and settings_of(on)["ACCESS_POLICIES"] == "true"
         assert not [kind for kind in CLUSTER_WIDE if "namespace" in on[kind]["metadata"]]
 
@@ -142,7 +144,8 @@ def test_only_the_secure_port_is_open_to_all(peers, tests, plain):
     ([*PLUGIN, VAULT, "vault.login.role=r"], "use another signer"),
     (["tls.secretName=s,tls.clientCASecretName=c"], "clear tls.clientCASecretName"),
     ([extra_env("TLS_CLIENT_CA_FILE")], "TLS_CLIENT_CA_FILE in extraEnv"),
-    (["callers.kubernetes.enabled=false"], "set callers.kubernetes.enabled=true"),
+    (["callers.kubernetes.enabled=false", RULE], "for services alone"),
+    ([METADATA, KEY, RULE], "for services alone"),
     (["callers.kubernetes.audience=a"], "callers.kubernetes.audience=token-issuer"),
     (["callers.issuers[0].url=in-cluster,callers.issuers[0].audiences={a}"], "remove in-cluster"),
     ([METADATA, KEY, "serviceAccount.create=false"], "set serviceAccount.name"),
