@@ -2,10 +2,12 @@
 #include "http_client/fetch.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 
 enum { CONNECT_TIMEOUT_MS = 10000 }; /* a slow server still accepts at once */
+enum { STREAM_PIECE = 8192 };
 
 struct fetch {
     struct question question;
@@ -17,9 +19,14 @@ struct fetch {
     int64_t timeout_ms;
     int64_t ends_at;
     CURLcode early_failure; /* for the timer to report, so that `done` is called from the loop */
-    fetch_stream *stream;
     fetch_done *done;
     void *arg;
+
+    fetch_stream *stream;
+    struct job passing;
+    size_t passed; /* of the body in hand */
+    bool ended;    /* the transfer has, and the fetch does once the rest is passed on */
+    CURLcode end_code;
 
     const char *body;
     const char *method;
@@ -29,23 +36,9 @@ struct fetch {
     bool unresolved; /* only a kept connection can serve it: the last addresses may be another's by now */
 };
 
-/* It runs in the turn in which libcurl read the bytes, so they are few, and their cost counts in its slice.
- */
-static bool pass_on(struct fetch *fetch)
-{
-    struct text *body = &fetch->reply.result.body;
-    if (body->length == 0 || !fetch_reply_streams(&fetch->reply))
-        return true;
-    bool wanted = fetch->stream(body, fetch->arg);
-    text_truncate(body, 0);
-    return wanted;
-}
-
 static void finish(CURLcode code, void *arg)
 {
     struct fetch *fetch = arg;
-    if (!pass_on(fetch))
-        code = CURLE_ABORTED_BY_CALLBACK;
     question_cancel(&fetch->question);
     fetch_reply_end(&fetch->reply, code);
     transfer_stop(&fetch->transfer);
@@ -53,11 +46,46 @@ static void finish(CURLcode code, void *arg)
     fetch_cancel(fetch);
 }
 
+/* libcurl may read 200 KiB in one step. Its transfer waits while that is passed on, a piece for each job. */
+static void pass_on(void *arg)
+{
+    struct fetch *fetch = arg;
+    struct text *body = &fetch->reply.result.body;
+    size_t count = MIN(body->length - fetch->passed, STREAM_PIECE);
+    if (!fetch->stream(body->data + fetch->passed, count, fetch->arg)) {
+        finish(CURLE_ABORTED_BY_CALLBACK, fetch);
+        return;
+    }
+    fetch->passed += count;
+    if (fetch->passed < body->length) {
+        scheduler_defer(fetch->reply.fetcher->pool->loop->scheduler, LANE_PARSING, &fetch->passing);
+        return;
+    }
+    text_truncate(body, 0);
+    fetch->passed = 0;
+    if (fetch->ended)
+        finish(fetch->end_code, fetch);
+    else
+        curl_easy_pause(fetch->transfer.handle, CURLPAUSE_CONT);
+}
+
 static void on_arrival(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
-    if (!pass_on(arg))
-        finish(CURLE_ABORTED_BY_CALLBACK, arg);
+    struct fetch *fetch = arg;
+    if (!fetch->ended)
+        curl_easy_pause(fetch->transfer.handle, CURLPAUSE_RECV);
+    if (!fetch->passing.queue)
+        scheduler_defer(fetch->reply.fetcher->pool->loop->scheduler, LANE_PARSING, &fetch->passing);
+}
+
+static void on_transfer_end(CURLcode code, void *arg)
+{
+    struct fetch *fetch = arg;
+    fetch->ended = true;
+    fetch->end_code = code;
+    if (fetch->reply.result.body.length == 0 || !fetch_reply_streams(&fetch->reply))
+        finish(code, fetch);
 }
 
 /* For the lookup, and again for the connection. */
@@ -128,7 +156,7 @@ static void on_admitted(void *arg)
     if (fetch->reply.extent == FETCH_CONNECTION) /* it has no status, so its handle is never used again */
         curl_easy_setopt(handle, CURLOPT_CONNECT_ONLY, 1L);
     fetch_reply_attach(&fetch->reply, handle);
-    fetch->transfer = (struct transfer){ .handle = handle, .done = finish, .arg = fetch };
+    fetch->transfer = (struct transfer){ .handle = handle, .done = on_transfer_end, .arg = fetch };
     transfer_start(&fetch->transfer, pool_multi(fetch->reply.fetcher->pool));
     if (likely_connects) /* which is costly, so it belongs in this job of the scheduler */
         multi_begin(fetch->transfer.multi);
@@ -174,6 +202,7 @@ struct fetch *fetch_start(struct fetcher *fetcher, const struct fetch_request *r
     fetch->timeout_ms = request->timeout_ms > 0 ? request->timeout_ms : 1;
     fetch->ends_at = clock_monotonic_ms() + fetch->timeout_ms;
     fetch->stream = request->stream;
+    fetch->passing = (struct job){ .run = pass_on, .arg = fetch };
     if (request->stream)
         fetch->reply.arrival = must_have(event_new(fetcher->pool->loop->base, -1, 0, on_arrival, fetch));
     fetch->done = done;
@@ -225,6 +254,7 @@ void fetch_cancel(struct fetch *fetch)
     curl_slist_free_all(fetch->addresses);
     curl_slist_free_all(fetch->headers);
     curl_slist_free_all(fetch->connect_to);
+    job_cancel(&fetch->passing);
     event_free(fetch->deadline);
     if (fetch->reply.arrival)
         event_free(fetch->reply.arrival);

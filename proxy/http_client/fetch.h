@@ -8,7 +8,7 @@ enum { FETCH_MAX_HEADERS = 4 };
 enum { ATTEMPT_TIMEOUT_MS = 30000 }; /* for a fetch that goes on when its callers have stopped waiting */
 
 /* Takes the next bytes of a body, from the loop. It must not cancel its own fetch; false makes that fail. */
-typedef bool fetch_stream(const struct text *bytes, void *arg);
+typedef bool fetch_stream(const char *bytes, size_t count, void *arg);
 
 struct fetch_request {
     const struct url *url; /* this, the body and the method must outlive the fetch */

@@ -128,10 +128,10 @@ static void on_event(enum kube_event event, const struct kube_item *item, void *
     }
 }
 
-static bool on_bytes(const struct text *bytes, void *arg)
+static bool on_bytes(const char *bytes, size_t count, void *arg)
 {
     struct kube_watch *watch = arg;
-    watch->unreadable = !event_reader_feed(watch->reader, bytes->data, bytes->length);
+    watch->unreadable = !event_reader_feed(watch->reader, bytes, count);
     if (watch->unreadable || watch->error_code)
         return false;
     if (watch->heard)

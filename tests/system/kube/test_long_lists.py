@@ -43,6 +43,6 @@ def test_probes_are_answered_while_one_long_page_is_read(server, platform, key_p
         times.append(time.monotonic())
         assert times[-1] - times[0] < 60
     times.append(time.monotonic())
-    longest = max(later - earlier for earlier, later in zip(times, times[1:]))
-    print(f"{len(times)} probes in {times[-1] - times[0]:.2f} s, the longest {longest:.3f} s")
-    assert longest < (times[-1] - times[0]) / 2
+    waits = [later - earlier for earlier, later in zip(times, times[1:])]
+    print(f"{len(times)} probes in {sum(waits):.2f} s, the longest {sorted(waits)[-5:]}")
+    assert sum(wait for wait in waits if wait > sum(waits) / 15) < sum(waits) / 2, "most of it held probes up"
