@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "config/environment.h"
 #include "config/forward_list.h"
+#include "config/modes.h"
 #include "config/token_file_list.h"
 #include "config/validate.h"
 #include "keys/ca_bundle.h"

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "config/validate.h"
+#include "config/modes.h"
 #include "sign/key_signer.h"
 #include "sign/managed_signer.h"
 #include "sign/oauth_signer.h"

@@ -2,7 +2,7 @@
 
 #include "config/app_probe_list.h"
 #include "config/forward_list.h"
-#include "config/validate.h"
+#include "config/modes.h"
 
 void app_traffic_add_forwards(struct app_traffic *app, const struct strings *known_audiences)
 {

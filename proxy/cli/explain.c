@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 #include "cli/app.h"
 #include "cli/command.h"
+#include "config/modes.h"
 #include "config/validate.h"
 #include "issuance/callers.h"
 #include "policy/explanation.h"

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "config/validate.h"
+#include "config/modes.h"
 #include "loop/health.h"
 #include "probes/notify.h"
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "config/validate.h"
+#include "config/modes.h"
 #include "net/address.h"
 
 enum { DEFAULT_TIMEOUT_MS = 3000 };

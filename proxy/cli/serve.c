@@ -4,7 +4,7 @@
 #include "api/api.h"
 #include "base/log.h"
 #include "cli/lifecycle.h"
-#include "config/validate.h"
+#include "config/modes.h"
 
 enum { SPARE_DESCRIPTORS = 1024 }; /* for fetches and files */
 

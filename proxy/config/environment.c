@@ -6,7 +6,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "config/validate.h"
+#include "config/modes.h"
 #include "http_client/http_proxy.h"
 #include "vault/http.h"
 

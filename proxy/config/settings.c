@@ -57,6 +57,18 @@ void settings_add_line(struct strings *lines, const char *name, const char *form
     strings_add(lines, line.text);
 }
 
+void settings_require(struct settings *settings, enum setting_id id, enum setting_id needed)
+{
+    if (settings->values[id].given && !settings->values[needed].given)
+        settings_reject(settings, needed, "it is missing, and %s needs it", setting_table[id].name);
+}
+
+void settings_exclude(struct settings *settings, enum setting_id id, enum setting_id other, const char *why)
+{
+    if (settings->values[id].given && settings->values[other].given)
+        settings_reject(settings, id, "it cannot be set with %s: %s", setting_table[other].name, why);
+}
+
 bool settings_are_sound(const struct settings *settings, enum setting_id first, enum setting_id last)
 {
     for (enum setting_id id = first; id <= last; id++)

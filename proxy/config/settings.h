@@ -58,6 +58,10 @@ PRINTF_LIKE(3) void settings_add_line(struct strings *lines, const char *name, c
     ((settings)->values[id].rejected = true, \
      settings_add_error(settings, setting_table[id].name, __VA_ARGS__))
 
+/* Each adds an error if `id` is given: without `needed`, or with `other`. */
+void settings_require(struct settings *settings, enum setting_id id, enum setting_id needed);
+void settings_exclude(struct settings *settings, enum setting_id id, enum setting_id other, const char *why);
+
 /* settings_read() does this for all but those that are `only_if_used`. */
 void settings_parse(struct settings *settings, enum setting_id id);
 

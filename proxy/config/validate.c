@@ -1,126 +1,18 @@
 #include "config/validate.h"
 
-#include <strings.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "config/forward_list.h"
-#include "net/address.h"
+#include "config/modes.h"
+#include "config/validate_services.h"
 #include "sign/key_signer.h"
-#include "sign/managed_signer.h"
-#include "sign/oauth_signer.h"
+#include "sign/oauth.h"
 #include "sign/plugin_signer.h"
-#include "sign/transit_signer.h"
-#include "traffic/guard.h"
-
-static bool given(const struct settings *settings, enum setting_id id)
-{
-    return settings->values[id].given;
-}
-
-static void require(struct settings *settings, enum setting_id id, enum setting_id needed)
-{
-    if (given(settings, id) && !given(settings, needed))
-        settings_reject(settings, needed, "it is missing, and %s needs it", setting_table[id].name);
-}
-
-static void exclude(struct settings *settings, enum setting_id id, enum setting_id other, const char *why)
-{
-    if (given(settings, id) && given(settings, other))
-        settings_reject(settings, id, "it cannot be set with %s: %s", setting_table[other].name, why);
-}
-
-enum setting_id settings_oauth_url(const struct settings *settings)
-{
-    return SETTING_GIVEN(settings, ISSUER_URL) ? SETTING_ISSUER_URL : SETTING_OAUTH_TOKEN_URL;
-}
-
-const struct signer_type *settings_signer(const struct settings *settings)
-{
-    if (SETTING_GIVEN(settings, KEY_STORE))
-        return &managed_signer_type;
-    if (given(settings, settings_oauth_url(settings)))
-        return &oauth_signer_type;
-    if (SETTING_GIVEN(settings, SIGN_PATH))
-        return &plugin_signer_type;
-    return SETTING_GIVEN(settings, TRANSIT_KEY) ? &transit_signer_type : &key_signer_type;
-}
-
-struct backoff settings_backoff(const struct settings *settings)
-{
-    return (struct backoff){ SETTING_NUMBER(settings, RETRY_INITIAL), SETTING_NUMBER(settings, RETRY_MAX) };
-}
-
-struct cluster_options settings_cluster(const struct settings *settings)
-{
-    return (struct cluster_options){ SETTING_TEXT(settings, KUBERNETES_SERVICE_HOST),
-                                     SETTING_TEXT(settings, KUBERNETES_SERVICE_PORT),
-                                     SETTING_TEXT(settings, KUBERNETES_CREDENTIALS_DIR) };
-}
-
-bool settings_use_vault(const struct settings *settings)
-{
-    return settings_signer(settings) == &plugin_signer_type ||
-           settings_signer(settings) == &transit_signer_type;
-}
-
-bool settings_one_shot(const struct settings *settings)
-{
-    return settings->once || settings->one_token;
-}
-
-bool settings_listen(const struct settings *settings)
-{
-    return !settings_one_shot(settings) && strcasecmp(SETTING_TEXT(settings, LISTEN_ADDR), "none") != 0;
-}
-
-bool settings_listen_securely(const struct settings *settings)
-{
-    return !settings_one_shot(settings) && SETTING_GIVEN(settings, SECURE_ADDR);
-}
-
-bool settings_guard(const struct settings *settings)
-{
-    return !settings_one_shot(settings) && SETTING_GIVEN(settings, GUARD_SERVICE);
-}
-
-bool settings_forward(const struct settings *settings)
-{
-    return !settings_one_shot(settings) && SETTING_GIVEN(settings, FORWARDS);
-}
-
-bool settings_keep_files(const struct settings *settings)
-{
-    return settings->one_token || SETTING_GIVEN(settings, TOKEN_FILE) || SETTING_GIVEN(settings, TOKEN_FILES);
-}
-
-bool settings_hold_tokens(const struct settings *settings)
-{
-    return settings_keep_files(settings) || settings_forward(settings);
-}
-
-/* By the bound address, never the peer's: a service mesh makes remote callers look local. */
-bool settings_listen_on_loopback(const struct settings *settings)
-{
-    struct address address;
-    struct error error;
-    return address_parse(SETTING_TEXT(settings, LISTEN_ADDR), &address, &error) &&
-           address_is_loopback(&address);
-}
-
-bool settings_admit_anonymous(const struct settings *settings)
-{
-    if (SETTING_GIVEN(settings, ALLOW_ANONYMOUS))
-        return SETTING_NUMBER(settings, ALLOW_ANONYMOUS);
-    if (SETTING_GIVEN(settings, TRUST_FILE))
-        return false;
-    return settings_listen_on_loopback(settings) || SETTING_GIVEN(settings, TLS_CLIENT_CA_FILE);
-}
 
 static void check_callers(struct settings *settings)
 {
     enum setting_id grant = settings_signer(settings)->takes_role ? SETTING_ROLE : SETTING_TOKEN_SCOPES;
-    if (SETTING_GIVEN(settings, TRUST_FILE) && settings_hold_tokens(settings) && !given(settings, grant)) {
+    if (SETTING_GIVEN(settings, TRUST_FILE) && settings_hold_tokens(settings) &&
+        !settings->values[grant].given) {
         settings_reject(settings, grant,
                         "forwards, token files and the token command get the anonymous grant, so beside "
                         "TRUST_FILE spell that "
@@ -132,7 +24,7 @@ static void check_callers(struct settings *settings)
         return;
     bool anonymous = settings_admit_anonymous(settings);
     if (SETTING_GIVEN(settings, TRUST_FILE)) {
-        if (anonymous && !given(settings, grant))
+        if (anonymous && !settings->values[grant].given)
             settings_reject(
                 settings, grant,
                 "with TRUST_FILE and ALLOW_ANONYMOUS=true any caller can drop its token, so spell out here "
@@ -160,22 +52,18 @@ static void check_callers(struct settings *settings)
     }
 }
 
-bool settings_lack_audience(const struct settings *settings)
-{
-    return !settings->dev && !settings_signer(settings)->takes_request && !settings_guard(settings) &&
-           !SETTING_GIVEN(settings, SERVICE_METADATA_URL) &&
-           !SETTING_GIVEN(settings, SERVICE_METADATA_FILE) && !SETTING_GIVEN(settings, TOKEN_AUDIENCE);
-}
-
 static void check_metadata(struct settings *settings)
 {
-    exclude(settings, SETTING_SERVICE_METADATA_FILE, SETTING_SERVICE_METADATA_URL, "choose one source");
-    exclude(settings, SETTING_SERVICE_METADATA_CA_FILE, SETTING_SERVICE_METADATA_FILE, "a file needs no CA");
-    exclude(settings, SETTING_TOKEN_AUDIENCE, SETTING_SERVICE_METADATA_URL, "choose one source");
-    exclude(settings, SETTING_TOKEN_AUDIENCE, SETTING_SERVICE_METADATA_FILE, "choose one source");
-    exclude(settings, SETTING_SERVICE_METADATA_CA_FILE, SETTING_TOKEN_AUDIENCE, "no service list is fetched");
-    exclude(settings, SETTING_SERVICE_METADATA_SELECT, SETTING_TOKEN_AUDIENCE,
-            "there is no list to select from");
+    settings_exclude(settings, SETTING_SERVICE_METADATA_FILE, SETTING_SERVICE_METADATA_URL,
+                     "choose one source");
+    settings_exclude(settings, SETTING_SERVICE_METADATA_CA_FILE, SETTING_SERVICE_METADATA_FILE,
+                     "a file needs no CA");
+    settings_exclude(settings, SETTING_TOKEN_AUDIENCE, SETTING_SERVICE_METADATA_URL, "choose one source");
+    settings_exclude(settings, SETTING_TOKEN_AUDIENCE, SETTING_SERVICE_METADATA_FILE, "choose one source");
+    settings_exclude(settings, SETTING_SERVICE_METADATA_CA_FILE, SETTING_TOKEN_AUDIENCE,
+                     "no service list is fetched");
+    settings_exclude(settings, SETTING_SERVICE_METADATA_SELECT, SETTING_TOKEN_AUDIENCE,
+                     "there is no list to select from");
     if (SETTING_GIVEN(settings, TOKEN_AUDIENCE) && settings_signer(settings)->takes_role)
         settings_add_warning(
             settings, "TOKEN_AUDIENCE",
@@ -191,7 +79,7 @@ static void check_signer(struct settings *settings)
                                                  SETTING_ISSUER_URL,       SETTING_KEY_STORE };
     for (size_t i = 0; i < COUNT_OF(selectors); i++)
         for (size_t j = i + 1; j < COUNT_OF(selectors); j++)
-            exclude(settings, selectors[i], selectors[j], "choose one signer");
+            settings_exclude(settings, selectors[i], selectors[j], "choose one signer");
     if (!settings->dev && settings_signer(settings) == &key_signer_type && !settings_guard(settings) &&
         !SETTING_GIVEN(settings, SIGNING_KEY_FILE))
         settings_reject(
@@ -199,16 +87,16 @@ static void check_signer(struct settings *settings)
             "no signer is set; set KEY_STORE for keys that rotate themselves, or this, TRANSIT_KEY, "
             "SIGN_PATH, ISSUER_URL or OAUTH_TOKEN_URL, or try --dev");
     if (!settings->dev) {
-        require(settings, SETTING_SIGNING_KEY_FILE, SETTING_TOKEN_ISSUER);
-        require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
-        require(settings, SETTING_KEY_STORE, SETTING_TOKEN_ISSUER);
+        settings_require(settings, SETTING_SIGNING_KEY_FILE, SETTING_TOKEN_ISSUER);
+        settings_require(settings, SETTING_TRANSIT_KEY, SETTING_TOKEN_ISSUER);
+        settings_require(settings, SETTING_KEY_STORE, SETTING_TOKEN_ISSUER);
     }
     /* Ignoring these would hand out a wider token than the operator believes. */
     static const enum setting_id claims[] = { SETTING_TOKEN_SUBJECT, SETTING_TOKEN_SCOPES, SETTING_TOKEN_TTL,
                                               SETTING_TOKEN_PROFILE };
     for (size_t i = 0; i < COUNT_OF(claims); i++)
-        exclude(settings, claims[i], SETTING_SIGN_PATH,
-                "the plugin's role decides that, so choose it with ROLE");
+        settings_exclude(settings, claims[i], SETTING_SIGN_PATH,
+                         "the plugin's role decides that, so choose it with ROLE");
 }
 
 static void check_managed_keys(struct settings *settings)
@@ -216,7 +104,7 @@ static void check_managed_keys(struct settings *settings)
     const struct setting_value *rotation = &settings->values[SETTING_KEY_ROTATION];
     if (!SETTING_GIVEN(settings, KEY_STORE)) {
         for (enum setting_id id = SETTING_KEY_ROTATION; id <= SETTING_KEY_IMPORT_FILE; id++)
-            if (given(settings, id))
+            if (settings->values[id].given)
                 settings_add_warning(settings, setting_table[id].name, "it is ignored without KEY_STORE");
     } else if (!rotation->invalid && SETTING_NUMBER(settings, TOKEN_TTL) / 1000 > rotation->number / 1000) {
         settings_reject(settings, SETTING_TOKEN_TTL,
@@ -224,56 +112,6 @@ static void check_managed_keys(struct settings *settings)
                         "it, or raise that",
                         SETTING_GIVEN(settings, TOKEN_TTL) ? "" : "its default is 1h, and ", rotation->text);
     }
-}
-
-static bool same_store(const char *one, const char *other)
-{
-    if (key_store_secret(one) || key_store_secret(other))
-        return same_string(key_store_secret(one), key_store_secret(other));
-    return same_string(one, other) || file_would_replace(one, other) || file_would_replace(other, one);
-}
-
-static void check_ca(struct settings *settings)
-{
-    require(settings, SETTING_SECURE_ADDR, SETTING_CA_STORE);
-    require(settings, SETTING_SECURE_ADDR, SETTING_SECURE_NAMES);
-    require(settings, SETTING_SECURE_NAMES, SETTING_SECURE_ADDR);
-    exclude(settings, SETTING_SECURE_ADDR, SETTING_TLS_CLIENT_CA_FILE,
-            "it asks for no client certificate, so it would be a way around that check");
-    if (SETTING_GIVEN(settings, CA_STORE) && SETTING_GIVEN(settings, KEY_STORE) &&
-        same_store(SETTING_TEXT(settings, CA_STORE), SETTING_TEXT(settings, KEY_STORE)))
-        settings_reject(settings, SETTING_CA_STORE, "it is also KEY_STORE; give the CA a store of its own");
-    if (settings_listen_securely(settings) && !settings_listen(settings) &&
-        !SETTING_GIVEN(settings, TRUST_FILE))
-        settings_add_warning(
-            settings, "SECURE_ADDR",
-            "it admits no anonymous caller, so nobody gets a token there without TRUST_FILE");
-}
-
-static void check_injection(struct settings *settings)
-{
-    static const enum setting_id needed[] = { SETTING_INJECT_WEBHOOK, SETTING_INJECT_IMAGE,
-                                              SETTING_INJECT_ISSUER_URL, SETTING_SECURE_ADDR,
-                                              SETTING_TRUST_FILE };
-    for (enum setting_id id = SETTING_INJECT_WEBHOOK; id <= SETTING_INJECT_ISSUER_URL; id++)
-        for (size_t i = 0; i < COUNT_OF(needed); i++)
-            if (!settings->values[needed[i]].rejected)
-                require(settings, id, needed[i]);
-    OWNED_URL url = { 0 };
-    OWNED_STRINGS names = { 0 };
-    struct error reported;
-    if (!SETTING_GIVEN(settings, INJECT_ISSUER_URL) || settings->values[SETTING_INJECT_ISSUER_URL].invalid ||
-        !url_parse(SETTING_TEXT(settings, INJECT_ISSUER_URL), &url, &reported))
-        return;
-    OWNED_STRINGS host = { 0 };
-    if (!url.https)
-        settings_reject(settings, SETTING_INJECT_ISSUER_URL,
-                        "sidecars show their identity there, so it must be the https URL of SECURE_ADDR");
-    else if (SETTING_GIVEN(settings, SECURE_NAMES) &&
-             read_server_names(SETTING_TEXT(settings, SECURE_NAMES), &names, &reported) &&
-             read_server_names(url.host, &host, &reported) && !strings_contain(&names, host.items[0]))
-        settings_reject(settings, SETTING_INJECT_ISSUER_URL,
-                        "no sidecar could verify %s; add it to SECURE_NAMES", host.items[0]);
 }
 
 static void check_oauth_url(struct settings *settings)
@@ -333,13 +171,13 @@ static void check_client_authentication(struct settings *settings)
 static void check_oauth(struct settings *settings)
 {
     enum setting_id url_id = settings_oauth_url(settings);
-    bool used = given(settings, url_id);
+    bool used = settings->values[url_id].given;
     if (SETTING_GIVEN(settings, TOKEN_CHECK_INTERVAL) && !SETTING_GIVEN(settings, ISSUER_URL))
         settings_add_warning(settings, "TOKEN_CHECK_INTERVAL", "it is ignored without ISSUER_URL");
     for (enum setting_id id = SETTING_OAUTH_TOKEN_URL + 1; id <= SETTING_OAUTH_PARAMS; id++) {
         if (used)
             settings_parse(settings, id);
-        else if (given(settings, id)) /* it may be meant for another program */
+        else if (settings->values[id].given) /* it may be meant for another program */
             settings_add_warning(settings, setting_table[id].name, "it is ignored without OAUTH_TOKEN_URL");
     }
     if (!used)
@@ -348,77 +186,28 @@ static void check_oauth(struct settings *settings)
     check_client_authentication(settings);
     if (!settings->values[SETTING_OAUTH_GRANT].invalid &&
         SETTING_NUMBER(settings, OAUTH_GRANT) != OAUTH_CLIENT_CREDENTIALS)
-        require(settings, url_id, SETTING_OAUTH_IDENTITY_FILE);
-    exclude(settings, SETTING_TRUST_FILE, url_id, "every caller would get a token for our own identity");
+        settings_require(settings, url_id, SETTING_OAUTH_IDENTITY_FILE);
+    settings_exclude(settings, SETTING_TRUST_FILE, url_id,
+                     "every caller would get a token for our own identity");
     static const enum setting_id claims[] = { SETTING_TOKEN_SUBJECT, SETTING_TOKEN_TTL,
                                               SETTING_TOKEN_PROFILE };
     for (size_t i = 0; i < COUNT_OF(claims); i++)
-        exclude(settings, claims[i], url_id, "the OAuth server decides that");
+        settings_exclude(settings, claims[i], url_id, "the OAuth server decides that");
     static const enum setting_id limits[] = { SETTING_TOKEN_SCOPES, SETTING_TOKEN_AUDIENCE };
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         if (settings_listen(settings) && !settings_listen_on_loopback(settings) &&
-            !given(settings, limits[i]))
+            !settings->values[limits[i]].given)
             settings_reject(
                 settings, limits[i],
                 "it is missing, so any caller could get all that our identity may have; set it, listen on "
                 "127.0.0.1, or set LISTEN_ADDR=none");
 }
 
-static void check_guard(struct settings *settings)
-{
-    /* Ignoring one of these would leave a service open that its team believes to be guarded. */
-    for (enum setting_id id = SETTING_GUARD_ADDR; id <= SETTING_GUARD_LOG; id++)
-        if (!settings->values[SETTING_GUARD_SERVICE].rejected)
-            require(settings, id, SETTING_GUARD_SERVICE);
-    require(settings, SETTING_APP_PROBES, SETTING_PROBE_ADDR);
-    if (!settings_guard(settings))
-        return;
-    static const enum setting_id needed[] = { SETTING_GUARD_ADDR, SETTING_GUARD_UPSTREAM, SETTING_ISSUER_URL,
-                                              SETTING_OAUTH_IDENTITY_FILE };
-    for (size_t i = 0; i < COUNT_OF(needed); i++)
-        if (!settings->values[needed[i]].rejected)
-            require(settings, SETTING_GUARD_SERVICE, needed[i]);
-    struct address_list addresses = { .count = 0 };
-    struct error error;
-    if (settings_are_sound(settings, SETTING_GUARD_ADDR, SETTING_GUARD_UPSTREAM) &&
-        read_addresses(SETTING_TEXT(settings, GUARD_ADDR), &addresses, &error) &&
-        !guard_check_upstream(SETTING_TEXT(settings, GUARD_UPSTREAM), addresses.items, addresses.count,
-                              &error))
-        settings_reject(settings, SETTING_GUARD_UPSTREAM, "%s", error.text);
-}
-
-static void check_forwards(struct settings *settings)
-{
-    OWNED_FORWARD_LIST list = { .count = 0 };
-    if (!settings_forward(settings) || settings_signer(settings)->takes_request ||
-        !forward_list_parse(SETTING_TEXT(settings, FORWARDS), &list, &(struct error){ "" }))
-        return;
-    for (size_t i = 0; i < list.count; i++)
-        if (list.items[i].service)
-            settings_reject(
-                settings, SETTING_FORWARDS,
-                "[%zu].service: a guard accepts only its issuer's tokens; set ISSUER_URL instead of a signer",
-                i);
-}
-
 static void check_files(struct settings *settings)
 {
-    exclude(settings, SETTING_TOKEN_FILE, SETTING_TOKEN_FILES, "list every file there");
+    settings_exclude(settings, SETTING_TOKEN_FILE, SETTING_TOKEN_FILES, "list every file there");
     if (settings->once && !settings_keep_files(settings))
         settings_reject(settings, SETTING_TOKEN_FILE, "it is missing, and --once needs it or TOKEN_FILES");
-}
-
-enum setting_id settings_vault_address(const struct settings *settings)
-{
-    bool flag_wins = settings->values[SETTING_VAULT_ADDR].from_flag &&
-                     !settings->values[SETTING_VAULT_AGENT_ADDR].from_flag;
-    return SETTING_GIVEN(settings, VAULT_AGENT_ADDR) && !flag_wins ? SETTING_VAULT_AGENT_ADDR
-                                                                   : SETTING_VAULT_ADDR;
-}
-
-enum setting_id settings_vault_proxy(const struct settings *settings)
-{
-    return SETTING_GIVEN(settings, VAULT_PROXY_ADDR) ? SETTING_VAULT_PROXY_ADDR : SETTING_VAULT_HTTP_PROXY;
 }
 
 /* An agent's file at the default path counts as set: NVCF's chart relies on that. */
@@ -460,13 +249,14 @@ static void check_vault(struct settings *settings)
     settings_parse(settings, settings_vault_proxy(settings));
     settings_parse(settings, SETTING_VAULT_DISABLE_REDIRECTS);
     check_vault_token(settings);
-    require(settings, SETTING_SIGN_PATH, settings_vault_address(settings));
-    require(settings, SETTING_TRANSIT_KEY, settings_vault_address(settings));
-    require(settings, SETTING_VAULT_CLIENT_CERT, SETTING_VAULT_CLIENT_KEY);
-    require(settings, SETTING_VAULT_CLIENT_KEY, SETTING_VAULT_CLIENT_CERT);
-    require(settings, SETTING_VAULT_AUTH_MOUNT, SETTING_VAULT_AUTH_ROLE);
-    require(settings, SETTING_VAULT_AUTH_JWT_FILE, SETTING_VAULT_AUTH_ROLE);
-    exclude(settings, SETTING_VAULT_TOKEN_FILE, SETTING_VAULT_AUTH_ROLE, "read an agent's token, or log in");
+    settings_require(settings, SETTING_SIGN_PATH, settings_vault_address(settings));
+    settings_require(settings, SETTING_TRANSIT_KEY, settings_vault_address(settings));
+    settings_require(settings, SETTING_VAULT_CLIENT_CERT, SETTING_VAULT_CLIENT_KEY);
+    settings_require(settings, SETTING_VAULT_CLIENT_KEY, SETTING_VAULT_CLIENT_CERT);
+    settings_require(settings, SETTING_VAULT_AUTH_MOUNT, SETTING_VAULT_AUTH_ROLE);
+    settings_require(settings, SETTING_VAULT_AUTH_JWT_FILE, SETTING_VAULT_AUTH_ROLE);
+    settings_exclude(settings, SETTING_VAULT_TOKEN_FILE, SETTING_VAULT_AUTH_ROLE,
+                     "read an agent's token, or log in");
 }
 
 /* A first delay that was left at its default simply gives way to a lower cap. */
@@ -481,21 +271,15 @@ static void check_backoff(struct settings *settings, enum setting_id initial, en
 
 void settings_validate(struct settings *settings)
 {
-    require(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_KEY_FILE);
-    require(settings, SETTING_TLS_KEY_FILE, SETTING_TLS_CERT_FILE);
-    require(settings, SETTING_TLS_CLIENT_CA_FILE, SETTING_TLS_CERT_FILE);
+    settings_require(settings, SETTING_TLS_CERT_FILE, SETTING_TLS_KEY_FILE);
+    settings_require(settings, SETTING_TLS_KEY_FILE, SETTING_TLS_CERT_FILE);
+    settings_require(settings, SETTING_TLS_CLIENT_CA_FILE, SETTING_TLS_CERT_FILE);
     check_callers(settings);
     check_metadata(settings);
     check_signer(settings);
     check_managed_keys(settings);
-    check_ca(settings);
-    if (SETTING_NUMBER(settings, ACCESS_POLICIES) && !SETTING_GIVEN(settings, TRUST_FILE))
-        settings_reject(settings, SETTING_TRUST_FILE,
-                        "it is missing, and ACCESS_POLICIES needs one that lists the issuer in-cluster");
-    check_injection(settings);
+    settings_validate_services(settings);
     check_oauth(settings);
-    check_guard(settings);
-    check_forwards(settings);
     check_files(settings);
     check_vault(settings);
     check_backoff(settings, SETTING_RETRY_INITIAL, SETTING_RETRY_MAX);
