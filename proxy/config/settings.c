@@ -82,6 +82,13 @@ static char *twin_of(const char *name)
     return string_join("BAO_", name + strlen(VAULT_PREFIX));
 }
 
+static bool parse_as(const struct setting *setting, const char *text, int64_t *number, struct error *error)
+{
+    return setting->check   ? setting->check(text, error)
+           : setting->parse ? setting->parse(text, number, error)
+                            : parse_either(text, setting->either, number, error);
+}
+
 void settings_parse(struct settings *settings, enum setting_id id)
 {
     const struct setting *setting = &setting_table[id];
@@ -89,9 +96,7 @@ void settings_parse(struct settings *settings, enum setting_id id)
     if (!value->text)
         return;
     struct error error;
-    value->invalid = !(setting->check   ? setting->check(value->text, &error)
-                       : setting->parse ? setting->parse(value->text, &value->number, &error)
-                                        : parse_either(value->text, setting->either, &value->number, &error));
+    value->invalid = !parse_as(setting, value->text, &value->number, &error);
     bool quoted = is_quoted(value->text);
     if (!value->invalid && !quoted)
         return;
@@ -120,21 +125,48 @@ static void take(struct setting_value *value, const char *typed, bool from_flag)
     *value = (struct setting_value){ .text = string_copy(text.data), .given = true, .from_flag = from_flag };
 }
 
+/* Any pod can have these parsed, so none may have a check that opens a file. */
+static bool suits_injected_sidecar(enum setting_id id)
+{
+    static const enum setting_id suitable[] = {
+        SETTING_MAX_CONNECTIONS,  SETTING_TOKEN_AUDIENCE,
+        SETTING_TOKEN_SCOPES,     SETTING_GUARD_HOST,
+        SETTING_GUARD_LOG,        SETTING_APP_PROBES,
+        SETTING_FORWARDS,         SETTING_TOKEN_CHECK_INTERVAL,
+        SETTING_OAUTH_GRANT,      SETTING_OAUTH_CLIENT_ID,
+        SETTING_OAUTH_PARAMS,     SETTING_WAIT_FOR,
+        SETTING_RETRY_INITIAL,    SETTING_RETRY_MAX,
+        SETTING_RETRY_STATUSES,   SETTING_ISSUER_RETRY_INITIAL,
+        SETTING_ISSUER_RETRY_MAX, SETTING_SIGNER_GRACE,
+        SETTING_STARTUP_TIMEOUT,  SETTING_SHUTDOWN_DELAY,
+        SETTING_SHUTDOWN_TIMEOUT, SETTING_LOG_LEVEL,
+        SETTING_LOG_FORMAT,       SETTING_DEBUG,
+    };
+    for (size_t i = 0; i < COUNT_OF(suitable); i++)
+        if (id == suitable[i])
+            return true;
+    return false;
+}
+
 bool setting_check_variable(const char *name, const char *value, struct error *error)
 {
     static const char *const of_libraries[] = { "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY" };
     for (size_t i = 0; i < COUNT_OF(of_libraries); i++)
         if (same_string(name, of_libraries[i]))
             return true;
-    for (const struct setting *setting = setting_table; setting < setting_table + SETTING_COUNT; setting++) {
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        const struct setting *setting = &setting_table[id];
         if (!same_string(name, setting->name))
             continue;
+        if (!suits_injected_sidecar(id))
+            return fail(
+                error,
+                "an injected sidecar cannot use that setting, since it only asks the issuer for tokens "
+                "and mounts none of the pod's files; remove the annotation");
         struct setting_value taken = { 0 };
         take(&taken, value, false);
         OWNED_STRING text = taken.text;
-        return !text || setting->check ||
-               (setting->parse ? setting->parse(text, &taken.number, error)
-                               : parse_either(text, setting->either, &taken.number, error));
+        return !text || parse_as(setting, text, &taken.number, error);
     }
     return fail(error, "there is no such setting; `token-issuer-proxy --help` lists them, in upper case");
 }

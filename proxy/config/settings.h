@@ -68,8 +68,7 @@ void settings_parse(struct settings *settings, enum setting_id id);
 /* True if none from `first` to `last` is rejected. */
 bool settings_are_sound(const struct settings *settings, enum setting_id first, enum setting_id last);
 
-/* Whether a sidecar would know that variable, and could parse its value. Any pod can have this called, so
- * it runs no `check`, which may read files. */
+/* Whether an injected sidecar can use that variable, and could parse its value. It opens no file. */
 MUST_CHECK bool setting_check_variable(const char *name, const char *value, struct error *error);
 
 /* Such as --listen-addr. The caller frees it. */

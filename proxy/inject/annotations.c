@@ -211,6 +211,12 @@ bool annotations_read(const char *object, variable_check *check, struct annotati
             return fail(error, "the annotation %.150s: %s", as_written, error->text);
         }
     }
+    for (size_t i = 0; i < out->setting_names.count && !out->guard; i++)
+        if (starts_with(out->setting_names.items[i], "GUARD_"))
+            return fail(error,
+                        "the annotation " SETTING_PREFIX "%.63s needs " ANNOTATION_PREFIX
+                        "guard; add that, or remove it",
+                        out->setting_names.items[i]);
     return check_ports(out, error);
 }
 

@@ -170,6 +170,18 @@ static bool move_probe(struct injection *injection, const struct container *cont
     return true;
 }
 
+static bool finish_probes(struct injection *injection)
+{
+    if (injection->probe_count == 0)
+        return true;
+    text_add(&injection->probes, "]");
+    injection->sidecar.app_probes = injection->probes.data;
+    variable_check *check = injection->sidecar.injector->check_setting;
+    return !check || check(SIDECAR_PROBES_SETTING, injection->probes.data, injection->error) ||
+           fail(injection->error, "the sidecar cannot repeat the guarded port's probe %s",
+                injection->error->text);
+}
+
 static bool check_hook(const struct injection *injection, const struct container *container, const char *kind)
 {
     const char *hook = json_text_member(json_text_member(container->json, "lifecycle"), kind);
@@ -333,9 +345,6 @@ static bool add_volumes(struct injection *injection)
 static void add_sidecar(struct injection *injection)
 {
     const char *earlier = injection->sidecar.earlier;
-    if (injection->probe_count > 0)
-        text_add(&injection->probes, "]");
-    injection->sidecar.app_probes = injection->probes.data;
     OWNED_TEXT wanted = { 0 };
     sidecar_write(&injection->sidecar, &wanted);
     if (earlier && injection->earlier_place == 0 && is_same(earlier, &wanted))
@@ -404,7 +413,8 @@ bool inject_pod(const struct injector *injector, const char *namespace, const ch
     if (annotations.has_ca)
         find_earlier_sidecar(&injection);
     bool accepted = check_pod(&injection) && adapt_containers(&injection, "initContainers") &&
-                    adapt_containers(&injection, "containers") && add_volumes(&injection);
+                    adapt_containers(&injection, "containers") && finish_probes(&injection) &&
+                    add_volumes(&injection);
     if (accepted) {
         add_ca(&injection, written);
         add_sidecar(&injection);

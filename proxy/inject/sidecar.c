@@ -226,11 +226,29 @@ static void write_security(const struct sidecar *sidecar, struct text *out)
     text_add(out, "}");
 }
 
+static const char *name_and_version(const char *image)
+{
+    const char *slash = strrchr(image, '/');
+    return slash ? slash + 1 : image;
+}
+
+/* Another webhook may have sent our image to a mirror, or pinned its digest, and the node may pull no other.
+ * Keeping that gives nobody a new power: Kubernetes lets a pod's images be changed after admission. */
+static void write_image(const struct sidecar *sidecar, struct text *out)
+{
+    OWNED_STRING earlier = json_text_string(json_text_member(sidecar->earlier, "image"));
+    const char *ours = name_and_version(sidecar->injector->image);
+    const char *theirs = name_and_version(earlier ? earlier : "");
+    bool is_ours =
+        earlier && starts_with(theirs, ours) && (!theirs[strlen(ours)] || theirs[strlen(ours)] == '@');
+    json_write_member(out, "image", is_ours ? earlier : sidecar->injector->image);
+}
+
 void sidecar_write(const struct sidecar *sidecar, struct text *out)
 {
     bool pulls_always = json_text_equals(json_text_member(sidecar->earlier, "imagePullPolicy"), "Always");
     text_add(out, "{\"name\":\"" SIDECAR_NAME "\",\"restartPolicy\":\"Always\"");
-    json_write_member(out, "image", sidecar->injector->image);
+    write_image(sidecar, out);
     json_write_member(out, "imagePullPolicy", pulls_always ? "Always" : "IfNotPresent");
     json_write_member(out, "terminationMessagePath", "/dev/termination-log");
     json_write_member(out, "terminationMessagePolicy", "FallbackToLogsOnError");

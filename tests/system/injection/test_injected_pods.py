@@ -61,9 +61,9 @@ def test_annotations_become_settings_however_they_are_typed(injector):
 def test_settings_and_resources_pass_as_text(injector):
     text = '$(ISSUER_URL) $$ "\\ é'
     probe = http(8080, httpHeaders=[{"name": "X", "value": text}])
-    injected = injector.inject(pod({SETTING + "token_subject": text}, [container(livenessProbe=probe)],
+    injected = injector.inject(pod({SETTING + "oauth_client_id": text}, [container(livenessProbe=probe)],
                                    guard=GUARD, resources=' {"limits": {"memory": "128Mi"}}\n'))
-    assert environment_of(injected)["TOKEN_SUBJECT"] == text
+    assert environment_of(injected)["OAUTH_CLIENT_ID"] == text
     assert json.loads(environment_of(injected)["APP_PROBES"]) == [probe]
     assert sidecar_of(injected)["resources"] == {"limits": {"memory": "128Mi"}}
     assert injector.leaves_alone(injected)
@@ -164,6 +164,27 @@ def test_what_the_api_servers_plugins_filled_in_is_kept(injector):
     assert injector.leaves_alone(injected)
 
 
+def test_a_mirrored_or_pinned_image_is_kept_and_another_version_is_not(injector):
+    injected = injector.inject(pod(guard=GUARD))
+    for image in "mirror.test/cache/token-issuer-proxy:1", IMAGE + "@sha256:" + "0" * 64:
+        sidecar_of(injected)["image"] = image
+        assert injector.leaves_alone(injected)
+    for image in IMAGE + "0", "mirror.test/not-token-issuer-proxy:1", "":
+        sidecar_of(injected)["image"] = image
+        assert sidecar_of(injector.inject(injected))["image"] == IMAGE
+
+
+def test_what_would_stop_the_sidecar_is_refused_at_admission(injector):
+    for name, value in {"GUARD_HOST": "http://localhost", "FORWARDS": "[{}]", "WAIT_FOR": "db:5432",
+                        "TOKEN_SCOPES": '"read"', "RETRY_STATUSES": "200", "TOKEN_TTL": "5m",
+                        "TRUST_FILE": "/trust.json", "KEY_STORE": "secret:keys", "SECURE_ADDR": ":8443",
+                        "TLS_CERT_FILE": "/tls.crt", "VAULT_AUTH_ROLE": "app"}.items():
+        assert SETTING + name in injector.refusal(pod({SETTING + name: value}, guard=GUARD))
+    assert "needs " + PREFIX + "guard" in injector.refusal(pod({SETTING + "GUARD_LOG": "all"}, token="true"))
+    probe = http(8080, httpHeaders=[{"name": "X", "value": "two\nlines"}])
+    assert "one line" in injector.refusal(guarded(livenessProbe=probe))
+
+
 def guarded(**members):
     return pod(containers=[container(**members)], guard=GUARD)
 
@@ -185,7 +206,8 @@ def test_each_refusal_names_its_cause(injector):
         (pod({"envs." + PREFIX + "DEBUG": "true"}, guard=GUARD), "unknown"),
         (pod({PREFIX + "Guard": GUARD}, guard=GUARD), "twice"),
         (pod({SETTING + "guard_addr": "127.0.0.9:1"}, guard=GUARD), "the injector decides"),
-        (pod({SETTING + "FORWARDS": "[]"}, calls="1:a/b:2"), "sets FORWARDS"),
+        (pod({SETTING + "FORWARDS": '[{"listen": "127.0.0.1:3", "url": "https://a.test"}]'},
+             calls="1:a/b:2"), "sets FORWARDS"),
         (pod({SETTING + "LD_PRELOAD": "x"}, guard=GUARD), "no such setting"),
         (pod({SETTING + "LOG_LEVEL": "loud"}, guard=GUARD), "debug"),
         (pod({SETTING + "GUARD_HOST": "x" * 20000}, guard=GUARD), "16 KiB"),

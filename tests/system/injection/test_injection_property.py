@@ -40,7 +40,7 @@ def random_pod(rng):
     spec = some(rng, initContainers=[random_container(rng, f"init{n}") for n in range(rng.randint(1, 2))],
                 volumes=[{"name": "data", "emptyDir": {}}], securityContext={"runAsUser": rng.choice((0, 5))},
                 hostNetwork=False, futureField=2 ** 62)
-    annotations = some(rng, **{"other/x": rng.choice(TEXTS), SETTING + "GUARD_HOST": rng.choice(TEXTS)})
+    annotations = some(rng, **{"other/x": rng.choice(TEXTS), SETTING + "OAUTH_CLIENT_ID": rng.choice(TEXTS)})
     return pod(annotations, [random_container(rng, f"app{n}") for n in range(rng.randint(1, 3))], spec,
                **(ours or {"guard": "reports:8080"}))
 
