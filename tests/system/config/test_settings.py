@@ -115,7 +115,7 @@ def settings_in_help(launch):
 
 def test_docs_match_the_settings_table(settings_in_help):
     page = (ROOT / "docs/configuration.md").read_text()
-    rows = re.findall(r"^\| `([A-Z_]+)` \| *(?:`([^`]*)`)? *\| (.+) \|$", page, re.MULTILINE)
+    rows = re.findall(r"^- `([A-Z_]+)`(?: \(`([^`]*)`\))?: (.+)$", page, re.MULTILINE)
     assert len(rows) == len({row[0] for row in rows}), "a setting is listed twice"
     assert {name: (default, text) for name, default, text in rows} == settings_in_help
 
