@@ -4,14 +4,14 @@ import pytest
 import yaml
 
 from harness.gates import ask, passed_token
-from harness.manual import printed
+from harness.support import ROOT
 from harness.trust import bearer
 
 
 @pytest.fixture
 def service():
-    """The filter's http_service in docs/gates.md."""
-    listener = yaml.safe_load(printed("gates.md", "Envoy")[0])["static_resources"]["listeners"][0]
+    """The filter's http_service in examples/envoy.yaml."""
+    listener = yaml.safe_load((ROOT / "examples/envoy.yaml").read_text())["static_resources"]["listeners"][0]
     manager = listener["filter_chains"][0]["filters"][0]["typed_config"]
     return manager["http_filters"][0]["typed_config"]["http_service"]
 
