@@ -17,8 +17,10 @@ void serve_liveness(const struct call *call)
 void serve_drain(const struct call *call)
 {
     const char *peer = request_peer(call->request);
-    if (!starts_with(peer, "127.") && !same_string(peer, "::1")) {
-        call_reply_error(call, 403, "access_denied", "only loopback may ask; run the command probe /drain");
+    /* Not all of 127/8: Istio relays strangers from 127.0.0.6. */
+    if (!same_string(peer, "127.0.0.1") && !same_string(peer, "::1")) {
+        call_reply_error(call, 403, "access_denied",
+                         "only 127.0.0.1 and ::1 may ask; run the command probe /drain");
         return;
     }
     struct server *server;

@@ -152,8 +152,10 @@ int address_listen(struct address *address, struct error *error)
         listen(fd, SOMAXCONN) == 0 && getsockname(fd, &address->any, &size) == 0)
         return fd;
     int cause = errno;
-    error_set(error, "cannot listen on %s: %s; choose another address or port", address_format(address).text,
-              strerror(cause));
+    error_set(error, "cannot listen on %s: %s; choose another address or port%s",
+              address_format(address).text, strerror(cause),
+              cause == EACCES ? ", or for one below 1024 lower the sysctl net.ipv4.ip_unprivileged_port_start"
+                              : "");
     if (fd >= 0)
         close(fd);
     errno = cause;

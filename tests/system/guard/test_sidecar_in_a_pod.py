@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.client import accepts_connections
+from harness.proxy import Proxy
 from harness.services import SERVICE, Application, allow, service
 from harness.standin import Server, hang
 from harness.support import PATIENCE
@@ -21,8 +22,8 @@ READINESS = "/readyz?exclude=signer&exclude=files"
 V4, V6, LINK_LOCAL = "192.0.2.7", "fd00::7", "fe80::7"
 
 
-def status(host, port, target="/"):
-    connection = http.client.HTTPConnection(host, port, timeout=PATIENCE)
+def status(host, port, target="/", source=None):
+    connection = http.client.HTTPConnection(host, port, timeout=PATIENCE, source_address=source)
     try:
         connection.request("GET", target, headers={"Host": "pod"})
         return connection.getresponse().status
@@ -110,9 +111,16 @@ class TestAddresses:
         assert len(pod(V4).logs(msg="listening", listener="guard")) == 1
         assert status(V4, 8080) == 401
 
+    def test_a_privileged_port_names_the_sysctl(self, network, tmp_path):
+        refused = Proxy(tmp_path / "low.log", ["--dev"], {"LISTEN_ADDR": "127.0.0.1:80"},
+                        ["setpriv", "--bounding-set=-net_bind_service", "--inh-caps=-all"])
+        refused.exits(2)
+        assert "net.ipv4.ip_unprivileged_port_start" in refused.stderr
+
     def test_only_loopback_may_drain(self, pod):
         sidecar = pod(V4, PROBE_ADDR=":15181")
         assert status(V4, 15181, "/drain") == 403
+        assert status(V4, 15181, "/drain", source=("127.0.0.6", 0)) == 403  # as Istio relays a stranger
         assert status("127.0.0.1", 15181, "/drain") == 200
         assert len(sidecar.wait_until(lambda: sidecar.logs(msg="draining"), "the line")) == 1
 
