@@ -278,8 +278,8 @@ void settings_validate(struct settings *settings)
     check_metadata(settings);
     check_signer(settings);
     check_managed_keys(settings);
-    settings_validate_services(settings);
     check_oauth(settings);
+    settings_validate_services(settings);
     check_files(settings);
     check_vault(settings);
     check_backoff(settings, SETTING_RETRY_INITIAL, SETTING_RETRY_MAX);
