@@ -10,9 +10,8 @@ static bool is_unchanged(const struct request *request, const char *etag)
     return known && (same_string(known, "*") || strstr(known, etag));
 }
 
-static void reply_with_view(const struct token_call *self, const struct text *answer)
+static void reply_with_view(const struct token_call *self)
 {
-    (void)answer;
     const struct call *call = &self->call;
     struct api *api = call->api;
     const struct issuance *issuance = api->issuance;
@@ -22,18 +21,29 @@ static void reply_with_view(const struct token_call *self, const struct text *an
         views_get(api->views, issuance->trust, trust_find_service(issuance->trust, self->service),
                   issuance->defaults.issuer, issuance->signer, issuance->ca);
     request_add_reply_header(call->request, "ETag", view->etag);
-    OWNED_STRING age = string_format("%lld", (long long)(trust_age_ms(issuance->trust) / 1000));
-    request_add_reply_header(call->request, "Age", age);
     if (is_unchanged(call->request, view->etag))
         call_reply(call, 304, NULL, "");
     else
         call_reply_shared(call, CONTENT_JSON, view->body);
 }
 
+/* A refusal has an age too, so that a guard can tell whether it is news. */
+static void end(struct token_call *self, const struct refusal *refusal)
+{
+    OWNED_STRING age =
+        string_format("%lld", (long long)(trust_age_ms(self->call.api->issuance->trust) / 1000));
+    request_add_reply_header(self->call.request, "Age", age);
+    if (refusal)
+        token_call_refuse(self, refusal);
+    else
+        reply_with_view(self);
+    token_call_free(self);
+}
+
 void serve_view(const struct call *call)
 {
     static const struct token_route route = { .read = read_guard_identity,
                                               .inquiry = &guard_inquiry,
-                                              .reply = reply_with_view };
+                                              .end = end };
     guard_call_start(call, &route);
 }

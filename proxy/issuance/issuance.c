@@ -312,6 +312,12 @@ static bool authorize(struct task *task, struct dependency **may_help, struct re
         return false;
     if (trust_is_awaited(issuance->trust))
         return refuse(refusal, REFUSAL_NOT_READY, TRUST_IS_AWAITED);
+    if (trust_is_outdated(issuance->trust)) {
+        refusal->retry_after_s = 1;
+        return refuse(
+            refusal, REFUSAL_NOT_READY,
+            "the trust policy has not been confirmed for an hour; try again, or see /readyz?verbose");
+    }
     const struct service *service = metadata_service(issuance->metadata);
     struct strings audiences = service ? service_audiences(service) : (struct strings){ 0 };
     struct decision_input input = { .defaults = &issuance->defaults,

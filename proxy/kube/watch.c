@@ -13,7 +13,6 @@ enum {
     SHORTEST_WATCH_MS = 1000,
     PAUSE_MS = 250, /* after one that was shorter */
     MAX_BACKOFF_MS = 5000,
-    MAX_AGE_MS = 3600 * 1000,
 };
 
 struct kube_watch {
@@ -61,7 +60,7 @@ static struct attempt_result verdict(struct kube_watch *watch, struct error *err
     return (struct attempt_result){
         .outcome = OUTCOME_OK,
         .refresh_ms = kube_loop(watch->client)->single_attempt ? 0 : 1,
-        .valid_ms = options->never_expires ? 0 : MAX(MAX_AGE_MS - kube_watch_age_ms(watch), 1),
+        .valid_ms = options->never_expires ? 0 : MAX(KUBE_WATCH_MAX_AGE_MS - kube_watch_age_ms(watch), 1),
     };
 }
 

@@ -5,6 +5,8 @@
 #include "kube/client.h"
 #include "kube/event_reader.h"
 
+enum { KUBE_WATCH_MAX_AGE_MS = 3600 * 1000 };
+
 /* The callbacks come from the loop, a few in each turn, and must not free the watch. */
 struct kube_watch_options {
     /* Without a name, all of the kind. It is copied, but its strings must outlast the watch. */

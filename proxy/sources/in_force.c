@@ -110,6 +110,11 @@ struct dependency *trust_services_awaited(const struct trust *trust)
     return dependency_usable(dependency) ? NULL : dependency;
 }
 
+bool trust_is_outdated(const struct trust *trust)
+{
+    return trust && configmap_source_age_ms(trust->configmap) >= KUBE_WATCH_MAX_AGE_MS;
+}
+
 int64_t trust_age_ms(const struct trust *trust)
 {
     int64_t age_ms =

@@ -67,6 +67,9 @@ const struct service_policy *trust_find_service(const struct trust *trust, const
 /* The dependency without which any answer about a service would be a guess, or NULL. */
 struct dependency *trust_services_awaited(const struct trust *trust);
 
+/* Whether its ConfigMap has gone unconfirmed for so long that we may have missed a revocation. Takes NULL. */
+bool trust_is_outdated(const struct trust *trust);
+
 /* How long ago all its sources were last known to be current. A file always is. */
 int64_t trust_age_ms(const struct trust *trust);
 

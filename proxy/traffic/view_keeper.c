@@ -9,6 +9,7 @@ enum {
     TIMEOUT_MS = 10000,
     LIFE_MS = 3600 * 1000,
     DOUBTFUL_AGE_MS = 5 * 60 * 1000, /* a replica that is so far behind has lost its sources */
+    MAX_LAG_MS = 60 * 1000,          /* healthy replicas confirm their sources twice as often */
     MAX_QUOTE = 300,
 };
 
@@ -41,10 +42,15 @@ static void replace_view(struct view_keeper *keeper, struct view *view, const ch
             LOG_NUMBER("entries", view->service->entry_count), LOG_STRING("error", view->problem));
 }
 
-static void confirm(struct view_keeper *keeper, int64_t issuers_age_ms)
+static void note_age(struct view_keeper *keeper, int64_t issuers_age_ms)
 {
     keeper->confirmed = (struct instant){ .monotonic_ms = keeper->asked.monotonic_ms - issuers_age_ms,
                                           .unix_ms = keeper->asked.unix_ms - issuers_age_ms };
+}
+
+static void confirm(struct view_keeper *keeper, int64_t issuers_age_ms)
+{
+    note_age(keeper, issuers_age_ms);
     if (issuers_age_ms >= DOUBTFUL_AGE_MS)
         fetcher_doubt_connections(keeper->fetcher);
     struct attempt_result result = { .outcome = OUTCOME_OK,
@@ -85,9 +91,23 @@ struct attempt_result view_keeper_failure(struct view_keeper *keeper, struct fet
                                     .invalidates = withdrawn };
 }
 
+/* Such a replica would bring back a grant that has been withdrawn, or deny a service that is new. */
+static bool lags(struct view_keeper *keeper, struct fetch_result *reply)
+{
+    if (reply->age_ms <= view_keeper_age_ms(keeper, keeper->asked) + MAX_LAG_MS)
+        return false;
+    fetcher_doubt_connections(keeper->fetcher);
+    error_set(&reply->error,
+              "a replica of the issuer is behind one that answered before; see its /readyz?verbose");
+    return true;
+}
+
 static void note_failure(struct view_keeper *keeper, struct fetch_result *reply)
 {
     struct attempt_result failure = view_keeper_failure(keeper, reply, &keeper->identity);
+    failure.invalidates = failure.invalidates && !lags(keeper, reply);
+    if (failure.invalidates)
+        note_age(keeper, reply->age_ms);
     keeper->is_withdrawn |= failure.invalidates;
     if (failure.invalidates && keeper->view)
         replace_view(keeper, NULL, "");
@@ -99,10 +119,11 @@ static void on_reply(struct fetch_result *reply, void *arg)
     struct view_keeper *keeper = arg;
     keeper->fetch = NULL;
     struct error cause;
-    struct view *view = reply->status == 200 ? view_parse(&reply->body, keeper->service, &cause) : NULL;
+    bool is_news = reply->status == 200 && !lags(keeper, reply);
+    struct view *view = is_news ? view_parse(&reply->body, keeper->service, &cause) : NULL;
     if (view)
         replace_view(keeper, view, reply->etag);
-    else if (reply->status == 200)
+    else if (is_news)
         error_set(&reply->error, "cannot use the reply of %s: %s", keeper->url.shown, cause.text);
     if (view || (reply->status == 304 && keeper->condition))
         confirm(keeper, reply->age_ms);

@@ -136,6 +136,8 @@ def test_after_an_hour_unconfirmed_no_service_token_is_issued(policies, platform
     issuer.wait_log(msg="the clock jumped forwards")
     assert platform.ask(identity).status == 200
     assert HOUR - 120 <= int(policies.view().headers["Age"]) < HOUR
+    unknown = policies.view("finance/absent")
+    assert unknown.status == 404 and int(unknown.headers["Age"]) >= HOUR - 120
     clock.jump(180)
     policies.wait_answer(503, caller=identity)
     del policies.server.faults["watch"]

@@ -120,6 +120,28 @@ def test_age_includes_the_issuers_own(platform, application, front):
     assert guard.get("/", token).status == 200
 
 
+def test_a_replica_that_lags_neither_brings_back_a_grant_nor_drops_the_view(platform, application, front):
+    def show(age, *services):
+        front.age = age
+        platform.change(*services)
+        before = len(front.statuses)
+        refresh(guard, token)
+        guard.process.wait_until(lambda: len(front.statuses) > before + 1, "the guard to ask again")
+        return guard.get("/", token).status
+
+    token = platform.start(service(allow(CALLER))).token()
+    platform.change(service(allow("shop/other")))
+    guard = platform.guard(application.url, ISSUER_URL=front.url)
+    assert show(120, service(allow(CALLER))) == 403
+    assert show(120, service(name="finance/other")) == 403
+    guard.process.wait_log("is behind one that answered before")
+    assert show(30, service(name="finance/other")) == 503
+    assert show(120, service(allow(CALLER))) == 503
+    front.age = 30
+    guard.process.ready()
+    assert guard.get("/", token).status == 200
+
+
 def test_view_is_asked_for_conditionally_on_one_connection_with_the_current_identity(
         platform, application, own, authority):
     front = own(Front(platform, authority.server_context())).up()

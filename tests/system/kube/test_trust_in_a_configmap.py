@@ -88,7 +88,7 @@ def test_a_deleted_one_leaves_the_last_policy(trust, platform):
 
 
 @pytest.mark.slow
-def test_an_hour_without_the_api_server_fails_the_check(trust, platform, tmp_path):
+def test_an_hour_without_the_api_server_fails_the_check_and_stops_tokens(trust, platform, tmp_path):
     trust.admit()
     clock = WallClock(tmp_path)
     issuer = trust.start(**clock.settings).ready()
@@ -101,7 +101,11 @@ def test_an_hour_without_the_api_server_fails_the_check(trust, platform, tmp_pat
     view = issuer.request("GET", f"/services/{SERVICE}/view", None,
                           {"Authorization": "Bearer " + platform.identity(SERVICE)})
     assert HOUR - 120 <= int(view.headers["Age"]) < HOUR
+    identity = platform.identity(exp=2 ** 32)
+    assert platform.ask(identity).status == 200
     clock.jump(180)
     cause(issuer, "[-]policies")
+    assert platform.ask(identity).status == 503
     del trust.server.faults["watch"]
     issuer.ready()
+    assert platform.ask(identity).status == 200
