@@ -171,8 +171,9 @@ static struct attempt_result failure_of(struct kube_watch *watch, const char *ve
                   verb, name);
     else {
         if (code == 404)
-            error_set(&result->error, "the API server has no %s; install their CustomResourceDefinition",
-                      objects->resource);
+            error_set(&result->error, "the API server has no %s; %s", objects->resource,
+                      objects->name ? "check KUBERNETES_SERVICE_HOST"
+                                    : "install their CustomResourceDefinition");
         return kube_explain(watch->client, objects, verb, "list and watch", result);
     }
     return (struct attempt_result){ .outcome = OUTCOME_TRANSIENT,

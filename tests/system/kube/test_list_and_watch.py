@@ -125,3 +125,8 @@ def test_a_huge_object_costs_little_memory_and_stops_nothing(trust, server):
     trust.put(trust.text("shop/next"), managedFields=[{"fieldsV1": {"f:" + "x" * (5 << 20): {}}}])
     trust.wait_admitted("shop/next")
     assert memory(issuer) - before < 24 << 20 and len(server.lists) == 1
+
+
+def test_a_built_in_kind_that_is_not_found_points_to_the_address(trust, server):
+    server.faults["list"] = answer(404, status(404))
+    trust.start().wait_log("has no configmaps; check KUBERNETES_SERVICE_HOST", dependency="TRUST_FILE")
