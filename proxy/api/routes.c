@@ -7,9 +7,9 @@
 #define PATH_OAUTH_METADATA "/.well-known/oauth-authorization-server"
 
 enum trait {
-    TOKENS = 1 << 0,  /* it goes through issuance, and is never on the probe listener */
-    PRIVATE = 1 << 1, /* only on the probe listener, if there is one */
-    REPORT = 1 << 2,  /* its reply grows with the issuers or the keys, so it waits its turn for the CPU */
+    TOKENS = 1 << 0,        /* it goes through issuance, and is never on the probe listener */
+    PRIVATE = 1 << 1,       /* only on the probe listener, if there is one */
+    COSTLY = 1 << 2,        /* its work grows with the issuers, the keys or the body, so it waits its turn */
     UNDER_ISSUER = 1 << 3,  /* it is also below the path of TOKEN_ISSUER */
     BEFORE_ISSUER = 1 << 4, /* and with that path after its own (RFC 8414 section 3.1) */
     SUBTREE = 1 << 5,       /* it is all that lies below its path, by any method */
@@ -29,14 +29,14 @@ static const struct route {
     { PATH_EXCHANGE, serve_token_endpoint, TOKENS | POST | UNDER_ISSUER },
     { "/token", serve_token_endpoint, TOKENS | POST | UNDER_ISSUER }, /* some clients fix this path */
     { "/.well-known/openid-configuration", serve_discovery,
-      REPORT | UNDER_ISSUER | BEFORE_ISSUER | SERVICES_TOO },
-    { PATH_OAUTH_METADATA, serve_discovery, REPORT | UNDER_ISSUER | BEFORE_ISSUER | SERVICES_TOO },
+      COSTLY | UNDER_ISSUER | BEFORE_ISSUER | SERVICES_TOO },
+    { PATH_OAUTH_METADATA, serve_discovery, COSTLY | UNDER_ISSUER | BEFORE_ISSUER | SERVICES_TOO },
     { PATH_JWKS, serve_jwks, UNDER_ISSUER | SERVICES_TOO },
     { "/livez", serve_liveness, 0 },
     { "/healthz", serve_liveness, 0 },
     { "/readyz", serve_readiness, 0 },
-    { "/statusz", serve_status, PRIVATE | REPORT },
-    { "/metrics", serve_metrics, PRIVATE | REPORT },
+    { "/statusz", serve_status, PRIVATE | COSTLY },
+    { "/metrics", serve_metrics, PRIVATE | COSTLY },
     { PATH_APP_PROBES, serve_app_probe, PRIVATE | SUBTREE },
     { "/drain", serve_drain, PRIVATE },
     { GATE_PATH, serve_gate, TOKENS | SUBTREE | RATIONED },
@@ -44,7 +44,7 @@ static const struct route {
     { SERVICES_PATH "/NAMESPACE/NAME/certificate", serve_certificate,
       TOKENS | POST | PER_SERVICE | RATIONED },
     { "/ca.pem", serve_ca, UNDER_ISSUER },
-    { PATH_INJECT, serve_injection, POST | WEBHOOK },
+    { PATH_INJECT, serve_injection, POST | WEBHOOK | COSTLY },
     { PATH_INTROSPECT, serve_introspection, TOKENS | POST | UNDER_ISSUER | RATIONED },
 };
 
@@ -59,33 +59,34 @@ static void refuse_for_now(const struct call *call)
                          : "the proxy has more requests than it can serve; try again");
 }
 
-struct report {
+struct costly_call {
     struct call call;
     struct job job;
     int64_t deadline;
 };
 
-static void serve_report(void *arg)
+static void serve_costly(void *arg)
 {
-    struct report *report = arg;
-    if (report->call.api->issuance->closed || clock_monotonic_ms() > report->deadline)
-        refuse_for_now(&report->call);
+    struct costly_call *costly = arg;
+    if (costly->call.api->issuance->closed || clock_monotonic_ms() > costly->deadline)
+        refuse_for_now(&costly->call);
     else
-        routes[report->call.route].serve(&report->call);
-    memory_free(report);
+        routes[costly->call.route].serve(&costly->call);
+    memory_free(costly);
 }
 
-static void schedule_report(const struct call *call)
+static void schedule_costly(const struct call *call)
 {
     struct scheduler *scheduler = call->api->issuance->loop->scheduler;
     if (!scheduler_has_time(scheduler, LANE_REPORTS) && !request_may_wait(call->request)) {
         refuse_for_now(call);
         return;
     }
-    struct report *report = memory_new(1, sizeof *report);
-    *report =
-        (struct report){ *call, { .run = serve_report, .arg = report }, clock_monotonic_ms() + MAX_QUEUE_MS };
-    scheduler_submit(scheduler, LANE_REPORTS, &report->job);
+    struct costly_call *costly = memory_new(1, sizeof *costly);
+    *costly = (struct costly_call){ *call,
+                                    { .run = serve_costly, .arg = costly },
+                                    clock_monotonic_ms() + MAX_QUEUE_MS };
+    scheduler_submit(scheduler, LANE_REPORTS, &costly->job);
 }
 
 static bool leads_to_with(const struct call *call, const struct route *route, const char *issuer_path)
@@ -156,7 +157,7 @@ static void handle(struct request *request, const struct server *server, void *a
     } else if (route->traits & SUBTREE) {
         route->serve(&call);
     } else if (post ? request_is_post(request) : request_is_get(request)) {
-        (route->traits & REPORT ? schedule_report : route->serve)(&call);
+        (route->traits & COSTLY ? schedule_costly : route->serve)(&call);
     } else {
         request_add_reply_header(request, "Allow", post ? "POST" : "GET, HEAD");
         call_reply_error(&call, 405, "method_not_allowed", post ? "use POST" : "use GET");

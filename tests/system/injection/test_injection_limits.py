@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import select
+import signal
 import threading
 
 import pytest
@@ -74,3 +76,22 @@ def test_a_flood_of_reviews_leaves_memory_probes_tokens_and_small_pods(release_b
             assert platform.token("finance/app")
             assert sidecar_of(injector.inject(pod(token="true")))
     assert memory(injector.process) < 48 * MIB
+
+
+@pytest.mark.slow
+def test_reviews_that_end_together_take_turns_with_probes(injector):
+    costly = review(pod(containers=[container(args=["\u00e9" * 9000])], guard="reports:8080"))
+    request = encode_request("POST", "/inject", json.dumps(costly).encode())
+    with contextlib.ExitStack() as stack:
+        senders = [stack.enter_context(injector.endpoint.connect()) for _ in range(100)]
+        prober = stack.enter_context(injector.endpoint.connect())
+        for sender in senders:
+            sender.sendall(request[:-1])
+        assert sidecar_of(injector.inject(large_pod(MIB)))  # by its end, those have been read
+        injector.process.send_signal(signal.SIGSTOP)
+        for sender in senders:
+            sender.sendall(request[-1:])
+        prober.sendall(encode_request("GET", "/livez"))
+        injector.process.send_signal(signal.SIGCONT)
+        assert prober.recv(1024).startswith(b"HTTP/1.1 200")
+        assert len(select.select(senders, [], [], 0)[0]) < len(senders)
