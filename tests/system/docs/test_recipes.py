@@ -10,7 +10,6 @@ import time
 
 import jwt
 import pytest
-import yaml
 
 from harness.crypto import new_key, pem
 from harness.manual import printed
@@ -174,43 +173,18 @@ def test_log_in_to_vault(issuer, idp, own_vault, shell):
         assert reply.status_code == 400 and cause in reply.text
 
 
-class TestScript:
-    HEADING = "Get a token in a script"
-
-    @pytest.fixture
-    def service(self, own):
-        return own(Server(answer(200, "the report"))).up()
-
-    def test_token_command(self, issuer, service, shell):
-        proxy = issuer()
-        script, _ = recipe(self.HEADING, proxy, {"https://reports.example": service.url})
-        assert shell.run(script) == "the report"
-        assert grant_of(proxy, bearer_of(service.calls[0])) == ("alice", ["read"], ["reports"])
-
-    @pytest.mark.slow
-    def test_script_stops_without_a_token(self, issuer, idp, service, shell, tmp_path):
-        script, _ = recipe(self.HEADING, issuer(), {"https://reports.example": service.url})
-        replace_file(tmp_path / "identity.jwt", idp.token(sub="bob"))
-        errors = shell.failure(script, STARTUP_TIMEOUT="1s")
-        assert "STARTUP_TIMEOUT" in errors and not service.calls
-
-    def test_curl(self, issuer, shell):
-        proxy = issuer()
-        _, command = recipe(self.HEADING, proxy)
-        token = json.loads(shell.run(command))["access_token"]
-        assert grant_of(proxy, token) == ("alice", ["read"], ["reports"])
-
-
 @pytest.mark.slow
-def test_scrape_with_a_token_file(issuer, shell, own, authority, tmp_path):
+def test_prometheus_follows_the_renewals_of_a_token_file(issuer, shell, own, authority, tmp_path):
     proxy = issuer(TOKEN_TTL="4s")
     metrics = answer(200, "up 1\n", {"Content-Type": "text/plain"})
     service = own(Server(metrics, authority.server_context())).up()
-    places = {"/run/tokens": tmp_path, "reports.example": service.port.address}
-    command, config = recipe("Scrape with a token file", proxy, places)
-    sidecar = shell.start(command)
-    (job,) = yaml.safe_load(config)["scrape_configs"]
-    own(Prometheus(tmp_path, None, **job, tls_config={"ca_file": str(authority.file)}))
+    sidecar = shell.start("exec token-issuer-proxy", OAUTH_TOKEN_URL=proxy.url + "/token/exchange",
+                          OAUTH_IDENTITY_FILE="identity.jwt", TOKEN_FILE=str(tmp_path / "token"),
+                          TOKEN_AUDIENCE="reports", TOKEN_SCOPES="read", LISTEN_ADDR="none")
+    own(Prometheus(tmp_path, None, job_name="reports", scheme="https",
+                   tls_config={"ca_file": str(authority.file)},
+                   authorization={"credentials_file": str(tmp_path / "token")},
+                   static_configs=[{"targets": [service.port.address]}]))
 
     def renewed():
         assert sidecar.poll() is None, sidecar.stderr.read()
@@ -224,41 +198,35 @@ def test_scrape_with_a_token_file(issuer, shell, own, authority, tmp_path):
 @pytest.mark.slow
 def test_trust_vaults_identity_tokens(key_proxy, own_vault, shell, tmp_path):
     vault, identity = own_vault.up(), tmp_path / "identity.jwt"
-    set_up, trust, fetch = recipe("Trust Vault's identity tokens", None, {"https://vault.example": vault.url})
+    heading = "Trust Vault's identity tokens"
+    set_up, trust, _ = recipe(heading, None, {"https://vault.example": vault.url})
     shell.run(set_up, VAULT_ADDR=vault.url, VAULT_TOKEN=vault.root_token)
     proxy = key_proxy(TRUST_FILE=replace_file(tmp_path / "trust.json", trust)).ready()
     proxy.wait_log(msg="dependency ready", issuer=vault.url + "/v1/identity/oidc")
     vault.write("sys/auth/userpass", type="userpass")
+    trade = recipe(heading, proxy)[2]
 
-    def fetch_as(user, group):
+    def log_in(user, group):
         password = secrets.token_hex()
         vault.write(f"auth/userpass/users/{user}", password=password, token_policies=["identity-token"])
         login = vault.write(f"auth/userpass/login/{user}", password=password)["auth"]
         vault.write("identity/group", name=group, member_entity_ids=[login["entity_id"]])
-        shell.run(fetch, VAULT_ADDR=vault.url, VAULT_TOKEN=login["client_token"])
-        return login["entity_id"]
+        return login["entity_id"], {"VAULT_ADDR": vault.url, "VAULT_TOKEN": login["client_token"]}
 
-    entity = fetch_as("alice", "analysts")
-    _, trade = recipe(TestScript.HEADING, proxy)
-    assert grant_of(proxy, json.loads(shell.run(trade))["access_token"]) == (entity, ["read"], ["reports"])
+    entity, session = log_in("alice", "analysts")
+    token = json.loads(shell.run(trade, **session))["access_token"]
+    assert grant_of(proxy, token) == (entity, ["read"], ["reports"])
     assert identity.stat().st_mode & 0o077 == 0
 
-    fetch_as("bob", "guests")
-    assert exchange(proxy, identity.read_text()).status == 400
+    assert "400" in shell.failure(trade, **log_in("bob", "guests")[1])
     proxy.wait_log(msg="token refused", reason="no_rule")
-    assert "no entity" in shell.failure(fetch, VAULT_ADDR=vault.url, VAULT_TOKEN=vault.root_token)
+    assert "no entity" in shell.failure(trade, VAULT_ADDR=vault.url, VAULT_TOKEN=vault.root_token)
 
 
-@pytest.mark.parametrize("heading, stranger", [
-    ("Trust GitHub Actions", {"repository_id": "987654321"}),
-    ("Trust Keycloak", {"realm_access": {"roles": ["offline_access"]}}),
-])
-def test_trust_file_passes_its_test_and_refuses_a_stranger(shell, tmp_path, heading, stranger):
-    def run_tests(text):
-        replace_file(tmp_path / "trust.json", text)
-        return shell.run("token-issuer-proxy test trust.json 2>&1")
-    text = recipe(heading)[0]
-    assert "1 passed, 0 failed" in run_tests(text)
-    trust = json.loads(text)
-    trust["tests"].append({"claims": {**trust["tests"][0]["claims"], **stranger}, "expect": "refused"})
-    assert "2 passed, 0 failed" in run_tests(json.dumps(trust))
+def test_keycloaks_trust_file_grants_by_the_realm_role(shell, tmp_path):
+    trust = json.loads(recipe("Trust Keycloak")[0])
+    user = {"iss": trust["issuers"][0]["url"], "sub": "5f0c1e9a"}
+    trust["tests"] = [{"claims": {**user, "realm_access": {"roles": ["staff", role]}}, "expect": expect}
+                      for role, expect in (("analyst", {"scopes": ["read"]}), ("guest", "refused"))]
+    replace_file(tmp_path / "trust.json", json.dumps(trust))
+    assert "2 passed, 0 failed" in shell.run("token-issuer-proxy test trust.json 2>&1")

@@ -28,7 +28,8 @@ class PrivateNetwork:
         self._home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
         if libc.unshare(CLONE_NEWNET) != 0:
             os.close(self._home)
-            pytest.skip(f"cannot create a network namespace: {os.strerror(ctypes.get_errno())}")
+            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+            give_up(f"cannot create a network namespace: {os.strerror(ctypes.get_errno())}; run as root")
         self.ip("link", "set", "lo", "up")
 
         (directory / "resolv.conf").write_text("nameserver 127.0.0.1\noptions timeout:30 attempts:5\n")

@@ -1,12 +1,16 @@
 """Other people's programs, and the recipes of docs/recipes.md that put them behind a guard."""
 
 import contextlib
-import json
+import copy
 import os
 import signal
 import subprocess
 
+import yaml
+
+from .api_server import KINDS
 from .client import accepts_connections
+from .injection import Injector, environment_of, pod
 from .manual import printed
 from .support import PATIENCE, require_program, wait_for
 
@@ -51,8 +55,9 @@ class Programs:
 
 
 class Recipe:
-    """Starts an issuer with the policy under that heading, in a private network that has the page's host.
+    """Starts an issuer with the AccessPolicy under that heading, and the sidecars that it injects.
 
+    The server's pod has the address HOST in a private network, and every name leads there.
     Each key of `places` is replaced in the blocks.
     """
 
@@ -60,31 +65,54 @@ class Recipe:
         network.ip("address", "add", f"{HOST}/32", "dev", "lo")
         network.address = HOST
         self._platform, self._heading = platform, heading
-        self.policy = json.loads(printed("recipes.md", heading, "json")[0])
-        platform.start_secure(self.policy)
+        platform.settings["ACCESS_POLICIES"] = "true"
+        self._injector = Injector(platform)
         self._places = {"https://issuer.example:8443": platform.secure.secure_url,
-                        "/etc/token-issuer/ca.pem": platform.ca_file, **(places or {})}
+                        "/run/token-issuer-ca/ca.crt": platform.ca_file,
+                        "/run/token-issuer/": f"{platform.ca_file.parent}/", **(places or {})}
+        self.policy = yaml.safe_load(self.block("yaml"))
+        assert (self.policy["apiVersion"], self.policy["kind"]) == KINDS["accesspolicies"]
+        self.policy["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"
+        self._namespace, self._name = (self.policy["metadata"][key] for key in ("namespace", "name"))
+        self._pods = [each["annotations"] for each in yaml.safe_load_all(self.block("yaml", 1))]
+        self.apply()
 
-    def block(self, language, index=0):
-        text = printed("recipes.md", self._heading, language)[index]
+    def _placed(self, text):
         for example, actual in self._places.items():
             text = text.replace(example, str(actual))
         return text
 
-    def _start(self, script, account, changes):
-        """A shell reads the settings, and the harness runs the binary, so that its usual checks apply."""
-        script = script.replace("identity.jwt", str(self._platform.identity_file(account)))
-        script = script.replace("exec token-issuer-proxy\n", "env\n")
-        exported = subprocess.check_output(["/bin/sh", "-ec", script], env={}, text=True)
-        settings = dict(line.split("=", 1) for line in exported.splitlines())
+    def block(self, language, index=0):
+        return self._placed(printed("recipes.md", self._heading, language)[index])
+
+    def apply(self):
+        """Returns once the issuer has `policy` in force."""
+        policies = self._platform.cluster.collection("accesspolicies")
+        policies.put(copy.deepcopy(self.policy))
+
+        def condition():
+            found = policies.get(self._name, self._namespace)
+            return next((each for each in found.get("status", {}).get("conditions", [])
+                         if each["observedGeneration"] == found["metadata"]["generation"]), None)
+        self._platform.issuer.wait_until(condition, "the policy's status")
+        assert condition()["reason"] == "InForce", condition()
+
+    def _start(self, annotations, account, changes):
+        """Only the pod's mounts and its probe port, which pods here would share, are replaced."""
+        injected = self._injector.inject(pod(annotations), namespace=account.partition("/")[0])
+        settings = {**environment_of(injected, HOST), "PROBE_ADDR": "127.0.0.1:0",
+                    "OAUTH_IDENTITY_FILE": self._platform.identity_file(account)}
+        for name in settings.keys() & {"OAUTH_CA_FILE", "TOKEN_FILES"}:
+            settings[name] = self._placed(settings[name])
         return self._platform.sidecar(account, **{**settings, **changes}).ready()
 
     def guard(self, **changes):
-        return self._start(self.block("sh", 0), self.policy["name"], changes)
+        return self._start(self._pods[0], f"{self._namespace}/{self._name}", changes)
 
     def sidecar(self, account, port=9001):
-        """The URL of the forward. Callers share a host here, so each needs a port of its own."""
-        url = f"http://127.0.0.1:{port}"
-        process = self._start(self.block("sh", 1).replace(":9001", f":{port}"), account, {})
-        process.wait_until(lambda: accepts_connections(url), "the forward")
-        return url
+        """The URL of the forward, if it has one. Callers share a host here, so each needs its own port."""
+        annotations = {key: value.replace("9001:", f"{port}:") for key, value in self._pods[1].items()}
+        process, url = self._start(annotations, account, {}), f"http://127.0.0.1:{port}"
+        if "FORWARDS" in process.settings:
+            process.wait_until(lambda: accepts_connections(url), "the forward")
+            return url

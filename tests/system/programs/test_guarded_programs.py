@@ -11,7 +11,7 @@ import yaml
 from harness.client import Connection
 from harness.gateways import nginx
 from harness.node import node_command, run_node
-from harness.programs import HOST, Programs, Recipe
+from harness.programs import HOST, Recipe
 from harness.services import allow, service, subject_of
 from harness.support import wait_for
 
@@ -102,12 +102,6 @@ console.log(JSON.stringify({
 """
 
 
-@pytest.fixture
-def programs(own, tmp_path):
-    (tmp_path / "home").mkdir()
-    return own(Programs(tmp_path / "home"))
-
-
 def get(url, target):
     with Connection(url) as connection:
         return connection.request("GET", target, headers={"Connection": "close"})
@@ -171,12 +165,14 @@ def test_a_websocket_needs_a_pattern_with_no_method(platform, programs, port, tm
 
 
 @pytest.mark.private_network
-def test_prometheus_scrapes_through_a_forward_and_with_a_token_file(platform, network, programs, tmp_path):
+def test_prometheus_scrapes_with_a_token_file(platform, network, programs):
     """Prometheus is its own target."""
-    recipe = Recipe(platform, network, "Guard a target of Prometheus", {"/run/tokens": tmp_path})
-    recipe.guard()
-    forward = recipe.sidecar("monitoring/prometheus")
-    config = {"global": {"scrape_interval": "1s"}, **yaml.safe_load(recipe.block("yaml"))}
+    recipe = Recipe(platform, network, "Guard a target of Prometheus")
+    guard = recipe.guard()
+    recipe.sidecar("monitoring/prometheus")
+    config = {"global": {"scrape_interval": "1s"}, **yaml.safe_load(recipe.block("yaml", 2))}
+    (job,) = config["scrape_configs"]
+    config["scrape_configs"].append({**job, "job_name": "other-path", "metrics_path": "/federate"})
     config["scrape_configs"].append({"job_name": "bare", "static_configs": [{"targets": [f"{HOST}:9100"]}]})
     (programs.directory / "prometheus.yml").write_text(yaml.safe_dump(config))
     url = "http://127.0.0.1:9100"
@@ -187,9 +183,9 @@ def test_prometheus_scrapes_through_a_forward_and_with_a_token_file(platform, ne
         reply = get(url, "/api/v1/query?query=" + quote(query))
         series = json.loads(reply.body)["data"]["result"] if reply.status == 200 else []
         return {each["metric"]["job"]: each["value"][1] for each in series}
-    wait_for(lambda: values("up") == {"by-forward": "1", "by-token-file": "1", "bare": "0"}, "the scrapes")
-    assert values("prometheus_build_info").keys() == {"by-forward", "by-token-file"}
-    assert get(forward, "/api/v1/status/config").status == 403
+    wait_for(lambda: values("up") == {"node": "1", "other-path": "0", "bare": "0"}, "the scrapes")
+    assert values("prometheus_build_info").keys() == {"node"}
+    guard.wait_log(msg="request refused", path="/federate", outcome="forbidden")
 
 
 @pytest.mark.private_network
@@ -206,7 +202,7 @@ def test_one_git_caller_may_push_and_another_only_fetch(platform, network, progr
 
     home = programs.directory
     recipe = Recipe(platform, network, "Guard git repositories", {
-        "/srv/git": home, "/usr/lib/git-core": git("--exec-path"), "/run/": ""})
+        "/srv/git": home, "/usr/lib/git-core": git("--exec-path"), "/run/fcgiwrap": "fcgiwrap"})
     git("init", "--bare", "app.git")
     programs.start("fcgiwrap", "-s", "unix:fcgiwrap.socket")
     wait_for((home / "fcgiwrap.socket").exists, "fcgiwrap")
