@@ -1,4 +1,4 @@
-# A service behind a gate, for docs/tutorial-kubernetes.md. docs/gates.md explains the gateway's configuration.
+# A service behind a gate. docs/gates.md runs it, and explains the gateway's configuration.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: reports}

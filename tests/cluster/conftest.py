@@ -2,16 +2,18 @@
 
 import contextlib
 import fcntl
-import itertools
 import os
+import re
+import shutil
 import uuid
 from pathlib import Path
 
 import pytest
 
 from harness.crypto import new_key, pem
+from harness.support import ROOT
 
-pytest.register_assert_rewrite("kube", "steady")
+pytest.register_assert_rewrite("kube", "steady", "teams")
 from kube import IMAGE, METADATA_URL, TOOLS, Namespace  # noqa: E402
 
 NAMESPACES = pytest.StashKey()
@@ -24,10 +26,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(items):
     if "E2E_IMAGE_ARCHIVE" not in os.environ:
         pytest.exit("run these tests with scripts/e2e, so that they never touch your current cluster", 2)
-    # A worker is given two tests at first, so the long ones start at once only if they are spaced out.
-    long = [item for item in items if item.get_closest_marker("long")]
-    rest = [item for item in items if item not in long]
-    items[:] = [item for pair in itertools.zip_longest(long, rest) for item in pair if item]
+    items.sort(key=lambda item: [not item.get_closest_marker(name) for name in ("xdist_group", "long")])
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -36,6 +35,14 @@ def pytest_runtest_makereport(item, call):
     if report.failed and call.when != "teardown":
         for namespace in item.stash.get(NAMESPACES, []):
             report.sections.append((f"stdout of namespace {namespace.name}", namespace.describe()))
+
+
+@pytest.fixture
+def turn_to_stop_the_api_server():
+    """Ask for it first. A test that waits for the cluster must not meet another's outage meanwhile."""
+    with open(os.environ["E2E_IMAGE_ARCHIVE"] + ".turn", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @pytest.fixture
@@ -59,6 +66,18 @@ def new_namespace(request, cluster_to_itself):
 @pytest.fixture
 def namespace(new_namespace):
     return new_namespace()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """There is no registry here, so the manual's commands run in a copy whose files name our images."""
+    copy = tmp_path / "checkout"
+    for folder in "charts", "examples":
+        shutil.copytree(ROOT / folder, copy / folder)
+    for file in [*copy.rglob("values.yaml"), *copy.glob("examples/**/*.yaml")]:
+        text = re.sub(r"image: docker\.io/\S+", f"image: {TOOLS}", file.read_text())
+        file.write_text(text.replace('tag: ""', f"tag: {IMAGE['tag']}"))
+    return copy
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
 """A namespace of a real cluster, driven by kubectl and helm as an operator would."""
 
+import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 from datetime import datetime
+from pathlib import Path
 
 from harness.nvcf import LEDGER, NVCF, NVCT, listing
 from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, verify
@@ -47,6 +50,26 @@ def run(*command, stdin=None, cwd=None):
                             cwd=cwd, timeout=DELAY + 2 * PATIENCE)
     assert result.returncode == 0, f"{command[:6]}\n{result.stdout}{result.stderr}"
     return result.stdout
+
+
+def force_flags():
+    """Helm 4 renamed `helm upgrade --force`."""
+    is_helm_3 = run("helm", "version", "--short").startswith("v3")
+    return ["--force"] if is_helm_3 else ["--force-replace", "--server-side=false"]
+
+
+def with_our_image(commands):
+    return re.sub(r"^IMAGE=.*", f"IMAGE={IMAGE['repository']}", commands)
+
+
+@contextlib.contextmanager
+def api_server_stopped():
+    pid = int(Path(os.environ["CLUSTER_DIR"], "run/kube-apiserver.pid").read_text())
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def eventually(condition, what):
@@ -166,8 +189,11 @@ class Namespace:
         reply = json.loads(self.curl("--fail-with-body", "-X", "POST", self.url + KEYS_ROUTE))
         return verify(reply["value"], keys_of(self.curl(self.url + JWKS_ROUTE)), self.url)
 
+    def probe(self, path, name=RELEASE):
+        return self.kubectl("exec", f"deployment/{name}", "--", "token-issuer-proxy", "probe", path)
+
     def ca(self, name=RELEASE):
-        return self.kubectl("exec", f"deployment/{name}", "--", "token-issuer-proxy", "probe", "/ca.pem")
+        return self.probe("/ca.pem", name)
 
     def wait_for_log(self, text, count=2):
         def replicas():

@@ -1,34 +1,27 @@
-"""A first install, by the tutorial and by the notes that Helm prints."""
+"""A first install, by the manual's example of a gate and by the notes that Helm prints."""
 
-import os
 import re
-import shutil
 import subprocess
+import uuid
 
-import pytest
 import yaml
 
 from harness.manual import follow_tutorial
-from harness.support import ROOT
-from kube import IMAGE, PATIENCE, TOOLS
+from kube import IMAGE, PATIENCE, TOOLS, with_our_image
 
 # Not the manual's name, since no default may depend on it.
 NAME = "auth"
 SERVICE = f"{NAME}-token-issuer-proxy"
 
 
-@pytest.mark.long
-@pytest.mark.skipif("IN_CLUSTER" not in os.environ, reason="its names may be in use in a cluster of yours")
-def test_the_tutorial(cluster_to_itself, tmp_path):
-    # There is no registry here, so the commands run in a copy whose files name our images.
-    for folder in "charts", "examples":
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    for file in [*tmp_path.rglob("values.yaml"), tmp_path / "examples/reports.yaml"]:
-        text = re.sub(r"image: docker\.io/\S+", f"image: {TOOLS}", file.read_text())
-        file.write_text(text.replace('tag: ""', f"tag: {IMAGE['tag']}"))
-    outputs = follow_tutorial("tutorial-kubernetes.md", tmp_path, tmp_path, 2 * PATIENCE,
-                              lambda text: re.sub(r"^IMAGE=.*", f"IMAGE={IMAGE['repository']}", text))
-    assert any("Hello" in output for output in outputs)
+def test_the_example_of_a_gate(cluster_to_itself, checkout, tmp_path):
+    suffix = uuid.uuid4().hex[:8]
+
+    def adapt(text):
+        return re.sub(r"(?<=[ .:])(auth|shop)(?=[ .:\n]|/default)", rf"\1-{suffix}", with_our_image(text))
+    example = checkout / "examples/reports.yaml"
+    example.write_text(example.read_text().replace(".auth.svc", f".auth-{suffix}.svc"))
+    follow_tutorial("gates.md", checkout, tmp_path, 2 * PATIENCE, adapt, "An example on Kubernetes")
 
 
 def test_the_notes_get_a_token_and_helm_test_can_fail(namespace, tmp_path):

@@ -2,9 +2,7 @@
 
 import json
 import os
-import signal
 import time
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +10,7 @@ from harness.charts import with_released_defaults
 from harness.crypto import new_key, pem
 from harness.manual import printed
 from harness.proxy import JWKS_ROUTE, key_id, verify
-from kube import CHART, IMAGE, PROXIES, RELEASE, TOOLS, eventually, keys_of, run
+from kube import CHART, IMAGE, PROXIES, RELEASE, TOOLS, api_server_stopped, eventually, force_flags, keys_of
 from steady import Traffic, replacing_the_pods
 
 PERIOD = 30
@@ -25,17 +23,8 @@ def published(namespace):
             for pod in namespace.pods()]
 
 
-def stop_api_server(seconds):
-    pid = int(Path(os.environ["CLUSTER_DIR"], "run/kube-apiserver.pid").read_text())
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        time.sleep(seconds)
-    finally:
-        os.kill(pid, signal.SIGCONT)
-
-
 @pytest.mark.long
-def test_no_token_fails_and_no_key_is_lost(namespace, cluster_to_itself):
+def test_no_token_fails_and_no_key_is_lost(turn_to_stop_the_api_server, namespace, cluster_to_itself):
     values = {"image": IMAGE, "managedKeys": {"rotation": f"{PERIOD}s"}, "token": {"ttl": f"{PERIOD}s"},
               "callers": {"rules": [{"serviceAccount": f"{namespace.name}/default", "scopes": ["read"]}]}}
     namespace.release("install", values, "--wait")
@@ -47,10 +36,8 @@ def test_no_token_fails_and_no_key_is_lost(namespace, cluster_to_itself):
     # A new replica tells our own writes from a restore by the manager that the API server records.
     assert "emptied or restored" not in namespace.kubectl("logs", "--selector", PROXIES, "--tail=-1")
 
-    # Helm 4 renamed the flag. Either way it empties the Secret, and the pods must fill it again.
-    is_helm_3 = run("helm", "version", "--short").startswith("v3")
-    force = ["--force"] if is_helm_3 else ["--force-replace", "--server-side=false"]
-    namespace.release("upgrade", values, *force)
+    # It empties the Secret, and the pods must fill it again.
+    namespace.release("upgrade", values, *force_flags())
     namespace.wait_for_log("key store repaired", count=1)
     with replacing_the_pods(namespace):
         namespace.helm("rollback", RELEASE, "1", "--wait")
@@ -62,7 +49,8 @@ def test_no_token_fails_and_no_key_is_lost(namespace, cluster_to_itself):
         # So that a rotation falls due in the middle of the outage.
         time.sleep((max(used.values()) - OUTAGE / 2 - time.time()) % PERIOD)
         used = traffic.signers()
-        stop_api_server(OUTAGE)
+        with api_server_stopped():
+            time.sleep(OUTAGE)
     traffic.until(lambda each: each["kid"] not in used and each["earlier"], "another rotation")
 
     rounds, signers = traffic.rounds(), traffic.signers()

@@ -29,7 +29,7 @@ def test_the_steps_that_protect_a_service(own, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(BINARY.parent), prepend=":")
     ports = {number: own(ReservedPort()).number for number in "8000 8070 8080 8181 8443 9000 9001".split()}
     follow_tutorial("services.md", tmp_path, tmp_path, 3 * PATIENCE,
-                    lambda text: re.sub("|".join(ports), lambda at: str(ports[at[0]]), text))
+                    lambda text: re.sub("|".join(ports), lambda at: str(ports[at[0]]), text), "On a laptop")
 
 
 def prose(page):

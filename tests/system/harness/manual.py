@@ -32,17 +32,20 @@ def printed(page, heading, language=None):
     return found
 
 
-def follow_tutorial(page, checkout, scratch, timeout, adapt):
-    """Runs the page's `sh` blocks in one shell, and returns what they print.
+def follow_tutorial(page, checkout, scratch, timeout, adapt, heading=None):
+    """Runs the page's `sh` blocks, or those under one heading, in one shell, and returns what they print.
 
     A `text` block is what the commands before it must print, where "..." stands for anything.
     """
     steps = []
     for block in blocks_of(page):
+        if heading not in (None, block.heading):
+            continue
         if block.language == "sh":
             steps.append([adapt(block.text), "..."])
         elif block.language == "text":
             steps[-1][1] = adapt(block.text)
+    assert steps, f"{page} has no commands under {heading}"
     script = "printf '\\f'\n".join(commands for commands, _ in steps)
     with open(scratch / "tutorial.out", "w+") as output:
         shell = subprocess.Popen(["bash", "-euo", "pipefail", "-c", script], cwd=checkout, stdout=output,
