@@ -114,7 +114,7 @@ def test_a_team_audits_and_then_enforces_and_on_call_sees_why(issuer, finance, s
 
     table = follow("Why was a request refused?", 0)
     (row,) = [line for line in table.splitlines() if line.startswith(finance.name)]
-    assert all(word in row for word in ("reports", "enforce", f"{shop.name}/web", "billing/*", "True"))
+    assert all(word in row for word in ("enforce", f"{shop.name}/web", "billing/*", "GET /reports/*", "True"))
     explanation = follow("Why was a request refused?", 1)
     print(table + explanation)
     assert "403" in explanation and "/salaries" in explanation
