@@ -201,8 +201,8 @@ def test_an_application_on_all_addresses_fails_closed(finance):
 def test_a_pod_with_a_mistake_is_refused_with_the_fix(finance):
     for annotations, fix in [
         ({GUARD: "reports"}, "reports:8080"),
-        ({"token-issuer.internal/gaurd": "reports:8080"}, "guard"),
-        ({"Token-Issuer.internal/Guard": "reports"}, "guard"),
+        ({"token-issuer.internal/gaurd": "reports:8080"}, GUARD),
+        ({"Token-Issuer.internal/Guard": "reports"}, "reports:8080"),
         ({GUARD: "reports:8080", CALLS: "8080:shop/web:8080"}, "8080"),
     ]:
         manifest = json.dumps(pod("a", annotations))
