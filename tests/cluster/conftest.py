@@ -14,9 +14,7 @@ from harness.crypto import new_key, pem
 from harness.support import ROOT
 
 pytest.register_assert_rewrite("kube", "steady", "teams")
-from kube import IMAGE, METADATA_URL, TOOLS, Namespace  # noqa: E402
-
-NAMESPACES = pytest.StashKey()
+from kube import IMAGE, METADATA_URL, NAMESPACES, TOOLS, Namespace  # noqa: E402
 
 
 def pytest_configure(config):

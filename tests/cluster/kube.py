@@ -10,6 +10,8 @@ import time
 from datetime import datetime
 from pathlib import Path
 
+import pytest
+
 from harness.nvcf import LEDGER, NVCF, NVCT, listing
 from harness.proxy import JWKS_ROUTE, KEYS_ROUTE, verify
 from harness.support import ROOT, wait_for
@@ -17,6 +19,8 @@ from harness.support import ROOT, wait_for
 DELAY = int(os.environ.get("E2E_DELAY", 143))
 BUDGET = 15
 PATIENCE = 180
+# Those that the report of a failed test describes.
+NAMESPACES = pytest.StashKey()
 
 CHART = ROOT / "charts/token-issuer-proxy"
 IMAGE = {"repository": "localhost/token-issuer-proxy", "tag": "e2e", "pullPolicy": "Never"}

@@ -11,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
+from access_policies.policy_cases import ACCEPTED, REFUSED
 from harness.manual import blocks_of, follow_tutorial, printed
 from harness.proxy import JWKS_ROUTE
-from kube import (IMAGE, PATIENCE, RELEASE, Namespace, api_server_stopped, containers, eventually,
-                  force_flags, keys_of, ready_since, run, with_our_image)
+from kube import (IMAGE, NAMESPACES, PATIENCE, RELEASE, Namespace, api_server_stopped, containers,
+                  eventually, force_flags, keys_of, ready_since, run, with_our_image)
 from steady import replacing_the_pods
 from teams import CALLS, FORWARD, GUARD, Load, Team, allow, pod, policy, refusal
 
@@ -39,12 +40,12 @@ def auth():
 
 
 @pytest.fixture
-def issuer(auth, cluster_to_itself):
+def issuer(request, auth, cluster_to_itself):
     """Installed by the first test that needs it."""
     if not auth.helm("list", "--short").strip():
         auth.release("install", VALUES, "--wait")
-    yield auth
-    print(auth.kubectl("get", "pods"))
+    request.node.stash.setdefault(NAMESPACES, []).append(auth)
+    return auth
 
 
 @pytest.fixture
@@ -117,7 +118,7 @@ def test_a_team_audits_and_then_enforces_and_on_call_sees_why(issuer, finance, s
     assert all(word in row for word in ("enforce", f"{shop.name}/web", "billing/*", "GET /reports/*", "True"))
     explanation = follow("Why was a request refused?", 1)
     print(table + explanation)
-    assert "403" in explanation and "/salaries" in explanation
+    assert "the guard answers 403" in explanation and "only to: GET /reports/*" in explanation
 
     # The other team can neither touch the policy, nor replace it with one of the same name.
     everyone = policy(allow=[{"anonymous": True, "requests": ["*"]}])
@@ -212,22 +213,14 @@ def test_a_pod_with_a_mistake_is_refused_with_the_fix(finance):
     assert finance.namespace.pods("app=a") == []
 
 
-def test_the_api_server_refuses_a_policy_with_a_mistake(finance):
-    for spec in [
-        {"mode": "permissive", "allow": []},
-        {"allow": [{"serviceAccounts": ["shop/web"]}]},
-        {"allow": [{"requests": ["*"]}]},
-        {"allow": [{"serviceAccount": ["shop/web"], "requests": ["*"]}]},
-        {"allow": allow("web")},
-        {"allow": allow("shop/web", requests=[])},
-        {"allow": allow("shop/web", requests=["get /reports"])},
-        {"allow": allow("shop/web", requests=["GET reports"])},
-        {"allow": allow("shop/web") * 101},
-        {"allow": allow("shop/web", requests=[f"/{index}{'a' * 200}" for index in range(100)]) * 4},
-        {"name": "not.a.label", "allow": []},
-    ]:
-        message = refusal(finance.namespace, "create", "--filename=-", stdin=policy(**spec))
-        assert re.search("is invalid|unknown field", message), message
+def test_the_api_server_accepts_and_refuses_the_policies_that_the_issuer_does(finance):
+    create = "create", "--dry-run=server", "--filename=-"
+    finance.kubectl(*create, stdin="".join(policy(name, **spec) for name, spec in ACCEPTED))
+    wrong = "".join(policy(name, **spec) for name, spec in REFUSED)
+    errors = refusal(finance.namespace, *create, stdin=wrong)
+    assert [name for name, _ in REFUSED if f'"{name}" is invalid' not in errors] == []
+    assert "unknown field" in refusal(finance.namespace, *create, stdin=policy(alow=[]))
+    print(f"{len(ACCEPTED)} accepted and {len(REFUSED)} refused")
 
 
 def test_no_request_fails_through_rollouts_and_a_reinstall(issuer, finance, shop, load):
