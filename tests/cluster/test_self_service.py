@@ -217,7 +217,7 @@ def test_the_api_server_accepts_and_refuses_the_policies_that_the_issuer_does(fi
     create = "create", "--dry-run=server", "--filename=-"
     finance.kubectl(*create, stdin="".join(policy(name, **spec) for name, spec in ACCEPTED))
     wrong = "".join(policy(name, **spec) for name, spec in REFUSED)
-    errors = refusal(finance.namespace, *create, stdin=wrong)
+    errors = refusal(finance.namespace, *create, "--validate=false", stdin=wrong)
     assert [name for name, _ in REFUSED if f'"{name}" is invalid' not in errors] == []
     assert "unknown field" in refusal(finance.namespace, *create, stdin=policy(alow=[]))
     print(f"{len(ACCEPTED)} accepted and {len(REFUSED)} refused")
