@@ -63,6 +63,18 @@ install_packages() {
     apt_get install --yes --no-install-recommends "${missing[@]}"
 }
 
+# debian_sources ARRAY SUITE: fills ARRAY with apt's lines for that release, from the mirrors that this machine uses.
+# Elsewhere than on Debian it stays empty, and mmdebstrap then takes its own default.
+debian_sources() {
+    local -n lines=$1
+    local own
+    own=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    apt_get update
+    # shellcheck disable=SC2016,SC2034 # $(...) is apt's own syntax
+    mapfile -t lines < <(apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' \
+        'Origin: Debian' 'Identifier: Packages' | sed -nE "s/ $own(-updates|-security)? / $2\1 /p" | sort -u)
+}
+
 # conda_create PREFIX SPEC...: makes PREFIX afresh, with the newest of these packages that work together.
 conda_create() {
     micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@" >&2
