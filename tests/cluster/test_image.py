@@ -1,6 +1,7 @@
 """The image's limits, and its binary on its own libraries. These tests need the archive, but no cluster."""
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -114,6 +115,12 @@ def test_scanners_find_the_package_of_every_library(root, libraries):
     upstream, _, revision = curl["Version"].partition("-")
     (libcurl,) = [path for path in libraries if path.name.startswith("libcurl")]
     assert revision and f"{upstream}\0".encode() in libcurl.read_bytes()
+
+
+def test_the_sbom_lists_every_package(root):
+    sbom = json.loads(subprocess.check_output([ROOT / "scripts/sbom", os.environ["E2E_IMAGE_ARCHIVE"]]))
+    listed = {each["name"] for each in sbom["components"] if each["type"] == "library"}
+    assert listed == set(os.listdir(root / "var/lib/dpkg/status.d"))
 
 
 def test_its_libcurl_passes_the_tests_of_the_http_client(program):
