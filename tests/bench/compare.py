@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from fleet_case import fleet
 from gate_cases import gate, gate_million, gate_unseen
 from guard_cases import encrypted, guard
 from issuer_cases import client_credentials, scale_out
@@ -146,8 +147,8 @@ def million(rig: Rig) -> Round:
     return lambda: figures
 
 
-CASES = (guard, encrypted, gate, client_credentials, sidecar, key, plugin, transit, scale_out, exchange,
-         probes, gate_unseen, million, gate_million)
+CASES = (guard, encrypted, fleet, gate, client_credentials, sidecar, key, plugin, transit, scale_out,
+         exchange, probes, gate_unseen, million, gate_million)
 
 
 def main() -> None:
@@ -164,7 +165,7 @@ def main() -> None:
             rounds = [measure() for _ in range(arguments.rounds)]
         for figure in rounds[0]:
             values = [each[figure] for each in rounds]
-            print(f"  {figure:60}{statistics.median(values):10.2f}   "
+            print(f"  {figure:72}{statistics.median(values):10.2f}   "
                   f"({min(values):.2f} to {max(values):.2f})", flush=True)
 
 
