@@ -138,7 +138,8 @@ tls:
 logLevel: ""
 # Tokens a second for each caller, in each pod. 0 is no limit.
 rateLimit: 100
-# Open connections for each listener.
+# Open connections for each listener. Each guard keeps one, so with accessPolicies the pods get 4096 and a memory limit
+# of 192Mi, unless you change this or resources.limits.memory. Then both are used as they stand.
 maxConnections: 1024
 # More HTTP statuses of a dependency to wait out, such as [404] for a gateway that is still starting.
 retryStatuses: []

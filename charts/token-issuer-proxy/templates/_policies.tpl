@@ -24,6 +24,18 @@ name: {{ quote .name }}
 labels: {{ include "token-issuer-proxy.labels" . }}
 {{- end }}
 
+{{/*
+Changes the values of its context. Each guard keeps a connection, and those beyond the limit pay for a handshake every
+five seconds. The two numbers go together, so whoever has set either one keeps both.
+*/}}
+{{- define "token-issuer-proxy.makeRoomForGuards" -}}
+{{- $limits := (.Values.resources).limits | default dict }}
+{{- if and (include "token-issuer-proxy.accessPolicies" .) (eq (int .Values.maxConnections) 1024) (eq (toString $limits.memory) "64Mi") }}
+  {{- $_ := set .Values "maxConnections" 4096 }}
+  {{- $_ := set $limits "memory" "192Mi" }}
+{{- end }}
+{{- end }}
+
 {{- define "token-issuer-proxy.checkPolicies" -}}
 {{- with .Values }}
 {{- if include "token-issuer-proxy.accessPolicies" $ }}

@@ -1,5 +1,7 @@
 {{- include "token-issuer-proxy.checkValues" . }}
-{{- $proxy := set (include "token-issuer-proxy.proxy" . | fromYaml) "root" . }}
+{{- $sized := set (omit . "Values") "Values" (deepCopy .Values) }}
+{{- include "token-issuer-proxy.makeRoomForGuards" $sized }}
+{{- $proxy := set (include "token-issuer-proxy.proxy" . | fromYaml) "root" $sized }}
 {{- $container := include "token-issuer.container" $proxy }}
 {{- include "token-issuer-proxy.checkKeys" . }}
 {{- include "token-issuer-proxy.checkPolicies" . }}
