@@ -223,15 +223,30 @@ networkPolicy:
   # Peers that may read /metrics and /statusz (port 8081), and the keys there with tls.clientCASecretName.
   monitoringFrom: []
 
-# These two need the Prometheus operator. Give them the labels by which your Prometheus selects them.
+# These three need the Prometheus operator. Give them the labels by which your Prometheus selects them.
 serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+podMonitor:
+  # Scrape the injected sidecars of all namespaces. A pod's own network policy must let Prometheus reach port token-probes.
   enabled: false
   interval: 30s
   labels: {}
 prometheusRule:
   # The alerts of docs/operations.md. They expect the job label that serviceMonitor gives.
+  # With podMonitor they include the alerts for sidecars.
   enabled: false
   labels: {}
+
+dashboard:
+  # Put dashboards/token-issuer.json in a ConfigMap with the label grafana_dashboard: "1", for Grafana's sidecar.
+  enabled: false
+  # Grafana's namespace, if its sidecar looks only there.
+  namespace: ""
+  labels: {}
+  # Such as the one that names Grafana's folder.
+  annotations: {}
 
 httpRoute:
   # Publish the proxy through a Gateway API gateway.

@@ -89,8 +89,11 @@ static struct judgement apply_policy(const struct view *view, const struct excha
         return (struct judgement){
             .outcome = GUARD_ADMITTED, .passes = true, .entry = verdict.entry, .token = *token
         };
-    return refusal_of(view, verdict.status == 403 ? GUARD_FORBIDDEN : GUARD_UNAUTHORIZED, verdict.reason,
-                      token);
+    bool forbidden = verdict.status == 403;
+    struct judgement refusal =
+        refusal_of(view, forbidden ? GUARD_FORBIDDEN : GUARD_UNAUTHORIZED, verdict.reason, token);
+    refusal.names_caller = forbidden && service_find_entry(view->service, &token->caller);
+    return refusal;
 }
 
 /* Answering */
@@ -396,12 +399,13 @@ void guard_free(struct guard *guard)
 void guard_write_metrics(const struct guard *guard, struct text *out)
 {
     guard_report_write_metrics(&guard->report, out);
+    const char *const *labels = LABELS("service", guard->report.service);
     const struct view *view = guard->keeper->view;
     struct metric metric =
         metric_begin(out, "guard_view_age_seconds", "gauge",
                      "Since the issuer last confirmed the guard's view. Absent without one.");
     if (view)
-        metric_sample(&metric, NULL, (uint64_t)view_keeper_age_ms(guard->keeper, instant_now()) / 1000);
+        metric_sample(&metric, labels, (uint64_t)view_keeper_age_ms(guard->keeper, instant_now()) / 1000);
     metric = metric_begin(out, "guard_audit_mode", "gauge", "1 while refused requests are passed on.");
-    metric_sample(&metric, NULL, view && view->service->audits);
+    metric_sample(&metric, labels, view && view->service->audits);
 }

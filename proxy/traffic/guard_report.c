@@ -15,6 +15,27 @@ static const char *const outcome_names[GUARD_OUTCOME_COUNT] = {
     [GUARD_UNAVAILABLE] = "unavailable",
 };
 
+static const struct {
+    enum guard_outcome outcome;
+    const char *reason;
+} tallies[TALLY_COUNT] = {
+    [TALLY_ADMITTED] = { GUARD_ADMITTED, "" }, /* to Prometheus an empty label is none */
+    [TALLY_NO_TOKEN] = { GUARD_UNAUTHORIZED, "no_token" },
+    [TALLY_INVALID_TOKEN] = { GUARD_UNAUTHORIZED, "invalid_token" },
+    [TALLY_CALLER_NOT_ALLOWED] = { GUARD_FORBIDDEN, "caller_not_allowed" },
+    [TALLY_REQUEST_NOT_ALLOWED] = { GUARD_FORBIDDEN, "request_not_allowed" },
+    [TALLY_NO_VIEW] = { GUARD_UNAVAILABLE, "no_view" },
+};
+
+static enum guard_tally tally_of(const struct judgement *judgement)
+{
+    if (judgement->outcome == GUARD_UNAUTHORIZED)
+        return judgement->token.state == TOKEN_ABSENT ? TALLY_NO_TOKEN : TALLY_INVALID_TOKEN;
+    if (judgement->outcome == GUARD_FORBIDDEN)
+        return judgement->names_caller ? TALLY_REQUEST_NOT_ALLOWED : TALLY_CALLER_NOT_ALLOWED;
+    return judgement->outcome == GUARD_ADMITTED ? TALLY_ADMITTED : TALLY_NO_VIEW;
+}
+
 /* The last two places are kept for the two names that stand for no one caller. */
 static size_t place_of(struct guard_report *report, const char *subject)
 {
@@ -67,7 +88,7 @@ void guard_report_judged(struct guard_report *report, const struct exchange *exc
 {
     enum guard_outcome outcome = judgement->outcome;
     size_t place = place_of(report, judgement->token.caller.subject);
-    report->counts[place][outcome]++;
+    report->counts[place][tally_of(judgement)]++;
 
     /* No ration hides a token's first refusal, so an audit names every caller. */
     unsigned *logged = judgement->token.logged;
@@ -104,20 +125,23 @@ void guard_report_write_metrics(const struct guard_report *report, struct text *
     struct metric metric =
         metric_begin(out, "guard_requests_total", "counter", "Requests that the guard judged.");
     for (size_t i = 0; i < report->callers.count; i++)
-        for (size_t outcome = 0; outcome < GUARD_OUTCOME_COUNT; outcome++)
-            if (report->counts[i][outcome] > 0)
+        for (size_t tally = 0; tally < TALLY_COUNT; tally++)
+            if (report->counts[i][tally] > 0)
                 metric_sample(&metric,
-                              LABELS("caller", report->callers.items[i], "outcome", outcome_names[outcome]),
-                              report->counts[i][outcome]);
+                              LABELS("service", report->service, "caller", report->callers.items[i],
+                                     "outcome", outcome_names[tallies[tally].outcome], "reason",
+                                     tallies[tally].reason),
+                              report->counts[i][tally]);
+    const char *const *labels = LABELS("service", report->service);
     metric = metric_begin(out, "guard_request_duration_seconds", "histogram",
                           "From the head of a request that was passed on to the end of its reply.");
-    metric_histogram(&metric, NULL, &report->durations);
+    metric_histogram(&metric, labels, &report->durations);
     metric = metric_begin(out, "guard_upstream_failures_total", "counter",
                           "Requests to which the application gave no whole reply.");
-    metric_sample(&metric, NULL, report->upstream_failures);
+    metric_sample(&metric, labels, report->upstream_failures);
     metric =
         metric_begin(out, "guard_cuts_total", "counter", "Requests under way that a change of view ended.");
-    metric_sample(&metric, NULL, report->cuts);
+    metric_sample(&metric, labels, report->cuts);
 }
 
 void guard_report_free(struct guard_report *report)

@@ -14,6 +14,17 @@ enum guard_outcome {
     GUARD_OUTCOME_COUNT
 };
 
+/* The outcomes, as finely as the metrics tell them apart. */
+enum guard_tally {
+    TALLY_ADMITTED,
+    TALLY_NO_TOKEN,
+    TALLY_INVALID_TOKEN,
+    TALLY_CALLER_NOT_ALLOWED,
+    TALLY_REQUEST_NOT_ALLOWED,
+    TALLY_NO_VIEW,
+    TALLY_COUNT
+};
+
 enum { GUARD_MAX_CALLERS = 256 };
 
 struct judgement {
@@ -21,6 +32,7 @@ struct judgement {
     bool passes;        /* it is admitted, or the policy only audits */
     size_t entry;       /* that admits it */
     const char *reason; /* of any other outcome */
+    bool names_caller;  /* of a forbidden one: an entry does, but for other requests */
     struct shown_token token;
 };
 
@@ -31,7 +43,7 @@ struct guard_report {
 
     struct strings callers;
     struct string_index index;
-    uint64_t (*counts)[GUARD_OUTCOME_COUNT]; /* for each of the callers */
+    uint64_t (*counts)[TALLY_COUNT]; /* for each of the callers */
     struct histogram durations;
     uint64_t upstream_failures;
     uint64_t cuts;

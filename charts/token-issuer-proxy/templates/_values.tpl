@@ -26,6 +26,12 @@
 {{- if not .serviceMonitor.enabled }}
   {{- include "token-issuer.unused" (list $ "without serviceMonitor.enabled=true" (dict "serviceMonitor.interval" "30s" "serviceMonitor.labels" dict)) }}
 {{- end }}
+{{- if not (.podMonitor).enabled }}
+  {{- include "token-issuer.unused" (list $ "without podMonitor.enabled=true" (dict "podMonitor.interval" "30s" "podMonitor.labels" dict)) }}
+{{- end }}
+{{- if not (.dashboard).enabled }}
+  {{- include "token-issuer.unused" (list $ "without dashboard.enabled=true" (dict "dashboard.namespace" "" "dashboard.labels" dict "dashboard.annotations" dict)) }}
+{{- end }}
 {{- if not .prometheusRule.enabled }}
   {{- include "token-issuer.unused" (list $ "without prometheusRule.enabled=true" (dict "prometheusRule.labels" dict)) }}
 {{- end }}
@@ -43,7 +49,7 @@
     {{- include "token-issuer.unused" (list $ "without tls.clientCASecretName" (dict "tests.clientSecretName" "")) }}
   {{- end }}
 {{- end }}
-{{- range $path, $labels := dict "podLabels" .podLabels "serviceMonitor.labels" .serviceMonitor.labels "prometheusRule.labels" .prometheusRule.labels }}
+{{- range $path, $labels := dict "podLabels" .podLabels "serviceMonitor.labels" .serviceMonitor.labels "prometheusRule.labels" .prometheusRule.labels "podMonitor.labels" (.podMonitor).labels "dashboard.labels" (.dashboard).labels }}
   {{- range $key, $value := include "token-issuer-proxy.ownLabels" $ | fromYaml }}
     {{- if and (hasKey ($labels | default dict) $key) (ne (get $labels $key) $value) }}
 WARNING: {{ $path }} has no effect on {{ $key }}, which the chart sets.

@@ -105,4 +105,8 @@ spec:
           annotations:
             summary: {{`"{{ $labels.pod }} has not renewed its certificate."`}}
         {{- end }}
+    {{- if (.Values.podMonitor).enabled }}
+    {{- /* The operator names a PodMonitor's job so. */}}
+    {{- include "token-issuer.sidecarAlerts" (print $namespace "/" (include "token-issuer-proxy.fullname" .)) | nindent 4 }}
+    {{- end }}
 {{- end }}

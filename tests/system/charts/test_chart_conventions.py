@@ -130,6 +130,8 @@ def test_namespace_override_is_as_good_as_the_releases_namespace():
         "vault.audience=a", "vault.agent.authPath=auth/jwt", "callers.kubernetes.audience=a",
         "callers.kubernetes.issuer=https://a.test", "callers.kubernetes.subjectPrefix=k:",
         "serviceMonitor.interval=5s", "serviceMonitor.labels={}", "prometheusRule.labels={}",
+        "podMonitor.interval=5s", "podMonitor.labels={}", "dashboard.namespace=a", "dashboard.labels={}",
+        "dashboard.annotations={}",
         "httpRoute.gateway.name=a", "httpRoute.gateway.namespace=a", "httpRoute.hostnames={a}",
         "httpRoute.paths={/a}", "tests.serviceAccountName=a", "tests.clientSecretName=a",
     ]),

@@ -42,6 +42,8 @@ def issuer(text):
         "tls": {"secretName": text, "clientCASecretName": text},
         "networkPolicy": {"enabled": True, "from": [pair], "monitoringFrom": [pair]},
         "serviceMonitor": {"enabled": True, "labels": pair},
+        "podMonitor": {"enabled": True, "labels": pair},
+        "dashboard": {"enabled": True, "namespace": text, "labels": pair, "annotations": pair},
         "prometheusRule": {"enabled": True, "labels": pair},
         "httpRoute": {"enabled": True, "gateway": {"name": text, "namespace": text}, "hostnames": [text],
                       "paths": [f"/{text}"]},
