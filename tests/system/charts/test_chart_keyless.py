@@ -105,7 +105,8 @@ def test_the_binary_writes_the_rendered_files_and_serves_the_alerts_metrics(laun
     file = tmp_path / "token"
     assert file.read_text().startswith("Authorization: Bearer ey") and file.stat().st_mode & 0o777 == 0o640
     served = set(re.findall(r'^(token_issuer_\w+){.*kind="file"', proxy.probe("/metrics").text, re.MULTILINE))
-    assert set(re.findall(r"token_issuer_\w+", str(manifests["PrometheusRule"]))) <= served
+    # tests/system/monitoring checks the metrics of guards and forwards.
+    assert set(re.findall(r"token_issuer_(?!guard|forward)\w+", str(manifests["PrometheusRule"]))) <= served
 
 
 def test_both_charts_take_wait_for():
