@@ -122,7 +122,7 @@ fetch_helms() {
         if have "helm-$major"; then
             continue
         elif conda_install helm "$prefix" "kubernetes-helm=$major"; then
-            ln -sf helm "$prefix/bin/helm-$major"
+            [[ -e $prefix/bin/helm-$major ]] || ln -sf helm "$prefix/bin/helm-$major"
             export PATH=$PATH:$prefix/bin
         else
             do_without "Helm $major"
