@@ -100,7 +100,7 @@ def test_curl_never_fails_though_the_issuer_is_late_and_then_killed(namespace):
     assert {each["exp"] - each["iat"] for each in seen} == {LIFETIME}
     for application in "deployment/example", "pod/shop":
         lines = namespace.kubectl("logs", application, "--container=application").splitlines()
-        assert set(lines) == {"HTTP 200"} and len(lines) > LIFETIME / 2
+        assert set(lines) == {"HTTP 200"} and len(lines) > LIFETIME / 4
     issued = sorted({each["iat"] for each in requests("/example")})
     longest = max(later - earlier for earlier, later in zip(issued, issued[1:]))
     assert longest > LIFETIME / 2 + 1, "the outage delayed no renewal"

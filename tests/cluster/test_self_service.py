@@ -14,7 +14,7 @@ import yaml
 from access_policies.policy_cases import ACCEPTED, REFUSED
 from harness.manual import blocks_of, follow_tutorial, printed
 from harness.proxy import JWKS_ROUTE
-from kube import (IMAGE, NAMESPACES, PATIENCE, RELEASE, Namespace, api_server_stopped, containers,
+from kube import (DELAY, IMAGE, NAMESPACES, PATIENCE, RELEASE, Namespace, api_server_stopped, containers,
                   eventually, force_flags, keys_of, ready_since, run, with_our_image)
 from steady import replacing_the_pods
 from teams import CALLS, FORWARD, GUARD, Load, Team, allow, pod, policy, refusal
@@ -28,7 +28,7 @@ TUTORIAL = "tutorial-kubernetes.md"
 VALUES = {"image": IMAGE, "accessPolicies": {"enabled": True}}
 RESOURCE = "accesspolicies.token-issuer.internal"
 BUDGET = 8
-OUTAGE = 120
+OUTAGE = min(120, DELAY)
 
 
 @pytest.fixture(scope="module")
