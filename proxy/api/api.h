@@ -82,6 +82,9 @@ char *call_service(const struct call *call);
 /* Whether the path is of that form, and ends in `last`. */
 bool call_is_to_service(const struct call *call, const char *last);
 
+/* Adds the CA's certificate to `pem`. Until that has been read, it ends the call and returns false. */
+bool call_write_ca(const struct call *call, struct text *pem);
+
 /* Each ends the call. */
 void call_reply(const struct call *call, int status, const char *content_type, const char *body);
 void call_reply_shared(const struct call *call, const char *content_type, struct evbuffer *body);

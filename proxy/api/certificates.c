@@ -11,20 +11,24 @@ static bool refuse_without_ca(const struct call *call)
     return true;
 }
 
-void serve_ca(const struct call *call)
+bool call_write_ca(const struct call *call, struct text *pem)
 {
-    request_add_reply_header(call->request, "Cache-Control", "no-store");
-    if (refuse_without_ca(call))
-        return;
     const struct ca_keys *ca = ca_current(call->api->issuance->ca);
     if (!ca) {
         request_add_reply_header(call->request, "Retry-After", "1");
         call_reply_error(call, 503, "not_ready", WAITING_FOR_CA);
-        return;
+        return false;
     }
+    certificate_write_chain(ca->certificate, NULL, pem);
+    return true;
+}
+
+void serve_ca(const struct call *call)
+{
+    request_add_reply_header(call->request, "Cache-Control", "no-store");
     OWNED_TEXT pem = { 0 };
-    certificate_write_chain(ca->certificate, NULL, &pem);
-    call_reply(call, 200, CONTENT_PEM, pem.data);
+    if (!refuse_without_ca(call) && call_write_ca(call, &pem))
+        call_reply(call, 200, CONTENT_PEM, pem.data);
 }
 
 static bool read_request(struct token_call *call, struct token_request *request, struct refusal *refusal)

@@ -1,19 +1,13 @@
 /* POST /inject, the API server's webhook. Anyone may call it, and learns only what any injected pod shows. */
 #include "api/api.h"
 #include "base/clock.h"
-#include "issuance/guards.h"
 
 void serve_injection(const struct call *call)
 {
     struct api *api = call->api;
-    const struct ca_keys *ca = ca_current(api->issuance->ca);
-    if (!ca) {
-        request_add_reply_header(call->request, "Retry-After", "1");
-        call_reply_error(call, 503, "not_ready", WAITING_FOR_CA);
-        return;
-    }
     OWNED_TEXT pem = { 0 };
-    certificate_write_chain(ca->certificate, NULL, &pem);
+    if (!call_write_ca(call, &pem))
+        return;
     struct injector injector = { api->inject_image, api->inject_issuer_url, pem.data,
                                  api->inject_check_setting };
     struct review review = { 0 };
