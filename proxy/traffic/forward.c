@@ -126,8 +126,14 @@ static void send_or_refuse(struct forward *forward, struct exchange *exchange)
         return;
     }
     struct error reason;
-    error_set(&reason, "the forward %s: %s", kept->refused ? "was refused a token" : "has no token",
-              dependency_cause(kept->dependency));
+    if (kept->refused && forward->options.service)
+        error_set(&reason,
+                  "the forward was refused a token for %s; check that name, and that the service's policy "
+                  "names this caller, such as its pod's service account. In detail: %s",
+                  forward->options.service, dependency_cause(kept->dependency));
+    else
+        error_set(&reason, "the forward %s: %s", kept->refused ? "was refused a token" : "has no token",
+                  dependency_cause(kept->dependency));
     turn_away(forward, exchange, kept->refused ? FATE_TOKEN_REFUSED : FATE_NO_TOKEN,
               kept->refused ? 403 : 503, reason.text);
 }

@@ -85,6 +85,7 @@ def test_a_refused_forward_answers_403_and_stays_ready(forward, issuer, applicat
     front = forward()
     reply = front.get()
     assert reply.status == 403 and b"not for you" in reply.body
+    assert f"for {AUDIENCE.removeprefix('svc://')}; check that name" in reply.json["error_description"]
     assert front.process.probe().status == 200 and not application.calls
     issuer.asked = issuer.grant
     front.process.wait_until(lambda: front.get().status == 200, "the grant")
