@@ -1,25 +1,38 @@
 """One real issuer under a fleet of simulated guards and callers, with a few real guards to compare with."""
 
-import asyncio
 import bisect
 import json
-import random
+import os
 import resource
+import signal
 import statistics
+import subprocess
 import time
 import uuid
+from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from fleet import VIEW_S, Attempt, Fleet
 from rig import BINARY, CLUSTER, Call, Rig, Round, Server, free_port
 
 PODS_PER_SERVICE, SERVICES_PER_NAMESPACE, REAL_GUARDS = 4, 10, 8
-START_S, STEADY_S = 10, 15
+START_S, STEADY_S, RECOVERY_S = 10, 15, 10
 OUTAGE_S = 4  # the worst: the guards' first, second and third attempts then arrive together
 ROOT_CERTIFICATE = Call("/ca.pem", method="GET")
+
+
+@dataclass
+class Attempt:
+    """Its times are the wall clock's, like those in a real guard's log."""
+    pod: str
+    kind: str
+    began: float
+    ended: float
+    ok: bool
+    connected: bool = False
 
 
 class Cluster:
@@ -95,52 +108,49 @@ def busiest_second(attempts: list[Attempt]) -> int:
     return max(bisect.bisect(times, at + 1) - i for i, at in enumerate(times))
 
 
-async def observe(cluster: Cluster) -> dict[str, float]:
-    fleet, issuer = Fleet(cluster.port, cluster.ca_file), cluster.issuer
-    pods = [(role, f"{service}-{role.__name__}-{i}", service, cluster.identity(service, role.__name__))
-            for service in cluster.services for role in (fleet.guard, fleet.caller)
-            for i in range(PODS_PER_SERVICE)]
-    size, real = len(pods) // 2, {}
+def observe(cluster: Cluster, simulator: Path) -> dict[str, float]:
+    rig, issuer = cluster.rig, cluster.issuer
+    pods = [{"name": f"{service}-{role}-{i}", "role": role, "service": service,
+             "identity": cluster.identity(service, role)}
+            for service in cluster.services for role in ("guard", "caller") for i in range(PODS_PER_SERVICE)]
+    plan = {"url": cluster.url, "ca": Path(cluster.ca_file).read_text(), "start": START_S, "pods": pods}
+    size, real, record = len(pods) // 2, {}, rig.folder / "attempts"
 
-    async def start(role, *arguments: str) -> None:
-        await asyncio.sleep(random.uniform(0, START_S))
-        await role(*arguments)
-
-    async def start_real(service: str) -> None:
-        real[service] = cluster.real_guard(service)
-
-    async def cpu_ms_during(seconds: float) -> float:
+    def cpu_ms_during(seconds: float) -> float:
         before = cluster.issuer.cpu_seconds()
-        await asyncio.sleep(seconds)
+        time.sleep(seconds)
         return 1000 * (cluster.issuer.cpu_seconds() - before)
 
     def between(first: float, last: float) -> list[Attempt]:
-        return [attempt for attempt in fleet.attempts if first <= attempt.began < last]
+        return [attempt for attempt in attempts if first <= attempt.began < last]
 
-    alone = issuer.mebibytes("VmRSS")
-    async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(start(*pod))
-                 for pod in pods + [(start_real, service) for service in cluster.services[:REAL_GUARDS]]]
-        start_ms = await cpu_ms_during(START_S + 1)
-        settled = time.time()
-        steady_ms = await cpu_ms_during(STEADY_S)
-        stopped, resident, peak = time.time(), issuer.mebibytes("VmRSS"), issuer.mebibytes("VmHWM")
-        issuer.process.terminate()
-        await asyncio.sleep(OUTAGE_S)
-        issuer.process.wait()
-        restarted, cluster.issuer = time.time(), cluster.rig.proxy(**cluster.settings)
-        recovery_ms = [await cpu_ms_during(1) for _ in range(2 * VIEW_S)]
-        for task in tasks:
-            task.cancel()
-    for pod in list(fleet.kept):
-        fleet.hang_up(pod)
+    alone, start_ms = issuer.mebibytes("VmRSS"), 0
+    with open(rig.file("plan.json", json.dumps(plan))) as given, open(record, "a") as output:
+        simulation = rig.enter_context(subprocess.Popen([simulator], stdin=given, stdout=output))
+    rig.callback(simulation.terminate)
+    for service in cluster.services[:REAL_GUARDS]:
+        real[service] = cluster.real_guard(service)
+        start_ms += cpu_ms_during((START_S + 2) / REAL_GUARDS)
+    settled = time.time()
+    steady_ms = cpu_ms_during(STEADY_S)
+    stopped, resident, peak = time.time(), issuer.mebibytes("VmRSS"), issuer.mebibytes("VmHWM")
+    issuer.process.terminate()
+    time.sleep(OUTAGE_S)
+    issuer.process.wait()
+    restarted, cluster.issuer = time.time(), rig.proxy(**cluster.settings)
+    recovery_ms = [cpu_ms_during(1) for _ in range(RECOVERY_S)]
+    simulation.terminate()
+    if simulation.wait() != -signal.SIGTERM:
+        raise SystemExit("the simulator failed")
 
+    attempts = [Attempt(*json.loads(line)) for line in record.read_text().splitlines()]
     supplied = {each.pod for each in between(0, stopped) if each.ok and each.kind in ("certificate", "token")}
     if len(supplied) < len(pods):
         raise SystemExit(f"only {len(supplied)} of {len(pods)} pods got their certificate or token")
     steady, after = between(settled, stopped - 1), between(restarted, time.time())
     rate, views = len(steady) / (stopped - 1 - settled), [each for each in steady if each.kind == "view"]
-    kinds = {"simulated": habits([each for each in fleet.attempts if each.kind == "view"], size, restarted),
+    answered = min(each.ended for each in after if each.ok)
+    kinds = {"simulated": habits([each for each in attempts if each.kind == "view"], size, restarted),
              "real": habits([view for name, guard in real.items() for view in logged_views(guard, name)],
                             REAL_GUARDS, restarted)}
     return {"CPU while all start, ms": start_ms, "requests a second": rate,
@@ -150,7 +160,7 @@ async def observe(cluster: Cluster) -> dict[str, float]:
             "CPU, millicores": steady_ms / STEADY_S, "resident memory alone, MiB": alone,
             "resident memory, MiB": resident,
             "peak memory, restart included, MiB": max(peak, cluster.issuer.mebibytes("VmHWM")),
-            "restart: failed requests once it is up": sum(not each.ok for each in after),
+            "restart: failed requests once it answers": sum(not e.ok for e in after if e.began > answered),
             "restart: RATIO of the busiest second to the steady rate": busiest_second(after) / rate,
             "restart: CPU in the busiest second, millicores": max(recovery_ms),
             **{f"{kind}: {name}": value for kind, found in kinds.items() for name, value in found.items()}}
@@ -160,11 +170,13 @@ def fleet(rig: Rig) -> Round:
     """200 and 2,000 guards, and as many callers, at one issuer, which is then restarted. It runs once."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    figures = {}
+    figures, simulator = {}, rig.folder / "fleet"
+    subprocess.run(["go", "build", "-o", simulator, Path(__file__).with_name("fleet.go")], check=True,
+                   env={**os.environ, "CGO_ENABLED": "0"})
     for name, size, settings in (("200", 200, {}), ("2,000", 2000, {"MAX_CONNECTIONS": 4096}),
                                  ("2,000 in 1,024", 2000, {})):
         with Rig(rig.seconds) as own:
-            found = asyncio.run(observe(Cluster(own, size, settings)))
+            found = observe(Cluster(own, size, settings), simulator)
         figures |= {f"{name}: {figure}": value for figure, value in found.items()}
     for figure in ("CPU, millicores", "resident memory, MiB"):
         figures[f"RATIO of 2,000 to 200: {figure}"] = figures[f"2,000: {figure}"] / figures[f"200: {figure}"]
