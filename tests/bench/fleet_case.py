@@ -20,7 +20,7 @@ from rig import BINARY, CLUSTER, Call, Rig, Round, Server, free_port
 
 PODS_PER_SERVICE, SERVICES_PER_NAMESPACE, REAL_GUARDS = 4, 10, 8
 START_S, STEADY_S, RECOVERY_S = 10, 15, 10
-OUTAGE_S = 4  # the worst: the guards' first, second and third attempts then arrive together
+OUTAGE_S = 4  # the guards' first, second and third attempts then arrive together
 ROOT_CERTIFICATE = Call("/ca.pem", method="GET")
 
 
