@@ -3,6 +3,8 @@
 
 BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config libevent-dev libcurl4-openssl-dev libjson-c-dev
     libssl-dev)
+# shellcheck disable=SC2034 # what tests/system/harness imports
+HARNESS_PACKAGES=(python3-{authlib,cryptography,jsonpatch,jwt,pytest,requests,yaml})
 # shellcheck disable=SC2034 # for the tests and the benchmarks
 NPM_PACKAGES=(jose@6.3.1 oidc-provider@9.16.1 openid-client@6.9.1 @modelcontextprotocol/sdk@1.32.3 ws@8.23.4)
 CACHE_DIR=${XDG_CACHE_HOME:-$HOME/.cache}/token-issuer-proxy
