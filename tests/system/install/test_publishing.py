@@ -71,6 +71,18 @@ def test_the_tag_must_be_the_version(release):
         assert f"tag it as v{VERSION}" in release("check", tag, status=1)
 
 
+@pytest.mark.parametrize("gh, message", [(f"echo v{VERSION}", "is released already"),
+                                         ("echo no answer >&2; exit 1", "no answer")])
+def test_a_moved_tag_replaces_no_release(release, tmp_path, monkeypatch, gh, message):
+    for name, body in ("gh", gh), ("meson", "exit 9"):  # The latter ends a run that goes on.
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setenv("GITHUB_REPOSITORY", "team/proxy")
+    monkeypatch.setenv("GITHUB_REF_NAME", f"v{VERSION}")
+    assert message in release("github", status=1)
+
+
 def test_the_sbom_names_each_package_and_its_source(tmp_path):
     sbom = json.loads(subprocess.check_output([ROOT / "scripts/sbom", save_image(tmp_path, "arm64")]))
     assert sbom["metadata"]["component"]["version"] == VERSION
