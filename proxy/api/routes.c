@@ -78,7 +78,8 @@ static void serve_costly(void *arg)
 static void schedule_costly(const struct call *call)
 {
     struct scheduler *scheduler = call->api->issuance->loop->scheduler;
-    if (!scheduler_has_time(scheduler, LANE_REPORTS) && !request_may_wait(call->request)) {
+    enum lane lane = routes[call->route].traits & WEBHOOK ? LANE_REVIEWS : LANE_REPORTS;
+    if (!scheduler_has_time(scheduler, lane) && !request_may_wait(call->request)) {
         refuse_for_now(call);
         return;
     }
@@ -86,7 +87,7 @@ static void schedule_costly(const struct call *call)
     *costly = (struct costly_call){ *call,
                                     { .run = serve_costly, .arg = costly },
                                     clock_monotonic_ms() + MAX_QUEUE_MS };
-    scheduler_submit(scheduler, LANE_REPORTS, &costly->job);
+    scheduler_submit(scheduler, lane, &costly->job);
 }
 
 static bool leads_to_with(const struct call *call, const struct route *route, const char *issuer_path)

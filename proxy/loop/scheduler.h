@@ -12,7 +12,8 @@ enum lane {
     LANE_HANDSHAKES, /* those that have, so that new ones cannot keep them from ending */
     LANE_PARSING,    /* much input at once */
     LANE_TOKENS,
-    LANE_REPORTS, /* metrics, admission reviews and the like */
+    LANE_REPORTS, /* metrics and the like */
+    LANE_REVIEWS, /* of pods, which anyone may send */
     LANE_RELOADS, /* of files */
     LANE_FETCHES,
     LANE_VAULT, /* apart from the other fetches, which may be hundreds of handshakes */
