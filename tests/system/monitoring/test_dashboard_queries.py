@@ -138,6 +138,13 @@ def test_every_query_has_data(platform, application, own, tmp_path):
     names = re.findall(r'(?:# TYPE token_issuer_|reason="|outcome=")(\w+)', served)
     assert {each for each in names if f"`{each}`" not in manual} == set()
 
+    # A replica that does not answer has no metrics of its own, and must still count as not ready.
+    (replicas,) = [fill(panel["targets"][0]["expr"], everything)
+                   for panel in PANELS if panel["title"] == "Ready replicas of the issuer"]
+    assert [each["value"][1] for each in result(replicas)] == ["1"]
+    platform.issuer.stop()
+    wait_for(lambda: [each["value"][1] for each in result(replicas)] == ["0"], "no ready replica")
+
 
 def test_a_guard_counts_each_refusal_by_its_reason(platform, application):
     platform.start(service(allow([CALLER, "shop/former"], "GET /reports/*")))
