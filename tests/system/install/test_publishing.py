@@ -4,6 +4,8 @@ import hashlib
 import io
 import json
 import os
+import shutil
+import socket
 import subprocess
 import tarfile
 
@@ -44,9 +46,10 @@ def save_image(directory, architecture):
 
 @pytest.fixture
 def release(tmp_path):
-    def step(*arguments, status=0):
-        result = subprocess.run([ROOT / "scripts/release", *arguments], capture_output=True, text=True,
-                                env={**os.environ, "DIST": str(tmp_path), "PLAIN_HTTP": "true"})
+    def step(*arguments, status=0, root=ROOT, **settings):
+        result = subprocess.run([root / "scripts/release", *arguments], capture_output=True, text=True,
+                                timeout=3 * PATIENCE,
+                                env={**os.environ, "DIST": str(tmp_path), "PLAIN_HTTP": "true", **settings})
         assert result.returncode == status, result.stderr
         return result.stderr
     return step
@@ -118,3 +121,25 @@ def test_published_charts_default_to_the_image_of_both_architectures(release, re
                                         "--version", VERSION], text=True)
     assert f'image: "{repository}:{VERSION}"' in published("token-issuer-proxy", "template")
     assert f"  repository: {repository}\n" in published("token-issuer-sidecar", "show", "values")
+
+
+@pytest.mark.parametrize("build_status", [0, 1], ids=["in-the-sbom", "in-the-build"])
+def test_a_failed_image_step_leaves_no_files(release, tmp_path, tmp_path_factory, build_status):
+    root = tmp_path_factory.mktemp("checkout")
+    shutil.copytree(ROOT / "scripts", root / "scripts")
+    shutil.copy(ROOT / "meson.build", root)
+    (root / "scripts/image").write_text(f'#!/bin/sh\necho half >"$2"\nexit {build_status}\n')
+    release("image", status=1, root=root)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_a_silent_registry_ends_the_push(release, tmp_path):
+    if os.geteuid():
+        pytest.skip("buildah needs root")
+    require_program("helm"), require_program("buildah")
+    save_image(tmp_path, "amd64"), save_image(tmp_path, "arm64")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        repository = f"127.0.0.1:{silent.getsockname()[1]}/team/proxy"
+        release("charts", repository)
+        assert "took over 1 s" in release("push", repository, status=1, PUSH_SECONDS="1")
