@@ -26,7 +26,7 @@ class Secret:
     """With one entry, whose contents are `text`."""
 
     def __init__(self, entry):
-        self.entry = entry
+        self._name = entry
         self.created = "2020-01-01T00:00:00Z"
         self.version, self.text = 1, None
         self.writers, self.annotations = [], {}
@@ -43,7 +43,7 @@ class Secret:
     def _write(self, text, manager):
         self.version, self.text = self.version + 1, text
         self.writers = [{"manager": manager, "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-                         "fieldsV1": {"f:data": {f"f:{self.entry}": {}}}}] if text else []
+                         "fieldsV1": {"f:data": {f"f:{self._name}": {}}}}] if text else []
 
     def answer_to(self, call):
         with self._secret_lock:
@@ -54,9 +54,9 @@ class Secret:
                 if patch["metadata"]["resourceVersion"] != str(self.version):
                     return 409, {}
                 self.annotations.update(patch["metadata"].get("annotations", {}))
-                self._write(base64.b64decode(patch["data"][self.entry], validate=True).decode(),
+                self._write(base64.b64decode(patch["data"][self._name], validate=True).decode(),
                             call.headers["User-Agent"].partition("/")[0])
-            data = {"data": {self.entry: base64.b64encode(self.text.encode()).decode()}} if self.text else {}
+            data = {"data": {self._name: base64.b64encode(self.text.encode()).decode()}} if self.text else {}
             metadata = {"resourceVersion": str(self.version), "creationTimestamp": self.created,
                         "managedFields": self.writers, "annotations": self.annotations}
             return 200, {"kind": "Secret", "metadata": metadata, **data}

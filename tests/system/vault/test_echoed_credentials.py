@@ -108,4 +108,4 @@ def test_the_pods_token_from_the_api_server(key_proxy, own, authority, tmp_path)
     replace_file(api.credentials / "token", SECRET)
     api.faults["GET"] = lambda call: call.reply(500, SECRET, {"Transfer-Encoding": SECRET})
     proxy = key_proxy(SIGNING_KEY_FILE=None, KEY_STORE="secret:keys", **api.settings)
-    assert "encoding" in proxy.exits(1).stderr and SECRET[:8] not in proxy.stderr
+    assert "encoding" in proxy.exits(1).stderr.lower() and SECRET[:8] not in proxy.stderr
