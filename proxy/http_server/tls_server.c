@@ -38,6 +38,10 @@ static SSL_CTX *new_context(struct tls_server *server)
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
     SSL_CTX_set_max_cert_list(context, MAX_CLIENT_CHAIN_BYTES);
+#ifdef SSL_OP_NO_RX_CERTIFICATE_COMPRESSION
+    /* A chain's memory is counted by the bytes that arrived, so it may not come compressed (RFC 8879). */
+    SSL_CTX_set_options(context, SSL_OP_NO_RX_CERTIFICATE_COMPRESSION);
+#endif
     if (server->kept) {
         SSL_CTX_set_cert_cb(context, present_kept, server);
         SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
