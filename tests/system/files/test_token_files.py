@@ -12,7 +12,7 @@ from datetime import datetime
 
 import pytest
 
-from harness.limits import KIB, cpu_seconds, library_data, memory, metric
+from harness.limits import KIB, NEWER_LIBRARIES_KIB, cpu_seconds, library_data, memory, metric
 from harness.sidecar import SIGNERS, claims_of, keyless_settings, signer_settings
 from harness.standin import answer
 from harness.support import mount_secret, replace_file, wait_for
@@ -306,5 +306,5 @@ def test_idle_keyless_sidecar_is_small(release_build, trusting, idp, launch, pat
     # The libraries' part changes with the distribution. The cluster tests limit the total, in the image.
     anonymous, libraries = memory(proxy, "RssAnon") // KIB, library_data(proxy) // KIB
     print(f"{anonymous} KiB of anonymous memory, {libraries} of it the libraries'; {share:.3%} of a core")
-    assert 0 < anonymous - libraries < 600
+    assert 0 < anonymous - libraries < 600 + NEWER_LIBRARIES_KIB
     assert share < 0.001

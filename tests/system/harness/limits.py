@@ -17,6 +17,8 @@ from .support import PATIENCE, ROOT, require_program
 KIB = 1024
 MIB = 1024 * KIB
 LIVEZ = encode_request("GET", "/livez")
+# The libraries' heap cannot be told from ours. With Debian 13's, an idle process has up to 190 KiB more.
+NEWER_LIBRARIES_KIB = 0 if ssl.OPENSSL_VERSION_INFO < (3, 1) else 200
 RELEASE_BINARY = ROOT / "build/release/token-issuer-proxy"
 
 
