@@ -210,6 +210,8 @@ static void read_transfer_failure(struct fetch_reply *reply, CURLcode code)
         (void)snprintf(reply->detail, sizeof reply->detail, "SSL certificate problem: %s",
                        X509_verify_cert_error_string(reply->tls.verify_error));
     }
+    if (code == CURLE_BAD_CONTENT_ENCODING)
+        *reply->detail = '\0'; /* newer libcurls quote the header, which may repeat a credential */
     reply->result.outcome = outcome_of_transfer(code, &reply->tls);
     bool about_ca = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
     bool about_variables = code == CURLE_PEER_FAILED_VERIFICATION &&
