@@ -189,8 +189,7 @@ static bool check_hook(const struct injection *injection, const struct container
             !is_guarded(injection, port_of(container, json_text_member(hook, "tcpSocket")))) ||
            fail(injection->error,
                 "the %s hook of container %.63s calls the guarded port, and has no token; use another port, "
-                "or an "
-                "exec or sleep hook",
+                "or an exec or sleep hook",
                 kind, container->name);
 }
 

@@ -109,6 +109,13 @@ class Recipe:
     def guard(self, **changes):
         return self._start(self._pods[0], f"{self._namespace}/{self._name}", changes)
 
+    def forward(self, account, port):
+        """The address of a forward to that port of the service, whatever the recipe's caller asks for."""
+        calls = {"token-issuer.internal/calls": f"9001:{self._namespace}/{self._name}:{port}"}
+        process = self._start(calls, account, {})
+        process.wait_until(lambda: accepts_connections("http://127.0.0.1:9001"), "the forward")
+        return "127.0.0.1:9001"
+
     def sidecar(self, account, port=9001):
         """The URL of the forward, if it has one. Callers share a host here, so each needs its own port."""
         annotations = {key: value.replace("9001:", f"{port}:") for key, value in self._pods[1].items()}

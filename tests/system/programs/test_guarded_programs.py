@@ -165,7 +165,7 @@ def test_a_websocket_needs_a_pattern_with_no_method(platform, programs, port, tm
 
 
 @pytest.mark.private_network
-def test_prometheus_scrapes_with_a_token_file(platform, network, programs):
+def test_prometheus_scrapes_with_a_token_file_and_through_a_forward(platform, network, programs):
     """Prometheus is its own target."""
     recipe = Recipe(platform, network, "Guard a target of Prometheus")
     guard = recipe.guard()
@@ -174,6 +174,8 @@ def test_prometheus_scrapes_with_a_token_file(platform, network, programs):
     (job,) = config["scrape_configs"]
     config["scrape_configs"].append({**job, "job_name": "other-path", "metrics_path": "/federate"})
     config["scrape_configs"].append({"job_name": "bare", "static_configs": [{"targets": [f"{HOST}:9100"]}]})
+    forward = recipe.forward("monitoring/prometheus", 9100)
+    config["scrape_configs"].append({"job_name": "forward", "static_configs": [{"targets": [forward]}]})
     (programs.directory / "prometheus.yml").write_text(yaml.safe_dump(config))
     url = "http://127.0.0.1:9100"
     programs.serve(url, "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data",
@@ -183,8 +185,9 @@ def test_prometheus_scrapes_with_a_token_file(platform, network, programs):
         reply = get(url, "/api/v1/query?query=" + quote(query))
         series = json.loads(reply.body)["data"]["result"] if reply.status == 200 else []
         return {each["metric"]["job"]: each["value"][1] for each in series}
-    wait_for(lambda: values("up") == {"node": "1", "other-path": "0", "bare": "0"}, "the scrapes")
-    assert values("prometheus_build_info").keys() == {"node"}
+    expected = {"node": "1", "forward": "1", "other-path": "0", "bare": "0"}
+    wait_for(lambda: values("up") == expected, "the scrapes")
+    assert values("prometheus_build_info").keys() == {"node", "forward"}
     guard.wait_log(msg="request refused", path="/federate", outcome="forbidden")
 
 
