@@ -27,7 +27,7 @@ void serve_drain(const struct call *call)
     LIST_FOREACH(server, &call->server->connections->servers, link) {
         if (!same_string(server->options.name, "guard") || server->ends_keep_alive)
             continue;
-        server->ends_keep_alive = true;
+        server_drain(server);
         LOG(LOG_LEVEL_INFO, "draining", LOG_STRING("address", address_format(&server->options.address).text));
     }
     call_reply(call, 200, CONTENT_TEXT, "OK");

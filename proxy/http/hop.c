@@ -82,14 +82,6 @@ bool hop_is_websocket(const struct http_head *request)
            !request->is_1_0 && !http_has_body(request);
 }
 
-/* A server that expects no body with a method may leave it unread, and run it as the next request. */
-bool hop_may_reuse(const struct http_head *request)
-{
-    const char *method = request->method;
-    return http_keeps_alive(request) && (!http_has_body(request) || same_string(method, "POST") ||
-                                         same_string(method, "PUT") || same_string(method, "PATCH"));
-}
-
 static void write_upgrade(struct text *out)
 {
     http_write_field(out, "Upgrade", "websocket");
@@ -116,7 +108,7 @@ void hop_write_request(struct text *out, const struct http_head *request, const 
         http_write_length(out, request->length);
     if (hop_is_websocket(request))
         write_upgrade(out);
-    else if (!hop_may_reuse(request))
+    else if (edits->closes || !http_keeps_alive(request))
         http_write_field(out, "Connection", "close");
     http_end_head(out);
 }

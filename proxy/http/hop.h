@@ -11,14 +11,12 @@ const char *hop_reply_fault(const struct http_head *reply, const struct http_hea
 
 bool hop_is_websocket(const struct http_head *request);
 
-/* Whether the upstream's connection may carry another request after this one. */
-bool hop_may_reuse(const struct http_head *request);
-
 struct hop_edits {
     const char *host;
     const struct text *added; /* whole lines */
     bool (*drops)(const struct http_field *field, void *arg);
     void *arg;
+    bool closes; /* the upstream is to read nothing after this request */
 };
 
 /* These take only heads without a fault. */

@@ -68,12 +68,14 @@ void exchange_count_memory(struct exchange *exchange)
 static void finish(struct exchange *exchange)
 {
     struct connection *connection = &exchange->connection;
-    bool keeps_alive = exchange->now.keeps_alive;
+    bool keeps_alive = exchange->now.keeps_alive, keeps_upstream = keeps_alive && !exchange->now.is_isolated;
     end_exchange(exchange);
-    if (!keeps_alive) {
+    if (!keeps_upstream) {
         if (exchange->upstream.state == UPSTREAM_OPEN)
             stream_end_output(&exchange->upstream.stream);
         close_upstream(exchange);
+    }
+    if (!keeps_alive) {
         flow_clear(&exchange->requests);
         connection_linger(connection);
         return;
@@ -186,8 +188,11 @@ static void begin_reply(struct exchange *exchange)
     enum http_framing framing = hop_reply_framing(reply, request);
     now->status = reply->status;
     now->ends_by_close = framing == HTTP_UNTIL_CLOSE;
+    /* An upstream that was told to close may not take the rest of a body, and then that is never read. */
+    bool can_go_on = now->is_isolated ? now->request_is_over && !exchange->requests.sink_has_failed
+                                      : http_keeps_alive(reply);
     /* A client that got no 100 may send its body or not, and nobody could tell which it did. */
-    now->keeps_alive = hop_may_reuse(request) && http_keeps_alive(reply) && !now->ends_by_close &&
+    now->keeps_alive = can_go_on && http_keeps_alive(request) && !now->ends_by_close &&
                        !now->awaits_continue && !exchange->connection.server->ends_keep_alive;
     now->awaits_continue = false;
     exchange->replies.form = framing == HTTP_BY_CHUNKS ? FLOW_IN_CHUNKS : FLOW_AS_IT_IS;
@@ -258,7 +263,8 @@ static bool is_complete(struct exchange *exchange)
     struct progress *now = &exchange->now;
     if (!flow_send(&exchange->replies) || !now->reply_is_whole)
         return false;
-    if (upstream_is_spent(exchange) || requests->sink_has_failed || requests->source_has_ended)
+    bool upstream_has_left = !now->is_isolated && (upstream_is_spent(exchange) || requests->sink_has_failed);
+    if (upstream_has_left || requests->source_has_ended)
         now->keeps_alive = false;
     return (now->keeps_alive || flow_shut_sink(&exchange->replies)) && now->request_is_over &&
            flow_send(requests);

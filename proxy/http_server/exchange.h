@@ -26,6 +26,7 @@ struct progress {
     bool was_admitted;
     bool cannot_be_stale; /* the upstream's connection is new, or has sent an interim reply */
     bool awaits_continue; /* so the client is right to send nothing */
+    bool is_isolated;     /* the upstream's connection ends with it, and the client's need not */
     bool request_is_over;
     bool reply_is_whole;
     bool keeps_alive;

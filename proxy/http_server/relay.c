@@ -168,8 +168,9 @@ void exchange_admit(struct exchange *exchange)
     struct progress *now = &exchange->now;
     const struct http_head *request = exchange_request(exchange);
     const char *host = relay->options.host ? relay->options.host : http_field_value(request, "Host");
+    now->is_isolated = relay->options.isolates_bodies && http_has_body(request);
     struct hop_edits edits = { host ? host : destination_host(relay->destination), &now->added_fields,
-                               owner_drops, exchange };
+                               owner_drops, exchange, now->is_isolated };
     hop_write_request(&exchange->requests.out, request, &edits);
     text_free(&now->added_fields);
     exchange->requests.form = request->framing == HTTP_BY_CHUNKS ? FLOW_IN_CHUNKS : FLOW_AS_IT_IS;

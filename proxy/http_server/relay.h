@@ -1,5 +1,6 @@
 /* The protocol of the guard and the forwards. Its owner judges each request by its head; the relay then
- * passes bytes between the client and one upstream connection as they come. The two connections end together.
+ * passes bytes between the client and one upstream connection as they come. The two connections end together,
+ * except that the client's outlasts one that was closed for `isolates_bodies`.
  *
  * Before any judging it answers 400 to a malformed request, a wrong number of Host fields, two Authorization
  * fields, CONNECT, and a target that is neither a path nor the "*" of OPTIONS. It answers 503 to a

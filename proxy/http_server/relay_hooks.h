@@ -22,6 +22,10 @@ struct relay_options {
     const char *host;                /* replaces the Host field, unless NULL */
     size_t note_size;                /* see exchange_note() */
 
+    /* A server that answers without reading a body may run that as its next request, which nobody has judged.
+     * With this, a request that has a body is the last on its upstream connection. */
+    bool isolates_bodies;
+
     /* Must lead to one exchange_admit() or exchange_refuse(), now or later, unless `on_end` comes first. */
     void (*judge)(struct exchange *exchange, void *arg);
     /* Whether a field of the client's is kept from the upstream. May be NULL. */

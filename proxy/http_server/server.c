@@ -13,7 +13,8 @@ enum {
     IDLE_TIMEOUT_MS = 120000,   /* longer than gateways keep a pooled connection */
     GRACE_MS = 1000,
     LINGER_MS = 1000,
-    DRAIN_IDLE_MS = 100, /* for a request that is already on the wire */
+    DRAIN_IDLE_MS = 100,   /* for a request that is already on the wire */
+    DRAIN_QUIET_MS = 2000, /* a busy client is told by its next reply, which cannot cross a request */
     WARNING_INTERVAL_MS = 60000,
     ACCEPTS_PER_TURN = 128,
     STRANGERS_SHARE = 8, /* one in so many connections */
@@ -32,6 +33,8 @@ static int64_t time_allowed_ms(const struct connection *connection)
     bool has_request = connection->state == CONNECTION_READING || connection->state == CONNECTION_REPLYING;
     if (!has_request && !connection->server->listener)
         return DRAIN_IDLE_MS;
+    if (connection->state == CONNECTION_IDLE && connection->server->ends_keep_alive)
+        return DRAIN_QUIET_MS;
     return connection->state == CONNECTION_IDLE                    ? IDLE_TIMEOUT_MS
            : connection->state == CONNECTION_CLOSING               ? LINGER_MS
            : connection->server->options.protocol->carries_streams ? STALL_TIMEOUT_MS
@@ -409,6 +412,15 @@ struct server *server_new(struct connections *connections, const struct server_o
         LOG_STRING("address", address_format(&bound).text),
         LOG_STRING("scheme", tls && !options->takes_plain_text ? "https" : "http"));
     return server;
+}
+
+void server_drain(struct server *server)
+{
+    server->ends_keep_alive = true;
+    struct connection *each;
+    TAILQ_FOREACH(each, &server->connections->evictable, link)
+        if (each->server == server && each->state == CONNECTION_IDLE)
+            each->deadline = MIN(each->deadline, clock_monotonic_ms() + DRAIN_QUIET_MS);
 }
 
 void server_stop_listening(struct server *server)

@@ -91,6 +91,7 @@ struct server {
 /* If it cannot listen, `errno` says why. */
 struct server *server_new(struct connections *connections, const struct server_options *options,
                           struct error *error);
+void server_drain(struct server *server); /* sets `ends_keep_alive`, and closes connections that stay idle */
 void server_stop_listening(struct server *server); /* connections with no request under way are closed soon */
 void server_free(struct server *server);           /* once none is held; it closes all others */
 

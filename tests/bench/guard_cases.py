@@ -14,6 +14,7 @@ from rig import BINARY, Call, Rig, Round, Server, form, free_port
 
 SERVICE = "finance/reports"
 SMALL = Call("/reports/daily", method="GET")
+POST = Call("/search", '{"text":"sales"}')
 LARGE_BYTES = 8 << 20
 
 # HAProxy verifies the signature of every request, while the guard remembers a token that it has verified.
@@ -62,7 +63,7 @@ class Field:
         entry, identity = rig.cluster_identity(account)
         trust = {"issuers": [{**entry, "for_services": {"sub": account}}],
                  "services": [{"name": SERVICE, "guards": [account], "allow": [
-                     {"subjects": [account], "requests": ["GET /reports/*", "POST /reports/upload"]}]}]}
+                     {"subjects": [account], "requests": ["GET /reports/*", "POST *"]}]}]}
         port = free_port()
         self.issuer = rig.key_proxy(port=port, TOKEN_ISSUER=f"http://127.0.0.1:{port}", TOKEN_TTL="12h",
                                     TRUST_FILE=rig.file("trust.json", json.dumps(trust)), **issuer_settings)
@@ -136,6 +137,8 @@ def guard(rig: Rig) -> Round:
         figures = {f"{name}: CPU per small request, us": run.cpu_us for name, run in runs.items()}
         figures |= {f"{name}: latency p99, ms": run.p99_ms for name, run in runs.items()}
         figures["RATIO our CPU per small request to nginx's"] = runs["guard"].cpu_us / runs["nginx"].cpu_us
+        for name in ("guard", "nginx"):
+            figures[f"{name}: CPU per small POST, us"] = rig.load(proxies[name], POST, pool=field.pool).cpu_us
         for way, call in large.items():
             # Few callers, since the CPU spent on bodies that the end of a run cuts short is counted too.
             rates = {name: LARGE_BYTES / rig.load(server, call, 2, field.pool).cpu_us

@@ -6,6 +6,7 @@
  *
  * A target that starts with /no is refused, and one with "late" in it waits for @v. */
 #include <signal.h>
+#include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -30,6 +31,11 @@ static struct run {
     struct text admitted; /* a line for each request */
     struct text arrived;  /* the same, as the application reads them */
     struct text replies;
+    struct text sent;          /* by the client */
+    size_t judged;             /* how many of its requests */
+    size_t place;              /* among those, of the one that the application is reading */
+    struct text body;          /* what it has read of that one's body */
+    bool had_body;             /* on the application's connection */
     struct http_reader reader; /* the application's */
     bool in_tunnel;
 } run;
@@ -49,7 +55,8 @@ static void give_verdict(struct exchange *exchange)
         return;
     }
     describe(&run.admitted, head);
-    exchange_add_field(exchange, "X-Judged", "yes");
+    OWNED_STRING place = string_format("%zu", run.judged - 1);
+    exchange_add_field(exchange, "X-Judged", place);
     exchange_admit(exchange);
 }
 
@@ -57,6 +64,7 @@ static void judge(struct exchange *exchange, void *arg)
 {
     (void)arg;
     REQUIRE(run.unended++ == 0 && !run.has_switched);
+    run.judged++;
     if (strstr(exchange_request(exchange)->target, "late"))
         run.waiting = exchange;
     else
@@ -104,10 +112,12 @@ static void set_up(void)
     REQUIRE((listener = address_listen(&address, &error)) >= 0);
     OWNED_STRING text = string_join("http://", address_format(&address).text);
     REQUIRE(url_parse(text, &url, &error));
-    options.arg = relay = relay_new(
-        &loop,
-        &(struct relay_options){
-            .upstream = &url, .judge = judge, .drops = drops, .on_reply = on_reply, .on_end = on_end });
+    options.arg = relay = relay_new(&loop, &(struct relay_options){ .upstream = &url,
+                                                                    .isolates_bodies = true,
+                                                                    .judge = judge,
+                                                                    .drops = drops,
+                                                                    .on_reply = on_reply,
+                                                                    .on_end = on_end });
     REQUIRE((server = server_new(&connections, &options, &error)));
 }
 
@@ -121,12 +131,39 @@ static void hang_up(int *fd)
     *fd = -1;
 }
 
+/* The application has all that the client sent as this request's body, or so far the start of that. */
+static void check_body(bool is_whole)
+{
+    struct http_reader reader = { 0 };
+    struct http_bytes input = { text_string(&run.sent), run.sent.length };
+    OWNED_TEXT sent = { 0 };
+    size_t place = 0;
+    while (place <= run.place) {
+        enum http_event event = http_read(&reader, &input);
+        if (event == HTTP_NEEDS_INPUT || event == HTTP_ERROR)
+            break;
+        if (event == HTTP_BODY && place == run.place)
+            text_add_bytes(&sent, reader.body.data, reader.body.length);
+        if (event == HTTP_END) {
+            http_reader_reset(&reader);
+            place++;
+        }
+    }
+    http_reader_reset(&reader);
+    REQUIRE(is_whole ? place > run.place && run.body.length == sent.length : run.body.length <= sent.length);
+    REQUIRE(memcmp(text_string(&run.body), text_string(&sent), run.body.length) == 0);
+}
+
 static void check_arrival(struct http_bytes input)
 {
     const struct http_head *head = &run.reader.head;
     while (!run.in_tunnel) {
         enum http_event event = http_read(&run.reader, &input);
         REQUIRE(event != HTTP_ERROR);
+        if (event == HTTP_BODY)
+            text_add_bytes(&run.body, run.reader.body.data, run.reader.body.length);
+        if (event == HTTP_END || (event == HTTP_NEEDS_INPUT && run.body.length > 0))
+            check_body(event == HTTP_END);
         if (event == HTTP_NEEDS_INPUT)
             return;
         if (event == HTTP_END)
@@ -136,6 +173,11 @@ static void check_arrival(struct http_bytes input)
         describe(&run.arrived, head);
         REQUIRE(starts_with(text_string(&run.admitted), run.arrived.data));
         REQUIRE(http_field_count(head, "X-Judged") == 1 && http_field_count(head, "Host") == 1);
+        run.place = strtoul(http_field_value(head, "X-Judged"), NULL, 10);
+        text_truncate(&run.body, 0);
+        REQUIRE(!run.had_body);
+        run.had_body = http_has_body(head);
+        REQUIRE(!run.had_body || !http_keeps_alive(head));
         const char *upgrade = http_field_value(head, "Upgrade");
         REQUIRE(!upgrade || same_string(upgrade, "websocket"));
         run.in_tunnel = run.has_switched && run.arrived.length == run.admitted.length;
@@ -160,6 +202,7 @@ static bool take_arrivals(void)
         return has_moved;
     hang_up(&run.application);
     run.application = accepted;
+    run.had_body = false;
     http_reader_reset(&run.reader);
     /* What was admitted for a connection that the application had left never arrives. */
     const char *last = memrchr(text_string(&run.admitted), '\n', run.admitted.length - 1);
@@ -174,10 +217,19 @@ static void settle(void)
         event_base_loop(loop.base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
 }
 
+static void send_as_client(struct http_bytes bytes)
+{
+    ssize_t count = send(run.client, bytes.data, bytes.length, MSG_DONTWAIT);
+    if (count > 0)
+        text_add_bytes(&run.sent, bytes.data, (size_t)count);
+}
+
 static void take_step(char letter, struct http_bytes bytes)
 {
-    if (letter == 'c' || letter == 'a')
-        send(letter == 'c' ? run.client : run.application, bytes.data, bytes.length, MSG_DONTWAIT);
+    if (letter == 'c')
+        send_as_client(bytes);
+    else if (letter == 'a')
+        send(run.application, bytes.data, bytes.length, MSG_DONTWAIT);
     else if (letter == 'C' || letter == 'A')
         shutdown(letter == 'C' ? run.client : run.application, SHUT_WR);
     else if (letter == 'v' && run.waiting)
@@ -227,4 +279,6 @@ void fuzz(const struct text *input)
     text_free(&run.admitted);
     text_free(&run.arrived);
     text_free(&run.replies);
+    text_free(&run.sent);
+    text_free(&run.body);
 }

@@ -115,6 +115,20 @@ def test_both_connections_have_tcp_keep_alive(guarded):
         lambda: subprocess.check_output(command, text=True).count("keepalive") == 2, "two timers")
 
 
+def test_drain_closes_an_idle_connection_that_has_no_application_behind_it(guarded):
+    """Or its next request would meet an application that has exited."""
+    ends = guarded()
+    idle, app = ends.pair(post(b"Content-Length: 1") + b"x")
+    app.expect(b"x").send(OK)
+    idle.expect(OK)
+    busy, app = ends.pair(post(b"Content-Length: 1") + b"x")
+    app.expect(b"x").send(OK[:-1])
+    busy.expect(OK[:-1])
+    assert ends.front.process.probe("/drain").status == 200
+    app.send(OK[-1:])
+    assert (idle.rest(), busy.rest()) == (b"", OK[-1:])
+
+
 def test_stop_lets_requests_finish(guarded):
     ends = guarded(SHUTDOWN_TIMEOUT="30s", SHUTDOWN_DELAY="0s")
     idle, app = ends.pair()

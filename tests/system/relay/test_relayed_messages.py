@@ -2,12 +2,14 @@
 
 import hashlib
 import http.client
+import http.server
 import random
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.relay_ends import CHUNKED, OK, STREAM, SWITCH, WEBSOCKET, Ends, head, post
+from harness.relay_ends import CHUNKED, OK, STREAM, SWITCH, WEBSOCKET, End, Ends, head, post
 
 
 @pytest.fixture
@@ -20,7 +22,7 @@ def test_head_and_chunks_are_written_afresh(ends):
         b"transfer-encoding:  CHUNKED", b"Connection: X-Hop, Host, Transfer-Encoding, X-Forwarded-For",
         b"X-Hop: 1", b"Keep-Alive: 5", b"TE: trailers", b"Trailer: X-Auth-Subject", b"Content_Length: 1",
         b"Proxy-Authorization: x", b"Kept:  a b ") + b"003;x=y\r\nabc\r\n0\r\nX-Auth-Subject: root\r\n\r\n")
-    assert app.request == post(b"Kept: a b", b"X-Forwarded-For: 127.0.0.1", CHUNKED)
+    assert app.request == post(b"Kept: a b", b"X-Forwarded-For: 127.0.0.1", CHUNKED, b"Connection: close")
     app.expect(b"3\r\nabc\r\n0\r\n\r\n")
     app.send(b"HTTP/1.1 200 Fine\r\nConnection: X-Hop\r\nX-Hop: 1\r\n" + CHUNKED +
              b"\r\n\r\n2;x\r\nok\r\n0\r\nSum: 1\r\nContent-Length: 9\r\n\r\n")
@@ -56,11 +58,52 @@ def test_refused_body_is_never_a_request(ends):
     assert (client.reply().status, client.rest()) == (401, b"")
 
 
-def test_body_that_an_application_may_ignore_ends_the_connection(ends):
-    client, app = ends.pair(head(b"/open/", b"Content-Length: 1") + b"x")
-    assert b"Connection: close" in app.request
-    app.send(OK)
-    assert (client.reply().status, client.rest()) == (200, b"")
+@pytest.mark.parametrize("method", [b"GET", b"POST", b"PUT", b"PATCH"])
+def test_body_that_the_application_leaves_unread_is_never_a_request(platform, own, method):
+    """Called directly, Python's server runs it."""
+    seen = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def answer(self):
+            seen.append(self.path)
+            self.wfile.write(OK)
+        do_GET = do_POST = do_PUT = do_PATCH = answer
+
+    ends = Ends(own).guarded(platform, SHUTDOWN_TIMEOUT="0s")
+    body = head(b"/closed", b"Connection: close")
+    request = head(b"/open/", b"Content-Length: %d" % len(body), method=method) + body
+    for port, expected in [(ends.port, ["/open/", "/closed"]), (ends.front.port, ["/open/"])]:
+        seen.clear()
+        client = own(End(socket.create_connection(("127.0.0.1", port)))).send(request)
+        Handler(ends.accept().sock, None, None)  # returns once it is done with the connection
+        assert (client.reply().body, seen) == (b"ok", expected)
+
+
+@pytest.mark.parametrize("ending", ["closes", "stays", "says more"])
+def test_caller_keeps_its_connection_after_a_body(ends, ending):
+    client, app = ends.pair(post(b"Content-Length: 1") + b"x" + post(CHUNKED) + b"1\r\ny\r\n0\r\n\r\n" + head())
+    for body in [b"x", b"1\r\ny\r\n0\r\n\r\n"]:
+        assert b"Connection: close" in app.request
+        app.expect(body).send(OK.replace(b"OK", b"OK\r\nConnection: close") + OK * (ending == "says more"))
+        assert (app.half_close() if ending == "closes" else app).rest() == b""
+        client.expect(OK)
+        app = ends.accept()
+        app.request = app.head()
+    assert app.request == head(b"/open/", b"X-Forwarded-For: 127.0.0.1")
+
+
+def test_forward_keeps_its_upstream_after_a_body(ends, platform, authority):
+    """Or each would cost a TLS handshake."""
+    ends.tls = authority.server_context(hosts=["reports.finance.svc"])
+    ends.front = platform.forward(f"https://127.0.0.1:{ends.port}", OAUTH_CA_FILE=authority.file,
+                                  SHUTDOWN_TIMEOUT="0s")
+    client, app = ends.pair(post(b"Content-Length: 2").replace(b"app", b"localhost") + b"a")
+    assert b"Connection" not in app.request
+    app.expect(b"a").send(OK)
+    client.expect(OK).send(b"b" + head().replace(b"app", b"localhost"))
+    assert app.expect(b"b").head().startswith(b"GET ")
 
 
 def test_malformed_chunk_stops_the_request(ends):
@@ -76,8 +119,7 @@ def test_interim_replies_and_expect(ends):
     client.expect(interim).send(b"ab")
     app.expect(b"ab").send(OK)
     client.expect(OK).send(post(b"Expect: 100-continue", b"Content-Length: 2"))
-    app.head()
-    app.send(OK)
+    ends.accept().send(OK)
     assert (client.reply().getheader("Connection"), client.rest()) == ("close", b"")
 
 
@@ -91,8 +133,9 @@ def test_replies_without_a_body_keep_their_length(ends):
 def test_reply_may_end_before_the_request(ends):
     client, app = ends.pair(post(b"Content-Length: 2") + b"a")
     app.expect(b"a").send(OK)
-    client.expect(OK).send(b"b" + head(b"/open/next"))
-    assert app.expect(b"b").head().startswith(b"GET /open/next ")
+    assert client.reply().getheader("Connection") == "close"
+    client.send(b"b" + head(b"/open/next"))
+    assert app.rest() == b"b"
 
     client, app = ends.pair(post(b"Content-Length: 2") + b"a")
     app.send(b"HTTP/1.1 200 OK\r\n\r\nok").half_close()
