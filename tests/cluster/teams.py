@@ -6,7 +6,8 @@ import subprocess
 import time
 from collections import namedtuple
 
-from kube import RESTRICTED, TOOLS, eventually
+from harness.support import ROOT
+from kube import RESTRICTED, TOOLS, eventually, ready_since
 
 GUARD, CALLS = "token-issuer.internal/guard", "token-issuer.internal/calls"
 FORWARD = "http://127.0.0.1:9001"
@@ -87,17 +88,31 @@ class Team:
 
 
 class Load:
-    """Steady requests to a team's `web`, from a pod with no sidecar. Nothing is retried."""
+    """Steady requests from a team's pod of that name. Nothing is retried."""
 
-    def __init__(self, team):
-        self._namespace = team.namespace
+    def __init__(self, team, name):
+        self._namespace, self._name = team.namespace, name
+        self.seconds_until("200", time.time())
+
+    @classmethod
+    def through_web(cls, team):
+        """From a pod with no sidecar. `web` makes a new connection for each request."""
         url = "http://web:8080/reports/today"
         eventually(lambda: team.status(url) == "200", "a first call")
         team.namespace.start("load", ["bash", "-c", LOAD, url])
-        self.seconds_until("200", time.time())
+        return cls(team, "load")
+
+    @classmethod
+    def on_kept_connections(cls, team, other):
+        """From a pod with a forward of its own, and the service account of `web`."""
+        command = ["python3", "-c", (ROOT / "tests/cluster/kept_calls.py").read_text()]
+        annotations = {CALLS: f"9001:{other.name}/reports:8080"}
+        team.apply(json.dumps(pod("kept", annotations, command, serviceAccountName="web")))
+        eventually(lambda: ready_since(team.namespace.pods("app=kept")[0]), "the pod kept")
+        return cls(team, "kept")
 
     def answers(self):
-        lines = self._namespace.kubectl("logs", "load").split("\n")[:-1]
+        lines = self._namespace.kubectl("logs", self._name, f"--container={self._name}").split("\n")[:-1]
         return [Answer(float(moment), status) for moment, status in map(str.split, lines)]
 
     def seconds_until(self, status, start):

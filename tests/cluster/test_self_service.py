@@ -61,11 +61,11 @@ def shop(issuer, new_namespace, checkout):
 @pytest.fixture
 def load(finance, shop):
     """load -> shop's web -> forward -> guard -> finance's reports"""
-    finance.apply(policy(allow=allow(f"{shop.name}/web")))
+    finance.apply(policy(allow=allow(f"{shop.name}/web", requests=["GET /reports/*", "POST /reports/*"])))
     with ThreadPoolExecutor() as pool:
         for started in pool.submit(finance.serve), pool.submit(shop.call, finance):
             started.result()
-    return Load(shop)
+    return Load.through_web(shop)
 
 
 def wait_in_force(team, name="reports"):
@@ -228,6 +228,7 @@ def test_no_request_fails_through_rollouts_and_a_reinstall(issuer, finance, shop
         keys = keys_of(issuer.probe(JWKS_ROUTE))
         return issuer.ca(), keys, finance.kubectl("get", RESOURCE, "--output=jsonpath={..uid}")
     before = kept()
+    on_kept_connections = Load.on_kept_connections(shop, finance)
 
     shop.roll_out("web")
     load.assert_none_failed("a rollout of the caller")
@@ -255,6 +256,7 @@ def test_no_request_fails_through_rollouts_and_a_reinstall(issuer, finance, shop
     assert kept() == before
     finance.roll_out("reports")
     load.assert_none_failed("a reinstall")
+    on_kept_connections.assert_none_failed("all of that, on kept connections")
     assert shop.namespace.restarts("app=web") == [0, 0]
 
 

@@ -83,8 +83,9 @@ def test_body_that_the_application_leaves_unread_is_never_a_request(platform, ow
 
 @pytest.mark.parametrize("ending", ["closes", "stays", "says more"])
 def test_caller_keeps_its_connection_after_a_body(ends, ending):
-    client, app = ends.pair(post(b"Content-Length: 1") + b"x" + post(CHUNKED) + b"1\r\ny\r\n0\r\n\r\n" + head())
-    for body in [b"x", b"1\r\ny\r\n0\r\n\r\n"]:
+    chunks = b"1\r\ny\r\n0\r\n\r\n"
+    client, app = ends.pair(post(b"Content-Length: 1") + b"x" + post(CHUNKED) + chunks + head())
+    for body in [b"x", chunks]:
         assert b"Connection: close" in app.request
         app.expect(body).send(OK.replace(b"OK", b"OK\r\nConnection: close") + OK * (ending == "says more"))
         assert (app.half_close() if ending == "closes" else app).rest() == b""
