@@ -61,8 +61,10 @@ static X509 *start_certificate(EVP_PKEY *key)
 
 static void add_to_subject(X509 *certificate, const char *field, const char *value)
 {
-    must(X509_NAME_add_entry_by_txt(X509_get_subject_name(certificate), field, MBSTRING_ASC,
-                                    (const unsigned char *)value, -1, -1, 0));
+    X509_NAME *subject = must_have(X509_NAME_dup(X509_get_subject_name(certificate)));
+    must(X509_NAME_add_entry_by_txt(subject, field, MBSTRING_ASC, (const unsigned char *)value, -1, -1, 0));
+    must(X509_set_subject_name(certificate, subject));
+    X509_NAME_free(subject);
 }
 
 /* `value` is in OpenSSL's configuration syntax, so it is never text from outside. */
