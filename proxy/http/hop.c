@@ -82,6 +82,18 @@ bool hop_is_websocket(const struct http_head *request)
            !request->is_1_0 && !http_has_body(request);
 }
 
+/* One line of JSON is the usual body. No method starts as it does, and with no line end it holds no head. */
+bool hop_body_may_hide_request(const struct http_head *request, struct http_bytes following)
+{
+    if (!http_has_body(request))
+        return false;
+    if (request->framing != HTTP_BY_LENGTH || request->length > following.length)
+        return true;
+    const char *body = following.data;
+    size_t length = (size_t)request->length;
+    return (*body != '{' && *body != '[') || memchr(body, '\n', length) || memchr(body, '\r', length);
+}
+
 static void write_upgrade(struct text *out)
 {
     http_write_field(out, "Upgrade", "websocket");

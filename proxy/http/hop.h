@@ -3,13 +3,17 @@
 #pragma once
 
 #include "base/text.h"
-#include "http/head.h"
+#include "http/reader.h"
 
 /* Why a request cannot be passed on, or NULL. */
 const char *hop_request_fault(const struct http_head *request);
 const char *hop_reply_fault(const struct http_head *reply, const struct http_head *request);
 
 bool hop_is_websocket(const struct http_head *request);
+
+/* Whether a server that leaves the body unread could take it for a request. `following` has come after the
+ * head so far. */
+bool hop_body_may_hide_request(const struct http_head *request, struct http_bytes following);
 
 struct hop_edits {
     const char *host;

@@ -189,8 +189,9 @@ static void begin_reply(struct exchange *exchange)
     now->status = reply->status;
     now->ends_by_close = framing == HTTP_UNTIL_CLOSE;
     /* An upstream that was told to close may not take the rest of a body, and then that is never read. */
-    bool can_go_on = now->is_isolated ? now->request_is_over && !exchange->requests.sink_has_failed
-                                      : http_keeps_alive(reply);
+    bool is_sent = now->request_is_over && !exchange->requests.sink_has_failed &&
+                   evbuffer_get_length(exchange->upstream.stream.output) == 0;
+    bool can_go_on = now->is_isolated ? is_sent : http_keeps_alive(reply);
     /* A client that got no 100 may send its body or not, and nobody could tell which it did. */
     now->keeps_alive = can_go_on && http_keeps_alive(request) && !now->ends_by_close &&
                        !now->awaits_continue && !exchange->connection.server->ends_keep_alive;

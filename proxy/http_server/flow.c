@@ -34,7 +34,7 @@ size_t flow_read_ahead(struct flow *flow)
     return flow->input.length - flow->parsed;
 }
 
-static struct http_bytes waiting_input(const struct flow *flow)
+struct http_bytes flow_waiting_input(const struct flow *flow)
 {
     return (struct http_bytes){ text_string(&flow->input) + flow->parsed, flow->input.length - flow->parsed };
 }
@@ -48,7 +48,7 @@ static void leave_input(struct flow *flow, size_t left)
 
 enum flow_result flow_parse_head(struct flow *flow)
 {
-    struct http_bytes input = waiting_input(flow);
+    struct http_bytes input = flow_waiting_input(flow);
     enum http_event event = http_read(&flow->reader, &input);
     leave_input(flow, input.length);
     return event == HTTP_HEAD       ? FLOW_DONE
@@ -137,7 +137,7 @@ static enum flow_result pass_new_input(struct flow *flow)
 
 enum flow_result flow_pass_body(struct flow *flow)
 {
-    struct http_bytes input = waiting_input(flow);
+    struct http_bytes input = flow_waiting_input(flow);
     enum flow_result result = pass_input(flow, &input);
     leave_input(flow, input.length);
     if (result == FLOW_WAITS)

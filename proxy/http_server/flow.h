@@ -32,6 +32,7 @@ enum flow_result {
 
 /* Reads, unless input is waiting already, and returns how much is. */
 size_t flow_read_ahead(struct flow *flow);
+struct http_bytes flow_waiting_input(const struct flow *flow);
 
 enum flow_result flow_parse_head(struct flow *flow); /* from what was read ahead */
 enum flow_result flow_pass_body(struct flow *flow);  /* not again after FLOW_DONE */

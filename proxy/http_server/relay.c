@@ -168,7 +168,8 @@ void exchange_admit(struct exchange *exchange)
     struct progress *now = &exchange->now;
     const struct http_head *request = exchange_request(exchange);
     const char *host = relay->options.host ? relay->options.host : http_field_value(request, "Host");
-    now->is_isolated = relay->options.isolates_bodies && http_has_body(request);
+    now->is_isolated = relay->options.isolates_bodies &&
+                       hop_body_may_hide_request(request, flow_waiting_input(&exchange->requests));
     struct hop_edits edits = { host ? host : destination_host(relay->destination), &now->added_fields,
                                owner_drops, exchange, now->is_isolated };
     hop_write_request(&exchange->requests.out, request, &edits);

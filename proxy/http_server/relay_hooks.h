@@ -23,7 +23,7 @@ struct relay_options {
     size_t note_size;                /* see exchange_note() */
 
     /* A server that answers without reading a body may run that as its next request, which nobody has judged.
-     * With this, a request that has a body is the last on its upstream connection. */
+     * With this, a request whose body could hide one is the last on its upstream connection. */
     bool isolates_bodies;
 
     /* Must lead to one exchange_admit() or exchange_refuse(), now or later, unless `on_end` comes first. */

@@ -297,7 +297,10 @@ static void discard_input(struct connection *connection)
 {
     ssize_t count = recv(connection->stream.fd, NULL, MAX_DISCARDED, MSG_TRUNC);
     connection->discarded += count > 0 ? (size_t)count : 0;
-    /* Many clients read no reply before they have sent all of an upload. LINGER_MS still holds. */
+    /* Many clients read no reply before they have sent all of an upload. LINGER_MS still holds, but for an
+     * admitted client, whose upload may take any time, it counts from the last byte. */
+    if (count > 0 && connection->was_admitted)
+        connection->deadline = clock_monotonic_ms() + time_allowed_ms(connection);
     bool has_room =
         connection->discarded < MAX_DISCARDED || connection->server->options.protocol->carries_streams;
     if (count > 0 ? has_room : count < 0 && errno == EAGAIN)

@@ -101,7 +101,8 @@ static bool expect_name(SSL *tls, const struct destination *destination)
         destination->guard_name ? X509_CHECK_FLAG_NO_WILDCARDS : X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS;
     SSL_set_hostflags(tls, wildcards | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     /* To OpenSSL an empty name is any, and a leading dot any under it. */
-    return *bare && *bare != '.' && SSL_set1_host(tls, bare) == 1 && SSL_set_tlsext_host_name(tls, bare) == 1;
+    return *bare && *bare != '.' && X509_VERIFY_PARAM_set1_host(expected, bare, 0) == 1 &&
+           SSL_set_tlsext_host_name(tls, bare) == 1;
 }
 
 /* NULL if the name cannot be checked. Without any CA, the context's empty store verifies nothing. */
@@ -170,8 +171,9 @@ static void try_next_address(struct upstream *upstream)
     int64_t left = attempt->deadline - clock_monotonic_ms();
     while (left > 0 && attempt->untried) {
         if (start_connecting(upstream, strsep(&attempt->untried, ","))) {
-            timer_start(attempt->timer,
-                        attempt->untried && left > ADDRESS_TIMEOUT_MS ? ADDRESS_TIMEOUT_MS : left);
+            /* Loopback refuses at once. If it is silent, the server is there and its backlog is full. */
+            bool shares_time = attempt->untried && !attempt->destination->addresses;
+            timer_start(attempt->timer, shares_time && left > ADDRESS_TIMEOUT_MS ? ADDRESS_TIMEOUT_MS : left);
             return;
         }
     }
@@ -221,6 +223,8 @@ static void on_timer(evutil_socket_t fd, short events, void *arg)
             upstream->attempt->is_connected ? "the TLS handshake timed out" : "timed out";
     if (upstream->attempt->is_connected)
         advise(upstream->attempt, &upstream->stream);
+    if (upstream->attempt->has_stream && upstream->attempt->destination->addresses)
+        upstream->attempt->untried = NULL; /* the other loopback's refusal would hide that cause */
     try_next_address(upstream);
 }
 

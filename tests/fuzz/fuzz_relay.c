@@ -35,7 +35,7 @@ static struct run {
     size_t judged;             /* how many of its requests */
     size_t place;              /* among those, of the one that the application is reading */
     struct text body;          /* what it has read of that one's body */
-    bool had_body;             /* on the application's connection */
+    bool was_closed;           /* the application was told to close its connection */
     struct http_reader reader; /* the application's */
     bool in_tunnel;
 } run;
@@ -152,6 +152,7 @@ static void check_body(bool is_whole)
     http_reader_reset(&reader);
     REQUIRE(is_whole ? place > run.place && run.body.length == sent.length : run.body.length <= sent.length);
     REQUIRE(memcmp(text_string(&run.body), text_string(&sent), run.body.length) == 0);
+    REQUIRE(run.was_closed || !memchr(text_string(&run.body), '\n', run.body.length));
 }
 
 static void check_arrival(struct http_bytes input)
@@ -175,9 +176,8 @@ static void check_arrival(struct http_bytes input)
         REQUIRE(http_field_count(head, "X-Judged") == 1 && http_field_count(head, "Host") == 1);
         run.place = strtoul(http_field_value(head, "X-Judged"), NULL, 10);
         text_truncate(&run.body, 0);
-        REQUIRE(!run.had_body);
-        run.had_body = http_has_body(head);
-        REQUIRE(!run.had_body || !http_keeps_alive(head));
+        REQUIRE(!run.was_closed);
+        run.was_closed = !http_keeps_alive(head);
         const char *upgrade = http_field_value(head, "Upgrade");
         REQUIRE(!upgrade || same_string(upgrade, "websocket"));
         run.in_tunnel = run.has_switched && run.arrived.length == run.admitted.length;
@@ -202,7 +202,7 @@ static bool take_arrivals(void)
         return has_moved;
     hang_up(&run.application);
     run.application = accepted;
-    run.had_body = false;
+    run.was_closed = false;
     http_reader_reset(&run.reader);
     /* What was admitted for a connection that the application had left never arrives. */
     const char *last = memrchr(text_string(&run.admitted), '\n', run.admitted.length - 1);

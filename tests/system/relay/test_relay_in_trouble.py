@@ -1,9 +1,12 @@
 """What callers get, and what the log says, when the relay is full or one side goes away."""
 
+import socket
+import time
+
 import pytest
 
 from harness.limits import metric
-from harness.relay_ends import OK, STREAM, Ends, head
+from harness.relay_ends import OK, STREAM, Ends, head, post
 from harness.services import SERVICE, allow, service
 
 
@@ -54,3 +57,23 @@ def test_a_client_that_leaves_a_stream_is_no_failure_of_the_application(guarded)
     guard = ends.front.process
     guard.wait_until(lambda: metric(guard, "guard_request_duration_seconds_count"), "the request's end")
     assert metric(guard, "guard_upstream_failures_total") == 0
+
+
+@pytest.mark.slow
+def test_early_refusal_reaches_a_client_that_first_ends_its_slow_upload(guarded):
+    ends = guarded()
+    client, app = ends.pair(post(b"Content-Length: 25000") + bytes(1000))
+    app.send(b"HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n").close()
+    for _ in range(24):
+        time.sleep(0.1)  # the client's pace
+        client.send(bytes(1000))
+    assert client.reply().status == 413
+
+
+@pytest.mark.slow
+def test_application_with_a_full_backlog_is_waited_for_and_not_said_to_refuse(guarded, own):
+    ends = guarded()
+    ends.listener.listen(0)
+    own(socket.create_connection(("127.0.0.1", ends.port)))
+    reply = ends.client(head()).reply()
+    assert (reply.status, b"timed out" in reply.body) == (502, True)

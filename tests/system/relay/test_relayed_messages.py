@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.relay_ends import CHUNKED, OK, STREAM, SWITCH, WEBSOCKET, End, Ends, head, post
+from harness.support import PATIENCE
 
 
 @pytest.fixture
@@ -58,8 +59,8 @@ def test_refused_body_is_never_a_request(ends):
     assert (client.reply().status, client.rest()) == (401, b"")
 
 
-@pytest.mark.parametrize("method", [b"GET", b"POST", b"PUT", b"PATCH"])
-def test_body_that_the_application_leaves_unread_is_never_a_request(platform, own, method):
+@pytest.mark.parametrize("method, read", [(b"GET", b""), (b"POST", b""), (b"PUT", b""), (b"POST", b"{}")])
+def test_body_that_the_application_leaves_unread_is_never_a_request(platform, own, method, read):
     """Called directly, Python's server runs it."""
     seen = []
 
@@ -68,11 +69,12 @@ def test_body_that_the_application_leaves_unread_is_never_a_request(platform, ow
 
         def answer(self):
             seen.append(self.path)
+            self.rfile.read(len(read) if self.path == "/open/" else 0)
             self.wfile.write(OK)
-        do_GET = do_POST = do_PUT = do_PATCH = answer
+        do_GET = do_POST = do_PUT = answer
 
     ends = Ends(own).guarded(platform, SHUTDOWN_TIMEOUT="0s")
-    body = head(b"/closed", b"Connection: close")
+    body = read + head(b"/closed", b"Connection: close")
     request = head(b"/open/", b"Content-Length: %d" % len(body), method=method) + body
     for port, expected in [(ends.port, ["/open/", "/closed"]), (ends.front.port, ["/open/"])]:
         seen.clear()
@@ -93,6 +95,28 @@ def test_caller_keeps_its_connection_after_a_body(ends, ending):
         app = ends.accept()
         app.request = app.head()
     assert app.request == head(b"/open/", b"X-Forwarded-For: 127.0.0.1")
+
+
+def test_only_a_whole_line_of_json_keeps_the_application_connection(ends):
+    for body, length, closes in [(b'{"a": "b"}', 10, False), (b"[1]", 3, False), (b"{}\n", 3, True),
+                                 (b"{\r}", 3, True), (b"{}", 3, True), (b"DELETE /a?", 10, True)]:
+        client, app = ends.pair(post(b"Content-Length: %d" % length) + body + head() * (length == len(body)))
+        assert (b"Connection: close" in app.request) == closes, body
+        if not closes:
+            assert app.expect(body).send(OK).head().startswith(b"GET ")
+
+
+def test_caller_is_told_to_close_unless_the_application_has_taken_its_body(ends):
+    """Around the size that the kernel's buffers take, the guard is left with the end of the body."""
+    for size in range(100_000, 500_000, 20_000):
+        client, app = ends.pair(post(b"Content-Length: %d" % size))
+        client.sock.setblocking(False)
+        client.sock.send(bytes(size))
+        client.sock.settimeout(PATIENCE)
+        ends.settle()
+        app.send(OK)
+        if client.reply().getheader("Connection") != "close":
+            assert client.send(head(b"/closed")).reply().status == 401, size
 
 
 def test_forward_keeps_its_upstream_after_a_body(ends, platform, authority):
