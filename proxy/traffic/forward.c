@@ -96,22 +96,24 @@ static void turn_away(struct forward *forward, struct exchange *exchange, enum f
     exchange_refuse(exchange, status, status == 503 ? "temporarily_unavailable" : "access_denied", reason);
 }
 
-static bool names_loopback(const char *host)
+static bool names_loopback(const struct forward *forward, const char *host)
 {
+    if (same_string(host, forward->name.text)) /* its own address, which spares most requests the parsing */
+        return true;
     OWNED_STRING text = string_format("http://%s", host);
     OWNED_URL url = { 0 };
     return !strpbrk(host, "/@?#\\") && url_parse(text, &url, &(struct error){ "" }) && url.loopback;
 }
 
 /* A page's own requests have one of the two fields, or after DNS rebinding its own name as the Host. */
-static bool may_come_from_page(const struct http_head *request)
+static bool may_come_from_page(const struct forward *forward, const struct http_head *request)
 {
     struct http_field site = { 0 };
     while (http_next_field(request, "Sec-Fetch-Site", &site))
         if (!same_string(site.value, "none"))
             return true;
     const char *host = http_field_value(request, "Host");
-    return http_field_value(request, "Origin") || (host && !names_loopback(host));
+    return http_field_value(request, "Origin") || (host && !names_loopback(forward, host));
 }
 
 static void send_or_refuse(struct forward *forward, struct exchange *exchange)
@@ -171,7 +173,7 @@ static void judge(struct exchange *exchange, void *arg)
     if (strcasecmp(request->method, "TRACE") == 0)
         turn_away(forward, exchange, FATE_FORBIDDEN, 403,
                   "TRACE is refused, since its reply would show the token");
-    else if (!forward->options.allow_browsers && may_come_from_page(request))
+    else if (!forward->options.allow_browsers && may_come_from_page(forward, request))
         turn_away(
             forward, exchange, FATE_FORBIDDEN, 403,
             "a web page may have sent this, as it has an Origin, a Sec-Fetch-Site or a Host that is not "

@@ -14,7 +14,8 @@ from rig import BINARY, Call, Rig, Round, Server, form, free_port
 
 SERVICE = "finance/reports"
 SMALL = Call("/reports/daily", method="GET")
-POST = Call("/search", '{"text":"sales"}')
+# The guard connects to the application again after a form.
+POSTS = {"JSON body": Call("/search", '{"text":"sales"}'), "form": form("/search", text="sales")}
 LARGE_BYTES = 8 << 20
 
 # HAProxy verifies the signature of every request, while the guard remembers a token that it has verified.
@@ -137,8 +138,8 @@ def guard(rig: Rig) -> Round:
         figures = {f"{name}: CPU per small request, us": run.cpu_us for name, run in runs.items()}
         figures |= {f"{name}: latency p99, ms": run.p99_ms for name, run in runs.items()}
         figures["RATIO our CPU per small request to nginx's"] = runs["guard"].cpu_us / runs["nginx"].cpu_us
-        for name in ("guard", "nginx"):
-            figures[f"{name}: CPU per small POST, us"] = rig.load(proxies[name], POST, pool=field.pool).cpu_us
+        figures |= {f"{name}: CPU per small {kind}, us": rig.load(proxies[name], call, pool=field.pool).cpu_us
+                    for kind, call in POSTS.items() for name in ("guard", "nginx")}
         for way, call in large.items():
             # Few callers, since the CPU spent on bodies that the end of a run cuts short is counted too.
             rates = {name: LARGE_BYTES / rig.load(server, call, 2, field.pool).cpu_us
