@@ -1,6 +1,7 @@
 #include "http_server/server.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <openssl/ssl.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -253,8 +254,12 @@ static void shake_hands(struct connection *connection)
         return;
     }
     connection->is_secured = result == STREAM_DONE;
-    if (connection->is_secured)
+    if (connection->is_secured) {
+        /* We send no ticket that would carry the ACK, for which a client with Nagle's algorithm waits 40 ms.
+         */
+        setsockopt(connection->stream.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){ 1 }, sizeof(int));
         stream_await_input(&connection->stream);
+    }
     if (connection->is_secured && connection->server->options.takes_plain_text)
         connection->deadline = clock_monotonic_ms() + time_allowed_ms(connection);
     connection_set_memory(connection, 0);

@@ -1,7 +1,9 @@
 """What TLS on a guard's port may cost."""
 
+import fcntl
 import resource
 import socket
+import termios
 
 import pytest
 
@@ -51,6 +53,17 @@ def test_thousand_tls_streams_fit_in_64_mib(release_build, guarded, own):
     ends.settle()
     print(f"{quiet / MIB:.1f} MiB while quiet, {memory(guard) / MIB:.1f} MiB with full buffers")
     assert memory(guard) < 64 * MIB
+
+
+def test_handshake_is_acknowledged_without_waiting_for_a_request(guarded, own):
+    """Nagle's algorithm would hold the request back until the kernel's delayed ACK."""
+    ends = guarded()
+
+    def is_acknowledged():
+        sock = own(ends.front.connect())
+        ends.settle()
+        return fcntl.ioctl(sock, termios.TIOCOUTQ, bytes(4)) == bytes(4)
+    assert any(is_acknowledged() for _ in range(10))
 
 
 def test_requests_that_share_a_packet_or_a_record_are_all_answered(guarded, own):
