@@ -13,7 +13,7 @@ RUN image-libcurl /tmp/libcurl.deb && dpkg --install --force-overwrite /tmp/libc
 FROM libcurl AS build
 WORKDIR /src
 COPY . .
-RUN meson setup build --buildtype=release \
+RUN meson setup build --buildtype=release -Dc_link_args=-Wl,-z,pack-relative-relocs \
  && ninja -C build \
  && packaging/image-root build/token-issuer-proxy /image
 

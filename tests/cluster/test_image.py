@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -41,7 +42,7 @@ def program(root, tmp_path_factory):
     return script
 
 
-@pytest.fixture
+@contextlib.contextmanager
 def idle_proxy(program, tmp_path, monkeypatch):
     """It has fetched its metadata and issued a token."""
     monkeypatch.setattr("harness.proxy.BINARY", program)
@@ -69,10 +70,15 @@ def test_size_and_libraries_are_within_the_limits(default_base, root, libraries)
     assert len(libraries) <= 10
 
 
-def test_idle_memory_is_within_the_limit(default_base, idle_proxy):
-    resident = memory(idle_proxy, "VmRSS")
+def test_idle_memory_is_within_the_limit(default_base, program, tmp_path_factory, monkeypatch):
+    """Each start has another random layout, which moves the figure by up to 0.1 MiB."""
+    figures = []
+    for _ in range(5):
+        with idle_proxy(program, tmp_path_factory.mktemp("idle"), monkeypatch) as proxy:
+            figures.append(memory(proxy, "VmRSS"))
+    resident = statistics.median(figures)
     print(f"resident when idle: {resident / MIB:.2f} MiB")
-    assert resident <= 8.25 * MIB  # about 8, of which half is OpenSSL; the random layout moves it by 0.1
+    assert resident <= 8 * MIB
 
 
 def test_idle_keyless_sidecar_is_within_the_limit(default_base, program, tmp_path, monkeypatch):
@@ -92,8 +98,9 @@ def test_idle_keyless_sidecar_is_within_the_limit(default_base, program, tmp_pat
     assert anonymous < 1.5 * MIB
 
 
-def test_it_runs_on_the_libraries_of_the_image_alone(idle_proxy, libraries):
-    maps = Path(f"/proc/{idle_proxy.process.pid}/maps").read_text()
+def test_it_runs_on_the_libraries_of_the_image_alone(program, libraries, tmp_path, monkeypatch):
+    with idle_proxy(program, tmp_path, monkeypatch) as proxy:
+        maps = Path(f"/proc/{proxy.process.pid}/maps").read_text()
     assert set(map(Path, re.findall(r"/\S+\.so\b\S*", maps))) == libraries
 
 
