@@ -82,12 +82,16 @@ bool hop_is_websocket(const struct http_head *request)
            !request->is_1_0 && !http_has_body(request);
 }
 
-/* One line of JSON is the usual body. No method starts as it does, and with no line end it holds no head. */
+/* The usual body is JSON with no line end, which can hold no head. Left unread, it only spoils the next
+ * request line. Some servers read on after that, so it must come with a method whose body they expect. */
 bool hop_body_may_hide_request(const struct http_head *request, struct http_bytes following)
 {
     if (!http_has_body(request))
         return false;
-    if (request->framing != HTTP_BY_LENGTH || request->length > following.length)
+    const char *method = request->method;
+    bool is_expected =
+        same_string(method, "POST") || same_string(method, "PUT") || same_string(method, "PATCH");
+    if (!is_expected || request->framing != HTTP_BY_LENGTH || request->length > following.length)
         return true;
     const char *body = following.data;
     size_t length = (size_t)request->length;

@@ -188,6 +188,8 @@ static void begin_reply(struct exchange *exchange)
     enum http_framing framing = hop_reply_framing(reply, request);
     now->status = reply->status;
     now->ends_by_close = framing == HTTP_UNTIL_CLOSE;
+    if (options->isolates_bodies && http_has_body(request) && reply->status >= 300)
+        now->is_isolated = true; /* a server may refuse or redirect without reading the body */
     /* An upstream that was told to close may not take the rest of a body, and then that is never read. */
     bool is_sent = now->request_is_over && !exchange->requests.sink_has_failed &&
                    evbuffer_get_length(exchange->upstream.stream.output) == 0;

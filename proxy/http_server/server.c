@@ -255,8 +255,7 @@ static void shake_hands(struct connection *connection)
     }
     connection->is_secured = result == STREAM_DONE;
     if (connection->is_secured) {
-        /* We send no ticket that would carry the ACK, for which a client with Nagle's algorithm waits 40 ms.
-         */
+        /* No ticket carries our ACK, and a client with Nagle's algorithm would wait 40 ms for it. */
         setsockopt(connection->stream.fd, IPPROTO_TCP, TCP_QUICKACK, &(int){ 1 }, sizeof(int));
         stream_await_input(&connection->stream);
     }

@@ -106,6 +106,14 @@ def test_only_a_whole_line_of_json_keeps_the_application_connection(ends):
             assert app.expect(body).send(OK).head().startswith(b"GET ")
 
 
+def test_line_of_json_that_may_be_unread_ends_the_application_connection(ends):
+    for method, status in [(b"GET", 200), (b"DELETE", 200), (b"POST", 307), (b"POST", 404)]:
+        client, app = ends.pair(head(b"/open/", b"Content-Length: 2", method=method) + b"{}" + head())
+        app.send(OK.replace(b"200", b"%d" % status))
+        assert (client.reply().status, app.rest()) == (status, b"{}")
+        assert ends.accept().head().startswith(b"GET ")
+
+
 def test_caller_is_told_to_close_unless_the_application_has_taken_its_body(ends):
     """Around the size that the kernel's buffers take, the guard is left with the end of the body."""
     for size in range(100_000, 500_000, 20_000):
