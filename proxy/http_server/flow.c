@@ -4,7 +4,8 @@
 #include "http/writer.h"
 
 enum {
-    BODY_READ_SIZE = 63 * 1024, /* with its framing, it fits one TCP segment and a block of 64 KiB */
+    BODY_READ_SIZE = 63 * 1024,   /* with its framing, it fits one TCP segment and a block of 64 KiB */
+    FRUGAL_READ_SIZE = 12 * 1024, /* and this a block of 16 KiB */
     READS_PER_TURN = 4,
     CHUNK_FRAMING = 64, /* room for a chunk's size line and end, and for the last chunk */
 };
@@ -110,8 +111,10 @@ static size_t read_size(const struct flow *flow)
 {
     if (!flow->is_frugal)
         return sizeof shared;
+    if (flow->source->tls)
+        return STREAM_READ_SIZE;
     /* What a TLS sink does not take is kept twice: as it is, and encrypted. */
-    return flow->sink->tls && !flow->source->tls ? STREAM_READ_SIZE / 2 : STREAM_READ_SIZE;
+    return flow->sink->tls ? STREAM_READ_SIZE / 2 : FRUGAL_READ_SIZE;
 }
 
 static enum flow_result pass_new_input(struct flow *flow)

@@ -7,7 +7,7 @@ import termios
 
 import pytest
 
-from harness.limits import KIB, MIB, client_hello, memory, metric
+from harness.limits import MIB, client_hello, memory, metric
 from harness.relay_ends import OK, STREAM, End, Ends, head
 from harness.services import service
 from harness.wall_clock import WallClock
@@ -46,11 +46,7 @@ def test_thousand_tls_streams_fit_in_64_mib(release_build, guarded, own):
         app.send(EVENT)
         client.expect(EVENT)
     quiet = memory(guard)
-    for _, app in streams:
-        app.sock.setblocking(False)
-        app.sock.send(b"100000\r\n" + bytes(512 * KIB))  # which no client reads
-    guard.wait_until(lambda: memory(guard) > quiet + 8 * MIB, "the buffers to fill")
-    ends.settle()
+    ends.fill(streams)
     print(f"{quiet / MIB:.1f} MiB while quiet, {memory(guard) / MIB:.1f} MiB with full buffers")
     assert memory(guard) < 64 * MIB
 

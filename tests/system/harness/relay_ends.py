@@ -1,5 +1,6 @@
 """Both ends of a relay as bare sockets, so that a test decides every byte and its order."""
 
+import contextlib
 import http.client
 import select
 import socket
@@ -7,7 +8,7 @@ import struct
 from types import SimpleNamespace
 
 from .services import allow, service
-from .support import PATIENCE
+from .support import PATIENCE, wait_for
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 CHUNKED = b"Transfer-Encoding: chunked"
@@ -124,3 +125,18 @@ class Ends:
         for _ in range(3):
             assert client.send(head(b"/closed")).reply().status == 401
         client.close()
+
+    def fill(self, streams):
+        """Sends on chunked replies that no client reads, until the relay takes no more of any."""
+        for _, app in streams:
+            app.send(b"40000000\r\n").sock.setblocking(False)
+            app.sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)  # or the kernel holds gigabytes
+
+        def is_full():
+            self.settle()
+            taken = 0
+            for _, app in streams:
+                with contextlib.suppress(BlockingIOError):
+                    taken += app.sock.send(bytes(1 << 19))
+            return taken == 0
+        wait_for(is_full, "the buffers to fill")

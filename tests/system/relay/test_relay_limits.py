@@ -161,12 +161,7 @@ def test_thousand_streams_fit_in_32_mib(release_build, guarded, platform, record
     for stream in streams:
         assert_flows(*stream)
     record_property("quiet_mib", round(memory(ends.front.process) / MIB, 1))
-    for _, app in streams:
-        app.sock.setblocking(False)
-        app.sock.send(b"100000\r\n" + bytes(512 * KIB))  # which no client reads
-    guard = ends.front.process
-    guard.wait_until(lambda: memory(guard, "RssAnon") > 12 * MIB, "the buffers to fill")
-    ends.settle()
+    ends.fill(streams)
     record_property("peak_mib", round(memory(ends.front.process) / MIB, 1))
     assert memory(ends.front.process) < 32 * MIB
 
