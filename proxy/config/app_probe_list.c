@@ -88,13 +88,10 @@ static bool read_entry(json_object *entry, struct app_probe_options *out, struct
 bool app_probe_list_parse(const char *json, struct app_probe_list *out, struct error *error)
 {
     OWNED_JSON list = NULL;
-    if (!read_json_list(json, &list, error))
+    if (!read_json_list(json, MAX_APP_PROBES, "probes, as in [{\"httpGet\": {\"port\": 8080}}]", &list,
+                        error))
         return false;
     size_t count = json_array_length(list);
-    if (count == 0 || count > MAX_APP_PROBES)
-        return fail(error,
-                    "it must be a JSON list of 1 to %d probes, as in [{\"httpGet\": {\"port\": 8080}}]",
-                    MAX_APP_PROBES);
     for (size_t i = 0; i < count; i++)
         if (!read_entry(json_object_array_get_idx(list, i), &out->items[out->count++], error))
             return fail(error, "[%zu]: %s", i, error->text);

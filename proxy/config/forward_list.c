@@ -116,14 +116,12 @@ static bool check_addresses(const struct forward_list *list, size_t index, struc
 bool forward_list_parse(const char *json, struct forward_list *out, struct error *error)
 {
     OWNED_JSON list = NULL;
-    if (!read_json_list(json, &list, error))
+    if (!read_json_list(
+            json, MAX_FORWARDS,
+            "forwards, as in [{\"listen\": \"127.0.0.1:9001\", \"url\": \"https://api.example\"}]", &list,
+            error))
         return false;
     size_t count = json_array_length(list);
-    if (count == 0 || count > MAX_FORWARDS)
-        return fail(error,
-                    "it must be a JSON list of 1 to %d forwards, as in [{\"listen\": \"127.0.0.1:9001\", "
-                    "\"url\": \"https://api.example\"}]",
-                    MAX_FORWARDS);
     for (size_t i = 0; i < count; i++)
         if (!read_entry(json_object_array_get_idx(list, i), &out->items[out->count++], error))
             return fail(error, "[%zu].%s", i, error->text);

@@ -347,18 +347,21 @@ bool expect_statuses(const char *text, struct error *error)
     return read_statuses(text, (bool[HTTP_STATUS_LIMIT]){ 0 }, error);
 }
 
-bool read_json_list(const char *json, json_object **out, struct error *error)
+bool read_json_list(const char *json, size_t most, const char *of_what, json_object **out,
+                    struct error *error)
 {
-    if (*json != '[')
-        return true;
-    OWNED_TEXT wrapped = { 0 };
-    text_add_format(&wrapped, "{\"list\":%s}", json);
-    OWNED_JSON document = json_parse_object(&wrapped, NULL, error);
-    if (!document)
-        return fail(error, "it is not valid JSON (%s)", error->text);
-    if (json_object_object_length(document) == 1)
-        (void)json_object_deep_copy(json_member(document, "list"), out, NULL);
-    return true;
+    if (*json == '[') {
+        OWNED_TEXT wrapped = { 0 };
+        text_add_format(&wrapped, "{\"list\":%s}", json);
+        OWNED_JSON document = json_parse_object(&wrapped, NULL, error);
+        if (!document)
+            return fail(error, "it is not valid JSON (%s)", error->text);
+        if (json_object_object_length(document) == 1)
+            (void)json_object_deep_copy(json_member(document, "list"), out, NULL);
+    }
+    size_t count = json_array_length(*out);
+    return (count > 0 && count <= most) ||
+           fail(error, "it must be a JSON list of 1 to %zu %s", most, of_what);
 }
 
 static bool read_names(json_object *entry, const char *key, struct strings *out, struct error *error)

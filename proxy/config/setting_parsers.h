@@ -58,8 +58,10 @@ MUST_CHECK bool read_addresses(const char *text, struct address_list *out, struc
 /* True if they are the same, and ask for a fixed port. */
 bool addresses_collide(const struct address *one, const struct address *other);
 
-/* Fails for a list that is not valid JSON. `*out` stays NULL for anything but a list. */
-MUST_CHECK bool read_json_list(const char *json, json_object **out, struct error *error);
+/* Of 1 to `most` entries. `of_what` ends the error. `*out` starts as NULL, and is the caller's in any case.
+ */
+MUST_CHECK bool read_json_list(const char *json, size_t most, const char *of_what, json_object **out,
+                               struct error *error);
 
 /* The `scopes` and `audiences` of an entry of such a list. */
 MUST_CHECK bool read_token_request(json_object *entry, struct token_request *out, struct error *error);

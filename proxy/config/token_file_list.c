@@ -38,13 +38,10 @@ static bool read_entry(json_object *entry, struct token_file_options *out, struc
 bool token_file_list_parse(const char *json, struct token_file_list *out, struct error *error)
 {
     OWNED_JSON list = NULL;
-    if (!read_json_list(json, &list, error))
+    if (!read_json_list(json, MAX_TOKEN_FILES, "files, as in [{\"path\": \"/run/tokens/token\"}]", &list,
+                        error))
         return false;
     size_t count = json_array_length(list);
-    if (count == 0 || count > MAX_TOKEN_FILES)
-        return fail(error,
-                    "it must be a JSON list of 1 to %d files, as in [{\"path\": \"/run/tokens/token\"}]",
-                    MAX_TOKEN_FILES);
     for (size_t i = 0; i < count; i++) {
         if (!read_entry(json_object_array_get_idx(list, i), &out->items[out->count++], error))
             return fail(error, "[%zu].%s", i, error->text);
