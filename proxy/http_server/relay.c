@@ -140,11 +140,6 @@ const char *exchange_peer(const struct exchange *exchange)
     return exchange->connection.peer;
 }
 
-bool exchange_is_websocket(const struct exchange *exchange)
-{
-    return hop_is_websocket(exchange_request(exchange));
-}
-
 void *exchange_note(struct exchange *exchange)
 {
     return exchange->note;

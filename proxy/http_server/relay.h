@@ -25,7 +25,6 @@ void relay_free(struct relay *relay); /* after server_free(), which ends a serve
 
 const struct http_head *exchange_request(const struct exchange *exchange); /* as the client sent it */
 const char *exchange_peer(const struct exchange *exchange);                /* its IP address */
-bool exchange_is_websocket(const struct exchange *exchange);               /* it asks to become a tunnel */
 
 /* `note_size` bytes for the owner, zeroed before each `judge`. */
 void *exchange_note(struct exchange *exchange);

@@ -152,8 +152,3 @@ const struct service *metadata_service(const struct metadata *metadata)
         return &none;
     return metadata->service.id ? &metadata->service : NULL;
 }
-
-struct dependency *metadata_dependency(const struct metadata *metadata)
-{
-    return metadata->dependency;
-}

@@ -23,5 +23,3 @@ void metadata_free(struct metadata *metadata);
 /* NULL until the first success, and never after. Valid until control returns to the loop.
  * Without metadata, it is a service whose ids are empty. */
 const struct service *metadata_service(const struct metadata *metadata);
-
-struct dependency *metadata_dependency(const struct metadata *metadata);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
+#include "http/hop.h"
 #include "http/reader.h"
 #include "http_server/relay.h"
 
@@ -81,7 +82,7 @@ static void on_reply(struct exchange *exchange, const struct http_head *reply, v
 {
     (void)arg;
     run.has_switched = reply->status == 101;
-    REQUIRE(!run.has_switched || exchange_is_websocket(exchange));
+    REQUIRE(!run.has_switched || hop_is_websocket(exchange_request(exchange)));
 }
 
 static void on_end(struct exchange *exchange, const struct exchange_result *result, void *arg)
