@@ -54,7 +54,7 @@ void address_format_host(const struct address *address, char out[INET6_ADDRSTRLE
         inet_ntop(AF_INET6, v6, out, INET6_ADDRSTRLEN);
 }
 
-static in_port_t port_of(const struct address *address)
+in_port_t address_port(const struct address *address)
 {
     return address->any.sa_family == AF_INET6 ? address->v6.sin6_port : address->v4.sin_port;
 }
@@ -65,7 +65,7 @@ struct address_text address_format(const struct address *address)
     address_format_host(address, host);
     struct address_text out;
     (void)snprintf(out.text, sizeof out.text, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host,
-                   ntohs(port_of(address)));
+                   ntohs(address_port(address)));
     return out;
 }
 
@@ -98,7 +98,7 @@ static bool is_link_local(const struct address *address)
 static bool is_covered(const struct address *wanted, const struct address *list, size_t count)
 {
     for (const struct address *each = list; each < list + count; each++)
-        if (port_of(each) == port_of(wanted) &&
+        if (address_port(each) == address_port(wanted) &&
             (is_dual_stack(each) ||
              (is_link_local(each) && each->v6.sin6_scope_id == wanted->v6.sin6_scope_id &&
               IN6_ARE_ADDR_EQUAL(&each->v6.sin6_addr, &wanted->v6.sin6_addr))))
@@ -119,7 +119,7 @@ bool address_add_link_local(struct address *list, size_t *count, size_t room, st
         struct address found = { .v6 = { .sin6_family = AF_INET6 } };
         memcpy(&found.v6, each->ifa_addr, sizeof found.v6);
         for (size_t i = 0; i < given && is_link_local(&found); i++) {
-            found.v6.sin6_port = port_of(&list[i]);
+            found.v6.sin6_port = address_port(&list[i]);
             if (!is_covered(&found, list, *count) && (fits = *count < room))
                 list[(*count)++] = found;
         }

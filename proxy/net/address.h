@@ -23,6 +23,7 @@ struct address_text {
 MUST_CHECK bool address_parse(const char *text, struct address *out, struct error *error);
 struct address_text address_format(const struct address *address);
 void address_format_host(const struct address *address, char out[INET6_ADDRSTRLEN]); /* IPv4 never as IPv6 */
+in_port_t address_port(const struct address *address);                               /* in network order */
 bool address_is_loopback(const struct address *address);
 
 /* Where a client on this machine reaches a listener on `address`. */

@@ -288,8 +288,7 @@ static bool listens_at(const struct address *listener, const char *host, unsigne
     address_format_host(listener, own_host);
     struct in6_addr own;
     struct in6_addr other;
-    if (port != ntohs(listener->any.sa_family == AF_INET6 ? listener->v6.sin6_port : listener->v4.sin_port) ||
-        !host_address(own_host, &own) || !host_address(host, &other))
+    if (port != ntohs(address_port(listener)) || !host_address(own_host, &own) || !host_address(host, &other))
         return false;
     bool is_v4 = IN6_IS_ADDR_V4MAPPED(&other);
     bool is_local = is_v4 ? other.s6_addr[12] == IN_LOOPBACKNET || other.s6_addr32[3] == INADDR_ANY
