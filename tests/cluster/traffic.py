@@ -20,9 +20,10 @@ def fetch(route, **request):
         return json.load(reply)
 
 
-def verify(token):
+def verify(token, **options):
     key_id = jwt.get_unverified_header(token)["kid"]
-    return key_id, jwt.decode(token, keys[key_id], ["ES256"], issuer=ISSUER, options={"verify_aud": False})
+    options["verify_aud"] = False
+    return key_id, jwt.decode(token, keys[key_id], ["ES256"], issuer=ISSUER, options=options)
 
 
 def one_round():
@@ -37,7 +38,7 @@ def one_round():
     # The last token of each key is the one that needs it for longest.
     in_use = [each for each in in_use if each[0] != key_id and each[1] > time.time() + 1]
     for *_, earlier in in_use:
-        verify(earlier)
+        verify(earlier, verify_exp=False)  # checked just above; a starved pod may reach here a second later
     entry = {"kid": key_id, "earlier": [each[0] for each in in_use], "published": sorted(keys),
              "lifetime": claims["exp"] - claims["iat"]}
     in_use.append((key_id, claims["exp"], token))
